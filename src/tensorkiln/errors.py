@@ -49,6 +49,10 @@ class DeadlineExceededError(Error):
     """A wait ran out of time."""
 
 
+class UnavailableError(Error):
+    """A store or a remote task cannot be reached."""
+
+
 class CancelledError(Error):
     """A running computation was asked to stop."""
 

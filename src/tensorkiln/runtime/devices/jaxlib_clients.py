@@ -6,18 +6,17 @@ import contextlib
 import ctypes
 import functools
 import importlib
-import importlib.util
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorkiln import errors
+from tensorkiln import errors, extras
 
 
 def cpu_client() -> Any:
-    _require("jaxlib", "xla")
+    extras.require("jaxlib", "xla")
     with _quietly():
         return importlib.import_module("jaxlib.xla_client").make_cpu_client(asynchronous=False, num_devices=1)
 
@@ -25,7 +24,7 @@ def cpu_client() -> Any:
 def cuda_client() -> Any:
     """Its memory grows as it is needed, where JAX's own client takes most of the GPU's at once."""
     has_gpu = _count_gpus() > 0
-    _require("jax_plugins", "cuda", "" if has_gpu else ", and no NVIDIA GPU was found")
+    extras.require("jax_plugins", "cuda", "" if has_gpu else ", and no NVIDIA GPU was found")
     if not has_gpu:
         raise errors.NotFoundError("no NVIDIA GPU was found, or no driver for one")
     with _quietly():
@@ -75,11 +74,6 @@ def compile(client: Any, device: Any, text: str, overrides: Sequence[tuple[str, 
     options.env_option_overrides = list(overrides)
     options.device_assignment = _jax.DeviceAssignment.create(np.array([[device.id]]))
     return client.compile_and_load(text, _jax.DeviceList((device,)), options)
-
-
-def _require(package: str, extra: str, more: str = "") -> None:
-    if importlib.util.find_spec(package) is None:
-        raise errors.NotFoundError(f"the extra '{extra}' is not installed (pip install 'tensorkiln[{extra}]'){more}")
 
 
 @functools.cache
