@@ -1,6 +1,7 @@
 """Settings for every test. They are made before TensorFlow or tensorkiln is imported."""
 
 import os
+import shutil
 
 import pytest
 
@@ -9,7 +10,23 @@ os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # the oracle is TensorFlow's own kern
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 if "TENSORKILN_TEST_DEVICE" not in os.environ:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-os.environ["NO_GCE_CHECK"] = "true"
+
+# Cloud libraries reach only the servers that tests start: they find no account, metadata service or real endpoint.
+for name in list(os.environ):
+    if name.startswith(("AWS_", "GOOGLE_", "FSSPEC_", "TENSORKILN_CACHE_")):
+        del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ENDPOINT_URL="http://127.0.0.1:0",
+    STORAGE_EMULATOR_HOST="http://127.0.0.1:0",
+    CLOUDSDK_CONFIG=os.devnull,
+    NO_GCE_CHECK="true",
+    GCSFS_NO_TELEMETRY="true",
+    no_proxy="127.0.0.1,localhost",
+)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -32,3 +49,16 @@ def dense(tmp_path_factory):
     from saved_models import save_dense
 
     return save_dense(tmp_path_factory.mktemp("dense") / "model")
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """A running `s3_server.S3Server`, at which the environment points. `s3.bucket()` gives a new bucket's URL."""
+    from s3_server import S3Server
+
+    if not shutil.which("minio"):
+        pytest.skip("there is no S3 server: put 'minio' on PATH (conda-forge's minio-server)")
+    with S3Server(tmp_path_factory.mktemp("s3")) as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        yield server

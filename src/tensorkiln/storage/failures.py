@@ -1,0 +1,56 @@
+"""What goes wrong in a store, as our errors and without credentials."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tensorkiln import errors
+from tensorkiln.storage.urls import Url, is_url, redact
+
+_LIBRARIES = {"aiobotocore", "aiohttp", "botocore", "fsspec", "gcsfs", "google", "requests", "s3fs", "urllib3"}
+
+
+@contextmanager
+def reporting(url: str) -> Iterator[None]:
+    """Turn the failures of the store behind `url` into our errors. Any other exception passes."""
+    try:
+        yield
+    except Exception as problem:
+        is_foreign = type(problem).__module__.partition(".")[0] in _LIBRARIES
+        if isinstance(problem, errors.Error) or not (is_foreign or isinstance(problem, OSError)):
+            raise
+        error = _translate(url, problem)
+        try:
+            raise error from None
+        finally:
+            error.__context__ = None  # the libraries' own exceptions quote the whole URL
+
+
+def _translate(url: str, problem: BaseException) -> errors.Error:
+    # Over HTTP, fsspec calls every failure a missing file, and gives the real one as the cause.
+    if isinstance(problem, FileNotFoundError) and type(problem.__cause__).__module__.startswith(("aiohttp", "built")):
+        problem = problem.__cause__ or problem
+    status = getattr(problem, "status", None) or getattr(problem, "code", None)
+    shown, kind = redact(url), type(problem).__name__
+    reason = f"HTTP {status}" if isinstance(status, int) else _without_secrets(url, str(problem)) or kind
+    if isinstance(problem, FileNotFoundError | NotADirectoryError) or status in (404, 410):
+        return errors.MissingFileError(f"'{shown}' does not exist")
+    is_refused = status in (401, 403) or "Credential" in kind or reason.startswith("Forbidden")
+    if is_refused or isinstance(problem, PermissionError):
+        return errors.PermissionDeniedError(f"access to '{shown}' is denied ({reason}); check the credentials")
+    if isinstance(problem, FileExistsError):
+        return errors.AlreadyExistsError(f"'{shown}' exists already")
+    if kind.startswith(("InvalidUrl", "InvalidURL", "InvalidRegion", "ParamValidation", "ProfileNotFound")):
+        return errors.InvalidArgumentError(f"'{shown}' is not a valid address: {reason}")
+    if isinstance(problem, TimeoutError) or "Timeout" in kind:
+        reason = "it did not answer in time"
+    return errors.UnavailableError(f"'{shown}' cannot be reached: {reason}")
+
+
+def _without_secrets(url: str, text: str) -> str:
+    if is_url(url):
+        parts = Url.parse(url)
+        for secret in filter(None, (parts.user, parts.query)):
+            text = text.replace(secret, "***")
+    return redact(text.partition("\n")[0])

@@ -1,0 +1,128 @@
+"""fsspec's file systems, set up so that no request waits for ever and no credential is part of a path."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import TYPE_CHECKING, Any
+
+from tensorkiln import errors, extras
+from tensorkiln.storage.failures import reporting
+from tensorkiln.storage.urls import Url, redact
+
+if TYPE_CHECKING:
+    import logging
+
+_DEFAULT_SECONDS = "10"
+_S3_ATTEMPTS = 2
+_S3_PARAMETERS = {"endpoint_url", "profile", "region"}
+_CLOUD_SETTINGS = ("AWS_", "GOOGLE_", "STORAGE_EMULATOR_HOST")
+
+
+def patience() -> float:
+    """The seconds for which a store may be silent."""
+    text = os.environ.get("TENSORKILN_STORE_SECONDS") or _DEFAULT_SECONDS
+    if not text.strip().replace(".", "", 1).isdecimal() or not float(text):
+        raise errors.InvalidArgumentError(f"TENSORKILN_STORE_SECONDS is {text!r}; give a number above 0")
+    return float(text)
+
+
+def locate(url: str) -> tuple[Any, str]:
+    """The fsspec file system that serves a URL, and the path in it. Use them under `reporting(url)`.
+
+    Listings are never cached. `exists`, `isdir` and `isfile` hide a store's failures, which `info` does not.
+    """
+    from urllib.parse import quote
+
+    parts, reason = Url.parse(url), f"; '{redact(url)}' needs it"
+    extras.require("fsspec", "remote", reason)
+    import fsspec
+
+    _guard_logs()
+    # A client reads its settings once, and does not survive a fork.
+    state = os.getpid(), tuple(item for item in os.environ.items() if item[0].startswith(_CLOUD_SETTINGS))
+    try:
+        with reporting(url):
+            if parts.is_web:
+                extras.require("aiohttp", "remote", reason)
+                path = quote(str(parts._replace(user="")), safe="%/:?=&+,;@!$'()*[]~")
+                return _web(parts.user, patience(), state), path
+            if parts.scheme in ("s3", "s3a"):
+                extras.require("s3fs", "remote", reason)
+                return _s3(parts.user, parts.query, patience(), state), parts.place.rstrip("/")
+            if parts.scheme in ("gs", "gcs"):
+                extras.require("gcsfs", "remote", reason)
+                return _gcs(patience(), state), parts.place.rstrip("/")
+            return fsspec.url_to_fs(str(parts))
+    except (ImportError, ValueError) as problem:
+        cause = redact(str(problem))
+    raise errors.InvalidArgumentError(f"'{redact(url)}' cannot be opened: {cause}")
+
+
+@functools.lru_cache(16)
+def _web(user: str, seconds: float, state: object) -> Any:
+    import base64
+    from urllib.parse import unquote_to_bytes
+
+    import aiohttp
+    from fsspec.implementations.http import HTTPFileSystem
+
+    # aiohttp drops this header when it is redirected to another host.
+    login = base64.b64encode(unquote_to_bytes(user if ":" in user else f"{user}:")).decode()
+    request = {"headers": {"Authorization": f"Basic {login}"}} if user else {}
+    timeout = aiohttp.ClientTimeout(sock_connect=seconds, sock_read=seconds)
+    # A signed URL must be sent as it is spelled.
+    session = {"timeout": timeout, "requote_redirect_url": False, "trust_env": True}
+    return HTTPFileSystem(client_kwargs=session, encoded=True, skip_instance_cache=True, **request)
+
+
+@functools.lru_cache(16)
+def _s3(user: str, query: str, seconds: float, state: object) -> Any:
+    from urllib.parse import parse_qsl, unquote
+
+    from fsspec.asyn import sync
+    from s3fs import S3FileSystem
+
+    options: dict[str, Any] = dict(parse_qsl(query))
+    if not options.keys() <= _S3_PARAMETERS:
+        raise ValueError(f"an s3:// URL takes only the parameters {', '.join(sorted(_S3_PARAMETERS))}")
+    if "region" in options:
+        options["client_kwargs"] = {"region_name": options.pop("region")}
+    if user:
+        options["key"], _, options["secret"] = map(unquote, user.partition(":"))
+    config = {"connect_timeout": seconds, "read_timeout": seconds, "retries": {"total_max_attempts": 1}}
+    options.update(config_kwargs=config, use_listings_cache=False, skip_instance_cache=True)
+    filesystem = S3FileSystem(**options)
+    filesystem.connect()
+    if not filesystem.key and sync(filesystem.loop, filesystem.session.get_credentials) is None:
+        filesystem = S3FileSystem(anon=True, **options)  # which will do for a public bucket
+    filesystem.retries = _S3_ATTEMPTS
+    return filesystem
+
+
+@functools.lru_cache(16)
+def _gcs(seconds: float, state: object) -> Any:
+    os.environ.setdefault("GCSFS_NO_TELEMETRY", "true")
+    import aiohttp
+
+    # The package's default class also speaks gRPC, which these time-outs do not govern.
+    from gcsfs.core import GCSFileSystem
+
+    timeout = aiohttp.ClientTimeout(sock_connect=seconds, sock_read=seconds)
+    return GCSFileSystem(requests_timeout=timeout, use_listings_cache=False, skip_instance_cache=True)
+
+
+@functools.cache
+def _guard_logs() -> None:
+    """fsspec logs whole URLs, and gcsfs would print the failures that we report."""
+    import logging
+
+    for name in ("fsspec", "fsspec.http"):
+        logging.getLogger(name).addFilter(_redact_record)
+    logging.getLogger("gcsfs").addHandler(logging.NullHandler())
+
+
+def _redact_record(record: logging.LogRecord) -> bool:
+    cause = f" {record.exc_info[1]}" if record.exc_info else ""
+    record.msg, record.args, record.exc_info = redact(record.getMessage() + cause), (), None
+    return True
