@@ -62,3 +62,12 @@ def s3(tmp_path_factory):
         for name, value in server.environment.items():
             patch.setenv(name, value)
         yield server
+
+
+@pytest.fixture(scope="session")
+def ray_address(shared_cache):
+    """The address of a Ray cluster of two nodes: see `ray_cluster`."""
+    from ray_cluster import two_nodes
+
+    with two_nodes() as address:
+        yield address

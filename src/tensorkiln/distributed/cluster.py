@@ -1,0 +1,125 @@
+"""Starting and joining Ray, quietly.
+
+Left to itself, Ray asks the metadata services of three clouds where it runs, even with usage reporting off, and finds
+its own address by aiming a socket at a public name server. An instance that we start does neither.
+"""
+
+import contextlib
+import ipaddress
+import logging
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from unittest import mock
+from urllib.parse import urlsplit
+
+from tensorkiln import errors, extras
+
+LOCAL, AUTO = "local", "auto"
+CONNECT_SECONDS = 5
+_CLIENT_PORT = 10001  # where Ray's client server listens unless the address says otherwise
+
+_lock = threading.Lock()
+_users = 0  # how many blocks share the connection that we made
+
+
+@contextlib.contextmanager
+def joined(address: str) -> Iterator[None]:
+    """Keeps this process connected to Ray for the block.
+
+    `address` is "local" for an instance that lasts as long as the block, "auto" for the cluster that runs on this
+    machine, HOST:PORT, or ray://HOST:PORT. A connection that the program made itself is used, and left open.
+    """
+    global _users
+    extras.require("ray", "ray")
+    endpoint = _endpoint(address)
+    import ray
+
+    with _lock:
+        ours = bool(_users) or not ray.is_initialized()
+        if not ray.is_initialized():
+            _connect(address, endpoint)
+        elif endpoint and "://" not in address:
+            _require_same_cluster(endpoint)
+        _users += ours
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= ours
+            if ours and not _users:
+                ray.shutdown()
+
+
+@contextlib.contextmanager
+def confined() -> Iterator[None]:
+    """Nodes that start in this block use the loopback address, and contact nothing outside the machine."""
+    from ray._private import node, ray_constants
+
+    settings = {"RAY_USAGE_STATS_ENABLED": "0", ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}
+    with (
+        mock.patch.dict(os.environ, settings),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read from the environment at import
+        # Without a dashboard, this server's one job is to gather usage data. No setting stops its probes.
+        mock.patch.object(node.Node, "start_api_server"),
+    ):
+        yield
+
+
+def _endpoint(address: str) -> tuple[str, int] | None:
+    """The host and port that an address names, if it names any."""
+    if address in (LOCAL, AUTO):
+        return None
+    with contextlib.suppress(TypeError, ValueError):
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        port = parts.port or (_CLIENT_PORT if parts.scheme else None)
+        if parts.scheme in ("", "ray") and parts.hostname and port and "@" not in parts.netloc:
+            return parts.hostname, port
+    shown = str(address).rpartition("@")[2]  # without credentials
+    raise errors.InvalidArgumentError(
+        f"'{shown}' is not the address of a Ray cluster; give local, auto, HOST:PORT or ray://HOST:PORT"
+    )
+
+
+def _reach(host: str, port: int) -> str:
+    """The IP address that answers at an endpoint. Ray itself would keep trying for minutes."""
+    try:
+        with socket.create_connection((host, port), CONNECT_SECONDS) as connection:
+            return connection.getpeername()[0]
+    except (OSError, UnicodeError) as problem:
+        raise errors.UnavailableError(f"no Ray cluster answers at {host}:{port}: {problem}") from None
+
+
+def _connect(address: str, endpoint: tuple[str, int] | None) -> None:
+    import ray
+    from ray._private import ray_constants
+
+    options = {"logging_level": logging.ERROR, "log_to_driver": False}
+    with contextlib.ExitStack() as settings:
+        if address == LOCAL or (endpoint and ipaddress.ip_address(_reach(*endpoint)).is_loopback):
+            settings.enter_context(confined())
+        if address == LOCAL:
+            options["include_dashboard"] = False
+        else:
+            settings.enter_context(mock.patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 1))
+        try:
+            ray.init(address, **options)
+        except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as problem:
+            ray.shutdown()
+            action = "start Ray" if address == LOCAL else f"join the Ray cluster at {address}"
+            raise errors.UnavailableError(f"cannot {action}: {problem}") from problem
+
+
+def _require_same_cluster(endpoint: tuple[str, int]) -> None:
+    import ray
+
+    current = ray.get_runtime_context().gcs_address
+    parts = urlsplit(f"//{current}")
+    if endpoint == (parts.hostname, parts.port):
+        return
+    host = _reach(*endpoint)
+    if endpoint[1] != parts.port or not (host == parts.hostname or ipaddress.ip_address(host).is_loopback):
+        raise errors.FailedPreconditionError(
+            f"this process has joined the Ray cluster at {current}, so it cannot join {endpoint[0]}:{endpoint[1]} too"
+        )

@@ -1,0 +1,2 @@
+def connect() -> None:
+    raise NotImplementedError
