@@ -15,9 +15,12 @@ from tensorkiln.ir.dtypes import BY_NUMBER, NAMES
 
 TABLE = Path(__file__).parents[1] / "src" / "tensorkiln" / "ops" / "signatures.json"
 # Ops of other hardware and of training infrastructure, which no served model holds.
-LEFT_OUT = re.compile(
-    r"TPU|^_?Mkl|^Xla(?!CallModule)|^_(?!Fused|UnaryOps)|BoostedTrees|Collective|^Experimental|Nccl|Sdca"
-)
+LEFT_OUT = re.compile(r"TPU|^Xla|BoostedTrees|Collective|^Experimental|Nccl|Sdca")
+# The table has the ops of `tf.raw_ops`, and these that graphs hold too. The rest of the registry serves its own tests.
+UNLISTED = """
+    AudioMicrofrontend CopyToMesh HostConst QuantizedConcatV2 Relayout RelayoutLike StochasticCastToInt XlaCallModule
+    _FusedBatchNormEx _FusedConv2D _FusedConv3D _FusedDepthwiseConv2dNative _FusedMatMul _UnaryOpsComposition
+""".split()  # noqa: SIM905
 
 
 def type_name(number: int) -> str:
@@ -59,16 +62,11 @@ def describe(op: Any) -> dict[str, Any]:
 
 
 def table() -> str:
-    from tensorflow.core.framework.op_def_pb2 import OpList
-    from tensorflow.python.client import pywrap_tf_session as c_api
+    import tensorflow as tf
     from tensorflow.python.framework.op_def_registry import get
 
-    ops = {op.name: op for op in OpList.FromString(c_api.TF_GetBuffer(c_api.TF_GetAllOpList())).op}
-    internal = ("_FusedConv2D", "_FusedMatMul", "_UnaryOpsComposition")  # which the list leaves out
-    ops |= {name: get(name) for name in internal}
-    rows = [
-        f"{json.dumps(name)}: {json.dumps(describe(ops[name]))}" for name in sorted(ops) if not LEFT_OUT.search(name)
-    ]
+    listed = [name for name in dir(tf.raw_ops) if name[0].isupper() and not LEFT_OUT.search(name)]
+    rows = [f"{json.dumps(name)}: {json.dumps(describe(get(name)))}" for name in sorted([*listed, *UNLISTED])]
     return "{\n" + ",\n".join(rows) + "\n}\n"
 
 

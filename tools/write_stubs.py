@@ -12,7 +12,7 @@ from typing import Any
 import tensorkiln
 from tensorkiln.frontend.tracing.wrappers import free_attributes, plain_default, python_name, summary
 from tensorkiln.ops.registry import definitions
-from tensorkiln.ops.signatures import Port, Signature, find_signature, op_names
+from tensorkiln.ops.signatures import Port, Signature, find_signature
 
 PACKAGE = Path(__file__).parents[1] / "src" / "tensorkiln"
 BANNER = "# Written by tools/write_stubs.py.\n# fmt: off\n# ruff: noqa\n"
@@ -84,8 +84,7 @@ def declaration(signature: Signature) -> str:
 
 
 def raw_ops_stub() -> str:
-    names = [name for name in op_names() if name.isidentifier() and name[0] != "_" and python_name(name) == name]
-    signatures = filter(None, map(find_signature, names))
+    signatures = filter(None, map(find_signature, dir(tensorkiln.raw_ops)))
     return BANNER + RAW_OPS_PREAMBLE + "".join(map(declaration, signatures))
 
 

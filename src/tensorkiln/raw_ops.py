@@ -7,7 +7,7 @@ from tensorkiln.ops import signatures as _signatures
 
 
 def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
-    signature = None if name.startswith("__") else _signatures.find_signature(name)
+    signature = None if name.startswith("_") else _signatures.find_signature(name)
     if signature is None:
         raise AttributeError(f"there is no op '{name}'")
     wrapper = _wrappers.wrap(signature)
@@ -17,4 +17,4 @@ def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
 
 
 def __dir__() -> list[str]:
-    return _signatures.op_names()
+    return [name for name in _signatures.op_names() if not name.startswith("_")]

@@ -8,8 +8,6 @@ from tensorkiln.frontend.tracing.tensors import DTypeLike, Tensor, TensorLike
 
 _Sizes = Sequence[int | None] | None
 def __getattr__(name: str) -> _Unknown: ...
-def A(*, name: str | None = None) -> Tensor:
-    """() -> (out: float32). It is not supported."""
 def Abort(*, error_msg: str | bytes = '', exit_without_error: bool = False, name: str | None = None) -> None:
     """() -> (). It is not supported."""
 def Abs(*, x: TensorLike, name: str | None = None) -> Tensor:
@@ -161,40 +159,6 @@ def Atan2(*, y: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """(y: T, x: T) -> (z: T)."""
 def Atanh(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
-def Attr(*, a: int, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrBool(*, a: bool, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrBoolList(*, a: Sequence[bool], name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrDefault(*, a: str | bytes = 'banana', name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrEmptyListDefault(*, a: Sequence[float] = (), name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrEnum(*, a: str | bytes, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrEnumList(*, a: Sequence[str | bytes], name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrFloat(*, a: float, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrListDefault(*, a: Sequence[int] = (5, 15), name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrListMin(*, a: Sequence[int], name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrListTypeDefault(*, a: Sequence[TensorLike], b: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: N x T, b: N x T) -> (). It is not supported."""
-def AttrMin(*, a: int, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrPartialShape(*, a: _Sizes, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrPartialShapeList(*, a: Sequence[_Sizes], name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrShape(*, a: _Sizes, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrShapeList(*, a: Sequence[_Sizes], name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def AttrTypeDefault(*, a: TensorLike, name: str | None = None) -> None:
-    """(a: T) -> (). It is not supported."""
 def AudioMicrofrontend(*, audio: TensorLike, sample_rate: int = 16000, window_size: int = 25, window_step: int = 10, num_channels: int = 32, upper_band_limit: float = 7500.0, lower_band_limit: float = 125.0, smoothing_bits: int = 10, even_smoothing: float = 0.02500000037252903, odd_smoothing: float = 0.05999999865889549, min_signal_remaining: float = 0.05000000074505806, enable_pcan: bool = False, pcan_strength: float = 0.949999988079071, pcan_offset: float = 80.0, gain_bits: int = 21, enable_log: bool = True, scale_shift: int = 6, left_context: int = 0, right_context: int = 0, frame_stride: int = 1, zero_padding: bool = False, out_scale: int = 1, out_type: DTypeLike = 'uint16', name: str | None = None) -> Tensor:
     """(audio: int16) -> (filterbanks: out_type). It is not supported."""
 def AudioSpectrogram(*, input: TensorLike, window_size: int, stride: int, magnitude_squared: bool = False, name: str | None = None) -> Tensor:
@@ -213,8 +177,6 @@ def AvgPool3DGrad(*, orig_input_shape: TensorLike, grad: TensorLike, ksize: Sequ
     """(orig_input_shape: int32, grad: T) -> (output: T)."""
 def AvgPoolGrad(*, orig_input_shape: TensorLike, grad: TensorLike, ksize: Sequence[int], strides: Sequence[int], padding: str | bytes, data_format: str | bytes = 'NHWC', name: str | None = None) -> Tensor:
     """(orig_input_shape: int32, grad: T) -> (output: T)."""
-def B(*, name: str | None = None) -> Tensor:
-    """() -> (out: float32). It is not supported."""
 def BandedTriangularSolve(*, matrix: TensorLike, rhs: TensorLike, lower: bool = True, adjoint: bool = False, name: str | None = None) -> Tensor:
     """(matrix: T, rhs: T) -> (output: T)."""
 def Barrier(*, component_types: Sequence[DTypeLike], shapes: Sequence[_Sizes] = (), capacity: int = -1, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
@@ -328,8 +290,6 @@ def BiasAddGrad(*, out_backprop: TensorLike, data_format: str | bytes = 'NHWC', 
     """(out_backprop: T) -> (output: T)."""
 def BiasAddV1(*, value: TensorLike, bias: TensorLike, name: str | None = None) -> Tensor:
     """(value: T, bias: T) -> (output: T)."""
-def Binary(*, a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
-    """(a: T, b: T) -> (out: T). It is not supported."""
 def Bincount(*, arr: TensorLike, size: TensorLike, weights: TensorLike, name: str | None = None) -> Tensor:
     """(arr: int32, size: int32, weights: T) -> (bins: T)."""
 def Bitcast(*, input: TensorLike, type: DTypeLike, name: str | None = None) -> Tensor:
@@ -391,8 +351,6 @@ def CacheDataset(*, input_dataset: TensorLike, filename: TensorLike, output_type
     """(input_dataset: variant, filename: string) -> (handle: variant). It is not supported."""
 def CacheDatasetV2(*, input_dataset: TensorLike, filename: TensorLike, cache: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, filename: string, cache: resource) -> (handle: variant). It has state. It is not supported."""
-def CalibrationStatisticsSaver(*, args: Sequence[TensorLike], ids: Sequence[str | bytes], calibration_methods: Sequence[int], output_file_path: str | bytes, name: str | None = None) -> None:
-    """(args: *Tin) -> (). It has state. It is not supported."""
 def Case(*, branch_index: TensorLike, input: Sequence[TensorLike], Tout: Sequence[DTypeLike], branches: Sequence[object], output_shapes: Sequence[_Sizes] = (), name: str | None = None) -> list[Tensor]:
     """(branch_index: int32, input: *Tin) -> (output: *Tout). It has state."""
 def Cast(*, x: TensorLike, DstT: DTypeLike, Truncate: bool = False, name: str | None = None) -> Tensor:
@@ -424,9 +382,6 @@ def Complex(*, real: TensorLike, imag: TensorLike, Tout: DTypeLike = 'complex64'
     """(real: T, imag: T) -> (out: Tout)."""
 def ComplexAbs(*, x: TensorLike, Tout: DTypeLike = 'float32', name: str | None = None) -> Tensor:
     """(x: T) -> (y: Tout)."""
-_ComplexStruct = NamedTuple('_ComplexStruct', [('a', list[Tensor]), ('b', list[Tensor]), ('c', list[Tensor])])
-def ComplexStruct(*, n_a: int, n_b: int, t_c: Sequence[DTypeLike], name: str | None = None) -> _ComplexStruct:
-    """() -> (a: n_a x int32, b: n_b x int64, c: *t_c). It is not supported."""
 def CompositeTensorVariantFromComponents(*, components: Sequence[TensorLike], metadata: str | bytes, name: str | None = None) -> Tensor:
     """(components: *Tcomponents) -> (encoded: variant). It is not supported."""
 def CompositeTensorVariantToComponents(*, encoded: TensorLike, metadata: str | bytes, Tcomponents: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
@@ -438,14 +393,6 @@ def ComputeAccidentalHits(*, true_classes: TensorLike, sampled_candidates: Tenso
     """(true_classes: int64, sampled_candidates: int64) -> (indices: int32, ids: int64, weights: float32). It runs on the host because the number of hits depends on the data."""
 def ComputeBatchSize(*, input_dataset: TensorLike, name: str | None = None) -> Tensor:
     """(input_dataset: variant) -> (batch_size: int64). It is not supported."""
-def ComputeDedupDataSize(*, config: str | bytes, name: str | None = None) -> Tensor:
-    """() -> (num_elements: int32). It has state. It is not supported."""
-def ComputeDedupDataSizeV2(*, config: str | bytes, embedding_partitions: str | bytes, hbm_buffers_config: str | bytes, tpu_topology: str | bytes, name: str | None = None) -> Tensor:
-    """() -> (num_elements: int32). It has state. It is not supported."""
-def ComputeDedupDataTupleMask(*, config: str | bytes, name: str | None = None) -> Tensor:
-    """() -> (output_shape: int32). It has state. It is not supported."""
-def ComputeDedupDataTupleMaskV2(*, config: str | bytes, embedding_partitions: str | bytes, hbm_buffers_config: str | bytes, tpu_topology: str | bytes, name: str | None = None) -> Tensor:
-    """() -> (output_shape: int32). It has state. It is not supported."""
 def Concat(*, concat_dim: TensorLike, values: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """(concat_dim: int32, values: N x T) -> (output: T)."""
 def ConcatOffset(*, concat_dim: TensorLike, shape: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
@@ -462,8 +409,6 @@ def ConjugateTranspose(*, x: TensorLike, perm: TensorLike, name: str | None = No
     """(x: T, perm: Tperm) -> (y: T)."""
 def Const(*, value: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """() -> (output: dtype)."""
-def ConstructionFails(*, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
 def ConsumeMutexLock(*, mutex_lock: TensorLike, name: str | None = None) -> None:
     """(mutex_lock: variant) -> (). It has state. It is not supported."""
 def ControlTrigger(*, name: str | None = None) -> None:
@@ -503,12 +448,8 @@ def Copy(*, input: TensorLike, tensor_name: str | bytes = '', debug_ops_spec: Se
     """(input: T) -> (output: T). It is not supported."""
 def CopyHost(*, input: TensorLike, tensor_name: str | bytes = '', debug_ops_spec: Sequence[str | bytes] = (), name: str | None = None) -> Tensor:
     """(input: T) -> (output: T). It is not supported."""
-def CopyOp(*, a: TensorLike, name: str | None = None) -> Tensor:
-    """(a: T) -> (b: T). It is not supported."""
 def CopyToMesh(*, input: TensorLike, mesh: str | bytes, name: str | None = None) -> Tensor:
     """(input: T) -> (output: T). It is not supported."""
-def CopyToMeshGrad(*, input: TensorLike, forward_input: TensorLike, name: str | None = None) -> Tensor:
-    """(input: T, forward_input: T) -> (output: T). It is not supported."""
 def Cos(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def Cosh(*, x: TensorLike, name: str | None = None) -> Tensor:
@@ -565,21 +506,6 @@ def Cumsum(*, x: TensorLike, axis: TensorLike, exclusive: bool = False, reverse:
     """(x: T, axis: Tidx) -> (out: T)."""
 def CumulativeLogsumexp(*, x: TensorLike, axis: TensorLike, exclusive: bool = False, reverse: bool = False, name: str | None = None) -> Tensor:
     """(x: T, axis: Tidx) -> (out: T)."""
-_CustomAggregator = NamedTuple('_CustomAggregator', [('output', Tensor), ('min', Tensor), ('max', Tensor), ('histogram', Tensor)])
-def CustomAggregator(*, input: TensorLike, id: str | bytes, calibration_method: int = 0, num_bins: int = 0, min_percentile: float = 0.0, max_percentile: float = 0.0, name: str | None = None) -> _CustomAggregator:
-    """(input: float32) -> (output: float32, min: float32, max: float32, histogram: int64). It is not supported."""
-def DTensorAllGather(*, input: TensorLike, input_layout: str | bytes, output_layout: str | bytes, name: str | None = None) -> Tensor:
-    """(input: T) -> (output: T). It is not supported."""
-def DTensorAllReduce(*, input: TensorLike, group_assignment: TensorLike, reduce_op: str | bytes, device_type: str | bytes, name: str | None = None) -> Tensor:
-    """(input: T, group_assignment: int32) -> (output: T). It is not supported."""
-def DTensorAllScatter(*, input: TensorLike, input_layout: str | bytes, output_layout: str | bytes, name: str | None = None) -> Tensor:
-    """(input: T) -> (output: T). It is not supported."""
-def DTensorAllToAll(*, input: TensorLike, input_layout: str | bytes, output_layout: str | bytes, name: str | None = None) -> Tensor:
-    """(input: T) -> (output: T). It is not supported."""
-def DTensorReduceScatter(*, input: TensorLike, group_assignment: TensorLike, scatter_dimension: TensorLike, reduce_op: str | bytes, device_type: str | bytes, name: str | None = None) -> Tensor:
-    """(input: T, group_assignment: int32, scatter_dimension: int32) -> (output: T). It is not supported."""
-def DTensorRestoreV2(*, prefix: TensorLike, tensor_names: TensorLike, shape_and_slices: TensorLike, input_shapes: Sequence[_Sizes], input_layouts: Sequence[str | bytes], dtypes: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
-    """(prefix: string, tensor_names: string, shape_and_slices: string) -> (tensors: *dtypes). It has state. It is not supported."""
 def DataFormatDimMap(*, x: TensorLike, src_format: str | bytes = 'NHWC', dst_format: str | bytes = 'NCHW', name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def DataFormatVecPermute(*, x: TensorLike, src_format: str | bytes = 'NHWC', dst_format: str | bytes = 'NCHW', name: str | None = None) -> Tensor:
@@ -660,8 +586,6 @@ def DecodeWebP(*, contents: TensorLike, channels: int = 0, dtype: DTypeLike = 'u
     """(contents: string) -> (image: dtype). It runs on the host because it decodes an image."""
 def DeepCopy(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T). It has state."""
-def DefaultAttrs(*, string_val: str | bytes = 'abc', string_list_val: Sequence[str | bytes] = ('abc', ''), int_val: int = 123, int_list_val: Sequence[int] = (1, 2, 3), float_val: float = 10.0, float_list_val: Sequence[float] = (10.0,), bool_val: bool = True, bool_list_val: Sequence[bool] = (True, False), type_val: DTypeLike = 'int32', type_list_val: Sequence[DTypeLike] = ('int32', 'float32'), shape_val: _Sizes = (2, 1), shape_list_val: Sequence[_Sizes] = ((), (1,)), tensor_val: TensorLike = 1, tensor_list_val: Sequence[TensorLike] = (1,), name: str | None = None) -> None:
-    """() -> (). It is not supported."""
 def DeleteIterator(*, handle: TensorLike, deleter: TensorLike, name: str | None = None) -> None:
     """(handle: resource, deleter: variant) -> (). It has state. It is not supported."""
 def DeleteMemoryCache(*, handle: TensorLike, deleter: TensorLike, name: str | None = None) -> None:
@@ -669,8 +593,6 @@ def DeleteMemoryCache(*, handle: TensorLike, deleter: TensorLike, name: str | No
 def DeleteMultiDeviceIterator(*, multi_device_iterator: TensorLike, iterators: Sequence[TensorLike], deleter: TensorLike, name: str | None = None) -> None:
     """(multi_device_iterator: resource, iterators: N x resource, deleter: variant) -> (). It has state. It is not supported."""
 def DeleteRandomSeedGenerator(*, handle: TensorLike, deleter: TensorLike, name: str | None = None) -> None:
-    """(handle: resource, deleter: variant) -> (). It has state. It is not supported."""
-def DeleteRpcFutureResource(*, handle: TensorLike, deleter: TensorLike, name: str | None = None) -> None:
     """(handle: resource, deleter: variant) -> (). It has state. It is not supported."""
 def DeleteSeedGenerator(*, handle: TensorLike, deleter: TensorLike, name: str | None = None) -> None:
     """(handle: resource, deleter: variant) -> (). It has state. It is not supported."""
@@ -715,8 +637,6 @@ def DestroyTemporaryVariable(*, ref: TensorLike, var_name: str | bytes, name: st
     """(ref: T) -> (value: T). It is not supported."""
 def DeviceIndex(*, device_names: Sequence[str | bytes], name: str | None = None) -> Tensor:
     """() -> (index: int32). It has state."""
-def DevicePlacementOp(*, name: str | None = None) -> Tensor:
-    """() -> (device: string). It has state. It is not supported."""
 def Diag(*, diagonal: TensorLike, name: str | None = None) -> Tensor:
     """(diagonal: T) -> (output: T)."""
 def DiagPart(*, input: TensorLike, name: str | None = None) -> Tensor:
@@ -743,16 +663,12 @@ def DrawBoundingBoxes(*, images: TensorLike, boxes: TensorLike, name: str | None
     """(images: T, boxes: float32) -> (output: T)."""
 def DrawBoundingBoxesV2(*, images: TensorLike, boxes: TensorLike, colors: TensorLike, name: str | None = None) -> Tensor:
     """(images: T, boxes: float32, colors: float32) -> (output: T)."""
-def DtypeWithDefaultOp(*, in_: TensorLike, name: str | None = None) -> Tensor:
-    """(in: T) -> (dtype: string). It has state. It is not supported."""
 def DummyIterationCounter(*, name: str | None = None) -> Tensor:
     """() -> (handle: resource). It has state. It is not supported."""
 def DummyMemoryCache(*, name: str | None = None) -> Tensor:
     """() -> (handle: resource). It has state. It is not supported."""
 def DummySeedGenerator(*, name: str | None = None) -> Tensor:
     """() -> (handle: resource). It has state. It is not supported."""
-def DumpTensor(*, tensor_data: TensorLike, log_dir_path: str | bytes, file_name: str | bytes, enabled: bool, func_name: str | bytes, node_name: str | bytes, name: str | None = None) -> None:
-    """(tensor_data: T) -> (). It has state. It is not supported."""
 def DynamicPartition(*, data: TensorLike, partitions: TensorLike, num_partitions: int, name: str | None = None) -> list[Tensor]:
     """(data: T, partitions: int32) -> (outputs: num_partitions x T)."""
 def DynamicStitch(*, indices: Sequence[TensorLike], data: Sequence[TensorLike], name: str | None = None) -> Tensor:
@@ -866,9 +782,6 @@ def FinalizeDataset(*, input_dataset: TensorLike, has_captured_ref: bool = False
     """(input_dataset: variant) -> (handle: variant)."""
 def Fingerprint(*, data: TensorLike, method: TensorLike, name: str | None = None) -> Tensor:
     """(data: T, method: string) -> (fingerprint: uint8). It runs on the host because it hashes bytes with FarmHash."""
-_FiveFloatOutputs = NamedTuple('_FiveFloatOutputs', [('a', Tensor), ('b', Tensor), ('c', Tensor), ('d', Tensor), ('e', Tensor)])
-def FiveFloatOutputs(*, name: str | None = None) -> _FiveFloatOutputs:
-    """() -> (a: float32, b: float32, c: float32, d: float32, e: float32). It is not supported."""
 def FixedLengthRecordDataset(*, filenames: TensorLike, header_bytes: TensorLike, record_bytes: TensorLike, footer_bytes: TensorLike, buffer_size: TensorLike, metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(filenames: string, header_bytes: int64, record_bytes: int64, footer_bytes: int64, buffer_size: int64) -> (handle: variant). It has state. It is not supported."""
 def FixedLengthRecordDatasetV2(*, filenames: TensorLike, header_bytes: TensorLike, record_bytes: TensorLike, footer_bytes: TensorLike, buffer_size: TensorLike, compression_type: TensorLike, metadata: str | bytes = '', name: str | None = None) -> Tensor:
@@ -882,13 +795,6 @@ def FixedUnigramCandidateSampler(*, true_classes: TensorLike, num_true: int, num
     """(true_classes: int64) -> (sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32). It has state. It is not supported."""
 def FlatMapDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, other_arguments: *Targuments) -> (handle: variant). It is not supported."""
-def FloatInput(*, a: TensorLike, name: str | None = None) -> None:
-    """(a: float32) -> (). It is not supported."""
-def FloatOutput(*, name: str | None = None) -> Tensor:
-    """() -> (a: float32). It is not supported."""
-_FloatOutputStringOutput = NamedTuple('_FloatOutputStringOutput', [('a', Tensor), ('b', Tensor)])
-def FloatOutputStringOutput(*, name: str | None = None) -> _FloatOutputStringOutput:
-    """() -> (a: float32, b: string). It is not supported."""
 def Floor(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def FloorDiv(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
@@ -897,15 +803,6 @@ def FloorMod(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor
     """(x: T, y: T) -> (z: T)."""
 def FlushSummaryWriter(*, writer: TensorLike, name: str | None = None) -> None:
     """(writer: resource) -> (). It has state. It is not supported."""
-_Foo1 = NamedTuple('_Foo1', [('d', Tensor), ('e', Tensor)])
-def Foo1(*, a: TensorLike, b: TensorLike, c: TensorLike, name: str | None = None) -> _Foo1:
-    """(a: float32, b: int32, c: int32) -> (d: float32, e: int32). It is not supported."""
-_Foo2 = NamedTuple('_Foo2', [('d', Tensor), ('e', Tensor)])
-def Foo2(*, a: TensorLike, b: TensorLike, c: TensorLike, name: str | None = None) -> _Foo2:
-    """(a: float32, b: string, c: string) -> (d: float32, e: int32). It is not supported."""
-_Foo3 = NamedTuple('_Foo3', [('d', Tensor), ('e', Tensor)])
-def Foo3(*, a: TensorLike, b: TensorLike, c: TensorLike, name: str | None = None) -> _Foo3:
-    """(a: float32, b: string, c: float32) -> (d: float32, e: int32). It is not supported."""
 def For(*, start: TensorLike, limit: TensorLike, delta: TensorLike, input: Sequence[TensorLike], body: object, name: str | None = None) -> list[Tensor]:
     """(start: int32, limit: int32, delta: int32, input: *T) -> (output: *T). It is not supported."""
 _FractionalAvgPool = NamedTuple('_FractionalAvgPool', [('output', Tensor), ('row_pooling_sequence', Tensor), ('col_pooling_sequence', Tensor)])
@@ -922,10 +819,6 @@ def FresnelCos(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def FresnelSin(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
-def FuncAttr(*, f: object, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def FuncListAttr(*, f: Sequence[object], name: str | None = None) -> None:
-    """() -> (). It is not supported."""
 _FusedBatchNorm = NamedTuple('_FusedBatchNorm', [('y', Tensor), ('batch_mean', Tensor), ('batch_variance', Tensor), ('reserve_space_1', Tensor), ('reserve_space_2', Tensor)])
 def FusedBatchNorm(*, x: TensorLike, scale: TensorLike, offset: TensorLike, mean: TensorLike, variance: TensorLike, epsilon: float = 9.999999747378752e-05, exponential_avg_factor: float = 1.0, data_format: str | bytes = 'NHWC', is_training: bool = True, name: str | None = None) -> _FusedBatchNorm:
     """(x: T, scale: T, offset: T, mean: T, variance: T) -> (y: T, batch_mean: T, batch_variance: T, reserve_space_1: T, reserve_space_2: T)."""
@@ -968,8 +861,6 @@ def GenerateVocabRemapping(*, new_vocab_file: TensorLike, old_vocab_file: Tensor
     """(new_vocab_file: string, old_vocab_file: string) -> (remapping: int64, num_present: int32). It is not supported."""
 def GeneratorDataset(*, init_func_other_args: Sequence[TensorLike], next_func_other_args: Sequence[TensorLike], finalize_func_other_args: Sequence[TensorLike], init_func: object, next_func: object, finalize_func: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(init_func_other_args: *Tinit_func_args, next_func_other_args: *Tnext_func_args, finalize_func_other_args: *Tfinalize_func_args) -> (handle: variant). It has state. It is not supported."""
-def GetDeadline(*, name: str | None = None) -> Tensor:
-    """() -> (deadline_from_epoch_micros: int64). It is not supported."""
 def GetElementAtIndex(*, dataset: TensorLike, index: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> list[Tensor]:
     """(dataset: variant, index: int64) -> (components: *output_types). It is not supported."""
 _GetMinibatchSplitsWithPhysicalReplica = NamedTuple('_GetMinibatchSplitsWithPhysicalReplica', [('sorted_row_ids', Tensor), ('sorted_col_ids', Tensor), ('sorted_gains', Tensor), ('splits', Tensor), ('id_counts', Tensor), ('max_ids', Tensor), ('max_uniques', Tensor)])
@@ -989,14 +880,10 @@ def GetSessionTensor(*, handle: TensorLike, dtype: DTypeLike, name: str | None =
 _GetStatsFromListOfSparseCoreCooTensors = NamedTuple('_GetStatsFromListOfSparseCoreCooTensors', [('max_ids_per_sparse_core', Tensor), ('max_unique_ids_per_sparse_core', Tensor)])
 def GetStatsFromListOfSparseCoreCooTensors(*, row_ids_list: Sequence[TensorLike], col_ids_list: Sequence[TensorLike], gains_list: Sequence[TensorLike], sample_count_list: Sequence[int], col_offset_list: Sequence[int], num_replica: int, table_vocab_size: int, feature_width: int, num_sc_per_chip: int, table_name: str | bytes, name: str | None = None) -> _GetStatsFromListOfSparseCoreCooTensors:
     """(row_ids_list: N x int32, col_ids_list: N x int32, gains_list: N x float32) -> (max_ids_per_sparse_core: int32, max_unique_ids_per_sparse_core: int32). It is not supported."""
-def GetTpuTaskId(*, name: str | None = None) -> Tensor:
-    """() -> (tpu_task_id: int32). It is not supported."""
 def GlobalIterId(*, name: str | None = None) -> Tensor:
     """() -> (iter_id: int64). It has state. It is not supported."""
 def GlobalShuffleDataset(*, input_dataset: TensorLike, seed: TensorLike, seed2: TensorLike, seed_generator: TensorLike, reshuffle_each_iteration: bool = True, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, seed: int64, seed2: int64, seed_generator: resource) -> (handle: variant). It has state. It is not supported."""
-def GraphDefVersion(*, name: str | None = None) -> Tensor:
-    """() -> (version: int32). It has state. It is not supported."""
 def Greater(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """(x: T, y: T) -> (z: bool)."""
 def GreaterEqual(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
@@ -1065,8 +952,6 @@ def ImmutableConst(*, dtype: DTypeLike, shape: _Sizes, memory_region_name: str |
     """() -> (tensor: dtype). It is not supported."""
 def ImportEvent(*, writer: TensorLike, event: TensorLike, name: str | None = None) -> None:
     """(writer: resource, event: string) -> (). It has state. It is not supported."""
-def InPolymorphicTwice(*, a: Sequence[TensorLike], b: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: N x T, b: M x T) -> (). It is not supported."""
 def InTopK(*, predictions: TensorLike, targets: TensorLike, k: int, name: str | None = None) -> Tensor:
     """(predictions: float32, targets: T) -> (precision: bool)."""
 def InTopKV2(*, predictions: TensorLike, targets: TensorLike, k: TensorLike, name: str | None = None) -> Tensor:
@@ -1099,21 +984,6 @@ def InplaceSub(*, x: TensorLike, i: TensorLike, v: TensorLike, name: str | None 
     """(x: T, i: int32, v: T) -> (y: T)."""
 def InplaceUpdate(*, x: TensorLike, i: TensorLike, v: TensorLike, name: str | None = None) -> Tensor:
     """(x: T, i: int32, v: T) -> (y: T)."""
-def Int64Output(*, name: str | None = None) -> Tensor:
-    """() -> (out: int64). It is not supported."""
-def IntAttr(*, foo: int = 1, name: str | None = None) -> Tensor:
-    """() -> (out: int64). It is not supported."""
-def IntInput(*, a: TensorLike, name: str | None = None) -> None:
-    """(a: int32) -> (). It is not supported."""
-def IntInputFloatInput(*, a: TensorLike, b: TensorLike, name: str | None = None) -> None:
-    """(a: int32, b: float32) -> (). It is not supported."""
-def IntInputIntOutput(*, a: TensorLike, name: str | None = None) -> Tensor:
-    """(a: int32) -> (b: int32). It is not supported."""
-def IntOutput(*, name: str | None = None) -> Tensor:
-    """() -> (a: int32). It is not supported."""
-_IntOutputFloatOutput = NamedTuple('_IntOutputFloatOutput', [('a', Tensor), ('b', Tensor)])
-def IntOutputFloatOutput(*, name: str | None = None) -> _IntOutputFloatOutput:
-    """() -> (a: int32, b: float32). It is not supported."""
 def InterleaveDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], cycle_length: TensorLike, block_length: TensorLike, f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, other_arguments: *Targuments, cycle_length: int64, block_length: int64) -> (handle: variant). It is not supported."""
 def Inv(*, x: TensorLike, name: str | None = None) -> Tensor:
@@ -1130,10 +1000,6 @@ def IsInf(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: bool)."""
 def IsNan(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: bool)."""
-def IsResourceHandleRefCounting(*, handle: TensorLike, name: str | None = None) -> Tensor:
-    """(handle: resource) -> (result: bool). It has state. It is not supported."""
-def IsTensorFloat32Enabled(*, name: str | None = None) -> Tensor:
-    """() -> (enabled: bool). It has state. It is not supported."""
 def IsVariableInitialized(*, ref: TensorLike, name: str | None = None) -> Tensor:
     """(ref: dtype) -> (is_initialized: bool)."""
 _IsotonicRegression = NamedTuple('_IsotonicRegression', [('output', Tensor), ('segments', Tensor)])
@@ -1161,14 +1027,8 @@ def IteratorV2(*, shared_name: str | bytes, container: str | bytes, output_types
     """() -> (handle: resource). It has state. It is not supported."""
 def KMC2ChainInitialization(*, distances: TensorLike, seed: TensorLike, name: str | None = None) -> Tensor:
     """(distances: float32, seed: int64) -> (index: int64). It is not supported."""
-def KernelLabel(*, name: str | None = None) -> Tensor:
-    """() -> (result: string). It is not supported."""
-def KernelLabelRequired(*, input: TensorLike, name: str | None = None) -> Tensor:
-    """(input: int32) -> (result: string). It is not supported."""
 def KmeansPlusPlusInitialization(*, points: TensorLike, num_to_sample: TensorLike, seed: TensorLike, num_retries_per_sample: TensorLike, name: str | None = None) -> Tensor:
     """(points: float32, num_to_sample: int64, seed: int64, num_retries_per_sample: int64) -> (samples: float32). It is not supported."""
-def KthOrderStatistic(*, input: TensorLike, k: int, name: str | None = None) -> Tensor:
-    """(input: float32) -> (output: float32). It is not supported."""
 def L2Loss(*, t: TensorLike, name: str | None = None) -> Tensor:
     """(t: T) -> (output: T)."""
 def LMDBDataset(*, filenames: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
@@ -1211,10 +1071,6 @@ def ListDataset(*, tensors: Sequence[TensorLike], output_types: Sequence[DTypeLi
 _ListDiff = NamedTuple('_ListDiff', [('out', Tensor), ('idx', Tensor)])
 def ListDiff(*, x: TensorLike, y: TensorLike, out_idx: DTypeLike = 'int32', name: str | None = None) -> _ListDiff:
     """(x: T, y: T) -> (out: T, idx: out_idx)."""
-def ListInput(*, a: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: N x T) -> (). It is not supported."""
-def ListOutput(*, T: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
-    """() -> (a: *T). It is not supported."""
 def ListSnapshotChunksDataset(*, snapshot_path: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
     """(snapshot_path: string) -> (handle: variant). It has state. It is not supported."""
 def LoadAndRemapMatrix(*, ckpt_path: TensorLike, old_tensor_name: TensorLike, row_remapping: TensorLike, col_remapping: TensorLike, initializing_values: TensorLike, num_rows: int, num_cols: int, max_rows_in_memory: int = -1, name: str | None = None) -> Tensor:
@@ -1272,10 +1128,6 @@ def Lu(*, input: TensorLike, output_idx_type: DTypeLike = 'int32', name: str | N
     """(input: T) -> (lu: T, p: output_idx_type). It runs on the host because dense factorisations are left to LAPACK."""
 def MakeIterator(*, dataset: TensorLike, iterator: TensorLike, name: str | None = None) -> None:
     """(dataset: variant, iterator: resource) -> (). It has state. It is not supported."""
-def MakeUnique(*, input: TensorLike, name: str | None = None) -> Tensor:
-    """(input: float32) -> (output: float32). It is not supported."""
-def MakeWeakResourceHandle(*, handle: TensorLike, name: str | None = None) -> Tensor:
-    """(handle: resource) -> (dup: resource). It has state. It is not supported."""
 def MapAndBatchDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], batch_size: TensorLike, num_parallel_calls: TensorLike, drop_remainder: TensorLike, f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], preserve_cardinality: bool = False, metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, other_arguments: *Targuments, batch_size: int64, num_parallel_calls: int64, drop_remainder: bool) -> (handle: variant). It is not supported."""
 def MapClear(*, capacity: int = 0, memory_limit: int = 0, dtypes: Sequence[DTypeLike], container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> None:
@@ -1375,8 +1227,6 @@ def Mean(*, input: TensorLike, axis: TensorLike, keep_dims: bool = False, name: 
 _Merge = NamedTuple('_Merge', [('output', Tensor), ('value_index', Tensor)])
 def Merge(*, inputs: Sequence[TensorLike], name: str | None = None) -> _Merge:
     """(inputs: N x T) -> (output: T, value_index: int32). It is not supported."""
-def MergeDedupData(*, integer_tensor: TensorLike, float_tensor: TensorLike, tuple_mask: str | bytes, config: str | bytes = '', name: str | None = None) -> Tensor:
-    """(integer_tensor: integer_type, float_tensor: float_type) -> (output: variant). It is not supported."""
 def MergeSummary(*, inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """(inputs: N x string) -> (summary: string). It is not supported."""
 def MergeV2Checkpoints(*, checkpoint_prefixes: TensorLike, destination_prefix: TensorLike, delete_old_dirs: bool = True, allow_missing_files: bool = False, name: str | None = None) -> None:
@@ -1391,11 +1241,6 @@ def MirrorPad(*, input: TensorLike, paddings: TensorLike, mode: str | bytes, nam
     """(input: T, paddings: Tpaddings) -> (output: T)."""
 def MirrorPadGrad(*, input: TensorLike, paddings: TensorLike, mode: str | bytes, name: str | None = None) -> Tensor:
     """(input: T, paddings: Tpaddings) -> (output: T)."""
-_MixedStruct = NamedTuple('_MixedStruct', [('a', list[Tensor]), ('b', Tensor)])
-def MixedStruct(*, n_a: int, name: str | None = None) -> _MixedStruct:
-    """() -> (a: n_a x int32, b: float32). It is not supported."""
-def MlirPassthroughOp(*, inputs: Sequence[TensorLike], mlir_module: str | bytes, Toutputs: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
-    """(inputs: *Tinputs) -> (outputs: *Toutputs). It is not supported."""
 def Mod(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """(x: T, y: T) -> (z: T)."""
 def ModelDataset(*, input_dataset: TensorLike, algorithm: int = 0, cpu_budget: int = 0, ram_budget: int = 0, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
@@ -1432,28 +1277,6 @@ def MutexLock(*, mutex: TensorLike, name: str | None = None) -> Tensor:
     """(mutex: resource) -> (mutex_lock: variant). It has state. It is not supported."""
 def MutexV2(*, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
     """() -> (resource: resource). It has state. It is not supported."""
-def NInPolymorphicTwice(*, a: Sequence[TensorLike], b: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: N x T, b: N x T) -> (). It is not supported."""
-def NInTwice(*, a: Sequence[TensorLike], b: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: N x int32, b: N x string) -> (). It is not supported."""
-def NInTwoTypeVariables(*, a: Sequence[TensorLike], b: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: N x S, b: N x T) -> (). It is not supported."""
-def NIntsIn(*, a: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: N x int32) -> (). It is not supported."""
-def NIntsOut(*, N: int, name: str | None = None) -> list[Tensor]:
-    """() -> (a: N x int32). It is not supported."""
-def NIntsOutDefault(*, N: int = 3, name: str | None = None) -> list[Tensor]:
-    """() -> (a: N x int32). It is not supported."""
-def NPolymorphicIn(*, a: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: N x T) -> (). It is not supported."""
-def NPolymorphicOut(*, T: DTypeLike, N: int, name: str | None = None) -> list[Tensor]:
-    """() -> (a: N x T). It is not supported."""
-def NPolymorphicOutDefault(*, T: DTypeLike = 'bool', N: int = 2, name: str | None = None) -> list[Tensor]:
-    """() -> (a: N x T). It is not supported."""
-def NPolymorphicRestrictIn(*, a: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: N x T) -> (). It is not supported."""
-def NPolymorphicRestrictOut(*, T: DTypeLike, N: int, name: str | None = None) -> list[Tensor]:
-    """() -> (a: N x T). It is not supported."""
 def Ndtri(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 _NearestNeighbors = NamedTuple('_NearestNeighbors', [('nearest_center_indices', Tensor), ('nearest_center_distances', Tensor)])
@@ -1461,8 +1284,6 @@ def NearestNeighbors(*, points: TensorLike, centers: TensorLike, k: TensorLike, 
     """(points: float32, centers: float32, k: int64) -> (nearest_center_indices: int64, nearest_center_distances: float32). It is not supported."""
 def Neg(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
-def NegTrain(*, w_in: TensorLike, w_out: TensorLike, examples: TensorLike, labels: TensorLike, lr: TensorLike, vocab_count: Sequence[int], num_negative_samples: int, name: str | None = None) -> None:
-    """(w_in: float32, w_out: float32, examples: int32, labels: int32, lr: float32) -> (). It has state. It is not supported."""
 def NextAfter(*, x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """(x1: T, x2: T) -> (output: T)."""
 def NextIteration(*, data: TensorLike, name: str | None = None) -> Tensor:
@@ -1491,18 +1312,12 @@ def NotEqual(*, x: TensorLike, y: TensorLike, incompatible_shape_error: bool = T
     """(x: T, y: T) -> (z: bool)."""
 def NthElement(*, input: TensorLike, n: TensorLike, reverse: bool = False, name: str | None = None) -> Tensor:
     """(input: T, n: int32) -> (values: T)."""
-def Old(*, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
 def OneHot(*, indices: TensorLike, depth: TensorLike, on_value: TensorLike, off_value: TensorLike, axis: int = -1, name: str | None = None) -> Tensor:
     """(indices: TI, depth: int32, on_value: T, off_value: T) -> (output: T)."""
 def OneShotIterator(*, dataset_factory: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
     """() -> (handle: resource). It has state. It is not supported."""
 def OnesLike(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
-def OpWithDefaultAttr(*, default_float: float = 123.0, name: str | None = None) -> Tensor:
-    """() -> (a: int32). It is not supported."""
-def OpWithFutureDefaultAttr(*, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
 def OptimizeDataset(*, input_dataset: TensorLike, optimizations: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], optimization_configs: Sequence[str | bytes] = (), name: str | None = None) -> Tensor:
     """(input_dataset: variant, optimizations: string) -> (handle: variant). It is not supported."""
 def OptimizeDatasetV2(*, input_dataset: TensorLike, optimizations_enabled: TensorLike, optimizations_disabled: TensorLike, optimizations_default: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], optimization_configs: Sequence[str | bytes] = (), name: str | None = None) -> Tensor:
@@ -1532,12 +1347,6 @@ def OrderedMapUnstage(*, key: TensorLike, indices: TensorLike, capacity: int = 0
 _OrderedMapUnstageNoKey = NamedTuple('_OrderedMapUnstageNoKey', [('key', Tensor), ('values', list[Tensor])])
 def OrderedMapUnstageNoKey(*, indices: TensorLike, capacity: int = 0, memory_limit: int = 0, dtypes: Sequence[DTypeLike], container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> _OrderedMapUnstageNoKey:
     """(indices: int32) -> (key: int64, values: *dtypes). It has state. It is not supported."""
-def OutT(*, T: DTypeLike, name: str | None = None) -> Tensor:
-    """() -> (a: T). It is not supported."""
-def OutTypeList(*, T: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
-    """() -> (out: *T). It is not supported."""
-def OutTypeListRestrict(*, t: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
-    """() -> (out: *t). It is not supported."""
 def OutfeedDequeue(*, dtype: DTypeLike, shape: _Sizes, device_ordinal: int = -1, name: str | None = None) -> Tensor:
     """() -> (output: dtype). It has state. It is not supported."""
 def OutfeedDequeueTuple(*, dtypes: Sequence[DTypeLike], shapes: Sequence[_Sizes], device_ordinal: int = -1, name: str | None = None) -> list[Tensor]:
@@ -1620,12 +1429,6 @@ def PlaceholderWithDefault(*, input: TensorLike, shape: _Sizes, name: str | None
     """(input: dtype) -> (output: dtype)."""
 def Polygamma(*, a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """(a: T, x: T) -> (z: T)."""
-def Polymorphic(*, a: TensorLike, name: str | None = None) -> Tensor:
-    """(a: T) -> (out: T). It is not supported."""
-def PolymorphicDefaultOut(*, T: DTypeLike = 'string', name: str | None = None) -> Tensor:
-    """() -> (out: T). It is not supported."""
-def PolymorphicOut(*, T: DTypeLike, name: str | None = None) -> Tensor:
-    """() -> (out: T). It is not supported."""
 def PopulationCount(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: uint8)."""
 def Pow(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
@@ -1953,26 +1756,11 @@ def RefExit(*, data: TensorLike, name: str | None = None) -> Tensor:
     """(data: T) -> (output: T). It is not supported."""
 def RefIdentity(*, input: TensorLike, name: str | None = None) -> Tensor:
     """(input: T) -> (output: T)."""
-def RefIn(*, a: TensorLike, name: str | None = None) -> None:
-    """(a: T) -> (). It is not supported."""
-def RefInputFloatInput(*, a: TensorLike, b: TensorLike, name: str | None = None) -> None:
-    """(a: float32, b: float32) -> (). It is not supported."""
-def RefInputFloatInputIntOutput(*, a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
-    """(a: float32, b: float32) -> (c: int32). It is not supported."""
-def RefInputIntInput(*, a: TensorLike, b: TensorLike, name: str | None = None) -> None:
-    """(a: int32, b: int32) -> (). It is not supported."""
 _RefMerge = NamedTuple('_RefMerge', [('output', Tensor), ('value_index', Tensor)])
 def RefMerge(*, inputs: Sequence[TensorLike], name: str | None = None) -> _RefMerge:
     """(inputs: N x T) -> (output: T, value_index: int32). It is not supported."""
 def RefNextIteration(*, data: TensorLike, name: str | None = None) -> Tensor:
     """(data: T) -> (output: T). It is not supported."""
-def RefOut(*, T: DTypeLike, name: str | None = None) -> Tensor:
-    """() -> (a: T). It is not supported."""
-def RefOutput(*, name: str | None = None) -> Tensor:
-    """() -> (a: int32). It is not supported."""
-_RefOutputFloatOutput = NamedTuple('_RefOutputFloatOutput', [('a', Tensor), ('b', Tensor)])
-def RefOutputFloatOutput(*, name: str | None = None) -> _RefOutputFloatOutput:
-    """() -> (a: float32, b: float32). It is not supported."""
 def RefSelect(*, index: TensorLike, inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """(index: int32, inputs: N x T) -> (output: T). It is not supported."""
 _RefSwitch = NamedTuple('_RefSwitch', [('output_false', Tensor), ('output_true', Tensor)])
@@ -2014,12 +1802,6 @@ def Requantize(*, input: TensorLike, input_min: TensorLike, input_max: TensorLik
 _RequantizePerChannel = NamedTuple('_RequantizePerChannel', [('output', Tensor), ('output_min', Tensor), ('output_max', Tensor)])
 def RequantizePerChannel(*, input: TensorLike, input_min: TensorLike, input_max: TensorLike, requested_output_min: TensorLike, requested_output_max: TensorLike, out_type: DTypeLike = 'quint8', name: str | None = None) -> _RequantizePerChannel:
     """(input: T, input_min: float32, input_max: float32, requested_output_min: float32, requested_output_max: float32) -> (output: out_type, output_min: float32, output_max: float32). It is not supported."""
-def RequiresOlderGraphVersion(*, name: str | None = None) -> Tensor:
-    """() -> (version: int32). It has state. It is not supported."""
-def ReservedAttr(*, range: int, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
-def ReservedInput(*, input: TensorLike, name: str | None = None) -> None:
-    """(input: int32) -> (). It is not supported."""
 def Reshape(*, tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
     """(tensor: T, shape: Tshape) -> (output: T)."""
 def ResizeArea(*, images: TensorLike, size: TensorLike, align_corners: bool = False, name: str | None = None) -> Tensor:
@@ -2084,14 +1866,10 @@ def ResourceConditionalAccumulator(*, dtype: DTypeLike, shape: _Sizes, container
     """() -> (handle: resource). It has state. It is not supported."""
 def ResourceCountUpTo(*, resource: TensorLike, limit: int, T: DTypeLike, name: str | None = None) -> Tensor:
     """(resource: resource) -> (output: T). It has state."""
-def ResourceCreateOp(*, resource: TensorLike, name: str | None = None) -> None:
-    """(resource: resource) -> (). It has state. It is not supported."""
 def ResourceGather(*, resource: TensorLike, indices: TensorLike, batch_dims: int = 0, validate_indices: bool = True, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """(resource: resource, indices: Tindices) -> (output: dtype). It has state."""
 def ResourceGatherNd(*, resource: TensorLike, indices: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """(resource: resource, indices: Tindices) -> (output: dtype). It has state."""
-def ResourceInitializedOp(*, resource: TensorLike, name: str | None = None) -> Tensor:
-    """(resource: resource) -> (initialized: bool). It has state. It is not supported."""
 def ResourceScatterAdd(*, resource: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None) -> None:
     """(resource: resource, indices: Tindices, updates: dtype) -> (). It has state."""
 def ResourceScatterDiv(*, resource: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None) -> None:
@@ -2142,16 +1920,12 @@ def ResourceSparseApplyRMSProp(*, var: TensorLike, ms: TensorLike, mom: TensorLi
     """(var: resource, ms: resource, mom: resource, lr: T, rho: T, momentum: T, epsilon: T, grad: T, indices: Tindices) -> (). It has state."""
 def ResourceStridedSliceAssign(*, ref: TensorLike, begin: TensorLike, end: TensorLike, strides: TensorLike, value: TensorLike, begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0, name: str | None = None) -> None:
     """(ref: resource, begin: Index, end: Index, strides: Index, value: T) -> (). It has state."""
-def ResourceUsingOp(*, resource: TensorLike, name: str | None = None) -> None:
-    """(resource: resource) -> (). It has state. It is not supported."""
 def Restore(*, file_pattern: TensorLike, tensor_name: TensorLike, dt: DTypeLike, preferred_shard: int = -1, name: str | None = None) -> Tensor:
     """(file_pattern: string, tensor_name: string) -> (tensor: dt). It has state. It is not supported."""
 def RestoreSlice(*, file_pattern: TensorLike, tensor_name: TensorLike, shape_and_slice: TensorLike, dt: DTypeLike, preferred_shard: int = -1, name: str | None = None) -> Tensor:
     """(file_pattern: string, tensor_name: string, shape_and_slice: string) -> (tensor: dt). It has state. It is not supported."""
 def RestoreV2(*, prefix: TensorLike, tensor_names: TensorLike, shape_and_slices: TensorLike, dtypes: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
     """(prefix: string, tensor_names: string, shape_and_slices: string) -> (tensors: *dtypes). It has state. It runs on the host because it reads a checkpoint."""
-def Restrict(*, a: TensorLike, name: str | None = None) -> Tensor:
-    """(a: T) -> (out: T). It is not supported."""
 def Reverse(*, tensor: TensorLike, dims: TensorLike, name: str | None = None) -> Tensor:
     """(tensor: T, dims: bool) -> (output: T)."""
 def ReverseSequence(*, input: TensorLike, seq_lengths: TensorLike, seq_dim: int, batch_dim: int = 0, name: str | None = None) -> Tensor:
@@ -2164,104 +1938,6 @@ def RightShift(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tens
     """(x: T, y: T) -> (z: T)."""
 def Rint(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
-def RiscAbs(*, x: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T) -> (y: T). It is not supported."""
-def RiscAdd(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T, y: T) -> (z: T). It is not supported."""
-def RiscBinaryArithmetic(*, x: TensorLike, y: TensorLike, op_type: str | bytes, name: str | None = None) -> Tensor:
-    """(x: T, y: T) -> (z: T). It is not supported."""
-def RiscBinaryComparison(*, x: TensorLike, y: TensorLike, op_type: str | bytes, name: str | None = None) -> Tensor:
-    """(x: T, y: T) -> (z: bool). It is not supported."""
-def RiscBitcast(*, x: TensorLike, DstT: DTypeLike, name: str | None = None) -> Tensor:
-    """(x: SrcT) -> (y: DstT). It is not supported."""
-def RiscBroadcast(*, input: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
-    """(input: T, shape: Tidx) -> (output: T). It is not supported."""
-def RiscCast(*, x: TensorLike, DstT: DTypeLike, name: str | None = None) -> Tensor:
-    """(x: SrcT) -> (y: DstT). It is not supported."""
-def RiscCeil(*, x: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T) -> (y: T). It is not supported."""
-def RiscCholesky(*, input: TensorLike, name: str | None = None) -> Tensor:
-    """(input: T) -> (output: T). It is not supported."""
-def RiscConcat(*, values: Sequence[TensorLike], axis: TensorLike, name: str | None = None) -> Tensor:
-    """(values: N x T, axis: Tidx) -> (output: T). It is not supported."""
-def RiscCondition(*, pred: TensorLike, input_true: TensorLike, input_false: TensorLike, func_true: object, func_false: object, DstT: DTypeLike, name: str | None = None) -> Tensor:
-    """(pred: bool, input_true: SrcT, input_false: SrcT) -> (output: DstT). It is not supported."""
-def RiscConv(*, input: TensorLike, filter: TensorLike, strides: Sequence[int], data_format: str | bytes = 'NHWC', dilations: Sequence[int] = (1, 1, 1, 1), name: str | None = None) -> Tensor:
-    """(input: T, filter: T) -> (output: T). It is not supported."""
-def RiscCos(*, x: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T) -> (y: T). It is not supported."""
-def RiscDiv(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T, y: T) -> (z: T). It is not supported."""
-def RiscDot(*, a: TensorLike, b: TensorLike, transpose_a: bool = False, transpose_b: bool = False, name: str | None = None) -> Tensor:
-    """(a: T, b: T) -> (product: T). It is not supported."""
-def RiscExp(*, x: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T) -> (y: T). It is not supported."""
-def RiscFft(*, input: TensorLike, name: str | None = None) -> Tensor:
-    """(input: Tcomplex) -> (output: Tcomplex). It is not supported."""
-def RiscFloor(*, x: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T) -> (y: T). It is not supported."""
-def RiscGather(*, params: TensorLike, indices: TensorLike, axis: TensorLike, batch_dims: int = 0, name: str | None = None) -> Tensor:
-    """(params: Tparams, indices: Tindices, axis: Taxis) -> (output: Tparams). It is not supported."""
-def RiscImag(*, input: TensorLike, Tout: DTypeLike = 'float32', name: str | None = None) -> Tensor:
-    """(input: T) -> (output: Tout). It is not supported."""
-def RiscIsFinite(*, x: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T) -> (y: bool). It is not supported."""
-def RiscLog(*, x: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T) -> (y: T). It is not supported."""
-def RiscLogicalAnd(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """(x: bool, y: bool) -> (z: bool). It is not supported."""
-def RiscLogicalNot(*, x: TensorLike, name: str | None = None) -> Tensor:
-    """(x: bool) -> (z: bool). It is not supported."""
-def RiscLogicalOr(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """(x: bool, y: bool) -> (z: bool). It is not supported."""
-def RiscMax(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T, y: T) -> (max: T). It is not supported."""
-def RiscMin(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T, y: T) -> (z: T). It is not supported."""
-def RiscMul(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T, y: T) -> (z: T). It is not supported."""
-def RiscNeg(*, x: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T) -> (y: T). It is not supported."""
-def RiscPad(*, input: TensorLike, paddings: TensorLike, constant_values: TensorLike, name: str | None = None) -> Tensor:
-    """(input: T, paddings: Tpaddings, constant_values: T) -> (output: T). It is not supported."""
-def RiscPool(*, value: TensorLike, ksize: Sequence[int], strides: Sequence[int], pooling_type: str | bytes, data_format: str | bytes = 'NHWC', name: str | None = None) -> Tensor:
-    """(value: T) -> (output: T). It is not supported."""
-def RiscPow(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T, y: T) -> (z: T). It is not supported."""
-def RiscRandomUniform(*, shape: TensorLike, seed: int = 0, name: str | None = None) -> Tensor:
-    """(shape: T) -> (output: float32). It is not supported."""
-def RiscReal(*, input: TensorLike, Tout: DTypeLike = 'float32', name: str | None = None) -> Tensor:
-    """(input: T) -> (output: Tout). It is not supported."""
-def RiscReduce(*, tensor: TensorLike, axis: TensorLike, reduce_type: str | bytes, name: str | None = None) -> Tensor:
-    """(tensor: T, axis: Index) -> (output: T). It is not supported."""
-def RiscRem(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T, y: T) -> (z: T). It is not supported."""
-def RiscReshape(*, tensor: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
-    """(tensor: T, shape: Tshape) -> (output: T). It is not supported."""
-def RiscReverse(*, tensor: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
-    """(tensor: T, axis: Tidx) -> (output: T). It is not supported."""
-def RiscScatter(*, indices: TensorLike, updates: TensorLike, shape: TensorLike, name: str | None = None) -> Tensor:
-    """(indices: Tindices, updates: T, shape: Tindices) -> (output: T). It is not supported."""
-def RiscShape(*, input: TensorLike, out_type: DTypeLike = 'int32', name: str | None = None) -> Tensor:
-    """(input: T) -> (output: out_type). It is not supported."""
-def RiscSign(*, x: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T) -> (y: T). It is not supported."""
-def RiscSlice(*, input: TensorLike, begin: TensorLike, size: TensorLike, name: str | None = None) -> Tensor:
-    """(input: T, begin: Index, size: Index) -> (output: T). It is not supported."""
-def RiscSort(*, input: TensorLike, axis: TensorLike, direction: str | bytes, name: str | None = None) -> Tensor:
-    """(input: T, axis: Index) -> (output: T). It is not supported."""
-def RiscSqueeze(*, input: TensorLike, squeeze_dims: Sequence[int] = (), name: str | None = None) -> Tensor:
-    """(input: T) -> (output: T). It is not supported."""
-def RiscSub(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T, y: T) -> (z: T). It is not supported."""
-def RiscTranspose(*, x: TensorLike, perm: TensorLike, name: str | None = None) -> Tensor:
-    """(x: T, perm: Tperm) -> (y: T). It is not supported."""
-def RiscTriangularSolve(*, matrix: TensorLike, rhs: TensorLike, lower: bool = True, adjoint: bool = False, name: str | None = None) -> Tensor:
-    """(matrix: T, rhs: T) -> (output: T). It is not supported."""
-def RiscUnary(*, x: TensorLike, op_type: str | bytes, name: str | None = None) -> Tensor:
-    """(x: T) -> (y: T). It is not supported."""
-def RiscWhile(*, input: Sequence[TensorLike], cond: object, body: object, output_shapes: Sequence[_Sizes] = (), parallel_iterations: int = 10, name: str | None = None) -> list[Tensor]:
-    """(input: *T) -> (output: *T). It has state. It is not supported."""
 def RngReadAndSkip(*, resource: TensorLike, alg: TensorLike, delta: TensorLike, name: str | None = None) -> Tensor:
     """(resource: resource, alg: int32, delta: uint64) -> (value: int64). It has state."""
 def RngSkip(*, resource: TensorLike, algorithm: TensorLike, delta: TensorLike, name: str | None = None) -> None:
@@ -2270,23 +1946,6 @@ def Roll(*, input: TensorLike, shift: TensorLike, axis: TensorLike, name: str | 
     """(input: T, shift: Tshift, axis: Taxis) -> (output: T)."""
 def Round(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
-_RpcCall = NamedTuple('_RpcCall', [('future', Tensor), ('deleter', Tensor)])
-def RpcCall(*, client: TensorLike, method_name: TensorLike, args: Sequence[TensorLike], timeout_in_ms: TensorLike, name: str | None = None) -> _RpcCall:
-    """(client: resource, method_name: string, args: *Tin, timeout_in_ms: int64) -> (future: resource, deleter: variant). It has state. It is not supported."""
-_RpcCheckStatus = NamedTuple('_RpcCheckStatus', [('error_code', Tensor), ('error', Tensor)])
-def RpcCheckStatus(*, status_or: TensorLike, name: str | None = None) -> _RpcCheckStatus:
-    """(status_or: resource) -> (error_code: int64, error: string). It has state. It is not supported."""
-_RpcClient = NamedTuple('_RpcClient', [('client', Tensor), ('method_specs', Tensor)])
-def RpcClient(*, server_address: TensorLike, timeout_in_ms: TensorLike, shared_name: str | bytes = '', list_registered_methods: bool = False, name: str | None = None) -> _RpcClient:
-    """(server_address: string, timeout_in_ms: int64) -> (client: resource, method_specs: string). It has state. It is not supported."""
-def RpcGetValue(*, status_or: TensorLike, Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
-    """(status_or: resource) -> (output: *Tout). It has state. It is not supported."""
-def RpcServer(*, server_address: TensorLike, name: str | None = None) -> Tensor:
-    """(server_address: string) -> (server: resource). It has state. It is not supported."""
-def RpcServerRegister(*, server: TensorLike, method_name: TensorLike, captured_inputs: Sequence[TensorLike], f: object, input_specs: str | bytes = '', output_specs: str | bytes, name: str | None = None) -> None:
-    """(server: resource, method_name: string, captured_inputs: *Tin) -> (). It has state. It is not supported."""
-def RpcServerStart(*, server: TensorLike, name: str | None = None) -> None:
-    """(server: resource) -> (). It has state. It is not supported."""
 def Rsqrt(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def RsqrtGrad(*, y: TensorLike, dy: TensorLike, name: str | None = None) -> Tensor:
@@ -2416,10 +2075,6 @@ def SigmoidGrad(*, y: TensorLike, dy: TensorLike, name: str | None = None) -> Te
     """(y: T, dy: T) -> (z: T)."""
 def Sign(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
-def Simple(*, a: TensorLike, name: str | None = None) -> Tensor:
-    """(a: int32) -> (out: float32). It is not supported."""
-def SimpleStruct(*, n_a: int, name: str | None = None) -> list[Tensor]:
-    """() -> (a: n_a x int32). It is not supported."""
 def Sin(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def Sinh(*, x: TensorLike, name: str | None = None) -> Tensor:
@@ -2428,15 +2083,8 @@ def Size(*, input: TensorLike, out_type: DTypeLike = 'int32', name: str | None =
     """(input: T) -> (output: out_type)."""
 def SkipDataset(*, input_dataset: TensorLike, count: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, count: int64) -> (handle: variant)."""
-_Skipgram = NamedTuple('_Skipgram', [('vocab_word', Tensor), ('vocab_freq', Tensor), ('words_per_epoch', Tensor), ('current_epoch', Tensor), ('total_words_processed', Tensor), ('examples', Tensor), ('labels', Tensor)])
-def Skipgram(*, filename: str | bytes, batch_size: int, window_size: int = 5, min_count: int = 5, subsample: float = 0.0010000000474974513, name: str | None = None) -> _Skipgram:
-    """() -> (vocab_word: string, vocab_freq: int32, words_per_epoch: int64, current_epoch: int32, total_words_processed: int64, examples: int32, labels: int32). It has state. It is not supported."""
 def SleepDataset(*, input_dataset: TensorLike, sleep_microseconds: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
     """(input_dataset: variant, sleep_microseconds: int64) -> (handle: variant). It is not supported."""
-def SleepIdentityOp(*, sleep_seconds: TensorLike, input: TensorLike, name: str | None = None) -> Tensor:
-    """(sleep_seconds: int32, input: T) -> (output: T). It has state. It is not supported."""
-def SleepOp(*, sleep_seconds: TensorLike, name: str | None = None) -> None:
-    """(sleep_seconds: int32) -> (). It has state. It is not supported."""
 def Slice(*, input: TensorLike, begin: TensorLike, size: TensorLike, name: str | None = None) -> Tensor:
     """(input: T, begin: Index, size: Index) -> (output: T)."""
 def SlidingWindowDataset(*, input_dataset: TensorLike, window_size: TensorLike, window_shift: TensorLike, window_stride: TensorLike, drop_remainder: bool = True, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
@@ -2644,9 +2292,6 @@ def Spence(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def Split(*, axis: TensorLike, value: TensorLike, num_split: int, name: str | None = None) -> list[Tensor]:
     """(split_dim: int32, value: T) -> (output: num_split x T)."""
-_SplitDedupData = NamedTuple('_SplitDedupData', [('integer_tensor', Tensor), ('float_tensor', Tensor)])
-def SplitDedupData(*, input: TensorLike, integer_type: DTypeLike, float_type: DTypeLike, tuple_mask: str | bytes, config: str | bytes = '', name: str | None = None) -> _SplitDedupData:
-    """(input: variant) -> (integer_tensor: integer_type, float_tensor: float_type). It is not supported."""
 def SplitV(*, value: TensorLike, size_splits: TensorLike, axis: TensorLike, num_split: int, name: str | None = None) -> list[Tensor]:
     """(value: T, size_splits: Tlen, split_dim: int32) -> (output: num_split x T)."""
 def SqlDataset(*, driver_name: TensorLike, data_source_name: TensorLike, query: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
@@ -2782,8 +2427,6 @@ def StringJoin(*, inputs: Sequence[TensorLike], separator: str | bytes = '', nam
     """(inputs: N x string) -> (output: string). It runs on the host because it works on strings."""
 def StringLength(*, input: TensorLike, unit: str | bytes = 'BYTE', name: str | None = None) -> Tensor:
     """(input: string) -> (output: int32). It runs on the host because it works on strings."""
-def StringListAttr(*, a: Sequence[str | bytes], b: str | bytes, name: str | None = None) -> None:
-    """() -> (). It is not supported."""
 def StringLower(*, input: TensorLike, encoding: str | bytes = '', name: str | None = None) -> Tensor:
     """(input: string) -> (output: string). It runs on the host because it works on strings."""
 _StringNGrams = NamedTuple('_StringNGrams', [('ngrams', Tensor), ('ngrams_splits', Tensor)])
@@ -2807,8 +2450,6 @@ def StringToNumber(*, string_tensor: TensorLike, out_type: DTypeLike = 'float32'
     """(string_tensor: string) -> (output: out_type). It runs on the host because it works on strings."""
 def StringUpper(*, input: TensorLike, encoding: str | bytes = '', name: str | None = None) -> Tensor:
     """(input: string) -> (output: string). It runs on the host because it works on strings."""
-def StubResourceHandleOp(*, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
-    """() -> (resource: resource). It has state. It is not supported."""
 def Sub(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """(x: T, y: T) -> (z: T)."""
 def Substr(*, input: TensorLike, pos: TensorLike, len: TensorLike, unit: str | bytes = 'BYTE', name: str | None = None) -> Tensor:
@@ -2995,11 +2636,6 @@ def TensorSummary(*, tensor: TensorLike, description: str | bytes = '', labels: 
     """(tensor: T) -> (summary: string). It is not supported."""
 def TensorSummaryV2(*, tag: TensorLike, tensor: TensorLike, serialized_summary_metadata: TensorLike, name: str | None = None) -> Tensor:
     """(tag: string, tensor: T, serialized_summary_metadata: string) -> (summary: string). It is not supported."""
-def TestAttr(*, T: DTypeLike, name: str | None = None) -> Tensor:
-    """() -> (out: T). It has state. It is not supported."""
-_TestStringOutput = NamedTuple('_TestStringOutput', [('output1', Tensor), ('output2', Tensor)])
-def TestStringOutput(*, input: TensorLike, name: str | None = None) -> _TestStringOutput:
-    """(input: float32) -> (output1: float32, output2: string). It is not supported."""
 def TextLineDataset(*, filenames: TensorLike, compression_type: TensorLike, buffer_size: TensorLike, metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(filenames: string, compression_type: string, buffer_size: int64) -> (handle: variant). It has state. It is not supported."""
 def TextLineReader(*, skip_header_lines: int = 0, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
@@ -3024,15 +2660,9 @@ def ToBool(*, input: TensorLike, name: str | None = None) -> Tensor:
 _TopK = NamedTuple('_TopK', [('values', Tensor), ('indices', Tensor)])
 def TopK(*, input: TensorLike, k: int, sorted: bool = True, name: str | None = None) -> _TopK:
     """(input: T) -> (values: T, indices: int32)."""
-_TopKUnique = NamedTuple('_TopKUnique', [('topk', Tensor), ('topk_indices', Tensor)])
-def TopKUnique(*, input: TensorLike, k: int, name: str | None = None) -> _TopKUnique:
-    """(input: float32) -> (topk: float32, topk_indices: int32). It is not supported."""
 _TopKV2 = NamedTuple('_TopKV2', [('values', Tensor), ('indices', Tensor)])
 def TopKV2(*, input: TensorLike, k: TensorLike, sorted: bool = True, index_type: DTypeLike = 'int32', name: str | None = None) -> _TopKV2:
     """(input: T, k: Tk) -> (values: T, indices: index_type)."""
-_TopKWithUnique = NamedTuple('_TopKWithUnique', [('topk', Tensor), ('topk_indices', Tensor)])
-def TopKWithUnique(*, input: TensorLike, k: int, name: str | None = None) -> _TopKWithUnique:
-    """(input: float32) -> (topk: float32, topk_indices: int32). It is not supported."""
 def Transpose(*, x: TensorLike, perm: TensorLike, name: str | None = None) -> Tensor:
     """(x: T, perm: Tperm) -> (y: T)."""
 def TridiagonalMatMul(*, superdiag: TensorLike, maindiag: TensorLike, subdiag: TensorLike, rhs: TensorLike, name: str | None = None) -> Tensor:
@@ -3045,30 +2675,6 @@ def TruncateMod(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Ten
     """(x: T, y: T) -> (z: T)."""
 def TruncatedNormal(*, shape: TensorLike, seed: int = 0, seed2: int = 0, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """(shape: T) -> (output: dtype). It has state."""
-def TwoFloatInputs(*, a: TensorLike, b: TensorLike, name: str | None = None) -> None:
-    """(a: float32, b: float32) -> (). It is not supported."""
-def TwoFloatInputsFloatOutput(*, a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
-    """(a: float32, b: float32) -> (c: float32). It is not supported."""
-def TwoFloatInputsIntOutput(*, a: TensorLike, b: TensorLike, name: str | None = None) -> Tensor:
-    """(a: float32, b: float32) -> (c: int32). It is not supported."""
-_TwoFloatOutputs = NamedTuple('_TwoFloatOutputs', [('a', Tensor), ('b', Tensor)])
-def TwoFloatOutputs(*, name: str | None = None) -> _TwoFloatOutputs:
-    """() -> (a: float32, b: float32). It is not supported."""
-def TwoIntInputs(*, a: TensorLike, b: TensorLike, name: str | None = None) -> None:
-    """(a: int32, b: int32) -> (). It is not supported."""
-_TwoIntOutputs = NamedTuple('_TwoIntOutputs', [('a', Tensor), ('b', Tensor)])
-def TwoIntOutputs(*, name: str | None = None) -> _TwoIntOutputs:
-    """() -> (a: int32, b: int32). It is not supported."""
-def TwoRefsIn(*, a: TensorLike, b: TensorLike, name: str | None = None) -> None:
-    """(a: T, b: T) -> (). It is not supported."""
-def TypeList(*, a: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: *T) -> (). It is not supported."""
-def TypeListRestrict(*, a: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: *T) -> (). It is not supported."""
-def TypeListTwice(*, a: Sequence[TensorLike], b: Sequence[TensorLike], name: str | None = None) -> None:
-    """(a: *T, b: *T) -> (). It is not supported."""
-def Unary(*, a: TensorLike, name: str | None = None) -> Tensor:
-    """(a: T) -> (b: T). It is not supported."""
 def Unbatch(*, batched_tensor: TensorLike, batch_index: TensorLike, id: TensorLike, timeout_micros: int, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
     """(batched_tensor: T, batch_index: int64, id: int64) -> (unbatched_tensor: T). It is not supported."""
 def UnbatchDataset(*, input_dataset: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
@@ -3142,8 +2748,6 @@ def Unstage(*, capacity: int = 0, memory_limit: int = 0, dtypes: Sequence[DTypeL
     """() -> (values: *dtypes). It has state. It is not supported."""
 def UnwrapDatasetVariant(*, input_handle: TensorLike, name: str | None = None) -> Tensor:
     """(input_handle: variant) -> (output_handle: variant). It is not supported."""
-def UpdateTaskIdAndGlobalCoreArray(*, tpu_task_id_to_shard_id: Sequence[TensorLike], name: str | None = None) -> None:
-    """(tpu_task_id_to_shard_id: task_count x int32) -> (). It has state. It is not supported."""
 def UpperBound(*, sorted_inputs: TensorLike, values: TensorLike, out_type: DTypeLike = 'int32', name: str | None = None) -> Tensor:
     """(sorted_inputs: T, values: T) -> (output: out_type)."""
 def VarHandleOp(*, container: str | bytes = '', shared_name: str | bytes = '', debug_name: str | bytes = '', dtype: DTypeLike, shape: _Sizes, allowed_devices: Sequence[str | bytes] = (), name: str | None = None) -> Tensor:
