@@ -50,6 +50,11 @@ def default(kind: str, value: Any) -> Any:
     return list(map(read, getattr(value.list, field))) if kind.startswith("list") else read(getattr(value, field))
 
 
+def excludes_bool(attr: Any) -> bool:
+    allowed = list(map(type_name, attr.allowed_values.list.type))
+    return bool(allowed) and "bool" not in allowed
+
+
 def describe(op: Any) -> dict[str, Any]:
     entry = {
         "inputs": list(map(argument, op.input_arg)),
@@ -57,6 +62,7 @@ def describe(op: Any) -> dict[str, Any]:
         "attrs": {attr.name: attr.type for attr in op.attr},
         "defaults": {a.name: default(a.type, a.default_value) for a in op.attr if a.HasField("default_value")},
         "stateful": op.is_stateful,
+        "numeric": [attr.name for attr in op.attr if attr.type == "type" and excludes_bool(attr)],
     }
     return {key: value for key, value in entry.items() if value}
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tensorkiln.frontend.tracing import arithmetic, arrays
 from tensorkiln.frontend.tracing.arithmetic import sigmoid, tanh
 from tensorkiln.frontend.tracing.operations import apply
@@ -12,6 +14,7 @@ from tensorkiln.frontend.tracing.recording import convert, dtype_in
 from tensorkiln.frontend.tracing.tensors import Tensor, TensorLike, misuse
 
 __all__ = [
+    "avg_pool",
     "avg_pool2d",
     "bias_add",
     "conv2d",
@@ -22,6 +25,7 @@ __all__ = [
     "l2_loss",
     "leaky_relu",
     "log_softmax",
+    "max_pool",
     "max_pool2d",
     "relu",
     "relu6",
@@ -62,10 +66,10 @@ def softplus(features: TensorLike, name: str | None = None) -> Tensor:
     return apply("Softplus", features)
 
 
-def silu(features: TensorLike, beta: float = 1.0) -> Tensor:
+def silu(features: TensorLike, beta: TensorLike = 1.0) -> Tensor:
     """`x * sigmoid(beta * x)`."""
     x = convert(features)
-    return x * sigmoid(x if beta == 1 else beta * x)
+    return x * sigmoid(beta * x)
 
 
 def gelu(features: TensorLike, approximate: bool = False, name: str | None = None) -> Tensor:
@@ -90,12 +94,15 @@ def _along(op: str, x: Tensor, axis: int | None) -> Tensor:
     """The op works on the last axis, so another one is swapped with that."""
     if axis is None or axis == -1 or axis + 1 == x.ndim:
         return apply(op, x)
+    swapped: TensorLike
     if x.ndim is None:
-        raise misuse("the rank is not known while tracing, so only the last axis will do; use tk.ensure_shape")
-    if not -x.ndim <= axis < x.ndim:
+        axes = arithmetic.all_axes(x)
+        swapped = arrays.where(axes == axes[axis], axes[-1], arrays.where(axes == axes[-1], axes[axis], axes))
+    elif -x.ndim <= axis < x.ndim:
+        swapped = list(range(x.ndim))
+        swapped[axis], swapped[-1] = swapped[-1], swapped[axis]
+    else:
         raise misuse(f"a tensor of rank {x.ndim} has no axis {axis}")
-    swapped = list(range(x.ndim))
-    swapped[axis], swapped[-1] = swapped[-1], swapped[axis]
     return arrays.transpose(apply(op, arrays.transpose(x, swapped)), swapped)
 
 
@@ -109,13 +116,13 @@ def conv2d(
     filters: TensorLike,
     strides: int | Sequence[int],
     padding: str | Sequence[Sequence[int]],
-    data_format: str = "NHWC",
+    data_format: str | None = "NHWC",
     dilations: int | Sequence[int] | None = None,
     name: str | None = None,
 ) -> Tensor:
     """`filters` is (height, width, in, out). `padding` is SAME, VALID, or a pair (before, after) for each axis."""
-    steps = {"strides": _for_each_axis(strides, data_format), "dilations": _for_each_axis(dilations or 1, data_format)}
-    return apply("Conv2D", input, filters, data_format=data_format, **steps, **_padding(padding))
+    steps = _for_each_axis(data_format, strides=strides, dilations=1 if dilations is None else dilations)
+    return apply("Conv2D", input, filters, **steps, **_padding(padding))
 
 
 def max_pool2d(
@@ -123,11 +130,11 @@ def max_pool2d(
     ksize: int | Sequence[int],
     strides: int | Sequence[int],
     padding: str | Sequence[Sequence[int]],
-    data_format: str = "NHWC",
+    data_format: str | None = "NHWC",
     name: str | None = None,
 ) -> Tensor:
     """The greatest element of each window."""
-    return _pool("MaxPool", input, ksize, strides, padding, data_format)
+    return apply("MaxPool", input, **_for_each_axis(data_format, ksize=ksize, strides=strides), **_padding(padding))
 
 
 def avg_pool2d(
@@ -135,24 +142,26 @@ def avg_pool2d(
     ksize: int | Sequence[int],
     strides: int | Sequence[int],
     padding: str,
-    data_format: str = "NHWC",
+    data_format: str | None = "NHWC",
     name: str | None = None,
 ) -> Tensor:
     """The mean of each window, not counting the padding."""
-    return _pool("AvgPool", input, ksize, strides, padding, data_format)
+    return apply("AvgPool", input, **_for_each_axis(data_format, ksize=ksize, strides=strides), **_padding(padding))
 
 
-def _pool(op: str, input: TensorLike, ksize: Any, strides: Any, padding: Any, data_format: str) -> Tensor:
-    window = {"ksize": _for_each_axis(ksize, data_format), "strides": _for_each_axis(strides, data_format)}
-    return apply(op, input, data_format=data_format, **window, **_padding(padding))
+max_pool, avg_pool = max_pool2d, avg_pool2d
 
 
-def _for_each_axis(given: int | Sequence[int], data_format: str) -> tuple[int, ...]:
-    numbers = tuple(given) if isinstance(given, Sequence) else (given,)
-    if len(numbers) not in (1, 2):
-        return numbers
-    height, width = numbers[0], numbers[-1]
-    return (1, 1, height, width) if data_format == "NCHW" else (1, height, width, 1)
+def _for_each_axis(data_format: str | None, **given: int | Sequence[int]) -> dict[str, Any]:
+    """The format, and attributes with a number for each of its axes, from one for all of space or one for each."""
+    attrs: dict[str, Any] = {"data_format": data_format or "NHWC"}
+    for name, value in given.items():
+        numbers = np.ravel(value).tolist()
+        if len(numbers) in (1, 2):
+            height, width = numbers[0], numbers[-1]
+            numbers = [1, 1, height, width] if data_format == "NCHW" else [1, height, width, 1]
+        attrs[name] = tuple(numbers)
+    return attrs
 
 
 def _padding(padding: str | Sequence[Sequence[int]]) -> dict[str, Any]:
@@ -171,13 +180,18 @@ def top_k(input: TensorLike, k: TensorLike = 1, sorted: bool = True, name: str |
     return apply("TopKV2", input, k, sorted=sorted)
 
 
-def dropout(x: TensorLike, rate: TensorLike, *, seed: int | None = None, name: str | None = None) -> Tensor:
-    """Zero each element with the probability `rate`, and scale the others so that the mean stays."""
+def dropout(
+    x: TensorLike, rate: TensorLike, noise_shape: TensorLike = None, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    """Zero each element with the probability `rate`, and scale the others so that the mean stays.
+
+    Along an axis where `noise_shape` has the size 1, the elements are kept or dropped together.
+    """
     if isinstance(rate, int | float) and not 0 <= rate < 1:
         raise misuse(f"rate is {rate}; give a probability below 1")
     x = convert(x)
     seeds = {} if seed is None else {"seed": seed, "seed2": 1}  # two zeros would mean no seed
-    draws = apply("RandomUniform", arrays.shape(x), dtype=x.dtype, **seeds)
+    draws = apply("RandomUniform", arrays.shape(x) if noise_shape is None else noise_shape, dtype=x.dtype, **seeds)
     return arrays.where(draws >= rate, x / (1 - rate), 0)
 
 

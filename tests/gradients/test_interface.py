@@ -10,6 +10,7 @@ from differentiating import assert_close, tensorflow_grad
 
 import tensorkiln as tk
 from tensorkiln import errors
+from tensorkiln.frontend.tracing.running import process_jit
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 X = np.array([0.5, -1.0, 2.0], np.float32)
@@ -35,10 +36,59 @@ def test_structures_positions_and_aux():
     assert int(best) == 2
 
 
+def test_arguments_may_come_by_keyword():
+    assert_close(tk.grad(lambda x, y, power=1: x * y**power, (0, 1))(X, power=2, y=-X), [X * X, -2 * X * X])
+
+
+def test_eager_gradients_are_not_compiled_for_each_value_or_size():
+    stats, rows = process_jit(False).stats, tk.constant(np.arange(40, dtype=np.float32))
+
+    def check(step):
+        gradient = tk.grad(lambda x: x * rows[step : 2 * step] * (step / 4))(np.ones(step, np.float32))
+        assert_close([gradient], [np.arange(step, 2 * step, dtype=np.float32) * (step / 4)])
+
+    for step in (2, 3, 4):
+        check(step)
+    before = stats.compilations
+    for step in (2, 5, 5, 6, 17):
+        check(step)
+    assert stats.compilations == before
+
+
+def test_python_control_flow_serves_in_an_eager_gradient():
+    limit, seen = tk.Variable(10.0), []
+
+    def power(x):
+        y = x
+        while tk.abs(y) < limit:
+            y *= x
+            seen.append(float(tk.stop_gradient(y)))
+        return y if y > 0 else -y
+
+    assert [float(tk.grad(power)(x)) for x in (4.0, -3.0)] == [8, -27]
+    assert seen == [16, 9, -27]
+    assert float(tk.grad(tk.grad(power))(3.0)) == 18
+
+
+@pytest.mark.parametrize(
+    ("function", "problem"),
+    [
+        (lambda x, _: np.sum(x * x), "would lose its gradient"),
+        (lambda x, _: x if tk.nn.dropout(x[0], 0.5) > 0 else -x, "cannot decide a Python `if`"),
+        (lambda x, count: x if count.assign_add(1) > 0 else -x, "cannot decide a Python `if`"),
+        (lambda x, _: tk.cond(x[0] > 0, lambda: x if x[1] > 0 else -x, lambda: x), "cannot decide a Python `if`"),
+    ],
+)
+def test_python_sees_no_value_that_could_mislead_it(function, problem):
+    with pytest.raises(errors.InvalidArgumentError, match=rf"^test_interface.py:\d+: .*{problem}"):
+        tk.grad(function)(X, tk.Variable(0))
+
+
 def test_vjp():
     (doubled, squared), (gradient,) = tk.vjp(lambda x: (2 * x, x * x), [X], (X, np.ones(3, np.float32)))
     assert_close([doubled, squared, gradient], [2 * X, X * X, 4 * X])
-    with pytest.raises(errors.InvalidArgumentError, match="a cotangent"):
+    assert_close(tk.vjp(lambda x: (x, x * x, tk.argmax(x)), [X], (None, 2.0, None))[1], [4 * X])
+    with pytest.raises(errors.InvalidArgumentError, match=r"^test_interface.py:\d+: a cotangent must have the shape"):
         tk.vjp(tk.sin, [X], X[:2])
 
 
@@ -92,6 +142,15 @@ def test_a_custom_gradient_serves_in_loops_and_at_every_order():
     assert_close([twice(X), tk.grad(tk.grad(steep))(X)], [9 * np.exp(X + np.exp(X)), 3 * np.exp(X)])
 
 
+def test_a_custom_gradient_matches_dicts_by_their_keys():
+    @tk.custom_gradient
+    def mix(items):
+        return {"y": items["a"], "x": items["b"]}, lambda by_x, by_y: {"a": 2 * by_y, "b": 3 * by_x}
+
+    gradient = tk.grad(lambda items: mix(items)["y"])({"b": 1.0, "a": 1.0})
+    assert (float(gradient["a"]), float(gradient["b"])) == (2, 0)
+
+
 def test_a_custom_gradient_answers_for_its_variables():
     scale = tk.Variable(2.0)
     scaled = tk.custom_gradient(lambda x: (x * scale, lambda g, variables: (None, [7 * tk.reduce_sum(g)])))
@@ -118,6 +177,7 @@ def test_a_saved_model_keeps_its_custom_gradients_and_stays_native_behind_host_o
     model = tk.load(tmp_path)
     gradient = tk.function(tk.grad(lambda x: model(x=x, text="3")["y"], 0, variables=model.variable("weights")))
     assert_close(gradient(X), expected)
+    assert_close(tk.grad(lambda: model(x=X, text="3")["y"], variables=model.variables)().values(), expected[1:])
     (recording,) = gradient._traces.values()
     assert "_Gradient" not in [op.name for op in recording.runner.plan.function.body.ops]
 
@@ -126,8 +186,8 @@ def test_a_saved_model_keeps_its_custom_gradients_and_stays_native_behind_host_o
     ("function", "problem"),
     [
         (
-            lambda x: tk.raw_ops.MatrixSquareRoot(input=tk.raw_ops.Diag(diagonal=x * x)),
-            "MatrixSquareRoot has no gradient",
+            lambda x: tk.raw_ops.Lu(input=tk.raw_ops.Diag(diagonal=x * x)).lu,
+            "Lu has no gradient",
         ),
         (lambda x: tk.raw_ops.PreventGradient(input=x, message="use the logits"), "no gradient: use the logits"),
         (
@@ -148,6 +208,7 @@ def test_an_op_without_a_gradient_is_named(function, problem):
         (lambda: tk.grad(tk.square)(3), "only floats have gradients, not int32"),
         (lambda: tk.grad(tk.argmax)(X), "the function returns int64"),
         (lambda: tk.grad(tk.square, 1)(X), "argnums is 1"),
+        (lambda: tk.grad(tk.square, [tk.Variable(X)]), "give variables by keyword"),
         (lambda: tk.grad(tk.square, has_aux=True)(X), "must return a pair"),
         (lambda: tk.grad(tk.square, variables=[X]), "must hold tk.Variables"),
         (lambda: tk.grad(tk.custom_gradient(lambda x: (x, lambda g: (g, g))))(X), "must give 1 gradients"),

@@ -47,7 +47,7 @@ class Port:
 
 @dataclass(frozen=True, slots=True)
 class Signature:
-    """`attrs` maps each attribute to its kind, such as `int` or `list(type)`."""
+    """`attrs` maps each attribute to its kind, such as `int` or `list(type)`. The `numeric` types exclude bool."""
 
     name: str
     inputs: tuple[Port, ...]
@@ -55,6 +55,7 @@ class Signature:
     attrs: dict[str, str]
     defaults: dict[str, Any]
     stateful: bool
+    numeric: Sequence[str] = ()
 
     def output_dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
         return [dtype for port in self.outputs for dtype in port.dtypes(attrs)]
@@ -101,6 +102,7 @@ def standard_signature(name: str) -> Signature | None:
         attrs,
         {attr: _default(attrs[attr], value) for attr, value in entry.get("defaults", {}).items()},
         entry.get("stateful", False),
+        entry.get("numeric", ()),
     )
 
 

@@ -1,6 +1,7 @@
 """Tensors, variables and the everyday functions, against TensorFlow: run at once, and traced with open sizes."""
 
 import copy
+import importlib
 import inspect
 import runpy
 import subprocess
@@ -33,7 +34,7 @@ FAMILIES = {
     ],
     "indexing": lambda t, x, n: [
         *(x[1], x[-1], x[1:3, ::-2], x[..., None, 2], x[None], x[n[0]], x[n[1] : n[3], -1], x[x > 0], x[n > 0]),
-        *(x[t.cast(n[0], "int64"), 1:], x[np.int64(2)], x[5:]),
+        *(x[t.cast(n[0], "int64"), 1:], x[np.int64(2)], x[np.array(1)], x[5:]),
     ],
     "elementwise": lambda t, x, n: [
         *(f(x) for f in (t.exp, t.sin, t.cos, t.tanh, t.sigmoid, t.floor, t.round, t.sign, t.square, t.negative)),
@@ -45,24 +46,27 @@ FAMILIES = {
         *(t.reduce_prod(n + 1), t.reduce_any(x > 1, 0), t.reduce_all(x > -9), t.reduce_logsumexp(x * 100, 1)),
         *(t.argmax(x), t.argmin(x, 1, "int32"), t.cumsum(x, 1, exclusive=True), t.einsum("ij,kj", x, x)),
         *(t.matmul(x, x, transpose_a=True), t.matmul(x[None], x, transpose_b=True)),
+        *(t.einsum("...j,kj,kl", x, X, x), t.matmul([[1.0, 2.0]], [[1], [2]])),
     ],
     "shapes": lambda t, x, n: [
         *(t.shape(x), t.size(x), t.rank(x), t.reshape(x, [t.shape(x)[1], -1]), t.transpose(x), t.expand_dims(x, 1)),
         *(t.squeeze(x[:1], 0), t.tile(n, [2]), t.reverse(x, [1]), t.broadcast_to(n, [2, 4]), t.concat([x, X], 1)),
         *(t.stack([n, n], 1), *t.unstack(x, 4), *t.split(x, 2, 1), *t.split(x, [1, -1]), t.gather(x, n, axis=1)),
         *(t.gather(x, n, batch_dims=1), t.gather_nd(x, [[0, 1]]), t.pad(x, [[1, 0], [0, 2]], constant_values=7)),
-        t.pad(x, [[1, 1], [0, 2]], "REFLECT"),
+        *(t.pad(x, [[1, 1], [0, 2]], "REFLECT"), t.gather_nd(x, n[:, None], batch_dims=1)),
     ],
     "makers": lambda t, x, n: [
         *(t.zeros([2, n[3]]), t.ones(3, "int64"), t.zeros_like(n), t.ones_like(n, "float32"), t.fill([2], 1.5)),
         *(t.range(n[2]), t.range(0, 1, 0.25), t.one_hot(n, 6), t.one_hot(n, 3, 5, -1, axis=0)),
         *(t.constant(2, shape=[2, 2]), t.constant([1, 2.5]), t.constant(2**40), t.constant(X.astype(float))),
+        *(t.constant(range(3)), t.constant([X[0, 0], 2]), t.stop_gradient([1.0, 2.0])),
     ],
     "nn": lambda t, x, n: [
         *(f(x) for f in (t.nn.relu, t.nn.relu6, t.nn.elu, t.nn.leaky_relu, t.nn.softplus, t.nn.silu, t.nn.gelu)),
         *(t.nn.gelu(x, True), t.nn.softmax(x), t.nn.log_softmax(x, 0), t.nn.bias_add(x, X[0]), t.nn.l2_loss(x)),
         *(t.nn.conv2d(image(t, x), FILTERS, 2, "SAME"), t.nn.max_pool2d(image(t, x), 2, [1, 2], "VALID")),
         *(t.nn.avg_pool2d(image(t, x), 3, 1, "SAME"), *t.nn.top_k(x, 2), t.nn.embedding_lookup(x, n % 4)),
+        *(t.nn.max_pool(image(t, x), np.array([2, 1]), 1, "SAME", None), t.nn.silu(x, x[0, 0])),
         t.nn.sparse_softmax_cross_entropy_with_logits(n, x),
         t.nn.sparse_softmax_cross_entropy_with_logits(n[None], x[None]),
         t.nn.softmax_cross_entropy_with_logits(t.one_hot(n, 6), x),
@@ -93,6 +97,13 @@ def test_traced_functions_equal_tensorflows_and_know_their_shapes(family):
     for result, spec in zip(results, traced.get_concrete_function().outputs, strict=True):
         assert spec.shape is not None, spec.name
         assert all(known in (None, size) for known, size in zip(spec.shape, result.shape, strict=True))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_traced_functions_need_no_ranks(family, monkeypatch):
+    monkeypatch.setenv("TENSORKILN_COMPILE", "0")
+    traced = tk.function(lambda x, n: FAMILIES[family](tk, x, n), [tk.TensorSpec(None), tk.TensorSpec(None, tk.int32)])
+    assert_same(traced(X, LABELS), FAMILIES[family](tf, tf.constant(X), tf.constant(LABELS)))
 
 
 def test_a_new_size_or_number_costs_no_compilation():
@@ -144,7 +155,8 @@ def test_tables_and_lists_live_between_eager_ops():
         (lambda: tk.sqrt(LABELS), "Sqrt.* is not defined for int32"),
         (lambda: tk.constant("a") * tk.constant("b"), "Mul of .string.* is not defined"),
         (lambda: tk.constant([[1], [2, 3]]), "cannot be made into a tensor"),
-        (lambda: tk.constant(None), "None cannot be made into a tensor"),
+        (lambda: tk.zeros([2, None]), "None cannot be made into a tensor.*use tk.shape"),
+        (lambda: tk.reduce_sum(X > 0), "is bool but must hold numbers; convert it with tk.cast"),
         (lambda: tk.constant([1, 2, 3], shape=[2]), "3 elements do not fill"),
         (lambda: tk.cast(X, "flaot32"), "'flaot32' is not a dtype"),
         (lambda: bool(tk.constant(X)), "is not one value"),
@@ -194,3 +206,17 @@ def test_raw_ops_take_tensorflows_keywords():
     ours, theirs = ({name: keywords(getattr(library.raw_ops, name)) for name in names} for library in (tk, tf))
     assert ours == theirs
     assert tk.raw_ops.Squeeze(input=tk.raw_ops.Sum(input=[[[1.0, 2.0]]], axis=2), axis=[0]).numpy().tolist() == [3.0]
+
+
+def test_none_asks_for_an_attributes_default():
+    assert tk.raw_ops.Cumsum(x=[1, 2], axis=0, exclusive=None).numpy().tolist() == [1, 3]
+
+
+def test_raw_ops_hold_neither_test_ops_nor_internal_ones():
+    assert not {"KernelLabel", "RiscAdd", "_FusedMatMul"} & set(dir(tk.raw_ops))
+
+
+def test_math_has_the_everyday_functions_that_tensorflows_has():
+    math = importlib.import_module("tensorkiln.math")
+    assert math.__all__ == sorted(set(tk.__all__) & set(dir(tf.math)))
+    assert all(getattr(math, name) is getattr(tk, name) for name in math.__all__)

@@ -4,6 +4,7 @@ import collections
 import copy
 import ctypes
 import dataclasses
+import pickle
 
 import numpy as np
 import pytest
@@ -125,7 +126,7 @@ def leak(x):
     [
         (lambda x: x if x > 0 else -x, "cannot decide a Python `if`.*use tk.cond"),
         (lambda x: x.numpy(), "has no elements while it is traced"),
-        (lambda x: np.sin(x), "has no elements while it is traced"),
+        (lambda x: np.sum(x), "has no elements while it is traced"),
         (leak, r"made at test_functions.py:\d+ has escaped"),
         (lambda x: tk.Variable(1.0), "make it outside"),
         (lambda x: tk.cond(x > 0, lambda: x, lambda: (x, x)), "what false_fn returns"),
@@ -180,10 +181,58 @@ def test_an_inlined_model_keeps_its_table(tmp_path):
     assert list(map(int, f(tk.constant("a")))) == [10, 20, 20]
 
 
-def test_a_traced_function_compiles_ahead_of_time(tmp_path):
+def test_a_traced_gradient_compiles_ahead_of_time(tmp_path):
     scale = tk.Variable([2.0, 3.0])
-    f = tk.function(lambda x: {"y": x * scale}, [tk.TensorSpec([None, 2])])
-    header, _, library = tk.compile_aot(f, "Scale", tmp_path / "scale", shared=True, target_cpu="native")
-    assert "result_y" in header.read_text() and ctypes.CDLL(str(library)).Scale_run
+    f = tk.function(lambda x: {"y": tk.grad(lambda x: tk.sin(x * scale))(x)}, [tk.TensorSpec([None, 2])])
+    header, _, path = tk.compile_aot(f, "Slope", tmp_path / "slope", shared=True, target_cpu="native")
+    assert "result_y" in header.read_text()
+    library = ctypes.CDLL(str(path))
+    library.Slope_create.restype = ctypes.c_void_p
+    instance = ctypes.c_void_p(library.Slope_create())
+    for rows in (3, 1):
+        x, y = X[:rows, :2].copy(), np.empty((rows, 2), np.float32)
+        assert library.Slope_resize(instance, (ctypes.c_int64 * 1)(rows)) == 0
+        assert library.Slope_run(instance, *((ctypes.c_void_p * 1)(each.ctypes.data) for each in (x, y))) == 0
+        np.testing.assert_allclose(y, np.cos(x * [2, 3]) * [2, 3], atol=1e-5)
+    library.Slope_destroy(instance)
     with pytest.raises(tk.errors.NotFoundError, match="no input 'z'"):
-        tk.compile_aot(f, "Scale", tmp_path / "scale", input_shapes={"z": [1, 2]})
+        tk.compile_aot(f, "Slope", tmp_path / "slope", input_shapes={"z": [1, 2]})
+
+
+def test_a_concrete_function_fixes_python_values_and_takes_its_tensors():
+    f = tk.function(lambda x, power, shift: x**power + shift, jit_compile=True)
+    concrete = f.get_concrete_function(tk.TensorSpec([None]), 2, shift=np.float32(0))
+    assert concrete.inputs == [tk.TensorSpec([None], name="x"), tk.TensorSpec([], name="shift")]
+    assert concrete([1, 3], shift=1).numpy().tolist() == [2, 10]
+    with pytest.raises(tk.errors.InvalidArgumentError, match=r"takes the 2 tensors \['x', 'shift'\]"):
+        concrete([1, 3])
+
+
+class Layer:
+    def __init__(self):
+        self.weight = tk.Variable(2.0)
+
+    @tk.function
+    def __call__(self, x):
+        return x * self.weight.value()
+
+    @classmethod
+    @tk.function
+    def negate(cls, x):
+        return -x
+
+
+def test_an_object_with_traced_methods_can_be_pickled():
+    layer, x = Layer(), tk.constant(3.0)
+    assert (float(layer(x)), float(Layer.negate(x))) == (6, -3)
+    twin = pickle.loads(pickle.dumps(layer))
+    twin.weight.assign(5.0)
+    assert (float(twin(x)), float(layer(x))) == (15, 6)
+
+
+def test_what_is_read_from_a_list_has_the_shape_of_its_elements():
+    def stacked(x):
+        items = tk.raw_ops.TensorListFromTensor(tensor=x, element_shape=[160])
+        return tk.raw_ops.TensorListStack(input_handle=items, element_shape=[160], element_dtype=tk.float32)
+
+    assert tk.function(stacked).get_concrete_function(X).outputs[0].shape == (None, 160)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol, TypeAlias
 
+import numpy as np
+
 from tensorkiln.frontend.tracing.operations import apply
 from tensorkiln.frontend.tracing.recording import convert, dtype_in
-from tensorkiln.frontend.tracing.tensors import DTypeLike, Operand, Tensor, TensorLike, as_dtype, misuse
+from tensorkiln.frontend.tracing.tensors import DTypeLike, Operand, Tensor, TensorLike, as_dtype, misuse, natural_dtype
 from tensorkiln.ir import dtypes
 
 Axes: TypeAlias = int | Sequence[int] | Tensor | None
@@ -85,7 +87,7 @@ def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 
 def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """True division. Integers of up to 16 bits give float32, and wider ones float64."""
-    dtype = dtype_in((x, y)) or convert(x).dtype
+    dtype = dtype_in((x, y)) or np.result_type(natural_dtype(x), natural_dtype(y))
     if dtypes.is_integer(dtype):
         exact = dtypes.F32 if dtype.itemsize <= 2 else dtypes.F64
         x, y = (cast(convert(each, dtype), exact) for each in (x, y))
@@ -135,8 +137,8 @@ def matmul(
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise misuse("a matrix can be transposed or adjoint, but not both")
     if not (isinstance(a, Operand) and isinstance(b, Operand)):
-        dtype = dtype_in((a, b))
-        a, b = convert(a, dtype, "a"), convert(b, dtype, "b")
+        a = convert(a, dtype_in((a, b)), "a")
+        b = convert(b, a.dtype, "b")
     is_plain = a.ndim == b.ndim == 2
     if dtypes.is_complex(a.dtype):  # MatMul transposes, and BatchMatMul takes adjoints
         a = apply("Conj", a) if (adjoint_a if is_plain else transpose_a) else a
@@ -147,12 +149,19 @@ def matmul(
     return apply("BatchMatMulV2", a, b, adj_x=flips_a, adj_y=flips_b)
 
 
-def einsum(equation: str, *inputs: TensorLike) -> Tensor:
-    """A sum of products of one or two tensors, in Einstein's notation."""
+def einsum(equation: str, *inputs: TensorLike, name: str | None = None) -> Tensor:
+    """A sum of products, in Einstein's notation. More than two tensors are multiplied from left to right."""
     equation = equation.replace(" ", "")
     if "->" not in equation:
         once = sorted(label for label in equation if label.isalpha() and equation.count(label) == 1)
         equation += "->" + "..." * ("..." in equation) + "".join(once)
+    terms, _, result = equation.partition("->")
+    if len(inputs) > 2 and terms.count(",") == len(inputs) - 1:
+        first, second, rest = terms.split(",", 2)
+        needed = [label for label in dict.fromkeys(first + second) if label.isalpha() and label in rest + result]
+        kept = "..." * ("..." in first + second) + "".join(needed)
+        product = einsum(f"{first},{second}->{kept}", *(convert(x, dtype_in(inputs)) for x in inputs[:2]))
+        return einsum(f"{kept},{rest}->{result}", product, *inputs[2:])
     return apply("Einsum", inputs, equation=equation)
 
 

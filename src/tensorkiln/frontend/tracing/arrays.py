@@ -43,9 +43,9 @@ def constant(
     dtype = natural_dtype(value) if dtype is None else as_dtype(dtype)
     array = as_array(value, dtype)
     if shape is not None:
-        sizes: Any = parse_shape("the constant", shape)
+        sizes: Any = parse_shape("the constant", [shape] if isinstance(shape, int) else shape)
         if None in sizes or array.size not in (1, math.prod(sizes)):
-            raise misuse(f"{array.size} elements do not fill the shape {list(shape)}")
+            raise misuse(f"{array.size} elements do not fill the shape {list(sizes)}")
         array = np.broadcast_to(array.reshape(()), sizes) if array.size == 1 else array.reshape(sizes)
     tensor, placement = Tensor(array.copy(), dtype), PLACEMENT.get()
     return placement.place(tensor) if placement else tensor
@@ -181,7 +181,9 @@ def pad(
 ) -> Tensor:
     """`paddings` has a pair (before, after) for each axis. `mode` is CONSTANT, REFLECT or SYMMETRIC."""
     if mode.upper() == "CONSTANT":
-        return apply("PadV2", convert(tensor), paddings, constant_values)
+        tensor = convert(tensor)
+        is_blank = tensor.dtype == dtypes.STRING and isinstance(constant_values, int) and not constant_values
+        return apply("PadV2", tensor, paddings, b"" if is_blank else constant_values)
     if mode.upper() not in ("REFLECT", "SYMMETRIC"):
         raise misuse(f"mode is {mode!r}; choose 'CONSTANT', 'REFLECT' or 'SYMMETRIC'")
     return apply("MirrorPad", tensor, paddings, mode=mode.upper())
@@ -237,8 +239,14 @@ def gather(
     return apply("GatherV2", params, indices, batch_dims if axis is None else axis, batch_dims=batch_dims)
 
 
-def gather_nd(params: TensorLike, indices: TensorLike, name: str | None = None) -> Tensor:
-    """The slices whose coordinates lie along the last axis of `indices`."""
+def gather_nd(params: TensorLike, indices: TensorLike, batch_dims: int = 0, name: str | None = None) -> Tensor:
+    """The slices whose coordinates lie along the last axis of `indices`, for each item of the batch axes."""
+    if batch_dims:
+        indices = convert(indices)
+        column = concat([shape(indices)[:-1], [1]], 0)
+        counts = [range(column[axis], dtype=indices.dtype) for axis in builtins.range(batch_dims)]
+        spread = [reshape(x, one_hot(axis, rank(indices), -1, 1)) for axis, x in enumerate(counts)]
+        indices = concat([*(broadcast_to(x, column) for x in spread), indices], -1)
     return apply("GatherNd", params, indices)
 
 

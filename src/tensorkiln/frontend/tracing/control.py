@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorkiln.frontend.inputs import Shape, TensorSpec, parse_shape
-from tensorkiln.frontend.tracing.arrays import constant
+from tensorkiln.frontend.tracing.arrays import constant, reshape
 from tensorkiln.frontend.tracing.recording import TracedRegion, convert, current_recorder, holds_tensors, trace_region
 from tensorkiln.frontend.tracing.structures import Structure, flatten, map_leaves
 from tensorkiln.frontend.tracing.tensors import Form, Tensor, TensorLike, common_shape, fits, misuse
@@ -33,12 +33,14 @@ def while_loop(
     loop_vars: Sequence[Any],
     shape_invariants: Sequence[Any] | None = None,
     *,
+    parallel_iterations: int = 10,
     maximum_iterations: TensorLike = None,
     name: str | None = None,
 ) -> Any:
     """Repeat `loop_vars = body(*loop_vars)` while `cond(*loop_vars)` holds, and give the last values.
 
     A loop value keeps its dtype. Its sizes may change, with or without `shape_invariants`, a `TensorSpec` for each.
+    `parallel_iterations` is ignored: the iterations run one after another.
     """
     _require_functions(cond=cond, body=body)
     if not isinstance(loop_vars, list | tuple) or not loop_vars:
@@ -101,6 +103,8 @@ def _like(returned: Any, structure: Structure, models: Sequence[Tensor], subject
 
 def _predicate(value: TensorLike, label: str) -> Tensor:
     tensor = constant(value)
+    if tensor.dtype == dtypes.BOOL and tensor.ndim and fits(tensor.shape, (1,) * tensor.ndim):
+        return reshape(tensor, [])
     if tensor.dtype != dtypes.BOOL or not fits(tensor.shape, ()):
         raise misuse(f"{label} must be a boolean scalar, not {dtypes.NAMES[tensor.dtype]} of shape {tensor.shape}")
     return tensor

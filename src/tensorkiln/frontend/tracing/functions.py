@@ -11,10 +11,18 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from tensorkiln.frontend.context import PLACEMENT
-from tensorkiln.frontend.inputs import Converter, TensorSpec, parse_shape, show_shape
-from tensorkiln.frontend.tracing.recording import Recorder, Recording, convert, current_recorder
+from tensorkiln.frontend.inputs import Converter, TensorSpec, show_shape
+from tensorkiln.frontend.tracing.recording import (
+    Recorder,
+    Recording,
+    active_recorder,
+    convert,
+    current_recorder,
+    staged,
+)
 from tensorkiln.frontend.tracing.structures import LEAF, Structure, flatten
 from tensorkiln.frontend.tracing.tensors import OPAQUE, Form, Operand, Tensor, as_dtype, fits, misuse
+from tensorkiln.frontend.tracing.variables import Handle
 from tensorkiln.ir import dtypes
 from tensorkiln.jit import forks
 from tensorkiln.jit.log import logger
@@ -29,21 +37,63 @@ class ConcreteFunction(NamedTuple):
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """It takes its input tensors, by position or by name."""
+        return self.call(self.inline, args, kwargs)
+
+    def call(self, record: Callable[..., list[Tensor]], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """`record` is `inline`, or something around it."""
+        name, names = self.recording.function.name, [spec.name for spec in self.inputs]
+        if len(args) > len(names) or kwargs.keys() != set(names[len(args) :]):
+            raise misuse(f"'{name}' takes the {len(names)} tensors {names}, by position or by name")
+        pairs = list(zip([*args, *map(kwargs.get, names[len(args) :])], self.inputs, strict=True))
+
+        def build() -> Any:
+            arguments = [ensure_form(x, Form(as_dtype(spec.dtype), spec.shape), spec.name) for x, spec in pairs]
+            return self.recording.structure.build(record(*arguments))
+
+        return staged(build, name)
+
+    def inline(self, *arguments: Tensor) -> list[Tensor]:
+        recording, recorder = self.recording, active_recorder()
+        for variable in recording.variables:
+            recorder.note_use(variable)
+        recorder.mounts.update(dict.fromkeys(recording.mounts))
+        shapes = [spec.shape for spec in self.outputs]
+        return list(recorder.inline(recording.function, [*arguments, *recording.captures], shapes))
+
 
 @overload
-def function(func: Callable[..., Any], input_signature: Sequence[Any] | None = None) -> TracedFunction: ...
+def function(
+    func: Callable[..., Any], input_signature: Sequence[Any] | None = None, *, jit_compile: bool | None = None
+) -> TracedFunction: ...
 @overload
-def function(*, input_signature: Sequence[Any] | None = None) -> Callable[[Callable[..., Any]], TracedFunction]: ...
-def function(func: Callable[..., Any] | None = None, input_signature: Sequence[Any] | None = None) -> Any:
+def function(
+    *, input_signature: Sequence[Any] | None = None, jit_compile: bool | None = None
+) -> Callable[[Callable[..., Any]], TracedFunction]: ...
+def function(
+    func: Callable[..., Any] | None = None,
+    input_signature: Sequence[Any] | None = None,
+    *,
+    jit_compile: bool | None = None,
+) -> Any:
     """Trace a function of tensors and compile it. Use it as `@function` or as `@function(input_signature=...)`.
 
     Args:
         input_signature: A `TensorSpec`, or a structure of them, for each parameter. The function is then traced once.
             Without it there is a trace for each set of dtypes, shapes and Python values among the arguments.
+        jit_compile: Ignored, since every function is compiled.
     """
     if func is None:
         return functools.partial(TracedFunction, input_signature=input_signature)
     return TracedFunction(func, input_signature)
+
+
+class _Methods(dict[Any, "TracedFunction"]):
+    """An object's traced methods. A deep copy or a pickle of the object starts without them."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Methods, ()
 
 
 class TracedFunction:
@@ -57,18 +107,20 @@ class TracedFunction:
         self.name = re.sub(r"\W", "", getattr(func, "__name__", type(func).__name__), flags=re.ASCII) or "function"
         self._traces: dict[Hashable, Recording] = {}
         self._lock = forks.Lock()
+        self._methods = _Methods()  # for classes, and objects with no `__dict__`
         self._signature = None if input_signature is None else _InputSignature(input_signature)
 
     def __get__(self, instance: Any, owner: type | None = None) -> TracedFunction:
         """Each object has its own traces of a method."""
         if instance is None:
             return self
-        key = f"_traced_{id(self)}"
-        bound = vars(instance).get(key)
-        if bound is None or bound.python_function.__self__ is not instance:  # the latter in a copy of an object
-            method = self.python_function.__get__(instance, owner)
-            bound = vars(instance)[key] = TracedFunction(method, self.input_signature)
-        return bound
+        methods = self._methods
+        if isinstance(attributes := getattr(instance, "__dict__", None), dict):
+            methods = attributes.setdefault("_tensorkiln_methods", _Methods())
+        key = (self, id(instance))  # a shallow copy of an object shares the table
+        if key not in methods:
+            methods[key] = TracedFunction(self.python_function.__get__(instance, owner), self.input_signature)
+        return methods[key]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> TracedFunction:
         """As with any function, a copy is the function itself."""
@@ -85,29 +137,32 @@ class TracedFunction:
         key: list[Any] = [structure]
         arrays, placement = [], PLACEMENT.get()
         for leaf in leaves:
-            if isinstance(leaf, Tensor | np.ndarray | np.generic) and getattr(leaf, "variable", None) is None:
+            if _is_traced(leaf):
                 tensor = leaf if type(leaf) is Tensor else convert(leaf)
                 arrays.append(tensor if placement else tensor._array)
                 key.append((tensor.dtype, tensor.shape))
             else:
                 key.append(_static_key(leaf))
-        recording = self._traces.get(tuple(key)) or self._trace_once(tuple(key), lambda: self._trace(args, kwargs))
+        recording = self._traces.get(tuple(key)) or self._trace_once(tuple(key), args, kwargs)
         return recording.run(arrays)
 
-    def get_concrete_function(self, *specs: Any) -> ConcreteFunction:
-        """The trace for the input signature, or for a spec or an example of each argument."""
-        if self._signature and not specs:
-            signature, recording = self._signature, self._signature_trace(self._signature)
-        elif specs or not any(each.default is each.empty for each in self._parameters.parameters.values()):
-            signature = _InputSignature(specs, takes_examples=True)
-            recording = self._trace_for(signature)
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        """The trace for the input signature, or for these arguments, of which a tensor may be given as a spec."""
+        if self._signature and not (args or kwargs):
+            recording = self._signature_trace(self._signature)
+        elif args or kwargs or not any(x.default is x.empty for x in self._parameters.parameters.values()):
+            self._bound(args, kwargs, "the arguments do not fit")
+            recording = self._trace(args, kwargs, declares_sizes=True)
         else:
             raise misuse(f"the dtypes and shapes that '{self.name}' takes are unknown; give it an input_signature")
-        pairs = zip(self._input_names(signature), signature.forms, strict=True)
-        inputs = [TensorSpec(name=name, dtype=form.dtype, shape=form.shape) for name, form in pairs]
+        arguments = recording.function.body.arguments
+        inputs = [
+            TensorSpec(x.type.shape, x.type.dtype, x.name)
+            for x in arguments[: len(arguments) - len(recording.captures)]
+        ]
+        _require_distinct([spec.name for spec in inputs], self.name)
         pairs = zip(_output_names(recording.structure), recording.results, strict=True)
-        outputs = [TensorSpec(name=name, dtype=form.dtype, shape=form.shape) for name, form in pairs]
-        return ConcreteFunction(recording, inputs, outputs)
+        return ConcreteFunction(recording, inputs, [TensorSpec(form.shape, form.dtype, name) for name, form in pairs])
 
     def __repr__(self) -> str:
         return f"<tk.function {self.name}>"
@@ -116,24 +171,29 @@ class TracedFunction:
     def _parameters(self) -> inspect.Signature:
         return inspect.signature(self.python_function)
 
-    def _trace_once(self, key: Hashable, trace: Callable[[], Recording]) -> Recording:
+    def _trace_once(self, key: Hashable, args: Sequence[Any], kwargs: dict[str, Any]) -> Recording:
         with self._lock:
             if key not in self._traces:
                 logger().info("tracing %s", self.name)
-                self._traces[key] = trace()
+                self._traces[key] = self._trace(args, kwargs, declares_sizes=False)
                 if len(self._traces) > MOST_TRACES:
                     del self._traces[next(iter(self._traces))]
             return self._traces[key]
 
-    def _trace(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Recording:
-        """The compiler is told only the ranks, so traces that differ in no more than their sizes share its code."""
+    def _trace(self, args: Sequence[Any], kwargs: dict[str, Any], declares_sizes: bool) -> Recording:
+        """Unless the compiler is told the tensors' sizes, traces that differ only in those share its code."""
         leaves, structure = flatten((args, kwargs))
         recorder = Recorder(self.name)
         for at, (leaf, path) in enumerate(zip(leaves, structure.paths(), strict=True)):
-            if isinstance(leaf, Tensor | np.ndarray | np.generic) and getattr(leaf, "variable", None) is None:
+            if isinstance(leaf, TensorSpec):
+                form = Form(as_dtype(leaf.dtype), leaf.shape)
+                leaves[at] = recorder.argument(form, leaf.name or self._label(path[1:]), form.shape)
+            elif _is_traced(leaf):
                 tensor = convert(leaf)
-                ranked = None if tensor.dtype in OPAQUE else (None,) * (tensor.ndim or 0)
-                leaves[at] = recorder.argument(tensor, self._label(path[1:]), ranked)
+                declared = tensor.shape if declares_sizes else (None,) * (tensor.ndim or 0)
+                leaves[at] = recorder.argument(
+                    tensor, self._label(path[1:]), None if tensor.dtype in OPAQUE else declared
+                )
         args, kwargs = structure.build(leaves)
         with recorder.active():
             return recorder.finish(self.python_function(*args, **kwargs))
@@ -151,8 +211,7 @@ class TracedFunction:
     def _input_names(self, signature: _InputSignature) -> list[str]:
         pairs = zip(signature.names, signature.structure.paths(), strict=True)
         names = [name or self._label(path) for name, path in pairs]
-        if len(set(names)) < len(names):
-            raise misuse(f"the inputs of '{self.name}' need distinct names, not {names}")
+        _require_distinct(names, self.name)
         return names
 
     @functools.cached_property
@@ -162,14 +221,10 @@ class TracedFunction:
         return [Converter(TensorSpec(name=name, dtype=dtypes.storage(x.dtype), shape=x.shape)) for name, x in pairs]
 
     def _signature_trace(self, signature: _InputSignature) -> Recording:
-        return self._traces.get(None) or self._trace_once(None, lambda: self._trace_for(signature))
-
-    def _trace_for(self, signature: _InputSignature) -> Recording:
-        self._bound(signature.structure.children, {}, "the input signature does not fit")
-        recorder, pairs = Recorder(self.name), zip(self._input_names(signature), signature.forms, strict=True)
-        arguments = signature.structure.build([recorder.argument(form, name, form.shape) for name, form in pairs])
-        with recorder.active():
-            return recorder.finish(self.python_function(*arguments))
+        if None not in self._traces:
+            self._bound(signature.specs, {}, "the input signature does not fit")
+            self._trace_once(None, signature.specs, {})
+        return self._traces[None]
 
     def _bound(self, args: Sequence[Any], kwargs: dict[str, Any], problem: str) -> inspect.BoundArguments:
         try:
@@ -192,7 +247,7 @@ class TracedFunction:
         arrays: list[Any] = []
         for leaf, form, converter in zip(leaves, signature.forms, self._converters, strict=True):
             if isinstance(leaf, Operand):
-                if leaf.dtype != form.dtype:
+                if leaf.dtype != form.dtype:  # which is an error
                     convert(leaf, form.dtype, self._input_names(signature)[len(arrays)])
                 if isinstance(leaf, Tensor) and leaf.shape is not None and PLACEMENT.get():
                     converter.check_shape(leaf.shape)
@@ -204,15 +259,16 @@ class TracedFunction:
 
 
 class _InputSignature:
-    def __init__(self, specs: Sequence[Any], takes_examples: bool = False) -> None:
+    def __init__(self, specs: Sequence[Any]) -> None:
         if not isinstance(specs, list | tuple):
             raise misuse("input_signature must be a list, with a tk.TensorSpec for each parameter")
-        leaves, self.structure = flatten(tuple(specs))
+        self.specs = tuple(specs)
+        leaves, self.structure = flatten(self.specs)
         for leaf in leaves:
-            if not isinstance(leaf, (TensorSpec, Tensor, np.ndarray) if takes_examples else TensorSpec):
+            if not isinstance(leaf, TensorSpec):
                 raise misuse(f"an input signature holds tk.TensorSpecs, not {leaf!r:.60}")
-        self.names: list[str] = [getattr(leaf, "name", None) or "" for leaf in leaves]
-        self.forms = [Form(as_dtype(leaf.dtype), parse_shape("an input", leaf.shape)) for leaf in leaves]
+        self.names: list[str] = [leaf.name for leaf in leaves]
+        self.forms = [Form(as_dtype(leaf.dtype), leaf.shape) for leaf in leaves]
         self.is_flat = all(child is LEAF for child in self.structure.children)
 
 
@@ -227,13 +283,24 @@ def ensure_form(value: Any, form: Form, label: str) -> Tensor:
     merged = tuple(b if a is None else a for a, b in zip(form.shape, shape or form.shape, strict=True))
     if merged == shape:
         return tensor
-    return recorder.record("EnsureShape", [tensor], [Form(form.dtype, merged)], {"shape": form.shape, "T": form.dtype})[
-        0
-    ]
+    attrs = {"shape": form.shape, "T": form.dtype}
+    return recorder.record("EnsureShape", [tensor], [Form(form.dtype, merged)], attrs)[0]
+
+
+def _is_traced(leaf: Any) -> bool:
+    """Whether it is an argument of the graph. A variable and its handle choose the trace instead."""
+    return isinstance(leaf, Tensor | np.ndarray | np.generic) and not isinstance(leaf, Handle)
+
+
+def _require_distinct(names: list[str], function: str) -> None:
+    if len(set(names)) < len(names):
+        raise misuse(f"the inputs of '{function}' need distinct names, not {names}")
 
 
 def _static_key(leaf: Any) -> object:
     """Equal Python values share a trace. Other objects go by identity, and the trace keeps them alive."""
+    if isinstance(leaf, TensorSpec):
+        raise misuse("a function is called with tensors; a TensorSpec is for input_signature or get_concrete_function")
     if isinstance(leaf, float | complex):
         return type(leaf), repr(leaf)  # tells -0.0 from 0.0, and makes NaN equal to itself
     if isinstance(leaf, Operand) or not isinstance(leaf, Hashable):

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
 
+from tensorkiln.frontend.inputs import show_shape
+from tensorkiln.frontend.tracing.models import float_variables
 from tensorkiln.frontend.tracing.operations import apply
-from tensorkiln.frontend.tracing.recording import active_recorder, convert, current_recorder, staged, trace_region
+from tensorkiln.frontend.tracing.recording import (
+    active_recorder,
+    convert,
+    current_recorder,
+    staged,
+    trace_call,
+    trace_region,
+)
 from tensorkiln.frontend.tracing.structures import flatten, map_leaves
-from tensorkiln.frontend.tracing.tensors import Operand, Tensor, TensorLike, misuse
+from tensorkiln.frontend.tracing.tensors import Operand, Tensor, TensorLike, fits, has_gradient, misuse
 from tensorkiln.frontend.tracing.variables import Variable
+from tensorkiln.frontend.variables import Variables
 from tensorkiln.ir import dtypes
 from tensorkiln.ops.placement import CUSTOM_GRADIENT, GRADIENT
 
@@ -29,7 +39,8 @@ def grad(
         argnums: The position of the argument to differentiate by, or several. An argument may be any structure of
             tensors and variables, and its gradient has that structure. The default is the first, unless `variables`
             are given.
-        variables: A structure of variables to differentiate by. With `argnums` too, the gradient is a pair.
+        variables: A structure of variables to differentiate by, or a model's `variables` for all its floats by name.
+            With `argnums` too, the gradient is a pair.
         has_aux: `func` returns a pair, whose second part is not differentiated. The result is `(gradient, that part)`.
     """
     both = value_and_grad(func, argnums, variables=variables, has_aux=has_aux)
@@ -47,15 +58,19 @@ def value_and_grad(
 ) -> Callable[..., Any]:
     """Like `grad`, for a function that gives the pair `(what func returns, its gradient)` from one forward pass."""
     _require_function(func)
-    if not all(isinstance(leaf, Variable) for leaf in flatten(variables)[0]):
-        raise misuse("`variables` must hold tk.Variables; pass a tensor as an argument, and name it in `argnums`")
+    variables = _checked_variables(variables)
     chosen = 0 if argnums is None and variables is None else argnums
-    positions = [] if chosen is None else [chosen] if isinstance(chosen, int) else list(chosen)
+    positions = _positions(chosen)
 
     @functools.wraps(func, updated=())
     def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        if kwargs and any(at >= len(args) for at in positions):
+            args, kwargs = _by_position(func, args, kwargs)
         if not all(-len(args) <= at < len(args) for at in positions):
-            raise misuse(f"argnums is {chosen}, but {len(args)} arguments were given by position")
+            raise misuse(
+                f"argnums is {chosen}, but the call has {len(args)} arguments; "
+                "to differentiate by variables that the function reads, name them in `variables`"
+            )
         if len({at % len(args) for at in positions}) < len(positions):
             raise misuse(f"argnums {chosen} names one argument twice")
 
@@ -68,27 +83,49 @@ def value_and_grad(
 
         def ones(returned: Any) -> list[Any]:
             values = flatten(returned[0] if has_aux else returned)[0]
-            if not values or not all(map(_has_gradient, values)):
+            if not values or not all(map(has_gradient, values)):
                 found = ", ".join(dtypes.NAMES[value.dtype] for value in values) or "nothing"
                 raise misuse(f"only floats have gradients, and the function returns {found}; cast it, or see has_aux")
             return [convert(1, value.dtype) for value in values]
 
-        value, (by_arguments, by_variables) = _differentiate(
-            call, (tuple(args[at] for at in positions), variables), ones
-        )
+        primals = (tuple(args[at] for at in positions), variables)
+        value, (by_arguments, by_variables) = _differentiate(call, primals, ones)
+        if chosen is None:
+            return value, by_variables
         by_arguments = by_arguments[0] if isinstance(chosen, int) else by_arguments
-        return value, by_variables if chosen is None else by_arguments if variables is None else (
-            by_arguments,
-            by_variables,
-        )
+        return value, by_arguments if variables is None else (by_arguments, by_variables)
 
     return evaluate
+
+
+def _checked_variables(variables: Any) -> Any:
+    if isinstance(variables, Variables):
+        return float_variables(variables)
+    variables = list(variables) if isinstance(variables, Iterator | ValuesView) else variables
+    if not all(isinstance(leaf, Variable) for leaf in flatten(variables)[0]):
+        raise misuse("`variables` must hold tk.Variables; pass a tensor as an argument, and name it in `argnums`")
+    return variables
+
+
+def _positions(argnums: Positions) -> list[int]:
+    positions = [] if argnums is None else list(argnums) if isinstance(argnums, Sequence) else [argnums]
+    if not all(isinstance(at, int) for at in positions):
+        raise misuse("argnums takes the positions of arguments; give variables by keyword, as `variables`")
+    return positions
+
+
+def _by_position(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    try:
+        bound = inspect.signature(func).bind(*args, **kwargs)
+    except TypeError as mismatch:
+        raise misuse(f"the arguments do not fit the function: {mismatch}") from None
+    return bound.args, bound.kwargs
 
 
 def vjp(func: Callable[..., Any], primals: Sequence[Any], cotangents: Any) -> tuple[Any, tuple[Any, ...]]:
     """`func(*primals)`, and for each primal the product of the `cotangents` with that result's Jacobian.
 
-    The cotangents have the structure and the shapes of the result.
+    The cotangents have the structure and the shapes of the result. A scalar serves for every element, and None for 0.
     """
     _require_function(func)
     if not isinstance(primals, list | tuple):
@@ -97,9 +134,16 @@ def vjp(func: Callable[..., Any], primals: Sequence[Any], cotangents: Any) -> tu
     def given(returned: Any) -> list[Any]:
         values, structure = flatten(returned)
         pairs = zip(structure.leaves_of(cotangents, "the cotangents"), values, strict=True)
-        return [convert(cotangent, value.dtype, "a cotangent") for cotangent, value in pairs]
+        return [_cotangent(cotangent, value) for cotangent, value in pairs]
 
     return _differentiate(func, tuple(primals), given)
+
+
+def _cotangent(given: TensorLike, result: Tensor) -> Tensor:
+    cotangent = convert(0 if given is None else given, result.dtype, "a cotangent")
+    if cotangent.shape and not fits(cotangent.shape, result.shape):
+        raise misuse(f"a cotangent must have the shape {show_shape(result.shape)}, not {show_shape(cotangent.shape)}")
+    return cotangent
 
 
 def _differentiate(
@@ -117,9 +161,9 @@ def _differentiate(
         recorder = active_recorder()
         tensors = [_primal(leaf) for leaf in leaves if not isinstance(leaf, Variable)]
         for source in (*tensors, *variables):
-            if not _has_gradient(source):
+            if not has_gradient(source):
                 raise misuse(f"only floats have gradients, not {dtypes.NAMES[source.dtype]}; convert it with tk.cast")
-        traced = trace_region(lambda *inner: func(*merged(inner, lambda variable: variable)), tensors)
+        traced = trace_call(lambda *inner: func(*merged(inner, lambda variable: variable)), tensors)
         cotangents = cotangents_for(traced.structure.build(traced.results))
         operands = [*tensors, *map(recorder.handle, variables), *cotangents]
         forms = [*traced.results, *tensors, *variables]
@@ -138,6 +182,8 @@ def _primal(value: TensorLike) -> Tensor:
 
 def stop_gradient(input: Any, name: str | None = None) -> Any:
     """The same tensor, or structure of tensors, through which no gradient passes."""
+    if isinstance(input, list | tuple) and all(isinstance(leaf, int | float) for leaf in flatten(input)[0]):
+        return apply("StopGradient", input)
     return map_leaves(lambda leaf: apply("StopGradient", leaf), input)
 
 
@@ -145,8 +191,8 @@ def custom_gradient(func: Callable[..., Any]) -> Callable[..., Any]:
     """Decorate a function that returns `(result, gradient function)`, to have it differentiated by the latter.
 
     That takes a cotangent for each tensor of the result, and returns a gradient, or None, for each tensor among the
-    positional arguments. If `func` reads trainable variables, it is also given them as the keyword `variables`, and
-    returns a pair: those gradients, and a list with the variables'.
+    positional arguments. The items of a dict come in the order of their keys. If `func` reads trainable variables, it
+    is also given them as the keyword `variables`, and returns a pair: those gradients, and a list with the variables'.
     """
     _require_function(func)
 
@@ -160,14 +206,14 @@ def custom_gradient(func: Callable[..., Any]) -> Callable[..., Any]:
         used_before, scope.variables = scope.variables, {}
         try:
             result, rule = _result_and_rule(func(*args, **kwargs))
-            variables = [each for each in scope.variables.values() if each.trainable and _has_gradient(each)]
+            variables = [each for each in scope.variables.values() if each.trainable and has_gradient(each)]
         finally:
             scope.variables = used_before | scope.variables
-        leaves, structure = flatten(result)
+        leaves, structure = flatten(result, sorts_keys=True)
         outputs = [convert(leaf, label="a result") for leaf in leaves]
-        inputs = [leaf for leaf in flatten(args)[0] if isinstance(leaf, Tensor)]
+        inputs = [leaf for leaf in flatten(args, sorts_keys=True)[0] if isinstance(leaf, Tensor)]
         backward = trace_region(functools.partial(_apply_rule, rule, inputs, variables), outputs)
-        operands = [*outputs, *filter(_has_gradient, inputs), *map(recorder.handle, variables)]
+        operands = [*outputs, *filter(has_gradient, inputs), *map(recorder.handle, variables)]
         return structure.build(recorder.record(CUSTOM_GRADIENT, operands, outputs, {}, [backward.region]))
 
     return call
@@ -186,26 +232,21 @@ def _apply_rule(
     if variables and "variables" not in parameters and all(x.kind != x.VAR_KEYWORD for x in parameters.values()):
         raise misuse(f"the function reads the variable '{variables[0].name}', so its gradient must take `variables`")
     returned = rule(*cotangents, variables=variables) if variables else rule(*cotangents)
-    sources, gradients = [*inputs, *variables], _leaves_with_nones(returned)
+    sources, gradients = [*inputs, *variables], flatten(returned, lambda node: node is None, sorts_keys=True)[0]
     if len(gradients) != len(sources):
-        raise misuse(f"the gradient function must give {len(sources)} gradients, not {len(gradients)}")
+        raise misuse(
+            f"the gradient function must give {len(sources)} gradients, not {len(gradients)}: "
+            "one, or None, for each tensor or number that is passed by position, and for each variable"
+        )
     return [
         apply("ZerosLike", source) if gradient is None else convert(gradient, source.dtype, "a gradient")
         for source, gradient in zip(sources, gradients, strict=True)
-        if _has_gradient(source)
+        if has_gradient(source)
     ]
-
-
-def _leaves_with_nones(tree: Any) -> list[Any]:
-    return flatten(tree, lambda node: node is None)[0]
 
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, Operand | np.ndarray | np.generic | float | int | complex)
-
-
-def _has_gradient(tensor: Operand) -> bool:
-    return dtypes.is_float(tensor.dtype) or dtypes.is_complex(tensor.dtype)
 
 
 def _require_function(func: Any) -> None:

@@ -42,6 +42,8 @@ def _index(item: Any, default: int) -> Any:
         return default
     if isinstance(item, Operand) and item.dtype in (dtypes.I32, dtypes.I64) and not item.shape:
         return item
+    if isinstance(item, np.ndarray) and not item.ndim:
+        item = item[()]
     if isinstance(item, int | np.integer) and not isinstance(item, bool):
         return int(item)
     raise misuse(f"an index is an integer, a slice, None, ... or a boolean mask, not {item!r:.60}; use tk.gather")

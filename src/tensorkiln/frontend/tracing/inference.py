@@ -25,6 +25,14 @@ from tensorkiln.primitives.tracing import Tracer
 _MOST_ELEMENTS_KNOWN = 32
 # An unknown size that a definition asks about is tried as these, and as each known size. What all agree on is believed.
 _STAND_INS = (1, 64)
+# The last operand of each is the shape of its last result, but for these sizes in front.
+_TOLD_THEIR_SHAPES = {
+    "BroadcastTo": (),
+    "TensorListGather": (None,),
+    "TensorListGetItem": (),
+    "TensorListPopBack": (),
+    "TensorListStack": (None,),
+}
 
 
 class Knowledge(NamedTuple):
@@ -48,7 +56,13 @@ def infer(name: str, operands: Sequence[Knowledge], attrs: dict[str, Any], resul
     found = None
     if is_traceable and is_plain and not any(isinstance(value, np.ndarray) for value in attrs.values()):
         found = _infer(name, tuple(operands), tuple(attrs.items()), tuple(results))
-    return found or list(map(Knowledge, results))
+    return found or [*map(Knowledge, results[:-1]), *(Knowledge(x, _told_shape(name, operands)) for x in results[-1:])]
+
+
+def _told_shape(name: str, operands: Sequence[Knowledge]) -> Shape:
+    if name not in _TOLD_THEIR_SHAPES or not operands[-1].shape or operands[-1].elements is None:
+        return None
+    return (*_TOLD_THEIR_SHAPES[name], *(None if size == -1 else size for size in operands[-1].elements))
 
 
 @functools.lru_cache(maxsize=4096)

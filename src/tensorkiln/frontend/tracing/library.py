@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tensorkiln.frontend.inputs import TensorSpec
-from tensorkiln.frontend.tracing.functions import ConcreteFunction, TracedFunction, ensure_form
+from tensorkiln.frontend.tracing.functions import ConcreteFunction, TracedFunction
 from tensorkiln.frontend.tracing.gradients import custom_gradient
-from tensorkiln.frontend.tracing.recording import active_recorder, staged
-from tensorkiln.frontend.tracing.tensors import Form, Tensor, misuse
+from tensorkiln.frontend.tracing.tensors import Tensor, misuse
 from tensorkiln.frontend.variables import UnknownNameError
 from tensorkiln.ir.graph import Function, walk
 from tensorkiln.ir.rewriter import clone
@@ -29,16 +28,9 @@ class _Body:
             op.location = None  # where it was written makes no difference
         self.content = fingerprint(Function("", anonymous, concrete.recording.function.library))
 
-    def inline(self, *arguments: Any) -> list[Tensor]:
-        (recording, _, outputs), recorder = self.concrete, active_recorder()
-        for variable in recording.variables:
-            recorder.note_use(variable)
-        recorder.mounts.update(dict.fromkeys(recording.mounts))
-        return list(recorder.inline(recording.function, [*arguments, *recording.captures], [x.shape for x in outputs]))
-
 
 class FunctionLibrary(Mapping[str, Callable[..., Any]]):
-    """Maps each name to a function that takes its input tensors by position. Differentiating it uses its gradient."""
+    """Maps each name to a function of its input tensors. Differentiating it uses its gradient."""
 
     def __init__(self) -> None:
         self._bodies: dict[str, _Body] = {}
@@ -90,24 +82,15 @@ class FunctionLibrary(Mapping[str, Callable[..., Any]]):
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if name not in self._bodies:
             raise UnknownNameError(f"the library has no function {name!r}; it has {list(self._bodies)}")
-        body = self._bodies[name]
-        recording, inputs, _ = body.concrete
+        concrete = self._bodies[name].concrete
 
         def with_gradient(*arguments: Tensor) -> tuple[list[Tensor], Callable[..., Any]]:
-            def rule(*cotangents: Tensor) -> list[Tensor]:
-                return self._gradients[name].inline(*arguments, *cotangents)
+            gradient = self._gradients[name].concrete
+            return concrete.inline(*arguments), lambda *cotangents: gradient.inline(*arguments, *cotangents)
 
-            return body.inline(*arguments), rule
-
-        def record(values: tuple[Any, ...]) -> Any:
-            arguments = [ensure_form(x, Form(s.dtype, s.shape), s.name) for x, s in zip(values, inputs, strict=True)]  # type: ignore[arg-type]
-            run = custom_gradient(with_gradient) if name in self._gradients else body.inline
-            return recording.structure.build(run(*arguments))
-
-        def call(*values: Any) -> Any:
-            if len(values) != len(inputs):
-                raise misuse(f"'{name}' takes {len(inputs)} tensors, not {len(values)}")
-            return staged(lambda: record(values), name)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            record = custom_gradient(with_gradient) if name in self._gradients else concrete.inline
+            return concrete.call(record, args, kwargs)
 
         return call
 

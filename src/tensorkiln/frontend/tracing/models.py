@@ -14,8 +14,9 @@ from tensorkiln.frontend.signature import Signature, assemble
 from tensorkiln.frontend.tracing.functions import ensure_form
 from tensorkiln.frontend.tracing.recording import convert, current_recorder, dtype_in
 from tensorkiln.frontend.tracing.state import Mount, mount_of
-from tensorkiln.frontend.tracing.tensors import Form, Tensor
+from tensorkiln.frontend.tracing.tensors import Form, Tensor, has_gradient
 from tensorkiln.frontend.tracing.variables import Variable, model_variable
+from tensorkiln.frontend.variables import Variables
 from tensorkiln.ir.graph import Function, FunctionRef, Location, Op, walk
 from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.ops.variable_use import generator_name
@@ -55,6 +56,12 @@ def call_entry(loader: Loader, entry: Entry, values: Sequence[Any], shapes: Sequ
         recorder.note_use(variable)
     operands = [ensure_form(x, Form(spec.dtype, spec.shape), spec.name) for x, spec in pairs]  # type: ignore[arg-type]
     return list(recorder.inline(function, operands, shapes or [None] * len(function.body.results)))
+
+
+def float_variables(variables: Variables) -> dict[str, Variable]:
+    """Those of `model.variables` that can have a gradient, by name."""
+    mount = mount_of(variables._loader)
+    return {name: each for name in variables if has_gradient(each := model_variable(mount, name))}
 
 
 def _with_process_names(function: Function, mount: Mount) -> _Inlinable:

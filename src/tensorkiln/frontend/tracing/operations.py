@@ -14,7 +14,15 @@ from tensorkiln import errors
 from tensorkiln.frontend.context import OPEN_PLACEMENTS, PLACEMENT
 from tensorkiln.frontend.tracing.attributes import parse_attribute
 from tensorkiln.frontend.tracing.inference import infer
-from tensorkiln.frontend.tracing.recording import Recorder, convert, current_recorder, dtype_in, holds_tensors, staged
+from tensorkiln.frontend.tracing.recording import (
+    Recorder,
+    convert,
+    current_recorder,
+    dtype_in,
+    holds_tensors,
+    seed_suffix,
+    staged,
+)
 from tensorkiln.frontend.tracing.running import Runner, environment_for
 from tensorkiln.frontend.tracing.state import unique_name
 from tensorkiln.frontend.tracing.tensors import OPAQUE, Operand, Tensor, as_array, misuse, natural_dtype
@@ -41,8 +49,7 @@ class _EagerOp:
         names = [port.name for port in signature.inputs for _ in range(port.count(attrs))]
         types = [TensorType(x.dtype, None if x.dtype in OPAQUE else (None,) * (x.ndim or 0)) for x in operands]
         arguments = [Value(type, name=name) for type, name in zip(types, names, strict=True)]
-        seeds = f"_{attrs.get('seed')}_{attrs.get('seed2')}" if attrs.get("seed") or attrs.get("seed2") else ""
-        location = Location(signature.name + seeds, signature.name)
+        location = Location(signature.name + seed_suffix(attrs), signature.name)
         op = Op(signature.name, arguments, map(TensorType, self._dtypes), attrs, (), location)
         function = Function(signature.name, Region(arguments, [op], list(op.results), [op]))
         runner = Runner(function, environment_for((), symbolic=True), is_eager=True)
@@ -152,7 +159,7 @@ def _run(signature: Signature, inputs: Sequence[Any], given: dict[str, Any]) -> 
 
 
 def _as_recorded(operands: Sequence[Tensor]) -> list[Any]:
-    return list(map(Recorder("", lifts_captures=True).symbolic, operands))
+    return list(map(Recorder("", is_eager=True).symbolic, operands))
 
 
 def _record(recorder: Recorder, signature: Signature, inputs: Sequence[Any], given: dict[str, Any]) -> Any:
@@ -208,6 +215,8 @@ def _bind(signature: Signature, inputs: Sequence[Any], given: Mapping[str, Any])
                 attrs[port.type] = _untyped_dtype(signature, port.type, groups)
             dtype = attrs[port.type] if port.type in attrs else dtypes.BY_NAME[port.type]
             tensors = [_operand(signature, port, x, dtype, deciders.get(port.type)) for x in group]
+        if port.type in signature.numeric and attrs[port.type] == dtypes.BOOL:
+            raise misuse(f"{signature.name}: '{port.name}' is bool but must hold numbers; convert it with tk.cast")
         operands += tensors
     if "shared_name" in signature.attrs and not attrs.get("shared_name") and effect_of(signature.name) == Effect.NAMES:
         attrs["shared_name"] = unique_name(signature.name)

@@ -19,6 +19,8 @@ from tensorkiln import errors
 from tensorkiln.frontend.context import PLACEMENT, RECORDER
 from tensorkiln.frontend.inputs import Shape
 from tensorkiln.frontend.tracing.inference import Knowledge, knowledge_of
+from tensorkiln.frontend.tracing.literals import lift_changing_literals
+from tensorkiln.frontend.tracing.previews import Previews
 from tensorkiln.frontend.tracing.running import Runner, runner_for
 from tensorkiln.frontend.tracing.state import Mount
 from tensorkiln.frontend.tracing.structures import Structure, flatten
@@ -31,6 +33,7 @@ from tensorkiln.frontend.tracing.tensors import (
     TensorLike,
     as_array,
     as_dtype,
+    has_gradient,
     misuse,
     natural_dtype,
     user_line,
@@ -54,10 +57,11 @@ class Scope:
 
     region: Region = field(default_factory=Region)
     variables: dict[str, Variable] = field(default_factory=dict)
+    runs_once: bool = True  # unlike a branch or a loop
 
 
 class Symbolic(Tensor):
-    """A tensor in a trace. It stands for a value of the IR, and has no elements."""
+    """A tensor in a trace. It stands for a value of the IR, and has elements only if they can be previewed."""
 
     __slots__ = ("known", "origin", "scope", "value")
 
@@ -69,16 +73,25 @@ class Symbolic(Tensor):
         return self.known.shape
 
     @property
-    def _array(self) -> NoReturn:
-        self._refuse("has no elements while it is traced; use tk's ops on it, or return it from the function")
+    def _array(self) -> np.ndarray:
+        array = self._preview("has no elements while it is traced; use tk's ops on it, or return it from the function")
+        if has_gradient(self) and not (self.value.op and self.value.op.name == "StopGradient"):
+            self._refuse("would lose its gradient outside tk's ops; take the elements of tk.stop_gradient of it")
+        return array
 
     @property
     def device(self) -> str:
         """Empty unless a `tk.device` block in the trace has decided it."""
         return self.value.op.attrs.get(DEVICE, "") if self.value.op else ""
 
-    def __bool__(self) -> NoReturn:
-        self._refuse("cannot decide a Python `if`, `while`, `and` or `or`; use tk.cond, tk.where or tk.while_loop")
+    def __bool__(self) -> bool:
+        problem = "cannot decide a Python `if`, `while`, `and` or `or`; use tk.cond, tk.where or tk.while_loop"
+        return bool(Tensor(self._preview(problem), self.dtype))
+
+    def _preview(self, problem: str) -> np.ndarray:
+        recorder = current_recorder()
+        array = recorder.preview(self.value) if recorder and self.scope in recorder.scopes else None
+        return self._refuse(problem) if array is None else array
 
     def _refuse(self, problem: str) -> NoReturn:
         recorder = current_recorder()
@@ -94,15 +107,16 @@ class Symbolic(Tensor):
 
 
 class Recorder:
-    """Records one function. With `lifts_captures`, the tensors that it captures are arguments rather than constants."""
+    """Records one function. If it `is_eager` it serves one call, and captured tensors are arguments, not constants."""
 
-    def __init__(self, name: str, lifts_captures: bool = False) -> None:
+    def __init__(self, name: str, is_eager: bool = False) -> None:
         self.function = Function(name, Region())
         self.scopes = [Scope(self.function.body)]
         self.captures: list[Tensor] = []  # the values of the last arguments
         self.mounts: dict[Mount, None] = {}
         self.device: str | None = None  # that of the innermost `tk.device` block in the trace
-        self._lifts_captures = lifts_captures
+        self.is_eager, self.previews = is_eager, Previews(self.function)
+        self.literals: list[Op] = []  # the `Const`s of Python's numbers
         self._captured: dict[int, tuple[Any, Symbolic]] = {}
         self._handles: dict[str, Symbolic] = {}
         self._counts: collections.Counter[str] = collections.Counter()
@@ -131,9 +145,8 @@ class Recorder:
     def _location(self, name: str, attrs: dict[str, Any]) -> Location:
         count = self._counts[name]
         self._counts[name] += 1
-        # A random op's generator goes by its location, so other seeds need another one.
-        seeds = f"_{attrs.get('seed')}_{attrs.get('seed2')}" if attrs.get("seed") or attrs.get("seed2") else ""
-        return Location(f"{self.function.name}/{name}{f'_{count}' if count else ''}{seeds}", name, user_line())
+        node = f"{self.function.name}/{name}{f'_{count}' if count else ''}{seed_suffix(attrs)}"
+        return Location(node, name, user_line())
 
     def argument(self, like: Form | Operand, name: str = "", declared: Shape = None, depth: int = -1) -> Symbolic:
         """`declared` is what the compiler may assume of its shape, which can be less than what Python is told."""
@@ -142,7 +155,17 @@ class Recorder:
         return Symbolic(value, Knowledge(like.dtype, like.shape), scope, user_line())
 
     def constant(self, array: np.ndarray, dtype: dtypes.DType) -> Symbolic:
-        return self.record("Const", [], [knowledge_of(array, dtype)], {"value": array, "dtype": dtype}, depth=0)[0]
+        (result,) = self.record("Const", [], [knowledge_of(array, dtype)], {"value": array, "dtype": dtype}, depth=0)
+        if dtype.kind in "iufc":
+            self.literals.append(self.function.body.ops[-1])
+        return result
+
+    def preview(self, value: Value) -> np.ndarray | None:
+        """A value's elements, if they can be known now."""
+        if not (self.is_eager and all(scope.runs_once for scope in self.scopes)):
+            return None
+        arguments = dict(zip(self.function.body.arguments, self.captures, strict=True))
+        return self.previews.array(value, arguments, [scope.region for scope in self.scopes], list(self.mounts))
 
     def symbolic(self, tensor: Tensor) -> Symbolic:
         """The tensor as this trace sees it."""
@@ -156,7 +179,7 @@ class Recorder:
         return self._captured[id(source)][1]
 
     def _capture(self, tensor: Tensor) -> Symbolic:
-        if not self._lifts_captures and tensor.dtype not in OPAQUE and tensor._is_at_hand:
+        if not self.is_eager and tensor.dtype not in OPAQUE and tensor._is_at_hand:
             return self.constant(tensor._array, tensor.dtype)
         self.captures.append(tensor)
         if tensor.dtype in OPAQUE:
@@ -169,13 +192,8 @@ class Recorder:
     def handle(self, variable: Variable) -> Symbolic:
         self.note_use(variable)
         if variable.name not in self._handles:
-            attrs: dict[str, Any] = {
-                "container": "",
-                "shared_name": variable.name,
-                "debug_name": "",
-                "allowed_devices": (),
-            }
-            attrs |= {"dtype": variable.dtype, "shape": variable.shape}
+            attrs: dict[str, Any] = {"container": "", "debug_name": "", "allowed_devices": ()}
+            attrs |= {"shared_name": variable.name, "dtype": variable.dtype, "shape": variable.shape}
             (self._handles[variable.name],) = self.record("VarHandleOp", [], [Form(dtypes.RESOURCE, ())], attrs, (), 0)
         return self._handles[variable.name]
 
@@ -204,6 +222,14 @@ class Recorder:
             yield
         finally:
             RECORDER.reset(token)
+
+    @contextlib.contextmanager
+    def region(self, runs_once: bool) -> Iterator[None]:
+        self.scopes.append(Scope(runs_once=runs_once))
+        try:
+            yield
+        finally:
+            self.scopes.pop()
 
     def close_region(self, returned: Any) -> TracedRegion:
         """Make what a Python function returned the results of the innermost region."""
@@ -237,10 +263,11 @@ class Recording:
     captures: list[Tensor]
     variables: list[Variable]
     mounts: list[Mount]
+    content: object = None  # a key for the function, if one is at hand
 
     @functools.cached_property
     def runner(self) -> Runner:
-        return runner_for(self.function, self.mounts)
+        return runner_for(self.function, self.mounts, self.content)
 
     def run(self, arrays: Sequence[Any]) -> Any:
         """In a `tk.device` block it takes tensors as well."""
@@ -256,24 +283,38 @@ class Recording:
 def trace_region(function: Callable[..., Any], arguments: Iterable[Form | Operand] = ()) -> TracedRegion:
     """Call `function` on tensors like `arguments`, and give what it does as a region that captures what it needs."""
     recorder = active_recorder()
-    recorder.scopes.append(Scope())
-    try:
+    with recorder.region(runs_once=False):
         return recorder.close_region(function(*map(recorder.argument, arguments)))
-    finally:
-        recorder.scopes.pop()
+
+
+def trace_call(function: Callable[..., Any], operands: Sequence[Tensor]) -> TracedRegion:
+    """The same for a region that is run once, on these very operands."""
+    recorder = active_recorder()
+    values = [recorder.symbolic(operand).value for operand in operands]
+    with recorder.region(runs_once=True):
+        arguments = list(map(recorder.argument, operands))
+        recorder.previews.aliases.update(zip((x.value for x in arguments), values, strict=True))
+        return recorder.close_region(function(*arguments))
 
 
 def staged(build: Callable[[], Any], name: str = "staged") -> Any:
     """What `build` returns, a structure of tensors. Outside a trace it is recorded by itself, and then run.
 
-    The tensors and arrays that it uses are arguments of that graph, so other values cost no new compilation.
+    Its tensors, arrays and changing numbers are arguments of that graph, so other values cost no new compilation.
     """
     if current_recorder():
         return build()
-    recorder = Recorder(name, lifts_captures=True)
+    recorder = Recorder(name, is_eager=True)
     with recorder.active():
         recording = recorder.finish(build())
+    arrays, recording.content = lift_changing_literals(recording.function, recorder.literals)
+    recording.captures += [Tensor(array, array.dtype) for array in arrays]
     return recording.run(())
+
+
+def seed_suffix(attrs: dict[str, Any]) -> str:
+    """For a node's name. A random op's generator goes by that, so other seeds need another one."""
+    return f"_{attrs.get('seed')}_{attrs.get('seed2')}" if attrs.get("seed") or attrs.get("seed2") else ""
 
 
 def active_recorder() -> Recorder:

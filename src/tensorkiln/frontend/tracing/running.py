@@ -79,9 +79,9 @@ def forget_runners() -> None:
         _runners.clear()
 
 
-def runner_for(function: Function, mounts: Sequence[Mount]) -> Runner:
-    """Tracing again often gives the same graph, which then keeps its plan and its code."""
-    key = (fingerprint(function), *mounts)
+def runner_for(function: Function, mounts: Sequence[Mount], content: object = None) -> Runner:
+    """Tracing again often gives the same graph, which then keeps its plan and its code. `content` identifies it."""
+    key = (content or fingerprint(function), *mounts)
     with _lock:
         _runners[key] = runner = _runners.pop(key, None) or Runner(function, environment_for(mounts))
         if len(_runners) > _MOST_GRAPHS_KEPT:

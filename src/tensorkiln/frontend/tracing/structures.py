@@ -60,11 +60,15 @@ class Structure(NamedTuple):
 LEAF = Structure(None)
 
 
-def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Structure]:
+def flatten(
+    tree: Any, is_leaf: Callable[[Any], bool] | None = None, sorts_keys: bool = False
+) -> tuple[list[Any], Structure]:
     """None is a container with nothing in it."""
     leaves: list[Any] = []
 
     def visit(node: Any) -> Structure:
+        if sorts_keys and isinstance(node, dict):
+            node = {key: node[key] for key in sorted(node, key=str)}
         keys, items = (None, None) if is_leaf and is_leaf(node) else _children(node)
         if items is None:
             leaves.append(node)

@@ -22,14 +22,14 @@ from tensorkiln.runtime.devices import find_device
 TensorLike: TypeAlias = Any  # a tensor, a variable, an array, a number, a string, or nested lists of those
 DTypeLike: TypeAlias = Any  # a NumPy dtype or scalar type, or TensorFlow's name for one
 OPAQUE = (dtypes.RESOURCE, dtypes.VARIANT)  # tensors of these hold a table, a list or the like, and no array
-_PACKAGE = os.path.dirname(tensorkiln.__file__) + os.sep
+_LIBRARIES = tuple(os.path.dirname(library.__file__ or "") + os.sep for library in (tensorkiln, np))
 _PYTHON_DEFAULTS = {"f": dtypes.F32, "i": dtypes.I32}
 
 
 def user_line() -> str:
-    """The innermost line on the stack that is not tensorkiln's."""
+    """The innermost line on the stack that is neither tensorkiln's nor NumPy's."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 
@@ -192,6 +192,10 @@ def describe(x: Operand) -> str:
     return f"shape={x.shape} dtype={dtypes.NAMES[x.dtype]}" + ("\n" + elements[1:] if "\n" in elements else elements)
 
 
+def has_gradient(x: Operand) -> bool:
+    return dtypes.is_float(x.dtype) or dtypes.is_complex(x.dtype)
+
+
 def as_dtype(dtype: DTypeLike) -> DType:
     try:
         return parse_dtype(dtype)
@@ -209,11 +213,15 @@ def natural_dtype(value: Any) -> DType:
         array = np.asarray(value)
     except ValueError as problem:
         raise misuse(f"the value cannot be made into a tensor: {problem}") from None
+    if array.dtype.hasobject and any(item is None for item in array.flat):
+        raise misuse("None cannot be made into a tensor; for a size that is open while tracing, use tk.shape")
     if array.dtype.hasobject and array.size and not isinstance(array.flat[0], str | bytes):
         raise misuse(f"{array.flat[0]!r:.60} cannot be made into a tensor")
     first = value
-    while isinstance(first, list | tuple) and first:
+    while isinstance(first, list | tuple | range) and first:
         first = first[0]
+    if isinstance(first, np.number) and first.dtype.kind == array.dtype.kind:  # it decides for Python's numbers
+        return as_dtype(first.dtype)
     is_typed = hasattr(first, "__array__") or not isinstance(first, int | float | list | tuple)
     if is_typed or (array.dtype.kind == "i" and (array.astype(np.int32) != array).any()):
         return as_dtype(array.dtype)

@@ -48,7 +48,9 @@ class Variable(Operand):
 
     @property
     def _array(self) -> np.ndarray:
-        if current_recorder():
+        if recorder := current_recorder():
+            if recorder.is_eager:
+                return self.read_value()._array
             raise misuse(f"the variable '{self.name}' has no value while tracing; use tk's ops, such as tk.cond, on it")
         wait_for_state(writes=False)
         return self._stored()
@@ -71,11 +73,13 @@ class Variable(Operand):
             return Tensor(self._array, self.dtype)
         return recorder.record("ReadVariableOp", [recorder.handle(self)], [self], {"dtype": self.dtype})[0]
 
-    def assign(self, value: TensorLike) -> Variable:
+    value = read_value
+
+    def assign(self, value: TensorLike, *, name: str | None = None) -> Variable:
         tensor = self._checked(value)
         if recorder := current_recorder():
-            is_sure = tensor.shape == self._shape and None not in (self._shape or ())
-            attrs = {"dtype": self.dtype, "validate_shape": not is_sure and None not in (self._shape or (None,))}
+            is_fixed = self._shape is not None and None not in self._shape
+            attrs = {"dtype": self.dtype, "validate_shape": is_fixed and tensor.shape != self._shape}
             recorder.record("AssignVariableOp", [recorder.handle(self), tensor], [], attrs)
         else:
             array = _owned(tensor, value)
@@ -84,10 +88,10 @@ class Variable(Operand):
                 self._store.commit({self._key: array})
         return self
 
-    def assign_add(self, delta: TensorLike) -> Variable:
+    def assign_add(self, delta: TensorLike, *, name: str | None = None) -> Variable:
         return self._update("AssignAddVariableOp", Operand.__add__, delta)
 
-    def assign_sub(self, delta: TensorLike) -> Variable:
+    def assign_sub(self, delta: TensorLike, *, name: str | None = None) -> Variable:
         return self._update("AssignSubVariableOp", Operand.__sub__, delta)
 
     def _update(self, op: str, combine: Any, delta: TensorLike) -> Variable:

@@ -61,6 +61,7 @@ def wrap(signature: Signature) -> Callable[..., Any]:
     op, inputs = signature.name, [python_name(port.name, signature.name) for port in signature.inputs]
     attributes = {python_name(name, op): name for name in free_attributes(signature)}
     renamed = {name: attr for name, attr in attributes.items() if name != attr}
+    optional = {name for name, attr in attributes.items() if attr in signature.defaults}
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if args:
@@ -70,7 +71,10 @@ def wrap(signature: Signature) -> Callable[..., Any]:
         except KeyError as missing:
             raise misuse(f"{op} needs the input {missing}; its inputs are {', '.join(inputs)}") from None
         if kwargs:
-            kwargs = {renamed.get(key, key): x for key, x in kwargs.items() if key != "name" or key in attributes}
+            if "name" not in attributes:
+                kwargs.pop("name", None)
+            # As in TensorFlow, None asks for an attribute's default.
+            kwargs = {renamed.get(key, key): x for key, x in kwargs.items() if x is not None or key not in optional}
         return apply(op, *values, **kwargs)
 
     required = inspect.Parameter.empty
