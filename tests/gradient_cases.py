@@ -7,6 +7,7 @@ import numpy as np
 
 _random = np.random.default_rng(7)
 CASES = {}
+SMOOTH = []
 
 
 def normal(*shape, dtype=np.float32):
@@ -38,6 +39,13 @@ def longs(items):
 def case(names, *inputs, **attrs):
     for name in names.split():
         CASES[f"{name}-{sum(known == name for known, _, _ in CASES.values())}"] = name, inputs, attrs
+
+
+def smooth_case(names, *inputs, **attrs):
+    """For finite differences, where TensorFlow has no gradient, no kernel, or other results that are just as right."""
+    before = set(CASES)
+    case(names, *inputs, **attrs)
+    SMOOTH.extend(key for key in CASES if key not in before)
 
 
 EVERYWHERE = "Neg Square Exp Expm1 Sigmoid Tanh Sin Cos Tan Atan Sinh Cosh Asinh"
@@ -248,3 +256,46 @@ case("RaggedFillEmptyRows", longs([0, 0, 2]), normal(3), np.int64(4), normal())
 case("RaggedTensorToSparse", [longs([0, 2, 2, 3])], normal(3, 2))
 case("RaggedGather", [longs([0, 2, 2, 3])], normal(3, 2), [2, 0, 0], OUTPUT_RAGGED_RANK=1)
 case("RaggedTensorToTensor", longs(-1), normal(3), normal(), [longs([0, 2, 2, 3])], row_partition_types=["ROW_SPLITS"])
+
+case("ArgMax ArgMin", normal(2, 3), 1)
+case("Print", normal(2), [[1]], first_n=0)
+case("IRFFT2D", normal(4, 3, dtype=np.complex64), [4, 4])
+case("IsotonicRegression", normal(3, 7))
+case("IsotonicRegression", normal(2, 5, dtype=np.float64), output_dtype=np.float64)
+case("ReadVariableOp", normal(3), dtype=np.float32)
+case("ResourceGather", normal(4, 2), [[3, 0], [3, 3]], dtype=np.float32)
+case("ResourceGatherNd", normal(3, 4), [[0, 1], [2, 3], [0, 1]], dtype=np.float32)
+case("SparseSoftmax", *SPARSE)
+case("MatrixSquareRoot", SQUARE)
+for _peephole in (False, True):
+    _weights = normal(5, 8), normal(2), normal(2), normal(2), normal(8)
+    _states = np.int64(3), normal(3, 2, 3), normal(2, 2), normal(2, 2)
+    case("BlockLSTM", *_states, *_weights, use_peephole=_peephole, cell_clip=-1.0)
+    # TensorFlow's gradient of this version takes the gates in the other one's order.
+    smooth_case("BlockLSTMV2", _states[0], *map(np.float64, (*_states[1:], *_weights)), use_peephole=_peephole)
+
+WIDE_SQUARE, COMPLEX = SQUARE.astype(np.float64), normal(3, 3, dtype=np.complex128) + 4 * np.eye(3)
+WIDE_SPARSE, WIDE_OTHER = (
+    (places, normal(len(places), dtype=np.float64), shape) for places, _, shape in (SPARSE, OTHER)
+)
+for _matrices in (WIDE_SQUARE, COMPLEX):
+    smooth_case("Eig", _matrices, Tout=np.complex128)
+    smooth_case("MatrixSquareRoot MatrixLogarithm", _matrices)
+smooth_case("Eig", WIDE_SQUARE, Tout=np.complex128, compute_v=False)
+smooth_case("MatrixSquareRoot MatrixLogarithm", np.eye(3))
+smooth_case("MatrixExponential", WIDE_SQUARE / 4)
+smooth_case("SparseSparseMaximum SparseSparseMinimum", *WIDE_SPARSE, *WIDE_OTHER)
+smooth_case("SparseSparseMaximum SparseSparseMinimum", *WIDE_OTHER, *WIDE_SPARSE)
+smooth_case("SparseSoftmax", PLACES[[2, 0, 1]], *WIDE_SPARSE[1:])
+smooth_case("SparseDenseCwiseAdd", *WIDE_SPARSE, normal(4, dtype=np.float64))
+smooth_case("AccumulateNV2", list(normal(2, 3, dtype=np.float64)), shape=[3])
+smooth_case("QuantizeAndDequantizeV4Grad", *normal(2, 9, dtype=np.float64), -1.0, 0.5)
+smooth_case("TopK", normal(2, 5, dtype=np.float64), k=2)
+smooth_case("CrossReplicaSum", normal(3, dtype=np.float64), [[0]])
+smooth_case(
+    "BatchNormWithGlobalNormalization",
+    normal(1, 2, 2, 3, dtype=np.float64),
+    *np.exp(normal(4, 3, dtype=np.float64)),
+    variance_epsilon=0.1,
+    scale_after_normalization=True,
+)

@@ -78,8 +78,12 @@ def host_op_in_loop(t, x, w):
     return repeat(t, 2, lambda i, h: [t.matmul(h, t.raw_ops.MatrixInverse(input=w * w + np.eye(3, dtype="f")))], x)[0]
 
 
+def host_op_on_constants(t, x, w):
+    return t.matmul(x, t.raw_ops.MatrixInverse(input=w + t.one_hot(t.range(3), 3) * 4))
+
+
 FUNCTIONS = [recurrence, no_iterations, until_converged, branches, branch_sizes_differ, branch_in_loop, loop_in_branch]
-FUNCTIONS += [nested_loops, growing_value, lists, host_op_in_loop]
+FUNCTIONS += [nested_loops, growing_value, lists, host_op_in_loop, host_op_on_constants]
 
 
 def derivative(t, function, order):

@@ -74,7 +74,7 @@ def lookup(input_handle: Any, key: np.ndarray, *, value_dtype: DType) -> Any:
     _, value = _entries(input_handle)[_existing(input_handle, key)]
     found = value.dtype if isinstance(value, p.Tensor) else dtypes.storage(dtypes.VARIANT)
     p.require(found == dtypes.storage(value_dtype), "the value is not {}", dtypes.NAMES[value_dtype])
-    return value.array if isinstance(value, p.Tensor) else value
+    return value.array if isinstance(value, p.Tensor) and value.array is not None else value  # a tape's has none
 
 
 @host_op("TensorMapErase", reason=_REASON)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import VARIANT
 from tensorkiln.ir.graph import Op
-from tensorkiln.ops.gradients.rules import HELD_OPERANDS, OP_RULES, REFUSED, Rule, is_differentiable
+from tensorkiln.ops.gradients.rules import CARRIERS, HELD_OPERANDS, OP_RULES, REFUSED, Rule, is_differentiable
 from tensorkiln.ops.gradients.steps import Active, Step, stop_gradient
 from tensorkiln.ops.gradients.tape import Tape
 from tensorkiln.ops.registry import definitions
@@ -62,13 +63,20 @@ def _refusing(op: Op) -> Follow:
     return follow
 
 
+def _on_host(name: str, operands: Sequence[Any], attrs: Mapping[str, Any]) -> list[Tensor]:
+    arrays = [x.array if isinstance(x, Tensor) else x for x in map(stop_gradient, operands)]
+    return list(map(p.constant, definitions()[name](arrays, attrs)))
+
+
 def with_gradient(op: Op, kernel: Callable[[Sequence[Any], Any], list[Any]], is_host: bool) -> Callable[..., list[Any]]:
     """The kernel as a tape must see it."""
-    rule, held = OP_RULES.get(op.name), HELD_OPERANDS.get(op.name, ())
+    rule, held, carry = OP_RULES.get(op.name), HELD_OPERANDS.get(op.name, ()), CARRIERS.get(op.name)
     if not (rule or held or is_host or op.name in REFUSED):
         return kernel
 
     def call(operands: Sequence[Any], lowering: Any) -> list[Any]:
+        if carry and isinstance(tape := current_interpreter(), Tape) and not tape.is_tracing:
+            return carry(partial(_on_host, op.name), operands, definitions()[op.name].signature.defaults | op.attrs)
         if not any(isinstance(operand, Active) for operand in operands):
             return kernel(operands, lowering)
         if held:
@@ -86,9 +94,7 @@ def call_all(name: str, *operands: Tensor, **attrs: Any) -> list[Tensor]:
     definition = definitions()[name]
 
     def kernel(primals: Sequence[Any], _: Any) -> list[Any]:
-        if not definition.host_reason:
-            return definition(primals, attrs)
-        return [p.constant(result) for result in definition([primal.array for primal in primals], attrs)]
+        return _on_host(name, primals, attrs) if definition.host_reason else definition(primals, attrs)
 
     return with_gradient(Op(name, attrs=attrs), kernel, bool(definition.host_reason))(operands, None)
 

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.dtypes import F64, I64
+from tensorkiln.ir.dtypes import F64, I64, DType
 from tensorkiln.ops.gradients.calling import call, call_all
 from tensorkiln.ops.gradients.primitive_rules import adjoint
 from tensorkiln.ops.gradients.rules import is_differentiable, op_rule, summed_to
-from tensorkiln.ops.gradients.steps import Cotangents
+from tensorkiln.ops.gradients.steps import Cotangents, stop_gradient
+from tensorkiln.ops.sparse.coordinates import group_rows
 from tensorkiln.primitives import Tensor, Tensors, conj
 
 Attrs = Mapping[str, Any]
 
 op_rule("Print", lambda g: g, None)
 op_rule("CTCLoss", lambda g, outs: g[None, :, None] * outs[1], None)
+op_rule("CrossReplicaSum", lambda g, y: call("CrossReplicaSum", g, y), None)
 op_rule("CTCGreedyDecoder CTCBeamSearchDecoder RaggedRange LookupTableFind LookupTableFindV2", None)
 
 
@@ -58,6 +62,40 @@ def _sparse_sum(g: Tensor, operands: Tensors) -> Tensor:
     return p.reshape(p.gather(kept, *p.unstack(indices, 1)), values.shape)  # it clamps the reduced indices to zero
 
 
+def _sparse_extreme(gs: Cotangents, operands: Tensors, outs: Tensors, at: int) -> Tensor:
+    """As for dense tensors, a tie goes to the first operand. An entry that one of them lacks is a zero."""
+    indices, values = outs
+    blank = (indices, p.zeros(values.shape, values.dtype), operands[2], p.zeros((), values.dtype))
+    is_first = p.eq(call_all("SparseAdd", *operands[:3], *blank)[1], values)
+    assert gs[1] is not None
+    share = p.select(is_first, gs[1], 0) if at < 3 else p.select(is_first, 0, gs[1])
+    return _sparse_term([None, share], operands, outs, at)
+
+
+def _through_groups(g: Tensor, groups: np.ndarray) -> Tensor:
+    """For each element of a vector, the sum over those of its group."""
+    which = p.constant(groups)
+    return p.gather(p.scatter(p.zeros(g.shape, g.dtype), g, which, combine="add"), which)
+
+
+def _sparse_softmax(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    """The result is in the order of the sorted indices."""
+    order = np.lexsort(x.array.T[::-1])
+    gradient = (g - _through_groups(g * out, group_rows(x.array[order, :-1])[1])) * out
+    return p.gather(gradient, p.constant(np.argsort(order)))
+
+
+def _isotonic(g: Tensor, outs: Tensors, dtypes: Sequence[DType]) -> Tensor:
+    """Each result is the mean of a run of its row."""
+    segments, flat = outs[1].array, p.reshape(g, [g.size])
+    runs = (segments + np.arange(len(segments))[:, None] * segments.shape[1]).ravel()
+    means = _through_groups(flat, runs) / p.constant(np.bincount(runs)[runs].astype(g.dtype))
+    return p.convert(p.reshape(means, g.shape), dtypes[0])
+
+
+op_rule("IsotonicRegression", _isotonic)
+op_rule("SparseSoftmax", None, _sparse_softmax, None)
+op_rule("SparseSparseMaximum SparseSparseMinimum", None, _sparse_extreme, None, None, _sparse_extreme, None)
 op_rule("SparseAdd", None, _sparse_term, None, None, _sparse_term, None)
 op_rule("SparseReduceSum", None, _sparse_sum, None)
 
@@ -140,6 +178,31 @@ def _eigen(g: Tensor, gs: Cotangents, x: Tensor, compute_v: bool) -> Tensor:
     return _lower(p.select(p.eq(_row_minus_column(x), 0), both / 2, both))
 
 
+def _general_eigen(g: Tensor, gs: Cotangents, x: Tensor, compute_v: bool) -> Tensor:
+    """For distinct eigenvalues, and a use of the unit vectors that does not depend on their phases."""
+    values, vectors = call_all("Eig", x, compute_v=True, Tout=g.dtype)
+    middle = _diagonal(g)
+    if compute_v and gs[1] is not None:
+        inner = p.dot(adjoint(vectors), gs[1])
+        stretches = call("MatrixDiagPart", inner + conj(inner)) / 2
+        middle = middle + conj(_gaps(values)) * (inner - p.dot(adjoint(vectors), vectors) * stretches[..., None, :])
+    return p.convert(call("MatrixSolve", vectors, p.dot(middle, adjoint(vectors)), adjoint=True), x.dtype)
+
+
+def _define_matrix_function(name: str) -> None:
+    """`f([[A, G], [0, A]])` has the derivative of `f` at `A` in the direction `G` as its upper right block."""
+
+    def partial(g: Tensor, x: Tensor) -> Tensor:
+        # The derivative is linear in G, which is scaled to A so that neither is lost in the other's rounding.
+        size, blank = x.shape[-1], p.zeros(x.shape, x.dtype)
+        ratio = call("DivNoNan", *(p.reduce_sum(abs(stop_gradient(y)), (-2, -1), keepdims=True) for y in (g, x)))
+        scale = p.convert(p.select(ratio > 0, ratio, 1), x.dtype)
+        rows = [p.concat([adjoint(x), g / scale], -1), p.concat([blank, adjoint(x)], -1)]
+        return call(name, p.concat(rows, -2))[..., :size, size:] * scale
+
+    op_rule(name, partial)
+
+
 def _refuse_unless(holds: bool, name: str, case: str) -> None:
     p.require(holds, "the op {} has no gradient {}", name, case, error=errors.UnimplementedError)
 
@@ -188,3 +251,6 @@ op_rule("LogMatrixDeterminant", lambda gs, x, out: _by_inverse(out * 0 if gs[1] 
 op_rule("SelfAdjointEigV2", _eigen)
 op_rule("Svd", _singular)
 op_rule("Qr", _orthogonal)
+op_rule("Eig", _general_eigen)
+for _name in ("MatrixSquareRoot", "MatrixLogarithm", "MatrixExponential"):
+    _define_matrix_function(_name)

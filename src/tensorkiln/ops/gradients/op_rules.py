@@ -172,6 +172,9 @@ def _define_convolution(name: str) -> None:
 _define_convolution("Conv2D")
 _define_convolution("DepthwiseConv2dNative")
 op_rule("MaxPool3D", lambda g, x, out, attrs: call("MaxPool3DGrad", x, out, g, **attrs))
+# At ties these two are not each other's transposes, but TensorFlow takes them to be.
+op_rule("MaxPool3DGrad", None, None, lambda g, x, y, attrs: call("MaxPool3DGradGrad", x, y, g, **attrs))
+op_rule("MaxPool3DGradGrad", None, None, lambda g, x, y, attrs: call("MaxPool3DGrad", x, y, g, **attrs))
 op_rule(
     "Dilation2D",
     lambda g, x, y, attrs: call("Dilation2DBackpropInput", x, y, g, **attrs),

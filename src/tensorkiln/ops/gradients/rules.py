@@ -41,6 +41,9 @@ PRIMITIVE_RULES: dict[str, Rule] = {}  # by name, followed by the parameter `com
 OP_RULES: dict[str, Rule] = {}
 # For ops that are differentiated by their definitions: the operands that TensorFlow treats as constants.
 HELD_OPERANDS: dict[str, tuple[int, ...]] = {}
+# Host ops that put tensors in containers or take them out. Under a tape each is `carry(run, operands, attrs)`, where
+# `run(operands, attrs)` is the op out of the tapes' sight.
+CARRIERS: dict[str, Callable[..., list[Any]]] = {}
 REFUSED: set[str] = set()  # ops over primitives whose formulas' derivatives mean nothing
 
 
