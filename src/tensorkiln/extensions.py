@@ -23,7 +23,7 @@ from tensorkiln.ops.effects import effect_of
 from tensorkiln.ops.lowering import locate
 from tensorkiln.ops.registry import Definition, definitions
 from tensorkiln.ops.signatures import Signature, standard_signature
-from tensorkiln.passes.graph_pipeline import OPTIONAL_PASSES
+from tensorkiln.passes.graph_pipeline import NEEDED_PASSES, OPTIONAL_PASSES
 
 __all__ = ["Graph", "Node", "Output", "composite_op", "graph_optimizer", "host_op", "unregister"]
 
@@ -103,8 +103,10 @@ def graph_optimizer(device_type: str = "CPU", *, name: str = "", disable: Collec
     if not isinstance(device_type, str):
         raise misuse("graph_optimizer takes a device type; write @graph_optimizer('CPU')")
     disabled = frozenset([disable] if isinstance(disable, str) else disable)
-    if unknown := sorted(disabled - OPTIONAL_PASSES):
-        raise misuse(f"the pass '{unknown[0]}' cannot be switched off; choose from {sorted(OPTIONAL_PASSES)}")
+    if refused := disabled - OPTIONAL_PASSES:
+        stage = min(refused, key=str)
+        reason = NEEDED_PASSES.get(stage, "no pass over graphs has that name")
+        raise misuse(f"'{stage}' cannot be switched off, because {reason}; choose from {sorted(OPTIONAL_PASSES)}")
 
     def register(function: F) -> F:
         def run(prepared: Function) -> Function:

@@ -21,7 +21,16 @@ from tensorkiln.passes.refuse_unsupported import refuse_unsupported
 from tensorkiln.passes.remove_identities import remove_identities
 from tensorkiln.passes.share_ops import share_ops
 
-OPTIONAL_PASSES = frozenset({"choose_branches", "share_ops"})  # those that an optimiser may switch off
+# An optimiser may switch these off. What completes "It cannot be switched off, because" is given for the others.
+OPTIONAL_PASSES = frozenset({"choose_branches", "narrow_gradients", "share_ops"})
+NEEDED_PASSES = {
+    "expand_composites": "a composite op has no other way to run",
+    "inline_calls": "neither the compiler nor the executor calls functions",
+    "remove_identities": "the other passes must see handles and constants for what they are",
+    "lift_resources": "each variable and table must have one handle",
+    "prune": "every op that is left would run, effects included",
+    "order_effects": "reads and writes would lose their order",
+}
 
 
 def _pipeline(preserved: Collection[str]) -> tuple[Pass, ...]:

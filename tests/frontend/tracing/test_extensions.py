@@ -1,6 +1,7 @@
 """Composite ops, host ops and graph optimisers, by call and by entry point."""
 
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 import tensorkiln as tk
 from tensorkiln.extensions import composite_op, graph_optimizer, host_op, unregister
 from tensorkiln.ops import extensions
+from tensorkiln.passes.graph_pipeline import NEEDED_PASSES, OPTIONAL_PASSES
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "extensions"
 SNAKE = ("Snake", ["x: T"], ["y: T"], ["T: {float, half} = DT_FLOAT", "frequency: float = 1"])
@@ -151,6 +153,21 @@ def test_an_optimiser_can_switch_a_pass_off_and_remove_an_assertion(disabled, co
 
     f = tk.function(lambda x: tk.raw_ops.Assert(condition=x[0] < 0, data=[x]) or -x * -x)
     assert (f(X).numpy().tolist(), seen.count("Neg")) == ([1, 4], count)
+
+
+def test_each_pass_over_graphs_can_be_switched_off_or_says_why_not(tmp_path, monkeypatch):
+    def stages(folder):
+        monkeypatch.setenv("TENSORKILN_DUMP_DIR", str(folder))
+        monkeypatch.setenv("TENSORKILN_COMPILE", "0")
+        assert tk.function(tk.grad(lambda x: tk.cond(tk.constant(True), lambda: x * x, lambda: x)))(X).numpy()[1] == 4
+        return {re.sub(r"_\d+$", "", path.suffixes[-2][1:]) for path in folder.iterdir()} - {"form_clusters"}
+
+    assert stages(tmp_path / "all") == OPTIONAL_PASSES | NEEDED_PASSES.keys()
+    graph_optimizer(disable=OPTIONAL_PASSES)(lambda graph, _: graph)
+    assert stages(tmp_path / "fewest") == NEEDED_PASSES.keys()
+    for stage, reason in [*NEEDED_PASSES.items(), ("remapping", "no pass")]:
+        with pytest.raises(tk.errors.InvalidArgumentError, match=f"'{stage}' cannot be switched off, because {reason}"):
+            graph_optimizer(disable=[stage])
 
 
 def test_entry_points_are_found_and_a_broken_one_is_named(tmp_path):
