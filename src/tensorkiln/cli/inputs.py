@@ -12,7 +12,8 @@ from tensorkiln import errors
 from tensorkiln.cli.calls import Call
 from tensorkiln.cli.options import InputOptions, Pattern
 from tensorkiln.cli.terminal import note
-from tensorkiln.cli.values import converted, gather_parts, is_file_name, read_file, read_value
+from tensorkiln.cli.values import converted, gather_parts, is_file_name, read_value
+from tensorkiln.formats.value_files import read_file
 from tensorkiln.frontend.inputs import show_shape
 from tensorkiln.frontend.loader import Port
 

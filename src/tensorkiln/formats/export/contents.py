@@ -41,6 +41,7 @@ class Contents:
     """Variables and tables go by their shared names, and those with no value are left out.
 
     `assets` has the content of each file by its path. A constant that holds such a path stands for the asset.
+    `functions` are what the methods' `PartitionedCall` ops call, by name. Only a SavedModel can have them.
     """
 
     methods: dict[str, Method]
@@ -48,6 +49,7 @@ class Contents:
     tables: dict[str, Entries] = field(default_factory=dict)
     assets: dict[bytes, bytes] = field(default_factory=dict)
     tags: tuple[str, ...] = ("serve",)
+    functions: dict[str, Function] = field(default_factory=dict)
 
 
 def make_op(name: str, operands: list[Value], location: Location | None = None, **attrs: Any) -> Op:

@@ -63,6 +63,18 @@ def freeze(function: Function, contents: Contents) -> Function:
     return function
 
 
+def freeze_variables(function: Function, values: dict[str, np.ndarray]) -> None:
+    """Read constants in the place of these variables, which nothing may write. The function is left to be pruned."""
+    freezer = _Freezer(Contents({}, values))
+
+    def visit(rewriter: Rewriter, op: Op) -> None:
+        is_chosen = op.name == "VarHandleOp" and op.attrs["shared_name"] in values
+        if is_chosen or (op.operands and op.operands[0] in freezer.variables):
+            freezer.visit(rewriter, op)
+
+    rewrite(function.body, visit)
+
+
 class _Freezer:
     def __init__(self, contents: Contents) -> None:
         self._contents = contents

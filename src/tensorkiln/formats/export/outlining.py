@@ -29,6 +29,10 @@ class Library:
         self.functions[name] = body
         return name
 
+    def add_called(self, function: Function) -> None:
+        """Add a function under the name that calls know it by. It must come before any other."""
+        self.functions[self._names.claim(function.name)] = function.body
+
     def outline(self, function: Function) -> Region:
         """The function's body, changed in place. What it calls is added to the library."""
         names = {name: self.add(name, each.body) for name, each in function.library.items()}

@@ -50,6 +50,8 @@ class _Builder:
         self._nodes: dict[Shared, str] = {}
         self._saved: dict[str, Shared] = {}  # by key
 
+        for function in contents.functions.values():
+            self._writer.library.add_called(function)
         state, closures = State(contents), {}
         for name, method in contents.methods.items():
             function = respell(method.function)

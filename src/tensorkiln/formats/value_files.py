@@ -1,0 +1,64 @@
+"""Read the files in which people save values: .npy, .npz and .json."""
+
+from __future__ import annotations
+
+import json
+import os
+import zipfile
+import zlib
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from tensorkiln import errors
+from tensorkiln.formats.location import reading, refuse_lfs_pointer
+
+LENGTHS = ".lengths"  # NumPy's byte strings lose the zero bytes at their ends
+_NUMPY_MAGICS = (np.lib.format.MAGIC_PREFIX, b"PK")
+
+
+def read_file(name: str | os.PathLike[str]) -> Any:
+    """A .npy file's array, a .npz file's arrays by name, or a .json file's value."""
+    path = Path(os.path.expanduser(name))
+    with reading(path), path.open("rb") as file:
+        head = file.peek(64)
+        if not head:
+            raise errors.DataLossError(f"'{path}' is empty")
+        refuse_lfs_pointer(path, head)
+        if path.suffix.lower() == ".json":
+            try:
+                return json.load(file, object_pairs_hook=_object_without_repeats)
+            except (ValueError, RecursionError) as problem:
+                raise errors.DataLossError(f"'{path}' is not valid JSON: {problem}") from None
+        if not head.startswith(_NUMPY_MAGICS):
+            raise errors.DataLossError(f"'{path}' is not a NumPy file; write it with numpy.save or numpy.savez")
+        try:
+            loaded = np.load(file, allow_pickle=False)
+            return loaded if isinstance(loaded, np.ndarray) else _with_whole_strings(dict(loaded))
+        except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error) as problem:
+            if "allow_pickle" in str(problem):
+                raise errors.InvalidArgumentError(
+                    f"'{path}' holds pickled objects, which are never loaded; save strings as array.astype(bytes)"
+                ) from None
+            raise errors.DataLossError(f"'{path}' is truncated or corrupt: {problem}") from None
+
+
+def _with_whole_strings(arrays: dict[str, Any]) -> dict[str, Any]:
+    for name, array in list(arrays.items()):
+        if name + LENGTHS in arrays and array.dtype.kind == "S":
+            pairs = zip(array.flat, arrays.pop(name + LENGTHS).flat, strict=True)
+            arrays[name] = np.array([bytes(text).ljust(size, b"\0") for text, size in pairs], object).reshape(
+                array.shape
+            )
+    return arrays
+
+
+def _object_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in found:
+            raise ValueError(f"'{name}' is given twice")
+        found[name] = value
+    return found

@@ -1,0 +1,67 @@
+"""Observe activations while the model runs.
+
+The observers are ops that update variables. So they work inside loops and branches, no activation leaves the compiled
+code, and memory does not grow with the data.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from tensorkiln.formats.export.contents import Contents
+from tensorkiln.formats.location import ModelFiles
+from tensorkiln.ir.dtypes import F32, I32, I64
+from tensorkiln.ir.graph import Value
+from tensorkiln.quantization.editing import Draft, Run
+from tensorkiln.quantization.layers import Graph
+from tensorkiln.quantization.ranges import BINS, DROPPED_BITS, Observation
+from tensorkiln.quantization.runner import Runner
+
+
+class Observer:
+    """`watched` says of each value whether it needs a histogram."""
+
+    def __init__(self, graph: Graph, watched: Mapping[Value, bool], contents: Contents, files: ModelFiles) -> None:
+        self._first: dict[str, np.ndarray] = {}
+        self._keys = [graph.keys[value] for value in watched]
+        draft = Draft(graph.function)
+        for value, is_counted in watched.items():
+            run, key = draft.after(value), graph.keys[value]
+            flat = run.op("Reshape", draft.values[value], run.constant([-1], I32))
+            self._track(run, _name(key, "least"), flat, "Min", "Minimum", np.inf)
+            self._track(run, _name(key, "greatest"), flat, "Max", "Maximum", -np.inf)
+            if is_counted:
+                self._count(run, _name(key, "counts"), flat)
+        self._runner = Runner(draft.finish(), contents, files, self._first)
+
+    def observe(self, arrays: Sequence[np.ndarray]) -> None:
+        self._runner(arrays)
+
+    def observations(self) -> dict[bytes, Observation]:
+        """By the values' keys. Those that were never computed, or not always finite, are left out."""
+        found, read = {}, self._runner.variables.get
+        for key in self._keys:
+            least, greatest = (float(read(_name(key, end))) for end in ("least", "greatest"))  # type: ignore[arg-type]
+            if np.isfinite([least, greatest]).all():
+                found[key] = Observation(least, greatest, read(_name(key, "counts")))
+        return found
+
+    def _variable(self, run: Run, name: str, first: np.ndarray) -> Value:
+        self._first[name] = first
+        return run.op("VarHandleOp", dtype=first.dtype, shape=first.shape, shared_name=name)
+
+    def _track(self, run: Run, name: str, flat: Value, reduction: str, combination: str, first: float) -> None:
+        handle = self._variable(run, name, np.array(first, F32))
+        so_far, now = run.op("ReadVariableOp", handle, dtype=F32), run.op(reduction, flat, run.constant(0, I32))
+        run.add("AssignVariableOp", handle, run.op(combination, so_far, now))
+
+    def _count(self, run: Run, name: str, flat: Value) -> None:
+        leading = run.op("RightShift", run.op("Bitcast", flat, type=I32), run.constant(DROPPED_BITS, I32))
+        bins = run.op("BitwiseAnd", leading, run.constant(BINS - 1, I32))
+        run.add("ResourceScatterAdd", self._variable(run, name, np.zeros(BINS, I64)), bins, run.constant(1, I64))
+
+
+def _name(key: bytes, statistic: str) -> str:
+    return f"<{statistic} of {key.hex()}>"

@@ -1,0 +1,129 @@
+"""Find a model's layers: each op with weights, with its bias and activation."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tensorkiln.formats.export.contents import Contents, Method, constant_of
+from tensorkiln.formats.export.names import identifier
+from tensorkiln.ir.graph import Location, Op, Value, walk
+from tensorkiln.passes.graph_pipeline import simplify_graph
+from tensorkiln.quantization.affine import fold_affine
+from tensorkiln.quantization.constants import read_only_variables, with_constant_weights
+from tensorkiln.quantization.flow import VIEWS, Flow, value_keys
+from tensorkiln.quantization.grids import Quantized, round_weights, weight_steps
+from tensorkiln.quantization.products import Layout, layout_of
+
+Mode: TypeAlias = Literal["static", "dynamic", "weights", "float"]
+_TRAINED_ROUNDING = ("FakeQuant", "QuantizeAndDequantize")
+
+
+class Weights:
+    """An array that any number of layers use in one layout."""
+
+    def __init__(self, values: np.ndarray, shared: tuple[int, ...], may_be_rounded: bool) -> None:
+        self.values, self._shared, self._may_be_rounded = values, shared, may_be_rounded
+
+    @functools.cached_property
+    def quantized(self) -> Quantized:
+        return round_weights(self.values, weight_steps(self.values, self._shared, self._may_be_rounded))
+
+
+@dataclass(eq=False)
+class Layer:
+    """Signatures that compute the same thing have one layer for it. `function` is the name that it is lifted under."""
+
+    location: Location
+    function: str
+    weights: Weights
+    layout: Layout
+
+    @property
+    def op(self) -> str:
+        return self.location.op
+
+
+class Site(NamedTuple):
+    """A layer in one graph. `bias` adds a constant for each channel."""
+
+    layer: Layer
+    op: Op
+    bias: Op | None
+    activation: list[Op]
+
+    @property
+    def input(self) -> Value | None:
+        at = self.layer.layout.input_at
+        return None if at is None else self.op.operands[at]
+
+    @property
+    def ops(self) -> list[Op]:
+        return [self.op, *filter(None, [self.bias]), *self.activation]
+
+
+class Graph:
+    """A signature with its weights folded. It is never changed: each rewrite works on a copy."""
+
+    def __init__(self, name: str, method: Method, variables: dict[str, np.ndarray]) -> None:
+        self.name, self.method = name, method
+        function = with_constant_weights(method.function, variables)
+        fold_affine(function)
+        self.function = simplify_graph(function)
+        self.flow = Flow(self.function)
+        inputs = method.signature.inputs.items()
+        labels = {tensor: f"{key}/{at}" for key, info in inputs for at, tensor in enumerate(info.tensors)}
+        self.keys = value_keys(self.function, [labels[tensor] for tensor in method.feeds])
+        self.sites: list[Site] = []
+
+
+def is_trained_rounding(op: Op) -> bool:
+    return op.name.startswith(_TRAINED_ROUNDING)
+
+
+def find_layers(contents: Contents) -> tuple[list[Graph], list[Layer]]:
+    variables = read_only_variables(contents)
+    graphs = [Graph(name, method, variables) for name, method in contents.methods.items()]
+    ops = (op for method in contents.methods.values() for op in walk(method.function.body))
+    is_trained = any(map(is_trained_rounding, ops))
+    layers: dict[bytes, Layer] = {}
+    arrays: dict[tuple[bytes, tuple[int, ...]], Weights] = {}
+    for graph in graphs:
+        for op in walk(graph.function.body):
+            if (layout := layout_of(op)) is None:
+                continue
+            bias = _bias_of(op, layout, graph.flow)
+            activation = [] if layout.input_at is None else graph.flow.activation(bias or op)
+            key = graph.keys[(bias or op).results[0]]
+            if key not in layers:
+                operand = op.operands[layout.weights_at]
+                weights = Weights(constant_of(operand), layout.shared, is_trained)  # type: ignore[arg-type]
+                weights = arrays.setdefault((graph.keys[operand], layout.shared), weights)
+                name = _function_name(op, bias, activation, len(layers) + 1)
+                location = (op.location or Location(op.name, op.name))._replace(op=op.name)
+                layers[key] = Layer(location, name, weights, layout)
+            graph.sites.append(Site(layers[key], op, bias, activation))
+    return graphs, list(layers.values())
+
+
+def _bias_of(op: Op, layout: Layout, flow: Flow) -> Op | None:
+    """Folding leaves it in one of two forms."""
+    user = flow.only_user(op.results[0])
+    if layout.channels is None or user is None or user.name not in ("BiasAdd", "AddV2"):
+        return None
+    bias, shape = constant_of(user.operands[1]), layout.channels.shape
+    if user.name == "BiasAdd":
+        shape = (
+            (layout.channels.size,) if user.attrs["data_format"] == "NHWC" and shape[-1:] == (np.prod(shape),) else ()
+        )
+    return user if bias is not None and bias.shape == shape and np.isfinite(bias).all() else None
+
+
+def _function_name(op: Op, bias: Op | None, activation: Iterable[Op], number: int) -> str:
+    steps = [each.name for each in activation if each.name not in VIEWS]
+    parts = ["bias"] * bool(bias) + (["activation"] if len(steps) > 1 else steps)
+    return identifier(f"quantized {op.name}{' with ' * bool(parts)}{' and '.join(parts)} {number}")

@@ -1,0 +1,69 @@
+"""Lift each layer's ops into a function of its own, which every signature that has the layer calls."""
+
+from __future__ import annotations
+
+from tensorkiln.formats.export.contents import constant_of, make_op
+from tensorkiln.formats.export.names import Names
+from tensorkiln.formats.export.outlining import SMALL_BYTES
+from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value
+from tensorkiln.ir.rewriter import Rewriter, rewrite
+from tensorkiln.quantization.flow import value_keys
+
+
+class Lifter:
+    def __init__(self) -> None:
+        self.functions: dict[str, Function] = {}
+        self._names = Names(separator="_")
+        self._known: dict[tuple[str, bytes], str] = {}
+
+    def lift(self, function: Function, patterns: list[tuple[str, list[Op]]]) -> None:
+        """A pattern is a name, and ops in order. The call takes the place of the last, and its node's name."""
+        inside = {op for _, ops in patterns for op in ops if not _is_passed(op)}
+        by_last = {ops[-1]: (name, [op for op in ops if op in inside]) for name, ops in patterns}
+
+        def visit(rewriter: Rewriter, op: Op) -> None:
+            if op in by_last:
+                call = rewriter.insert(self._call(*by_last[op]))
+                rewriter.replace(op, call.results, [call])
+            elif op in inside:
+                rewriter.replace(op, op.results, [])
+
+        rewrite(function.body, visit)
+
+    def _call(self, name: str, ops: list[Op]) -> Op:
+        body, copies, passed = Region(), dict[Value, Value](), []
+        for op in ops:
+            for value in op.operands:
+                if value in copies:
+                    continue
+                if value.op and value.op.name == "Const" and not _is_passed(value.op):
+                    body.ops.append(Op("Const", [], [value.type], value.op.attrs, location=value.op.location))
+                    copies[value] = body.ops[-1].result
+                else:
+                    copies[value] = Value(TensorType(value.type.dtype))
+                    passed.append(value)
+            types = [result.type for result in op.results]
+            body.ops.append(Op(op.name, [copies[value] for value in op.operands], types, op.attrs, (), op.location))
+            copies.update(zip(op.results, body.ops[-1].results, strict=True))
+        body.arguments, body.results = [copies[value] for value in passed], body.ops[-1].results
+
+        location = ops[-1].location and ops[-1].location._replace(op="PartitionedCall")
+        inputs, outputs = (tuple(value.type.dtype for value in values) for values in (passed, body.results))
+        callee = FunctionRef(self._name_of(Function(name, body)))
+        call = make_op("PartitionedCall", passed, location, Tin=inputs, Tout=outputs, f=callee)
+        call.after = list(dict.fromkeys(earlier for op in ops for earlier in op.after))
+        return call
+
+    def _name_of(self, function: Function) -> str:
+        keys = value_keys(function, [str(at) for at in range(len(function.body.arguments))])
+        identity = function.name, keys[function.body.results[0]]
+        if identity not in self._known:
+            name = self._known[identity] = self._names.claim(function.name)
+            self.functions[name] = Function(name, function.body)
+        return self._known[identity]
+
+
+def _is_passed(op: Op) -> bool:
+    """Large constants are arguments, since a file holds each of those once, however many functions use it."""
+    array = constant_of(op.results[0]) if op.results else None
+    return array is not None and array.nbytes > SMALL_BYTES

@@ -1,0 +1,141 @@
+"""What becomes of each layer, from the settings and from what calibration saw."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection
+from typing import NoReturn
+
+import numpy as np
+
+from tensorkiln import errors
+from tensorkiln.formats.export.contents import Contents
+from tensorkiln.formats.location import ModelFiles
+from tensorkiln.ir.graph import Value, walk
+from tensorkiln.ops.variable_use import variable_use
+from tensorkiln.passes.prune import prune
+from tensorkiln.quantization.calibration import Observer
+from tensorkiln.quantization.constants import is_dequantization
+from tensorkiln.quantization.grids import Range
+from tensorkiln.quantization.layers import Graph, Layer, Mode, Site, find_layers
+from tensorkiln.quantization.lifting import Lifter
+from tensorkiln.quantization.placement import Placement, candidates, is_rounded_already, place
+from tensorkiln.quantization.products import CONVOLUTIONS, DEPTHWISE
+from tensorkiln.quantization.ranges import Method, choose_range
+from tensorkiln.quantization.rewriting import rewrite_graph
+from tensorkiln.quantization.samples import Samples
+from tensorkiln.quantization.settings import Settings
+
+FEWEST_WEIGHTS = 1024
+
+
+class Plan:
+    """`reasons` says why a layer's mode is not the model's."""
+
+    def __init__(self, contents: Contents, files: ModelFiles, settings: Settings) -> None:
+        self.contents, self.files, self.settings = contents, files, settings
+        self.graphs, self.layers = find_layers(contents)
+        self._overrides = settings.assign(self.layers) if self.layers else {}
+        self._ranges: dict[bytes, Range] = {}
+        self.modes: dict[Layer, Mode] = {}
+        self.reasons: dict[Layer, str] = {}
+        self._trained = {s.layer for g in self.graphs for s in g.sites if s.input and is_rounded_already(s.input)}
+        for layer in self.layers:
+            self._choose_mode(layer)
+        chosen = [layer for layer in self.layers if self.modes[layer] != "float"]
+        if not any(layer.weights.values.size >= FEWEST_WEIGHTS or layer in self._overrides for layer in chosen):
+            self._refuse()
+
+    def calibrate(self, samples: Samples | None) -> None:
+        """Run through the data, and find the ranges. A static layer that gets none becomes dynamic."""
+        observers, methods = {}, dict[bytes, Method]()
+        for graph in self.graphs:
+            if samples and graph.name in samples.signatures and (watched := self._unwatched(graph, methods)):
+                methods |= {graph.keys[value]: method for value, method in watched.items()}
+                counted = {value: method != "minmax" for value, method in watched.items()}
+                observers[graph.name] = Observer(graph, counted, self.contents, self.files)
+        if samples:
+            for call in samples:
+                for name, observer in observers.items():
+                    observer.observe(samples.arguments(name, call))
+        for observer in observers.values():
+            for key, seen in observer.observations().items():
+                self._ranges[key] = choose_range(seen, methods[key], self.settings.percentile)
+
+        for graph in self.graphs:
+            for site in self._static_sites(graph):
+                if site.input and site.layer not in self._trained and graph.keys[site.input] not in self._ranges:
+                    if samples is None:
+                        raise errors.InvalidArgumentError(
+                            f"static quantisation of {site.layer.location} needs calibration data; "
+                            "give some, or choose the mode dynamic or weights"
+                        )
+                    is_run = graph.name in samples.signatures
+                    reason = "its input was never seen, or not finite" if is_run else f"no data for '{graph.name}'"
+                    self._set(site.layer, "weights" if site.layer.op == DEPTHWISE else "dynamic", reason)
+
+    def placement(self, graph: Graph, in_float: Collection[Layer] = ()) -> Placement:
+        sites = [site for site in self._static_sites(graph) if site.layer not in in_float]
+        return place(graph, sites, lambda value: self._ranges.get(graph.keys[value]))
+
+    def quantized(self, in_float: Collection[Layer] = ()) -> Contents:
+        """The model to write, with some more layers left in float."""
+        modes: dict[Layer, Mode] = {layer: "float" if layer in in_float else x for layer, x in self.modes.items()}
+        if set(modes.values()) == {"float"}:
+            return self.contents
+        lifter, methods = Lifter(), {}
+        for graph in self.graphs:
+            function, patterns = rewrite_graph(graph, modes, self.placement(graph, in_float))
+            lifter.lift(function, [(layer.function, ops) for layer, ops in patterns])
+            function.library = function.library | lifter.functions
+            prune(function).library = graph.function.library
+            methods[graph.name] = graph.method._replace(function=function)
+        return dataclasses.replace(self.contents, methods=methods, functions=lifter.functions)
+
+    def _static_sites(self, graph: Graph) -> list[Site]:
+        return [site for site in graph.sites if self.modes[site.layer] == "static"]
+
+    def _unwatched(self, graph: Graph, watched: Collection[bytes]) -> dict[Value, Method]:
+        """An override's method is for the tensor that its layer reads, wherever that is rounded."""
+        sites = self._static_sites(graph)
+        methods = dict.fromkeys(candidates(graph, sites), self.settings.method)
+        for site in sites:
+            if (override := self._overrides.get(site.layer)) and override.method:
+                methods |= dict.fromkeys(candidates(graph, [site]), override.method)
+        return {value: method for value, method in methods.items() if graph.keys[value] not in watched}
+
+    def _set(self, layer: Layer, mode: Mode, reason: str) -> None:
+        self.modes[layer], self.reasons[layer] = mode, reason
+
+    def _choose_mode(self, layer: Layer) -> None:
+        asked = self._overrides[layer].mode if layer in self._overrides else None
+        mode, weights = asked or self.settings.mode, layer.weights.values
+        if mode == "dynamic" and layer in self._trained:
+            self._set(layer, mode := "static", "its input is quantised by training")
+        else:
+            self._set(layer, mode, "excluded" if asked == "float" else "overridden" if asked else "")
+        if mode == "float":
+            return
+        # A convolution works with each weight many times, so even a small one is worth keeping in int8.
+        is_small = weights.size < FEWEST_WEIGHTS and not (mode == "static" and layer.op in CONVOLUTIONS)
+        if is_small and not asked:
+            self._set(layer, "float", "few weights")
+        elif not np.isfinite(weights).all():
+            self._set(layer, "float", "its weights are not finite")
+        elif layer.layout.input_at is None or (mode == "dynamic" and layer.op == DEPTHWISE):
+            self.modes[layer] = "weights"
+
+    def _refuse(self) -> NoReturn:
+        functions = [graph.function for graph in self.graphs]
+        if "excluded" in self.reasons.values():
+            cause = f"every layer is excluded, or has fewer than {FEWEST_WEIGHTS:,} weights"
+        elif any(is_dequantization(op) for function in functions for op in walk(function.body)):
+            cause = "its weights are quantised already"
+        elif self.layers:
+            cause = f"no layer has {FEWEST_WEIGHTS:,} or more finite weights"
+        else:
+            cause = "it has no matmul, convolution or embedding with constant float32 weights"
+        writers = [g.name for g in self.graphs if variable_use(g.function.body.ops, g.function.library).writes]
+        if writers and len(self.graphs) > 1:
+            cause += f"; variables that '{writers[0]}' writes are not constant, so choose one signature"
+        raise errors.FailedPreconditionError(f"the model has nothing to quantise: {cause}")

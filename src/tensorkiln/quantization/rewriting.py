@@ -1,0 +1,84 @@
+"""Spell a signature's int8 layers in ops that TensorFlow runs. docs/quantization.md describes the form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tensorkiln.formats.export.contents import constant_of
+from tensorkiln.ir.dtypes import F32
+from tensorkiln.ir.graph import Function, Op, TensorType, Value
+from tensorkiln.quantization.editing import Draft, Run
+from tensorkiln.quantization.grids import Quantized, Range, round_bias, round_weights, steps_for_bias
+from tensorkiln.quantization.layers import Graph, Layer, Mode, Site
+from tensorkiln.quantization.placement import Placement
+from tensorkiln.quantization.products import LOOKUPS, lookup_axis
+
+
+def rewrite_graph(
+    graph: Graph, modes: Mapping[Layer, Mode], placement: Placement
+) -> tuple[Function, list[tuple[Layer, list[Op]]]]:
+    """The function, to be pruned, and the ops of each layer in it. Only the last of those gives what others use."""
+    draft, closing = Draft(graph.function), {}
+    for value, readers in placement.readers.items():
+        if value not in placement.inherited:
+            run, (low, high) = draft.after(value), placement.ranges[value]
+            rounded = run.op("FakeQuantWithMinMaxArgs", draft.values[value], min=low, max=high)
+            for reader in readers:
+                draft.substitute(reader, value, rounded)
+            if set(graph.flow.users[value]) == set(readers):
+                closing[value] = run.ops
+
+    patterns = []
+    for site in graph.sites:
+        mode = modes[site.layer]
+        if mode != "float" and site.op.name in LOOKUPS:
+            patterns.append((site.layer, _lookup(draft, site)))
+        elif mode != "float":
+            bounds = placement.ranges.get(site.input) if site.input and mode == "static" else None
+            ops = _product(draft, site, mode, bounds)
+            patterns.append((site.layer, ops + closing.get(site.ops[-1].results[0], []) * (len(ops[-1].results) == 1)))
+    return draft.finish(), patterns
+
+
+def _expanded(run: Run, quantized: Quantized) -> Value:
+    return run.op("Mul", run.op("Cast", run.constant(quantized.levels), DstT=F32), run.constant(quantized.steps))
+
+
+def _product(draft: Draft, site: Site, mode: Mode, bounds: Range | None) -> list[Op]:
+    """`bounds` are those of a calibrated input, which makes the bias an integer."""
+    run, layout, op = draft.before(site.op), site.layer.layout, draft.ops[site.op]
+    weights = site.layer.weights.quantized
+    if site.bias and bounds:
+        bias = constant_of(site.bias.operands[1])
+        assert bias is not None and layout.channels is not None
+        channels = layout.channels.reshape(bias.shape)
+        by_channel = np.empty(bias.size, F32)
+        by_channel[channels] = bias
+        steps = steps_for_bias(weights.steps, by_channel.reshape(weights.steps.shape), bounds.step)
+        if (steps != weights.steps).any():
+            weights = round_weights(site.layer.weights.values, steps)
+        draft.ops[site.bias].operands[1] = _expanded(run, round_bias(bias, steps.ravel()[channels] * bounds.step))
+    op.operands[layout.weights_at] = _expanded(run, weights)
+    if mode == "dynamic" and layout.input_at is not None:
+        op.operands[layout.input_at] = run.rounded_by_row(op.operands[layout.input_at], layout.row_axes)
+    return [*run.ops, *(draft.ops[each] for each in site.ops)]
+
+
+def _lookup(draft: Draft, site: Site) -> list[Op]:
+    """Rows are gathered before they are expanded, so that TensorFlow never holds the table in float."""
+    run, op, (levels, steps) = draft.before(site.op), draft.ops[site.op], site.layer.weights.quantized
+    axis = lookup_axis(site.op, levels.ndim)
+    assert axis is not None
+    indices = op.operands[1:]
+    gathered = run.op(op.name, run.constant(levels), *indices, **op.attrs | {"Tparams": levels.dtype})
+    assert gathered.op is not None
+    gathered.op.location = op.location
+    if axis in site.layer.layout.shared:
+        scale = run.constant(steps.reshape(steps.shape[axis + 1 :]))
+    else:
+        scale = run.op(op.name, run.constant(steps), *indices, **op.attrs)
+    op.name, op.attrs, op.operands = "Mul", {"T": F32}, [run.op("Cast", gathered, DstT=F32), scale]
+    op.result.type = TensorType(F32)
+    return [*run.ops, op]

@@ -1,0 +1,202 @@
+"""Turn calibration data into calls of the model, or say what is wrong with it."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from tensorkiln import errors
+from tensorkiln.formats.export.contents import Method
+from tensorkiln.formats.value_files import read_file
+from tensorkiln.frontend.inputs import Converter, Shape, TensorSpec, show_shape
+from tensorkiln.ir import dtypes
+
+Call: TypeAlias = dict[str, list[np.ndarray]]  # the tensors of each input
+_MOST_KEPT_CALLS, _MOST_KEPT_BYTES = 256, 1 << 26
+
+
+class Samples:
+    """Iterate once for the calls. `kept` then has an evenly spread few of them, to measure errors on.
+
+    `signatures` are the names of those for which the data has every input.
+    """
+
+    def __init__(self, data: Any, methods: Mapping[str, Method]) -> None:
+        if isinstance(data, str | os.PathLike):
+            data = read_file(data)
+            data = data if isinstance(data, dict | np.ndarray) else {_only_input(methods): data}
+        self._is_whole = isinstance(data, Mapping) or hasattr(data, "__array__")
+        if not self._is_whole and (isinstance(data, bytes) or not isinstance(data, Iterable)):
+            raise errors.InvalidArgumentError(
+                f"the calibration data is a {type(data).__name__}; give a .npz file, a dict of arrays, or batches"
+            )
+        batches = iter([data] if self._is_whole else data)
+        self._methods, self._specs = methods, dict[str, list[TensorSpec]]()
+        first = self._named(next(batches, {}))
+        self._batches = itertools.chain([first], map(self._named, batches))
+        self.signatures = [name for name, method in methods.items() if self._admit(method, first)]
+        if not self.signatures or first.keys() != self._specs.keys():
+            self._refuse_names(first)
+        self.kept: list[Call] = []
+        self.count = 0
+
+    def __iter__(self) -> Iterator[Call]:
+        spacing, kept_bytes = 1, 0
+        for call in self._calls():
+            if self.count % spacing == 0:
+                self.kept.append({key: [x.copy() for x in parts] for key, parts in call.items()})  # buffers get reused
+                kept_bytes += _bytes_of(call)
+            if len(self.kept) > _MOST_KEPT_CALLS or (kept_bytes > _MOST_KEPT_BYTES and len(self.kept) > 1):
+                self.kept, spacing = self.kept[::2], 2 * spacing
+                kept_bytes = sum(map(_bytes_of, self.kept))
+            self.count += 1
+            yield call
+
+    def arguments(self, signature: str, call: Call) -> list[np.ndarray]:
+        method = self._methods[signature]
+        inputs, defaults = method.signature.inputs, method.signature.defaults
+        feeds = {inputs[key].tensors[0]: value for key, value in defaults.items()}
+        for key in inputs.keys() & call.keys():
+            feeds.update(zip(inputs[key].tensors, call[key], strict=True))
+        return [feeds[tensor] for tensor in method.feeds]
+
+    def _named(self, batch: Any) -> dict[str, Any]:
+        """The values by input. One may also go by its tensor's name, and the only one by none."""
+        if not isinstance(batch, Mapping):
+            return {_only_input(self._methods): batch}
+        ports = [port for method in self._methods.values() for port in method.signature.inputs.items()]
+        keys = {name: key for key, info in ports for name in (info.tensors[0], info.tensors[0].removesuffix(":0"))}
+        keys |= {key: key for key, _ in ports}
+        named = {keys.get(name, name): value for name, value in batch.items()}
+        if len(named) < len(batch):
+            raise errors.InvalidArgumentError(f"the calibration data has an input under two names: {_listed(batch)}")
+        return named
+
+    def _admit(self, method: Method, batch: Mapping[str, Any]) -> bool:
+        types = dict(zip(method.feeds, (value.type for value in method.function.body.arguments), strict=True))
+        specs = {}
+        for key, info in method.signature.inputs.items():
+            if key in batch:
+                parts: list[Any] = [types[tensor] for tensor in info.tensors]
+                shapes = [info.shape if x.shape is None and info.kind == "dense" else x.shape for x in parts]
+                specs[key] = [TensorSpec(s, dtypes.storage(x.dtype), key) for s, x in zip(shapes, parts, strict=True)]
+        given = {
+            tensor for key in (*specs, *method.signature.defaults) for tensor in method.signature.inputs[key].tensors
+        }
+        if not specs or not given >= set(method.feeds) or any(self._specs.get(k, x) != x for k, x in specs.items()):
+            return False
+        self._specs |= specs
+        return True
+
+    def _refuse_names(self, batch: Mapping[str, Any]) -> NoReturn:
+        signature = next(iter(self._methods.values())).signature
+        inputs = self._specs or signature.inputs
+        missing = [key for key in inputs if key not in batch and (self._specs or key not in signature.defaults)]
+        unknown = [key for key in batch if key not in inputs]
+        faults = [f"lacks the input {_listed(missing)}"] * bool(missing)
+        faults += [f"has {_listed(unknown)}, which the model does not take"] * bool(unknown)
+        fault = " and ".join(faults) if batch else "is empty"
+        raise errors.InvalidArgumentError(f"the calibration data {fault}; the inputs are {_listed(inputs)}")
+
+    def _calls(self) -> Iterator[Call]:
+        for batch in self._batches:
+            if batch.keys() != self._specs.keys():
+                self._refuse_names(batch)
+            try:
+                call = {key: _converted(key, batch[key], specs) for key, specs in self._specs.items()}
+                yield from self._split(call) if self._is_whole else [self._checked(call)]
+            except errors.InvalidArgumentError as problem:
+                place = "the calibration data" if self._is_whole else f"calibration batch {self.count + 1}"
+                raise errors.InvalidArgumentError(f"in {place}, {problem}") from None
+
+    def _checked(self, call: Call) -> Call:
+        for key, specs in self._specs.items():
+            for spec, array in zip(specs, call[key], strict=True):
+                Converter(spec).check_shape(array.shape)
+        return call
+
+    def _split(self, whole: Call) -> Iterator[Call]:
+        """A call for each sample, or for as many as a fixed batch size asks. A scalar is the same in every call."""
+        pieces = {}
+        for key, (spec, *others) in self._specs.items():
+            if others:
+                raise errors.InvalidArgumentError(
+                    f"'{key}' has several tensors, so it must come in an iterable of batches"
+                )
+            pieces[key] = _pieces(whole[key][0], spec)
+        counts = {key: len(each) for key, each in pieces.items() if whole[key][0].ndim}
+        if len(set(counts.values())) > 1:
+            listed = ", ".join(f"'{key}' has {len(whole[key][0])}" for key in counts)
+            raise errors.InvalidArgumentError(f"the inputs differ in their numbers of samples: {listed}")
+        for at in range(max(counts.values(), default=1)):
+            yield {key: [whole[key][0][each[at]] if key in counts else whole[key][0]] for key, each in pieces.items()}
+
+
+class _Pieces:
+    """The index of each call's part of an array. `size` is None if a part is one sample, without the first axis."""
+
+    def __init__(self, total: int, size: int | None) -> None:
+        self._total, self._size = total, size
+
+    def __len__(self) -> int:
+        return -(-self._total // (self._size or 1))
+
+    def __getitem__(self, at: int) -> Any:
+        if self._size is None:
+            return at, ...
+        start = min(at * self._size, self._total - self._size)  # the last batch overlaps the one before
+        return slice(start, start + self._size)
+
+
+def _pieces(array: np.ndarray, spec: TensorSpec) -> _Pieces:
+    declared = spec.shape
+    if declared is None or array.ndim == len(declared) == 0:
+        return _Pieces(len(array) if array.ndim else 1, 1)
+    if declared and _fits(array.shape, (None, *declared[1:])) and len(array) >= (declared[0] or 1):
+        return _Pieces(len(array), declared[0] or 1)
+    if _fits(array.shape, (None, *declared)):
+        return _Pieces(len(array), None)
+    raise errors.InvalidArgumentError(
+        f"'{spec.name}' has the shape {show_shape(array.shape)}, but the model takes {show_shape(declared)}; "
+        "give samples along the first axis"
+    )
+
+
+def _fits(shape: tuple[int, ...], declared: Shape) -> bool:
+    wanted = declared or ()
+    return len(shape) == len(wanted) and all(want in (None, size) for want, size in zip(wanted, shape, strict=True))
+
+
+def _converted(key: str, value: Any, specs: list[TensorSpec]) -> list[np.ndarray]:
+    parts = [value] if len(specs) == 1 else value
+    if not isinstance(parts, tuple | list) or len(parts) != len(specs):
+        raise errors.InvalidArgumentError(f"'{key}' must be a tuple of its {len(specs)} tensors")
+    arrays = [Converter(TensorSpec(None, spec.dtype, key))(part) for spec, part in zip(specs, parts, strict=True)]
+    for array in arrays:
+        if not array.size and len(arrays) == 1:
+            raise errors.InvalidArgumentError(f"'{key}' is empty: its shape is {show_shape(array.shape)}")
+        if not array.dtype.hasobject and not (finite := np.isfinite(array)).all():
+            where = [int(index) for index in np.unravel_index(finite.argmin(), array.shape)]
+            raise errors.InvalidArgumentError(f"'{key}' is not finite: it has {array[tuple(where)]} at {where}")
+    return arrays
+
+
+def _only_input(methods: Mapping[str, Method]) -> str:
+    signature = next(iter(methods.values())).signature
+    keys = [key for key in signature.inputs if key not in signature.defaults] or list(signature.inputs)
+    if len(keys) != 1:
+        raise errors.InvalidArgumentError(f"the calibration data must name its arrays; the inputs are {_listed(keys)}")
+    return keys[0]
+
+
+def _bytes_of(call: Call) -> int:
+    arrays = [array for parts in call.values() for array in parts]
+    return sum(sum(map(len, array.flat)) if array.dtype.hasobject else array.nbytes for array in arrays)
+
+
+def _listed(names: Iterable[object]) -> str:
+    return ", ".join(f"'{name}'" for name in names) or "none"
