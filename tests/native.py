@@ -18,7 +18,8 @@ def row_on_host(row):
     return row._replace(triple=host.triple, features=host.features, tuning=host.tuning)
 
 
-TARGETS = {row.name: row_on_host(row) for row in ROWS}
+EVERY_ROW = {row.name: row_on_host(row) for row in ROWS}
+TARGETS = {name: row for name, row in EVERY_ROW.items() if not row.byte_dot}  # those whose float code differs
 
 
 def normal(*shape, dtype=np.float32):

@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import tensorkiln as tk
+from tensorkiln.aot.cpus import needed_targets
 from tensorkiln.codegen.targets import named_target
 
 BATCHES = (1, 5)
@@ -103,7 +104,7 @@ def cross_compiler(machine):
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_the_best_code_for_this_cpu_matches_tensorflow(shop, sample, compiler):
     sample.compile("default")
-    assert shop.run(PROGRAM, compiler=compiler) == named_target("native").name
+    assert shop.run(PROGRAM, compiler=compiler) == needed_targets([named_target("native")], is_quantized=False)[0].name
     sample.check()
 
 

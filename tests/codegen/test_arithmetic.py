@@ -8,7 +8,7 @@ from tensorkiln import primitives as p
 from tensorkiln.codegen.targets import runnable_targets
 from tensorkiln.ir.dtypes import BF16, BOOL, F16, F32, F64, I8, I32, I64, U8, U16, U32, U64
 
-TARGETS = {target.name: target for target in runnable_targets()}
+TARGETS = {target.name: target for target in runnable_targets() if not target.byte_dot}
 every_target = pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, np.inf, -np.inf, np.nan, 88.7, 89.0, -104.0, 1e30, -1e30]
 

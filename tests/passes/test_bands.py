@@ -5,10 +5,11 @@ import pytest
 from native import check, normal
 
 from tensorkiln import primitives as p
+from tensorkiln.ir.dtypes import I8
 from tensorkiln.ir.graph import TensorType, walk
 from tensorkiln.ir.sizes import product
 from tensorkiln.passes import bands
-from tensorkiln.passes.primitive_pipeline import optimize
+from tensorkiln.passes.primitive_pipeline import optimize, specialize
 from tensorkiln.primitives.tracing import trace
 
 
@@ -20,7 +21,7 @@ def low_thresholds(monkeypatch):
 
 def largest_value(function, *arrays):
     traced = trace(lambda *xs: [function(*xs)], [TensorType(array.dtype, array.shape) for array in arrays])
-    return max(product(value.type.dims) for op in walk(optimize(traced).body) for value in op.results)
+    return max(product(value.type.dims) for op in walk(specialize(optimize(traced), I8).body) for value in op.results)
 
 
 def attention(q, k):

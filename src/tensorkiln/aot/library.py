@@ -23,6 +23,7 @@ from tensorkiln.codegen.targets import X86_64, Target
 from tensorkiln.codegen.weights import Weights
 from tensorkiln.frontend.model import MOST_THREADS
 from tensorkiln.ir.dtypes import BY_SHORT_NAME
+from tensorkiln.passes.use_integers import has_integer_weights
 from tensorkiln.runtime.session import Session
 
 if TYPE_CHECKING:
@@ -59,9 +60,10 @@ def build_library(session: Session | TracedSession, request: Request, settings: 
     if not subject.fetches and not any(variable.is_written for variable in subject.variables):
         raise errors.InvalidArgumentError("there is nothing to compute; fetch a tensor")
     versions, weights = trace_versions(subject), Weights()
-    programs: dict[Target, list[Program]] = {target: [] for target in settings.targets}
+    targets = cpus.needed_targets(settings.targets, any(has_integer_weights(each.function) for each in versions))
+    programs: dict[Target, list[Program]] = {target: [] for target in targets}
     for number, version in enumerate(versions):
-        symbols = {f"tk.{target.name}.{number}": target for target in settings.targets}
+        symbols = {f"tk.{target.name}.{number}": target for target in targets}
         for target, program in zip(programs, compile_for_targets(version.function, symbols, weights), strict=True):
             programs[target].append(program)
     every = [program for each in programs.values() for program in each]

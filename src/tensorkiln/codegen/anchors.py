@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from tensorkiln.codegen.composer import Composer, Index
 from tensorkiln.codegen.kernels import winograd
-from tensorkiln.codegen.kernels.contraction import packed_offset, packed_panels
-from tensorkiln.codegen.kernels.tiles import PANEL_BYTES
+from tensorkiln.codegen.kernels.multipliers import group_size
+from tensorkiln.codegen.packing import Groups, pack_panels, packed_offset, packed_shape
 from tensorkiln.codegen.steps import Buffer, Launch, Placement
-from tensorkiln.codegen.weights import Weights, pack_panels
+from tensorkiln.codegen.weights import Weights
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I64
 from tensorkiln.ir.graph import Op, TensorType, Value
@@ -50,9 +51,9 @@ def compose_anchor(op: Op, c: Composer, around: Surroundings) -> Anchored:
 
 def choose_winograd(op: Op) -> winograd.Scheme | None:
     kernel = _constant(op.operands[1]) if op.name == "conv" else None
-    if kernel is None or kernel.dtype != F32 or kernel.ndim != 4 or kernel.shape[0] != kernel.shape[1]:
+    if kernel is None or "sums" in op.attrs or kernel.ndim != 4 or kernel.shape[0] != kernel.shape[1]:
         return None
-    if {*op.attrs["strides"], *op.attrs["dilations"], op.attrs["groups"]} != {1}:
+    if kernel.dtype != F32 or {*op.attrs["strides"], *op.attrs["dilations"], op.attrs["groups"]} != {1}:
         return None
     _, window, channels, outputs = kernel.shape
     return winograd.choose_scheme(op.result.type.dims[:-1], window, channels, outputs)
@@ -67,8 +68,8 @@ def compose_winograd(op: Op, c: Composer, around: Surroundings, scheme: winograd
         c.counter(size, inner=True).size for size in (*x.type.dims[1:3], scheme.points**2, kernel.shape[2])
     )
     matrix = winograd.transform_weights(kernel, scheme)
-    offset = packed_offset([0, pair * kernel.shape[2] + channel, index[-1]], (1, *matrix.shape), F32.itemsize)
-    weights = c.load(around.weights.add(pack_panels(matrix)), offset, F32)
+    offset = packed_offset([0, pair * kernel.shape[2] + channel, index[-1]], (1, *matrix.shape), F32)
+    weights = c.load(around.weights.add(pack_panels(matrix, F32)), offset, F32)
     inputs = [c.element(x, [index[0], row, column, channel]), weights, c.load(flag, 0, I64)]
     return Anchored("winograd", index, inputs, [scheme])
 
@@ -104,11 +105,19 @@ def _constant(value: Value) -> np.ndarray | None:
 
 
 def _suits_tiles(op: Op, columns: Dim) -> bool:
-    return op.result.type.dtype.kind == "f" and estimate(columns) >= _FEWEST_TILE_COLUMNS
+    left, right = (operand.type.dtype for operand in op.operands)
+    if "sums" not in op.attrs and left.kind != "f":
+        return False
+    return (right != F32 or left == F32) and estimate(columns) >= _FEWEST_TILE_COLUMNS
 
 
 def _summed_products(c: Composer, op: Op, index: Index, left: int, right: int) -> Anchored:
-    return Anchored("loops", index, [c.node("mul", op.result.type.dtype, [left, right])], ["add"])
+    sums = op.result.type.dtype
+    factors = [
+        node if operand.type.dtype == sums else c.node("convert", sums, [node])
+        for node, operand in zip((left, right), op.operands, strict=True)
+    ]
+    return Anchored("loops", index, [c.node("mul", sums, factors)], ["add"])
 
 
 def _columns_first(c: Composer, around: Surroundings, matrix: Value, index: Index) -> int:
@@ -124,9 +133,9 @@ def _dot(op: Op, c: Composer, around: Surroundings) -> Anchored:
     left, right = op.operands
     *batch_shape, rows, columns = op.result.type.dims
     packs = _constant(right) is not None or estimate(rows) >= _FEWEST_ROWS_TO_PACK
-    batch, (k,) = c.loop_over(batch_shape), c.loop_over(left.type.dims[-1:], inner=True)
+    batch = c.loop_over(batch_shape)
     if not packs or not _suits_tiles(op, columns):
-        row, column = c.loop_over([rows, columns])
+        (row, column), (k,) = c.loop_over([rows, columns]), c.loop_over(left.type.dims[-1:], inner=True)
         factor = (
             _columns_first(c, around, right, [*batch, k, column])
             if estimate(columns) < _FEWEST_TILE_COLUMNS
@@ -140,55 +149,80 @@ def _dot(op: Op, c: Composer, around: Surroundings) -> Anchored:
     own_batch = [
         0 if size == 1 else at for size, at in zip(shape[:-2], batch[len(batch) + 2 - len(shape) :], strict=True)
     ]
-    matrices = (sizes.product(shape[:-2]), *shape[-2:])
-    buffer = _packed(around, op, right, matrices, lambda at: [*unflatten(at[0], shape[:-2]), *at[1:]])
-    dtype = right.type.dtype
-    offset = packed_offset([flatten(own_batch, shape[:-2]), k, column], matrices, dtype.itemsize)
-    return Anchored(
-        "contraction", [*batch, row, column], [c.element(left, [*batch, row, k]), c.load(buffer, offset, dtype)]
+    matrices = _Matrices(
+        right,
+        (sizes.product(shape[:-2]), *shape[-2:]),
+        lambda at: [*unflatten(at[0], shape[:-2]), *at[1:]],
+        lambda array: array.reshape(math.prod(array.shape[:-2]), *array.shape[-2:]),
     )
+    (k,), weights = _step_along(op, c, around, matrices, shape[-2:-1], flatten(own_batch, shape[:-2]), column)
+    return Anchored("contraction", [*batch, row, column], [c.element(left, [*batch, row, k]), weights])
 
 
 def _conv(op: Op, c: Composer, around: Surroundings) -> Anchored:
     x, kernel = op.operands
-    *window, channels, outputs = kernel.type.dims
-    groups, pixel_shape, dtype = op.attrs["groups"], op.result.type.dims[:-1], x.type.dtype
+    *depth, outputs = kernel.type.dims
+    groups, pixel_shape, channels = op.attrs["groups"], op.result.type.dims[:-1], depth[-1]
     columns = outputs // groups
-    tiled = _suits_tiles(op, columns) and not (groups != 1 and channels == 1)
-    if tiled:
-        (group,) = c.loop_over([groups])
-        pixel = unflatten(c.counter(sizes.product(pixel_shape)).size, pixel_shape)
-        column: Dim = c.counter(columns).size
-    else:
+
+    def left(pixel: Index, group: Dim, position: Index) -> int:
+        return c.element(x, [pixel[0], *_window_index(op, pixel[1:], position[:-1]), group * channels + position[-1]])
+
+    if not _suits_tiles(op, columns) or (groups != 1 and channels == 1):
         *pixel, group, column = c.loop_over([*pixel_shape, groups, columns])
-    *taps, channel = c.loop_over([*window, channels], inner=True)
-    output = group * columns + column
-    left = c.element(x, [pixel[0], *_window_index(op, pixel[1:], taps), group * channels + channel])
-    if not tiled:
-        index = [*taps, channel, output]
+        position, output = c.loop_over(depth, inner=True), group * columns + column
+        element, index = left(pixel, group, position), [*position, output]
         right = c.element(kernel, index) if groups != 1 else _columns_first(c, around, kernel, index)
-        return _summed_products(c, op, [*pixel, output], left, right)
-    matrices = (groups, sizes.product([*window, channels]), columns)
-    buffer = _packed(
-        around, op, kernel, matrices, lambda at: [*unflatten(at[1], [*window, channels]), at[0] * columns + at[2]]
+        return _summed_products(c, op, [*pixel, output], element, right)
+    (group,) = c.loop_over([groups])
+    pixel = unflatten(c.counter(sizes.product(pixel_shape)).size, pixel_shape)
+    column = c.counter(columns).size
+    matrices = _Matrices(
+        kernel,
+        (groups, sizes.product(depth), columns),
+        lambda at: [*unflatten(at[1], depth), at[0] * columns + at[2]],
+        lambda array: array.reshape(math.prod(array.shape[:-1]), groups, array.shape[-1] // groups).swapaxes(0, 1),
     )
-    offset = packed_offset([group, flatten([*taps, channel], [*window, channels]), column], matrices, dtype.itemsize)
-    return Anchored("contraction", [*pixel, output], [left, c.load(buffer, offset, dtype)])
+    step, weights = _step_along(op, c, around, matrices, depth, group, column)
+    return Anchored("contraction", [*pixel, group * columns + column], [left(pixel, group, step), weights])
 
 
-def _packed(around: Surroundings, op: Op, value: Value, shape: tuple[Dim, ...], source: Any) -> Buffer:
-    """`value`, seen as matrices of `shape` through the index function `source`, in panels."""
-    array, dtype = _constant(value), value.type.dtype
-    if array is not None:
-        count, depth, columns = shape
-        matrices = array.reshape(depth, count, columns).swapaxes(0, 1) if op.name == "conv" else array.reshape(shape)  # type: ignore[arg-type]
-        return around.weights.add(pack_panels(matrices))
+class _Matrices(NamedTuple):
+    """A right-hand operand as `[matrices, depth, columns]`: by an index function, or for a constant, by a view."""
+
+    value: Value
+    shape: tuple[Dim, ...]
+    source: Callable[[Index], Index]
+    view: Callable[[np.ndarray], np.ndarray]
+
+
+def _step_along(
+    op: Op, c: Composer, around: Surroundings, right: _Matrices, depth: Sequence[Dim], matrix: Dim, column: Dim
+) -> tuple[Index, int]:
+    """Adds the inner axes. Returns their position in the shape `depth`, and the packed weights there."""
+    array, sums = _constant(right.value), op.result.type.dtype
+    size = group_size(*(operand.type.dtype for operand in op.operands))
+    if size > 1:
+        assert array is not None
+        groups = Groups.of(depth, size)
+        steps, within = c.loop_over(groups.steps, inner=True), c.counter(size, inner=True).size
+        array = groups.words(right.view(array))
+        position, step, shape = groups.position(steps, within), flatten(steps, groups.steps), array.shape
+    else:
+        position = c.loop_over(depth, inner=True)
+        array, step, shape = None if array is None else right.view(array), flatten(position, depth), right.shape
+    buffer = _pack_at_run_time(around, op, right) if array is None else around.weights.add(pack_panels(array, sums))
+    return position, c.load(buffer, packed_offset([matrix, step, column], shape, sums), buffer.type.dtype)
+
+
+def _pack_at_run_time(around: Surroundings, op: Op, right: _Matrices) -> Buffer:
+    dtype = right.value.type.dtype
+    panels, *panel = packed_shape(right.shape, dtype)
     # A tile may read on past the last panel, into columns whose sums are dropped.
-    panels = shape[0] * packed_panels(shape[2], dtype.itemsize) + (0 if isinstance(shape[2], int) else 8)
-    buffer = around.temporary(TensorType(dtype, (panels, shape[1], PANEL_BYTES // dtype.itemsize)), op)
+    buffer = around.temporary(TensorType(dtype, (panels + (0 if isinstance(right.shape[2], int) else 8), *panel)), op)
     c = around.composer()
     c.note(op)
-    index = c.loop_over(shape)
-    offset = packed_offset(index, shape, dtype.itemsize)
-    around.launch(c.finish("loops", buffer, offset, dtype, c.element(value, source(index)), kind="pack"))
+    index = c.loop_over(right.shape)
+    element = c.element(right.value, right.source(index))
+    around.launch(c.finish("loops", buffer, packed_offset(index, right.shape, dtype), dtype, element, kind="pack"))
     return buffer

@@ -19,6 +19,7 @@ _OPERATORS: dict[str, Callable[..., Reg]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
+    "multiply_add": lambda a, b, c: a.builder.multiply_add(a, b, c),
     "neg": operator.neg,
     "and": operator.and_,
     "or": operator.or_,

@@ -20,8 +20,9 @@ from tensorkiln.ir.dtypes import BOOL, F32, I32, I64, DType
 T = TypeVar("T")
 POINTER: DType = np.dtype("V8")
 WIDE: DType = np.dtype("V16")  # a signed 128-bit integer
+BFLOAT: DType = np.dtype("V2")  # only as an operand of the instructions that take one
 _MOST_REDUCED_ACCESSES = 48
-_SPELLINGS = {POINTER: "ptr", WIDE: "i128", BOOL: "i1", F32: "float", np.dtype(np.float64): "double"}
+_SPELLINGS = {POINTER: "ptr", WIDE: "i128", BFLOAT: "bfloat", BOOL: "i1", F32: "float", np.dtype(np.float64): "double"}
 
 
 def spell(dtype: DType, lanes: int = 1) -> str:
@@ -80,6 +81,11 @@ class Reg:
 
     def bits_as(self, dtype: DType) -> Reg:
         return self.cast("bitcast", dtype)
+
+    def reinterpreted(self, dtype: DType) -> Reg:
+        """The same bits as lanes of another width."""
+        lanes = self.lanes * self.dtype.itemsize // dtype.itemsize
+        return self.builder.pure(f"bitcast {self} to {spell(dtype, lanes)}", dtype, lanes, self)
 
     def resized(self, dtype: DType) -> Reg:
         """An integer or a boolean as an integer of another width."""
@@ -246,7 +252,11 @@ class Builder:
         values = self.alike(*operands)
         dtype, lanes = values[0].dtype, values[0].lanes
         suffix = f"{f'v{lanes}' * (lanes > 1)}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
-        return self.pure(self._call(f"llvm.{name}.{suffix}", values[0].type, values), dtype, lanes, *values)
+        return self.instruction(f"{name}.{suffix}", dtype, lanes, *values)
+
+    def instruction(self, intrinsic: str, dtype: DType, lanes: int, *operands: Reg) -> Reg:
+        """Any pure intrinsic, by its whole name."""
+        return self.pure(self._call(f"llvm.{intrinsic}", spell(dtype, lanes), operands), dtype, lanes, *operands)
 
     def multiply_add(self, a: Any, b: Any, c: Any) -> Reg:
         return self.intrinsic("fmuladd", a, b, c)

@@ -21,34 +21,48 @@ from tensorkiln.codegen.waves import form_waves
 from tensorkiln.codegen.weights import Weights
 from tensorkiln.ir.collector import collector_paused
 from tensorkiln.ir.debug import dump
-from tensorkiln.ir.dtypes import SHORT_NAMES, DType, is_complex
+from tensorkiln.ir.dtypes import I8, SHORT_NAMES, DType, is_complex
 from tensorkiln.ir.graph import Function, TensorType
-from tensorkiln.passes.primitive_pipeline import optimize
+from tensorkiln.passes.primitive_pipeline import optimize, specialize
+from tensorkiln.passes.use_integers import has_integer_weights
 
 _FEWEST_LONG_CYCLES = 50_000
 
 
 @collector_paused()
-def compile_function(function: Function, target: Target, symbol: str = "program", profiled: bool = False) -> Program:
-    """A `profiled` program records each launch in its context's trace."""
-    return compile_for_targets(function, {symbol: target}, Weights(), profiled)[0]
+def compile_function(
+    function: Function, target: Target, symbol: str = "program", profiled: bool = False, bfloat16: bool = False
+) -> Program:
+    """A `profiled` program records each launch in its context's trace. `bfloat16` needs a target that has it."""
+    return compile_for_targets(function, {symbol: target}, Weights(), profiled, bfloat16)[0]
 
 
 def compile_for_targets(
-    function: Function, targets: Mapping[str, Target], weights: Weights, profiled: bool = False
+    function: Function, targets: Mapping[str, Target], weights: Weights, profiled: bool = False, bfloat16: bool = False
 ) -> list[Program]:
     """A program for each symbol. All that are compiled with the same `weights` can run on its final blobs."""
     dtypes = [value.type.dtype for value in (*function.body.arguments, *function.body.results)]
     function = optimize(function)
+    is_quantized = has_integer_weights(function)
+
+    @functools.cache
+    def plan(codes: DType) -> tuple[Schedule, Layout]:
+        return _plan(specialize(function, codes, bfloat16), weights)
+
+    return [
+        _generate(function.name, *plan(target.codes if is_quantized else I8), dtypes, target, symbol, profiled)
+        for symbol, target in targets.items()
+    ]
+
+
+def _plan(function: Function, weights: Weights) -> tuple[Schedule, Layout]:
     start = time.perf_counter()
     plan = schedule(function, weights)
     remove_copies(plan.steps, plan.results)
     form_waves(plan.steps)
     layout = lay_out(plan.steps, plan.results)
     dump("fuse", function.name, lambda: print_steps([*plan.checks, *plan.steps]), start)
-    return [
-        _generate(function.name, plan, layout, dtypes, target, symbol, profiled) for symbol, target in targets.items()
-    ]
+    return plan, layout
 
 
 def _generate(

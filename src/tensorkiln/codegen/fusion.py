@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from tensorkiln.codegen import arithmetic
 from tensorkiln.ir import sizes
+from tensorkiln.ir.dtypes import I8, I16, U8
 from tensorkiln.ir.graph import Op, Region, Value
 from tensorkiln.ir.sizes import Dim, estimate
 from tensorkiln.primitives.core import PRIMITIVES
@@ -132,6 +133,8 @@ class _Planner:
 
     def _is_cheaper_than_memory(self, op: Op) -> bool:
         """One instruction on operands that are much smaller than its result."""
+        if op.name == "convert" and op.operands[0].type.dtype in (I8, U8, I16):
+            return op.result.type.dtype.itemsize > op.operands[0].type.dtype.itemsize
         cheap = op.name != "gather" and arithmetic.cost(op.name, op.result.type.dtype) == 1
         return cheap and all(4 * _size(operand) <= _size(op.result) for operand in op.operands)
 

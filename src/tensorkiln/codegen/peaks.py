@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from tensorkiln.codegen.builder import POINTER, Builder, Module, Reg
-from tensorkiln.codegen.kernels.tiles import Accumulators
 from tensorkiln.codegen.linker import Library
 from tensorkiln.codegen.llvm import compile_module
 from tensorkiln.codegen.targets import Target
@@ -80,12 +79,11 @@ def _seconds(work: Callable[[], None]) -> float:
 def _emit_multiply(b: Builder, lanes: int, data: Reg, size: Reg, passes: Reg) -> None:
     # Each sum has operands of its own as far as LLVM can tell, or it would compute one and copy it.
     left = [b.load(b.offset(data, at * lanes, F32.itemsize), F32, lanes) for at in range(_SUMS + 1)]
-    tile = Accumulators(b, _SUMS, [lanes], F32)
-    for (total,), initial in zip(tile.sums, left, strict=False):
-        total.set(initial)
+    sums = [b.variable(initial) for initial in left[:-1]]
     with b.loop(0, passes):
-        tile.add_products(lambda row: tile.sums[row][0].get(), [left[-1] - 1])
-    for at, (total,) in enumerate(tile.sums):
+        for total in sums:
+            total.set(b.multiply_add(value := total.get(), left[-1] - 1, value))
+    for at, total in enumerate(sums):
         b.store(b.offset(data, at * lanes, F32.itemsize), total.get())
 
 

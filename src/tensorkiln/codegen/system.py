@@ -12,6 +12,7 @@ _RESULTS: dict[str, DType | None] = {
     "free": None,
     "memset": POINTER,
     "clock_gettime": I32,
+    "getauxval": I64,
     "getpid": I32,
     "sched_getaffinity": I32,
     "sched_yield": I32,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 import os
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError, UnimplementedError
+from tensorkiln.ir.dtypes import I8, I16, U8, DType
 
 X86_64, AARCH64 = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 
@@ -26,6 +28,8 @@ class Target(NamedTuple):
     l1: int = 32 << 10
     l2: int = 512 << 10
     tuning: str = "generic"
+    byte_dot: str = ""  # the instructions that add several products to each lane, if there are any
+    bfloat16_dot: str = ""
 
     @property
     def key(self) -> str:
@@ -35,6 +39,11 @@ class Target(NamedTuple):
     def has_fma(self) -> bool:
         return self.triple == AARCH64 or "fma" in self.features
 
+    @property
+    def codes(self) -> DType:
+        """The dtype in which its products take 8-bit activations."""
+        return {"vpdpbusd": U8, "sdot": I8, "": I16}[self.byte_dot]
+
     def lanes(self, itemsize: int) -> int:
         return self.vector_bytes // itemsize
 
@@ -43,19 +52,36 @@ _SSE4 = ("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt")
 _AVX2 = (*_SSE4, "avx", "avx2", "fma")
 _AVX512 = (*_AVX2, "f16c", "avx512f", "avx512vl", "avx512bw", "avx512dq")
 
+_SKYLAKE = Target("skylake-avx512", X86_64, _AVX512, vector_bytes=64, registers=32, l2=1 << 20, tuning="skylake-avx512")
+_CASCADE_LAKE = _SKYLAKE._replace(name="cascadelake", features=(*_AVX512, "avx512vnni"), byte_dot="vpdpbusd")
+_NEON = Target("aarch64", AARCH64, ("neon",), vector_bytes=16, registers=32, l1=64 << 10, l2=1 << 20)
+_NEOVERSE = _NEON._replace(name="neoverse-n1", features=("neon", "dotprod"), byte_dot="sdot")
+
 # Within an architecture, the best comes first.
 ROWS = (
-    Target("skylake-avx512", X86_64, _AVX512, vector_bytes=64, registers=32, l2=1 << 20, tuning="skylake-avx512"),
+    _CASCADE_LAKE._replace(
+        name="cooperlake", features=(*_CASCADE_LAKE.features, "avx512bf16"), bfloat16_dot="vdpbf16ps"
+    ),
+    _CASCADE_LAKE,
+    _SKYLAKE,
     Target("haswell", X86_64, _AVX2, vector_bytes=32, registers=16, tuning="skylake"),
     Target("x86-64", X86_64, (), vector_bytes=16, registers=16),
-    Target("aarch64", AARCH64, ("neon",), vector_bytes=16, registers=32, l1=64 << 10, l2=1 << 20),
+    _NEOVERSE._replace(name="neoverse-v1", features=(*_NEOVERSE.features, "bf16"), bfloat16_dot="bfdot"),
+    _NEOVERSE,
+    _NEON,
 )
 _ALIASES = {
-    "skylake-avx512": "avx512 x86-64-v4 cascadelake icelake-server sapphirerapids emeraldrapids znver4 znver5",
+    "cooperlake": "sapphirerapids emeraldrapids graniterapids znver4 znver5",
+    "cascadelake": "icelake-server icelake-client tigerlake",
+    "skylake-avx512": "avx512 x86-64-v4",
     "haswell": "avx2 x86-64-v3 core-avx2 broadwell skylake alderlake znver1 znver2 znver3",
     "x86-64": "baseline x86_64 x86-64-v2 nehalem westmere sandybridge ivybridge",
-    "aarch64": "arm64 neon armv8-a cortex-a53 cortex-a72 cortex-a76 neoverse-n1 neoverse-v1 neoverse-v2",
+    "neoverse-v1": "neoverse-n2 neoverse-v2",
+    "neoverse-n1": "cortex-a55 cortex-a76",
+    "aarch64": "arm64 neon armv8-a cortex-a53 cortex-a72",
 }
+# Linux tells of each in a bit of one entry of the auxiliary vector: AT_HWCAP or AT_HWCAP2.
+AARCH64_CAPABILITIES = {"neon": (16, 1 << 1), "dotprod": (16, 1 << 20), "bf16": (26, 1 << 14)}
 _MACHINES = {"x86_64": X86_64, "amd64": X86_64, "aarch64": AARCH64, "arm64": AARCH64}
 
 
@@ -91,15 +117,21 @@ def can_run(target: Target) -> bool:
 
 @functools.cache
 def _native_target() -> Target:
-    # NumPy has asked the processor already, and has other names for some features.
-    present = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
-    triple, spellings = _MACHINES.get(os.uname().machine.lower()), {"fma": "FMA3", "neon": "ASIMD"}
+    triple = _MACHINES.get(os.uname().machine.lower())
     for row in ROWS:
-        names = (spellings.get(feature, feature.replace(".", "").upper()) for feature in row.features)
-        if row.triple == triple and all(map(present.get, names)):
+        if row.triple == triple and all(map(_has_feature, row.features)):
             caches = _cache_sizes()
             return row._replace(l1=caches.get(1, row.l1), l2=caches.get(2, row.l2))
     raise UnimplementedError(f"tensorkiln generates no code for {os.uname().machine} processors")
+
+
+def _has_feature(feature: str) -> bool:
+    if feature in AARCH64_CAPABILITIES:
+        entry, bit = AARCH64_CAPABILITIES[feature]
+        return bool(ctypes.CDLL(None).getauxval(entry) & bit)
+    # NumPy has asked the processor already.
+    present = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    return present.get("FMA3" if feature == "fma" else feature.replace(".", "").upper(), False)
 
 
 def _cache_sizes() -> dict[int, int]:

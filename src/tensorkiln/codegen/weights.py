@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 import xxhash
 
-from tensorkiln.codegen.kernels.tiles import PANEL_BYTES
 from tensorkiln.codegen.steps import Buffer
 from tensorkiln.ir.graph import TensorType
 
@@ -17,14 +16,6 @@ def aligned_bytes(count: int) -> np.ndarray:
     memory = np.zeros(count + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
     return memory[start : start + count]
-
-
-def pack_panels(matrices: np.ndarray) -> np.ndarray:
-    """`[..., depth, columns]` as `[..., panels, depth, width]`, padded with zeros."""
-    width = PANEL_BYTES // matrices.itemsize
-    padding = -matrices.shape[-1] % width
-    padded = np.pad(matrices, [(0, 0)] * (matrices.ndim - 1) + [(0, padding)]) if padding else matrices
-    return np.swapaxes(padded.reshape(*matrices.shape[:-1], padded.shape[-1] // width, width), -2, -3)
 
 
 class Weights:

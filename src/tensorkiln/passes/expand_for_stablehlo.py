@@ -135,6 +135,8 @@ _EXPANSIONS: dict[str, Callable[..., Tensor | None]] = {
     "shift_left": _masked(p.shift_left),
     "shift_right": _masked(p.shift_right),
     "convert": _convert,
+    "levels": lambda levels, x, **grid: levels,
+    "multiply_add": lambda a, b, c: a * b + c,
     "slice": _slice,
     "scan": _scan,
     "scatter": _scatter,

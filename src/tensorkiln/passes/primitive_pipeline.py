@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import time
+from collections.abc import Sequence
 
-from tensorkiln.ir.debug import finish_stage, run_passes
+from tensorkiln.ir.debug import Pass, finish_stage, run_passes
+from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function
 from tensorkiln.passes.bands import split_into_bands
 from tensorkiln.passes.dead_code import remove_dead_code
 from tensorkiln.passes.expand_for_stablehlo import expand_for_stablehlo
+from tensorkiln.passes.finish_codes import finish_codes
 from tensorkiln.passes.hoist import hoist_invariants
 from tensorkiln.passes.simplify import simplify
 from tensorkiln.passes.split_complex import split_complex
 from tensorkiln.passes.unify_sizes import unify_sizes
+from tensorkiln.passes.use_bfloat16 import use_bfloat16
+from tensorkiln.passes.use_integers import use_integers
 from tensorkiln.primitives.verification import check_primitive
 
 PIPELINE = (
@@ -23,7 +29,6 @@ PIPELINE = (
     remove_dead_code,
     hoist_invariants,  # after simplify, which lays bare the slices that loops take
     remove_dead_code,
-    split_into_bands,  # last, because no rule sees across its loops
 )
 # Whoever compiles StableHLO simplifies and fuses it.
 STABLEHLO_PIPELINE = (remove_dead_code, expand_for_stablehlo, remove_dead_code)
@@ -33,6 +38,19 @@ def optimize(function: Function) -> Function:
     """The function itself is used up."""
     finish_stage("lower", function, time.perf_counter(), check_primitive)
     return run_passes(function, PIPELINE, check_primitive)
+
+
+def specialize(function: Function, codes: DType, bfloat16: bool = False) -> Function:
+    """The passes after `optimize`, which depend on what a target multiplies. They leave the function as it is."""
+    passes: Sequence[Pass] = (
+        functools.update_wrapper(functools.partial(use_integers, storage=codes), use_integers),
+        remove_dead_code,  # before finish_codes, which would turn unused weights into floats
+        finish_codes,
+        *[use_bfloat16] * bfloat16,
+        remove_dead_code,
+        split_into_bands,  # last, because no rule sees across its loops
+    )
+    return run_passes(function, passes, check_primitive)
 
 
 def optimize_for_stablehlo(function: Function) -> Function:

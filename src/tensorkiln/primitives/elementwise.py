@@ -159,6 +159,7 @@ def _complex(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
 add = _binary("add", _NUMBER + "O", np.add, lambda a, b: a + b)
 sub = _binary("sub", _NUMBER, np.subtract, lambda a, b: a - b)
 mul = _binary("mul", _NUMBER, np.multiply, lambda a, b: a * b)
+multiply_add = _define("multiply_add", _FLOAT, lambda a, b, c: a * b + c)  # rounded once or twice
 div = _binary("div", _NUMBER, _divide, _where_positive(sizes.floor_div))  # integers are truncated
 rem = _binary("rem", _REAL, np.fmod, _where_positive(sizes.floor_mod))  # with the dividend's sign
 floor_div = _binary("floor_div", _INTEGER, np.floor_divide, sizes.floor_div)
@@ -202,6 +203,7 @@ CONVERT = Primitive(
     lambda x, dtype: x if dtype.kind == "i" and dtype.itemsize >= 4 else None,
     elementwise=True,
 )
+LEVELS = Primitive("levels", lambda levels, x, **grid: levels, lambda levels, x, **grid: levels, elementwise=True)
 BITCAST = Primitive("bitcast", _bitcast_type, lambda x, dtype: x.view(dtype), elementwise=True)
 
 
@@ -221,6 +223,14 @@ def convert(x: Tensor, dtype: DType) -> Tensor:
 def bitcast(x: Tensor, dtype: DType) -> Tensor:
     """Between integers and real floats of one width."""
     return x if x.dtype == dtype else bind(BITCAST, x, dtype=dtype)
+
+
+def mark_levels(levels: Tensor, x: Tensor, first: int, last: int, per_unit: float | None = None) -> Tensor:
+    """`levels`, with the promise that they are `x * per_unit` rounded to whole numbers from `first` to `last`.
+
+    The compiler may then keep them as bytes. `per_unit` is None where it is not one constant.
+    """
+    return bind(LEVELS, levels, x, per_unit=per_unit, first=first, last=last)
 
 
 def clip(x: Tensor, low: Operand, high: Operand) -> Tensor:

@@ -75,15 +75,30 @@ def _reduce_window(x: np.ndarray, combine: str, window: Any, strides: Any, dilat
     return functools.reduce(COMBINERS[combine], (part for _, part in _taps(x, window, strides, dilations)))
 
 
-def _dot_type(a: TensorType, b: TensorType) -> TensorType:
-    expect(a.dtype == b.dtype and a.dims[:-2] == b.dims[:-2] and a.dims[-1] == b.dims[-2], f"dot of {a} and {b}")
-    return TensorType(a.dtype, (*a.dims[:-1], b.dims[-1]))
+def _dot_type(a: TensorType, b: TensorType, sums: DType | None = None) -> TensorType:
+    expect(a.dims[:-2] == b.dims[:-2] and a.dims[-1] == b.dims[-2], f"dot of {a} and {b}")
+    return TensorType(_dtype_of_sums(a, b, sums), (*a.dims[:-1], b.dims[-1]))
 
 
-def _conv_type(x: TensorType, kernel: TensorType, strides: Any, dilations: Any, groups: int) -> TensorType:
-    expect(x.dtype == kernel.dtype and x.dims[-1] == kernel.dims[-2] * groups, f"conv of {x} and {kernel}")
+def _conv_type(
+    x: TensorType, kernel: TensorType, strides: Any, dilations: Any, groups: int, sums: DType | None = None
+) -> TensorType:
+    expect(x.dims[-1] == kernel.dims[-2] * groups, f"conv of {x} and {kernel}")
     counts = window_counts(x.dims[1:-1], kernel.dims[:-2], strides, dilations)
-    return TensorType(x.dtype, (x.dims[0], *counts, kernel.dims[-1]))
+    return TensorType(_dtype_of_sums(x, kernel, sums), (x.dims[0], *counts, kernel.dims[-1]))
+
+
+def _dtype_of_sums(a: TensorType, b: TensorType, sums: DType | None) -> DType:
+    """Only the compiler's last passes name one, for narrower operands with constant weights."""
+    expect(sums is not None or a.dtype == b.dtype, f"product of {a} and {b}")
+    return a.dtype if sums is None else sums
+
+
+def _widening(product: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    def evaluate(*operands: np.ndarray, sums: DType | None = None, **params: Any) -> np.ndarray:
+        return product(*(np.asarray(x, sums) for x in operands), **params)
+
+    return evaluate
 
 
 def _conv(x: np.ndarray, kernel: np.ndarray, strides: Any, dilations: Any, groups: int) -> np.ndarray:
@@ -105,8 +120,8 @@ SCAN = Primitive(
     "scan", lambda x, combine, axis: x, lambda x, combine, axis: COMBINERS[combine].accumulate(x, axis, x.dtype)
 )
 REDUCE_WINDOW = Primitive("reduce_window", _reduce_window_type, _reduce_window)
-DOT = Primitive("dot", _dot_type, np.matmul)
-CONV = Primitive("conv", _conv_type, _conv)
+DOT = Primitive("dot", _dot_type, _widening(np.matmul))
+CONV = Primitive("conv", _conv_type, _widening(_conv))
 ARGSORT = Primitive(
     "argsort",
     lambda keys, count: TensorType(I64, (*keys.dims[:-1], count)),

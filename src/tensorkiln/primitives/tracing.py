@@ -13,7 +13,7 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import BOOL, STRING
+from tensorkiln.ir.dtypes import BOOL, F32, I8, STRING, U8
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, symbols_in
 from tensorkiln.ir.sizes import Claim, Condition, Dim, Size, Symbol
 from tensorkiln.primitives.control import decide, holds_sizes, size_array
@@ -37,6 +37,7 @@ from tensorkiln.primitives.shaping import slice, zeros
 T = TypeVar("T")
 _LARGEST_FOLDED_BYTES = 1 << 20  # or twice the operands
 _LARGEST_COMPARED_BYTES = 256
+FEWEST_INTEGER_WEIGHTS = 1024
 _VIEWS = frozenset({"broadcast", "slice", "transpose"})  # folding these allocates nothing
 # What a branch or a loop body may raise while it is traced, to raise it again if it ever runs.
 _DEFERRABLE = (errors.InvalidArgumentError, errors.FailedPreconditionError, errors.OutOfRangeError)
@@ -85,6 +86,8 @@ class Tracer(Interpreter):
         if any(x.array is None and x.sizes is None for x in operands) or symbols_in(type):
             return None
         arrays = [x.array for x in operands if x.array is not None]
+        if primitive.name == "convert" and arrays and _are_integer_weights(arrays[0], type):
+            return None
         if len(arrays) == len(operands) and not symbols_in(list(params.values())):
             budget = max(_LARGEST_FOLDED_BYTES, 2 * sum(compact(array).nbytes for array in arrays))
             size = sizes.estimate(sizes.product(type.dims)) * type.dtype.itemsize
@@ -344,6 +347,11 @@ class Tracer(Interpreter):
             self._close(scope, placeholders() if results is None else results)
         op = self._emit("case", [selector], types, {}, [scope.region for scope in scopes])
         return [Tensor(value.type, value=value) for value in op.results]
+
+
+def _are_integer_weights(array: np.ndarray, converted: TensorType) -> bool:
+    """These are not turned into floats before the compiler has seen what it can do with them as they are."""
+    return array.dtype in (I8, U8) and converted.dtype == F32 and compact(array).size >= FEWEST_INTEGER_WEIGHTS
 
 
 def trace(

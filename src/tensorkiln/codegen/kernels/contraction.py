@@ -1,7 +1,8 @@
 """Matrix products and convolutions as register tiles, with any formula as their epilogue.
 
 The kernel's axes are those of the batch, then the rows, then the columns. A convolution's rows are its output pixels
-and its inner axes its window and channels, so it needs no copy of its input.
+and its inner axes its window and channels, so it needs no copy of its input. Where narrow operands are taken in groups,
+the last inner axis runs through a group, and the right-hand operand is the word that holds a group's weights.
 """
 
 from __future__ import annotations
@@ -16,12 +17,13 @@ from tensorkiln.codegen.axes import simplify_axes, stride
 from tensorkiln.codegen.builder import Reg
 from tensorkiln.codegen.formula import Kernel, extent
 from tensorkiln.codegen.kernels.elements import INTERLEAVED, Elements, Point, Routine, lanes
+from tensorkiln.codegen.kernels.multipliers import Multiplier, choose_multiplier
 from tensorkiln.codegen.kernels.tiles import (
     MOST_ROWS,
-    PANEL_BYTES,
     Accumulators,
     Tile,
     choose_tile,
+    panel_columns,
     prefetch_next_panels,
     tile_cycles,
     unrolled_steps,
@@ -43,6 +45,7 @@ def prepare(kernel: Kernel) -> Kernel:
 def routines(kernel: Kernel, target: Target) -> list[Routine]:
     rows, columns = extent(kernel.axes[-2]), extent(kernel.axes[-1])
     left = kernel.nodes[kernel.inputs[0]]
+    multiplier = choose_multiplier(left.dtype, target)
     spacing = stride(left.index, kernel.axes[-2])
     most_rows = MOST_ROWS if isinstance(spacing, int) else _MOST_ROW_POINTERS
     if isinstance(spacing, int) and spacing and spacing * left.dtype.itemsize % _CACHE_WAY_BYTES == 0:
@@ -50,12 +53,12 @@ def routines(kernel: Kernel, target: Target) -> list[Routine]:
     typical_rows = rows if isinstance(rows, int) else 840  # a multiple of every likely tile
     if typical_rows < 64 and typical_rows % 2 == 0 and _divides_rows(kernel):
         typical_rows //= 2
-    tile = choose_tile(typical_rows, estimate(columns, 96), left.dtype, target, most_rows)
-    whole = _Product(kernel, target, tile).routine()
+    tile = choose_tile(typical_rows, estimate(columns, 96), multiplier, most_rows)
+    whole = _Product(kernel, multiplier, tile).routine()
     if isinstance(rows, int) or tile.rows == 1:
         return [whole]
     # Too few rows for that tile are taken one at a time, with a wide one.
-    single = _Product(kernel, target, choose_tile(1, estimate(columns, 96), left.dtype, target)).routine()
+    single = _Product(kernel, multiplier, choose_tile(1, estimate(columns, 96), multiplier)).routine()
     enough = sizes.clamp(rows - tile.rows + 1, 0, 1)
     if sizes.substitute(enough, dict.fromkeys(sizes.symbols_of(rows), 1)) == 1 and _is_product(rows):
         return [whole]
@@ -69,7 +72,15 @@ def _divides_rows(kernel: Kernel) -> bool:
     """
     rows, columns = estimate(extent(kernel.axes[-2]), unknown=1), estimate(extent(kernel.axes[-1]))
     depth = estimate(sizes.product(map(extent, kernel.inner)))
-    return rows >= 8 and _COST_OF_CROSSING_CORES * rows * (depth + columns) >= depth * columns
+    left, result = (kernel.nodes[at].dtype.itemsize for at in (kernel.inputs[0], -1))
+    return rows >= 8 and _COST_OF_CROSSING_CORES * rows * (depth * left + columns * result) >= _weight_bytes(kernel)
+
+
+def _weight_bytes(kernel: Kernel) -> int:
+    """Of one matrix."""
+    right = kernel.inputs[1]
+    depth = sizes.product(extent(counter) for counter in kernel.inner if counter in kernel.dependencies[right])
+    return estimate(depth * extent(kernel.axes[-1])) * kernel.nodes[right].dtype.itemsize
 
 
 def _is_product(dim: Dim) -> bool:
@@ -83,32 +94,34 @@ class _Product:
     """A task is one block of row tiles against one tile's width of columns."""
 
     kernel: Kernel
-    target: Target
+    multiplier: Multiplier
     tile: Tile
 
     def __post_init__(self) -> None:
         *self.batch, self.row, self.column = self.kernel.axes
         self.rows, self.columns = extent(self.row), extent(self.column)
-        self.depth = sizes.product(map(extent, self.kernel.inner))
-        self.dtype = self.kernel.nodes[self.kernel.inputs[0]].dtype
+        self.target, group = self.multiplier.target, self.multiplier.group
+        self.steps = self.kernel.inner if group == 1 else self.kernel.inner[:-1]
+        self.group = {} if group == 1 else {self.kernel.inner[-1]: lanes(group)}
+        self.depth = sizes.product(map(extent, self.steps))
         self.row_tiles = sizes.ceil_div(self.rows, self.tile.rows)
         self.column_tiles = sizes.ceil_div(self.columns, self.tile.columns)
-        self.streams = estimate(self.depth * self.columns) * self.dtype.itemsize > self.target.l2 // 4
+        self.streams = _weight_bytes(self.kernel) > self.target.l2 // 4
         self.blocks = sizes.ceil_div(self.row_tiles, self._tiles_per_block())
         if _divides_rows(self.kernel) and estimate(self.row_tiles, unknown=1) > 1:
             self.blocks = 2 * sizes.ceil_div(self.blocks, 2)
 
     def _tiles_per_block(self) -> int:
         """A block's rows stay in L1 if the right-hand matrix fits in L2, and otherwise in L2 while that streams by."""
-        row_bytes = max(estimate(extent(self.kernel.inner[-1])) if self.kernel.inner else 1, 1) * self.dtype.itemsize
-        tile_bytes = self.tile.rows * row_bytes
+        run = max(estimate(extent(self.steps[-1])) if self.steps else 1, 1) * self.multiplier.group
+        tile_bytes = self.tile.rows * run * self.kernel.nodes[self.kernel.inputs[0]].dtype.itemsize
         if self.streams:
             return max(self.target.l2 // 3 // tile_bytes, 4)
         return min(max(self.target.l1 // 2 // tile_bytes, 1), 8)
 
     def routine(self) -> Routine:
         batches = sizes.product(map(extent, self.batch))
-        row_cycles = tile_cycles(self.tile, self.tile.rows, estimate(self.columns), self.target)
+        row_cycles = tile_cycles(self.tile, self.tile.rows, estimate(self.columns), self.multiplier)
         cycles = batches * self.row_tiles * (self.depth + 4) * round(row_cycles)
         return Routine(batches * self.blocks * self.column_tiles, cycles, self._emit_task)
 
@@ -143,14 +156,15 @@ class _Product:
         left, right = self.kernel.inputs
         widths = self.tile.widths(count if isinstance(count, int) else self.tile.columns)
         columns = [start + at * self.tile.lanes + lanes(width) for at, width in enumerate(widths)]
-        sums = Accumulators(e.builder, len(rows), widths, self.dtype)
+        sums = Accumulators(e.builder, len(rows), widths, self.multiplier)
         padded = [start + at * self.tile.lanes + lanes(sums.lanes) for at in range(len(widths))]
 
         def left_element(point: Point, row: int) -> Reg:
-            return e.at(left, {**point, self.row: rows[row]})
+            elements = e.bits_at(left, {**point, **self.group, self.row: rows[row]})
+            return e.builder.like(elements, elements.dtype, self.multiplier.group)
 
         is_remainder = len(rows) < self.tile.rows and self.row_tiles != 1
-        for steps in self._depth_steps(e, self.kernel.inner, batch, unrolled=not is_remainder):
+        for steps in self._depth_steps(e, self.steps, batch, unrolled=not is_remainder):
             self._prefetch(e, steps, start, turn)
             for point in steps:
                 with e.builder.apart():  # the windows of neighbouring pixels overlap
@@ -198,32 +212,22 @@ class _Product:
         passes = estimate(self.row_tiles, unknown=1) // max(estimate(self.blocks, unknown=1), 1)
         if not self.streams or passes < 2:
             return
-        width, inner = PANEL_BYTES // self.dtype.itemsize, self.kernel.inner
+        width, inner = panel_columns(self.multiplier.sums), self.steps
         beyond = sizes.ceil_div(start + self.tile.columns, width) * width
         following = e.address_of(self.kernel.inputs[1], {**steps[0], **dict.fromkeys(inner, 0), self.column: beyond})
         progress = turn * self.depth + flatten([steps[0][counter] for counter in inner], list(map(extent, inner)))
-        prefetch_next_panels(e, following, -(-self.tile.columns // width), progress, len(steps), passes)
+        step_bytes = -(-self.tile.columns // width) * width * self.kernel.nodes[self.kernel.inputs[1]].dtype.itemsize
+        prefetch_next_panels(e, following, step_bytes, progress, len(steps), passes)
 
     def _spill(self, e: Elements, sums: Accumulators) -> Callable[[Dim, Dim, int], Reg]:
         """Returns a function that loads so many sums from a row and a column of the tile."""
-        b, itemsize = e.builder, self.dtype.itemsize
+        b, itemsize = e.builder, self.multiplier.sums.itemsize
         memory = b.stack(self.tile.rows * self.tile.columns * itemsize)
 
         def address(row: Dim, column: Dim) -> Reg:
             return e.address(memory, row * self.tile.columns + column, itemsize)
 
-        for row, totals in enumerate(sums.sums):
+        for row, totals in enumerate(sums.vectors()):
             for at, total in enumerate(totals):
-                b.store(address(row, at * self.tile.lanes), total.get())
-        return lambda row, column, width: b.load(address(row, column), self.dtype, width)
-
-
-def packed_offset(index: Sequence[Dim], shape: Sequence[Dim], itemsize: int) -> Dim:
-    """Where element `[batch, depth, column]` of a packed matrix is."""
-    (batch, depth, column), width = index, PANEL_BYTES // itemsize
-    panel = batch * packed_panels(shape[2], itemsize) + column // width
-    return (panel * shape[1] + depth) * width + column % width
-
-
-def packed_panels(columns: Dim, itemsize: int) -> Dim:
-    return sizes.ceil_div(columns, PANEL_BYTES // itemsize)
+                b.store(address(row, at * self.tile.lanes), total)
+        return lambda row, column, width: b.load(address(row, column), self.multiplier.sums, width)

@@ -71,6 +71,13 @@ class Elements(Indices):
             self._key(node, point), lambda: self._compute(self.kernel.nodes[node], point, combined)
         )
 
+    def bits_at(self, node: int, point: Point) -> Reg:
+        """A node as memory holds it."""
+        found = self.kernel.nodes[node]
+        return (
+            self._load(found, point) if found.op == "load" else arithmetic.to_memory(self.at(node, point), found.dtype)
+        )
+
     def results(self, points: Sequence[Point], combined: Sequence[Reg | None]) -> list[Reg]:
         """The values to store at several points."""
         result = self.kernel.nodes[-1].operands[-1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tensorkiln.codegen.builder import Builder, Reg
 from tensorkiln.codegen.indices import Indices
-from tensorkiln.codegen.targets import Target
+from tensorkiln.codegen.kernels.multipliers import Multiplier
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.sizes import Dim
 
@@ -34,32 +34,37 @@ class Tile(NamedTuple):
         return [min(self.lanes, columns - at) for at in range(0, columns, self.lanes)]
 
 
-def _step_cycles(rows: int, vectors: int, target: Target) -> float:
+def panel_columns(sums: DType) -> int:
+    return PANEL_BYTES // sums.itemsize
+
+
+def _step_cycles(rows: int, vectors: int, multiplier: Multiplier) -> float:
     """One step along the depth. Ties go to fewer streams of rows, and to fewer vectors from L2."""
     if not rows or not vectors:
         return 0.0
-    bound = max(rows * vectors / _ISSUE_WIDTH, rows * _BROADCAST_CYCLES + vectors / _ISSUE_WIDTH, _FMA_LATENCY + 0.5)
-    return bound + 0.02 * rows + 0.2 * max(rows - 8, 0) + 0.005 * vectors * target.vector_bytes
+    registers = vectors * multiplier.parts
+    loads = rows * _BROADCAST_CYCLES + registers / _ISSUE_WIDTH
+    bound = max(rows * registers / _ISSUE_WIDTH, loads, _FMA_LATENCY + 0.5)
+    return bound + 0.02 * rows + 0.2 * max(rows - 8, 0) + 0.005 * vectors * multiplier.target.vector_bytes
 
 
-def tile_cycles(tile: Tile, rows: int, columns: int, target: Target) -> float:
+def tile_cycles(tile: Tile, rows: int, columns: int, multiplier: Multiplier) -> float:
     """Cycles for each step along the depth of a whole product, remainders included."""
     vectors = -(-columns // tile.lanes)
     row_parts = ((rows // tile.rows, tile.rows), (1, rows % tile.rows))
     vector_parts = ((vectors // tile.vectors, tile.vectors), (1, vectors % tile.vectors))
-    return sum(m * n * _step_cycles(r, v, target) for m, r in row_parts for n, v in vector_parts)
+    return sum(m * n * _step_cycles(r, v, multiplier) for m, r in row_parts for n, v in vector_parts)
 
 
-def choose_tile(rows: int, columns: int, dtype: DType, target: Target, most_rows: int = MOST_ROWS) -> Tile:
-    lanes = target.lanes(dtype.itemsize)
-    spare = 1 if target.has_fma else 2  # for the left-hand element, and the product
+def choose_tile(rows: int, columns: int, multiplier: Multiplier, most_rows: int = MOST_ROWS) -> Tile:
+    room = (multiplier.target.registers - multiplier.spare_registers) // multiplier.parts
     candidates = [
-        Tile(r, v, lanes)
+        Tile(r, v, multiplier.lanes)
         for r in range(1, min(max(rows, 1), most_rows) + 1)
-        for v in range(1, min(max(-(-columns // lanes), 1), 8) + 1)
-        if r * v + (v if r > 1 else 0) + spare <= target.registers
+        for v in range(1, min(max(-(-columns // multiplier.lanes), 1), 8) + 1)
+        if r * v + (v if r > 1 else 0) <= room
     ]
-    return min(candidates, key=lambda tile: (tile_cycles(tile, rows, columns, target), -tile.rows * tile.vectors))
+    return min(candidates, key=lambda tile: (tile_cycles(tile, rows, columns, multiplier), -tile.rows * tile.vectors))
 
 
 def unrolled_steps(indices: Indices, size: Dim, count: int) -> Iterator[list[Dim]]:
@@ -72,12 +77,12 @@ def unrolled_steps(indices: Indices, size: Dim, count: int) -> Iterator[list[Dim
         yield list(range(size - size % count, size))
 
 
-def prefetch_next_panels(indices: Indices, start: Reg, panels: int, progress: Dim, steps: int, passes: int) -> None:
+def prefetch_next_panels(indices: Indices, start: Reg, step_bytes: int, progress: Dim, steps: int, passes: int) -> None:
     """Fetch the weights that come next, evenly over the `passes` that tiles make over the present ones.
 
     `progress` counts the steps along the depth of all those passes, and `steps` are about to be taken.
     """
-    pace = -(-panels * PANEL_BYTES // passes)
+    pace = -(-step_bytes // passes)
     for line in range(0, steps * pace, PANEL_BYTES):
         indices.builder.prefetch(indices.address(start, progress * pace + line, 1), level=2)
 
@@ -88,18 +93,27 @@ class Accumulators:
     Packed columns are padded, so the sums are taken in vectors of one width, `lanes`, and cut to size at the end.
     """
 
-    def __init__(self, builder: Builder, rows: int, widths: Sequence[int], dtype: DType) -> None:
-        self.builder, self.widths, self.lanes = builder, widths, 1 << (widths[0] - 1).bit_length()
-        self.sums = [[builder.variable(builder.constant(0, dtype, self.lanes)) for _ in widths] for _ in range(rows)]
+    def __init__(self, builder: Builder, rows: int, widths: Sequence[int], multiplier: Multiplier) -> None:
+        self.builder, self.widths, self.multiplier = builder, widths, multiplier
+        self.lanes = multiplier.width(widths[0])
+        zero = builder.constant(0, multiplier.sums, self.lanes)
+        self._sums = [[builder.variable(zero) for _ in range(len(widths) * multiplier.parts)] for _ in range(rows)]
+
+    def vectors(self) -> list[list[Reg]]:
+        """The sums with their padding."""
+        count = self.multiplier.parts
+        rows = [[total.get() for total in row] for row in self._sums]
+        return [[self.multiplier.joined(row[at : at + count]) for at in range(0, len(row), count)] for row in rows]
 
     def totals(self) -> list[list[Reg]]:
         def cut(total: Reg, width: int) -> Reg:
             return total if width == self.lanes else self.builder.shuffle(total, range(width))
 
-        return [[cut(total.get(), width) for total, width in zip(row, self.widths, strict=True)] for row in self.sums]
+        return [list(map(cut, row, self.widths)) for row in self.vectors()]
 
     def add_products(self, left: Callable[[int], Reg], right: Sequence[Reg]) -> None:
-        for row, sums in enumerate(self.sums):
-            element = left(row)
-            for total, vector in zip(sums, right, strict=True):
-                total.set(self.builder.multiply_add(element, vector, total.get()))
+        weights = [part for vector in right for part in self.multiplier.split(vector)]
+        for row, sums in enumerate(self._sums):
+            elements = self.multiplier.spread(left(row))
+            for total, part in zip(sums, weights, strict=True):
+                total.set(self.multiplier.add_products(total.get(), elements, part))

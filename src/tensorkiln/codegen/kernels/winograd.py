@@ -20,6 +20,7 @@ import numpy as np
 from tensorkiln.codegen.builder import Reg
 from tensorkiln.codegen.formula import Kernel, extent
 from tensorkiln.codegen.kernels.elements import Elements, Routine, lanes
+from tensorkiln.codegen.kernels.multipliers import Multiplier
 from tensorkiln.codegen.kernels.tiles import (
     PANEL_BYTES,
     Accumulators,
@@ -140,7 +141,7 @@ class _Convolution:
     """A task is one block of squares against one tile's width of outputs. Successive ones reuse its transform."""
 
     def __init__(self, kernel: Kernel, target: Target) -> None:
-        self.kernel, self.target = kernel, target
+        self.kernel, self.target, self.multiplier = kernel, target, Multiplier(F32, target)
         self.scheme: Scheme = kernel.options[0]
         self.pairs = self.scheme.points**2
         batch, self.height, self.width, outputs = map(extent, kernel.axes)
@@ -149,14 +150,14 @@ class _Convolution:
         self.squares = sizes.product(self.grid)
         self.streams = self.pairs * self.channels * self.outputs * F32.itemsize > target.l2 // 2
         self.block = self._block_size()
-        self.tile = choose_tile(self.block, self.outputs, F32, target)
+        self.tile = choose_tile(self.block, self.outputs, self.multiplier)
         self.column_tiles = -(-self.outputs // self.tile.columns)
         # A line of padding keeps the planes of a power-of-two size out of each other's cache sets.
         self.input_plane, self.product_plane = (self.block * size + 16 for size in (self.channels, self.tile.columns))
 
     def _block_size(self) -> int:
         """Just a tile's rows if the weights stay in cache, and otherwise as many squares as do."""
-        tile = choose_tile(840, self.outputs, F32, self.target)
+        tile = choose_tile(840, self.outputs, self.multiplier)
         most = tile.rows
         if self.streams:
             in_cache = self.target.l2 // 2 // (self.pairs * self.channels * F32.itemsize)
@@ -221,7 +222,7 @@ class _Convolution:
 
     def _multiply(self, e: Elements, pair: Dim, rows: Sequence[Dim], start: Dim, widths: Sequence[int]) -> None:
         b, (_, _, pair_axis, channel_axis), output_axis = e.builder, self.kernel.inner, self.kernel.axes[-1]
-        weights, sums = self.kernel.inputs[1], Accumulators(b, len(rows), widths, F32)
+        weights, sums = self.kernel.inputs[1], Accumulators(b, len(rows), widths, self.multiplier)
         columns = [start + at * self.tile.lanes + lanes(sums.lanes) for at in range(len(widths))]
 
         def transformed(channel: Dim, row: int) -> Reg:
@@ -234,15 +235,15 @@ class _Convolution:
                     ahead = {pair_axis: pair + 1, channel_axis: 0, output_axis: start + column}
                     progress = rows[0] // self.tile.rows * self.channels + channels[0]
                     passes = -(-self.block // self.tile.rows)
-                    prefetch_next_panels(e, e.address_of(weights, ahead), 1, progress, len(channels), passes)
+                    prefetch_next_panels(e, e.address_of(weights, ahead), PANEL_BYTES, progress, len(channels), passes)
             for channel in channels:
                 point = {pair_axis: pair, channel_axis: channel}
                 vectors = [e.at(weights, {**point, output_axis: column}) for column in columns]
                 sums.add_products(functools.partial(transformed, channel), vectors)
-        for row, totals in zip(rows, sums.sums, strict=True):
+        for row, totals in zip(rows, sums.vectors(), strict=True):
             for at, total in enumerate(totals):
                 place = pair * self.product_plane + row * self.tile.columns + at * self.tile.lanes
-                b.store(e.address(self.products, place, F32.itemsize), total.get())
+                b.store(e.address(self.products, place, F32.itemsize), total)
 
     def _transform_output(self, e: Elements, block: Dim, start: Dim, count: int) -> None:
         b, points, side = e.builder, range(self.scheme.points), self.scheme.side

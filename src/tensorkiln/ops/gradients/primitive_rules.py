@@ -48,6 +48,8 @@ def _truncated(x: Tensor) -> Tensor:
 for _name in ("floor", "ceil", "round"):
     _elementwise(_name, None)
 _elementwise("bitcast", None)
+_elementwise("levels", None)
+_elementwise("multiply_add", lambda g, y: g * y, lambda g, x: g * x, lambda g: g)
 _elementwise("neg", lambda g: -g)
 _elementwise("abs", _abs)
 _elementwise("sqrt", lambda g, out: call("SqrtGrad", out, g))

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.dtypes import F32, I64
+from tensorkiln.ir.dtypes import F32, I8, I64
 from tensorkiln.ops.nn.activations import along
 from tensorkiln.ops.nn.rounding import round_half_up, rounded_product
 from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
+from tensorkiln.primitives.core import current_interpreter
+
+_MOST_BYTE_STEPS = 255
 
 
 class Grid(NamedTuple):
@@ -21,6 +26,7 @@ class Grid(NamedTuple):
     step: Tensor
     inverse_step: Tensor
     unset: Tensor  # the range is [0, 0], as before training has begun
+    steps: int
 
 
 def nudged_grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Grid:
@@ -29,7 +35,7 @@ def nudged_grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) ->
     step = (high - low) / (last - first)
     zero = round_half_up(p.clip(first - low / step, first, last))
     ends = rounded_product(first - zero, step), rounded_product(last - zero, step)
-    return Grid(*ends, step, (last - first) / (high - low), p.eq(low, 0) & p.eq(high, 0))
+    return Grid(*ends, step, (last - first) / (high - low), p.eq(low, 0) & p.eq(high, 0), last - first)
 
 
 def _snap(x: Tensor, grid: Grid, by_division: bool = False) -> Tensor:
@@ -37,7 +43,25 @@ def _snap(x: Tensor, grid: Grid, by_division: bool = False) -> Tensor:
     height = p.clip(x, grid.low, grid.high) - grid.low
     steps = height / grid.step if by_division else rounded_product(height, grid.inverse_step)
     zero = p.floor(-grid.low * grid.inverse_step + 0.5)
-    return p.select(grid.unset, 0, p.floor(steps - zero + 0.5) * grid.step)
+    levels = p.select(grid.unset, 0, p.floor(steps - zero + 0.5))
+    return _as_codes(levels, x, grid.inverse_step, -zero, grid.steps) * p.select(grid.unset, 0, grid.step)
+
+
+def _as_codes(levels: Tensor, x: Tensor, per_unit: Tensor, first: Tensor, steps: int) -> Tensor:
+    """The same levels, in a form in which the compiler sees that they fit in bytes."""
+    if steps > _MOST_BYTE_STEPS or x.dtype != F32 or not current_interpreter().is_tracing:
+        return levels
+    if first.array is None or not np.isfinite(first.array).all():
+        return levels
+    if levels.array is None:
+        is_constant = per_unit.array is not None and per_unit.array.size == 1
+        factor = per_unit.array.item() if is_constant else None  # type: ignore[union-attr]
+        least = int(first.array.item()) if first.array.size == 1 else None
+        return levels if least is None else p.mark_levels(levels, x, least, least + steps, factor)
+    if not np.isfinite(levels.array).all():
+        return levels
+    shift = p.select((first >= -128) & (first + steps <= 127), 0, first + 128)
+    return p.convert(p.convert(levels - shift, I8), F32) + shift
 
 
 def _gradients(gradients: Tensor, x: Tensor, grid: Grid) -> tuple[Tensor, Tensor, Tensor]:
@@ -136,14 +160,19 @@ def quantize_and_dequantize(
         others = set(range(x.rank)) - {axis}
         low, high = p.reduce_min(x, others, keepdims=True), p.reduce_max(x, others, keepdims=True)
     count = 2 ** (num_bits - signed_input)
-    first, last = (p.convert(p.constant(n, I64), x.dtype) for n in (signed_input * (narrow_range - count), count - 1))
+    least = signed_input * (narrow_range - count)
+    first, last = (p.convert(p.constant(n, I64), x.dtype) for n in (least, count - 1))
     from_low, from_high = levels_per_unit(first, low), levels_per_unit(last, high)
     low_decides = from_low < from_high
     step = p.select(low_decides, low / first, high / last)
+    inside = x
     if range_given:
-        x = p.clip(x, p.select(low_decides, low, first * step), p.select(low_decides, last * step, high))
-    scaled = x * p.select(low_decides, from_low, from_high)
-    return (p.round(scaled) if round_mode == "HALF_TO_EVEN" else round_half_up(scaled)) * step
+        inside = p.clip(x, p.select(low_decides, low, first * step), p.select(low_decides, last * step, high))
+    per_unit = p.select(low_decides, from_low, from_high)
+    levels = (p.round if round_mode == "HALF_TO_EVEN" else round_half_up)(inside * per_unit)
+    if not range_given and not signed_input:  # negative inputs then lie beyond the levels
+        return levels * step
+    return _as_codes(levels, x, per_unit, first, count - 1 - least) * step
 
 
 @tf_op("QuantizeAndDequantizeV3")

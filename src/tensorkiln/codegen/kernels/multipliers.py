@@ -1,0 +1,120 @@
+"""The instructions that multiply and add in a register tile, for each type of operand.
+
+Bytes and bfloat16s are taken a *group* at a time along the depth. A column's weights of one group are one 32-bit word.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tensorkiln.codegen.builder import BFLOAT, Reg
+from tensorkiln.codegen.targets import X86_64, Target
+from tensorkiln.ir.dtypes import F32, I8, I16, I32, I64, DType, is_bfloat16
+
+WORD_BYTES = 4
+_PAIR_SUMS = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
+# LLVM's intrinsic for each instruction, and the element type of its factors.
+_DOT_PRODUCTS = {
+    "vpdpbusd": ("x86.avx512.vpdpbusd.512", I32),
+    "sdot": ("aarch64.neon.sdot.v4i32.v16i8", I8),
+    "vdpbf16ps": ("x86.avx512bf16.dpbf16ps.512", BFLOAT),
+    "bfdot": ("aarch64.neon.bfdot.v4f32.v8bf16", BFLOAT),
+}
+
+
+class Multiplier:
+    """For floats, and for int8 weights that are converted as they are loaded."""
+
+    group = 1
+    parts = 1  # registers for each vector of sums
+
+    def __init__(self, sums: DType, target: Target) -> None:
+        self.sums, self.target = sums, target
+        self.lanes = target.lanes(sums.itemsize)
+
+    @property
+    def spare_registers(self) -> int:
+        """For the left-hand element, and for a product that is not fused with its sum."""
+        return 1 if self.target.has_fma else 2
+
+    def width(self, columns: int) -> int:
+        """The lanes of a vector for so many columns."""
+        return 1 << (columns - 1).bit_length()
+
+    def spread(self, left: Reg) -> Reg:
+        """The left-hand elements of one group, for every column."""
+        return left
+
+    def split(self, weights: Reg) -> list[Reg]:
+        return [weights if weights.dtype == self.sums else weights.cast("sitofp", self.sums)]
+
+    def add_products(self, total: Reg, left: Reg, weights: Reg) -> Reg:
+        return total.builder.multiply_add(left, weights, total)
+
+    def joined(self, parts: Sequence[Reg]) -> Reg:
+        return parts[0]
+
+
+class _DotProducts(Multiplier):
+    """One instruction adds a whole group's products to each column."""
+
+    spare_registers = 1
+
+    def __init__(self, sums: DType, target: Target, group: int, instruction: str) -> None:
+        super().__init__(sums, target)
+        self.group, (self._intrinsic, self._factors) = group, _DOT_PRODUCTS[instruction]
+
+    def width(self, columns: int) -> int:
+        return self.lanes
+
+    def spread(self, left: Reg) -> Reg:
+        return left.builder.like(left.reinterpreted(I32), I32, self.lanes).reinterpreted(self._factors)
+
+    def split(self, weights: Reg) -> list[Reg]:
+        return [weights.reinterpreted(self._factors)]
+
+    def add_products(self, total: Reg, left: Reg, weights: Reg) -> Reg:
+        return total.builder.instruction(self._intrinsic, self.sums, self.lanes, total, left, weights)
+
+
+class _PairSums(Multiplier):
+    """Bytes as 16-bit integers, whose products are added in pairs. Unlike pairs of bytes, these cannot saturate.
+
+    A column has two sums, for the two halves of each group.
+    """
+
+    group, parts, spare_registers = 4, 2, 2
+
+    def width(self, columns: int) -> int:
+        return self.lanes
+
+    def spread(self, left: Reg) -> Reg:
+        return left.builder.like(left.reinterpreted(I64), I64, self.lanes // 2).reinterpreted(I16)
+
+    def split(self, weights: Reg) -> list[Reg]:
+        wide, half = weights.reinterpreted(I8).resized(I16), 2 * self.lanes
+        return [wide.builder.shuffle(wide, range(start, start + half)) for start in (0, half)]
+
+    def add_products(self, total: Reg, left: Reg, weights: Reg) -> Reg:
+        b = total.builder
+        if self.target.triple == X86_64:
+            return total + b.instruction(f"x86.{_PAIR_SUMS[self.target.vector_bytes]}", I32, self.lanes, left, weights)
+        return total + b.instruction("aarch64.neon.saddlp.v4i32.v8i16", I32, self.lanes, left * weights)
+
+    def joined(self, parts: Sequence[Reg]) -> Reg:
+        first, second = parts
+        even, odd = (first.builder.shuffle(first, range(start, 2 * self.lanes, 2), second) for start in (0, 1))
+        return even + odd
+
+
+def group_size(left: DType, right: DType) -> int:
+    """How many steps along the depth a tile takes at once, on any target."""
+    return 1 if left.kind == "f" else WORD_BYTES // right.itemsize
+
+
+def choose_multiplier(left: DType, target: Target) -> Multiplier:
+    if is_bfloat16(left):
+        return _DotProducts(F32, target, 2, target.bfloat16_dot)
+    if left.kind == "f":
+        return Multiplier(left, target)
+    return _PairSums(I32, target) if left == I16 else _DotProducts(I32, target, 4, target.byte_dot)

@@ -1,0 +1,181 @@
+"""Float tensors that are known to be 8-bit codes times a scale, and the primitives that can work on the codes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorkiln import primitives as p
+from tensorkiln.ir import sizes
+from tensorkiln.ir.dtypes import F32, I8, I16, U8, DType
+from tensorkiln.ir.shapes import matching_runs
+from tensorkiln.primitives.core import PRIMITIVES, Shape, Source, Tensor, bind, compact
+
+LEVELS = 256
+
+
+class Coded(NamedTuple):
+    """The tensor `(codes - zero) * scale`. All three have one rank, and `zero` is a constant."""
+
+    codes: Tensor
+    scale: Tensor
+    zero: Tensor
+
+    @classmethod
+    def of(cls, codes: Tensor, zero: float = 0) -> Coded:
+        return cls(codes, *(p.constant(np.full([1] * codes.rank, number, F32)) for number in (1, zero)))
+
+    @property
+    def is_constant(self) -> bool:
+        return self.codes.array is not None and self.scale.array is not None
+
+    def value(self) -> Tensor:
+        levels = p.convert(self.codes, F32)
+        levels = levels if only_number(self.zero) == 0 else levels - self.zero
+        return levels if only_number(self.scale) == 1 else levels * self.scale
+
+    def varies_along(self, axes: Sequence[int]) -> bool:
+        return any(part.shape[axis] != 1 for part in (self.scale, self.zero) for axis in axes)
+
+    def moved(self, codes: Tensor, move: Callable[[Tensor], Tensor]) -> Coded:
+        return Coded(codes, move(self.scale), move(self.zero))
+
+
+def only_number(x: Tensor) -> float | None:
+    """The number that a constant holds once, or repeats by broadcasting."""
+    return compact(x.array).item() if x.array is not None and compact(x.array).size == 1 else None
+
+
+def least_code(storage: DType) -> int:
+    return -128 if storage == I8 else 0
+
+
+def from_bytes(x: Tensor, storage: DType) -> Coded:
+    """Weights become int8, and other codes what the target's products take."""
+    wanted = I8 if x.array is not None else storage
+    shift = least_code(wanted) - least_code(x.dtype)
+    return Coded.of(p.convert(p.convert(x, I16) + shift if shift else x, wanted), zero=shift)
+
+
+def follow(source: Source, operands: Sequence[Coded | None]) -> Coded | None:
+    """What a primitive gives, if that is coded too. `operands` are the coded forms that its operands have."""
+    name, params, (first, *others) = source.primitive.name, source.params, operands
+    if name in ("mul", "div", "add", "sub"):
+        at = int(first is None and name in ("mul", "add"))
+        coded = operands[at]
+        return coded and _rescaled(name, coded, source.operands[1 - at])
+    if name == "select":
+        return others[0] if _only_replaces_nan(source) else None
+    if first is None:
+        return None
+    match name:
+        case "reshape":
+            shape = params["shape"]
+            return first.moved(p.reshape(first.codes, shape), lambda x: _reshaped(x, first.codes.shape, shape))
+        case "transpose":
+            return first.moved(p.transpose(first.codes, params["perm"]), lambda x: p.transpose(x, params["perm"]))
+        case "slice":
+            return first.moved(p.slice(first.codes, **params), lambda x: _sliced(x, **params))
+        case "pad":
+            return _padded(first, only_number(source.operands[1]), **params)
+        case "concat" if all(other and _share_grid(first, other) for other in others):
+            return first._replace(codes=p.concat([each.codes for each in operands if each], params["axis"]))
+        case "reduce_window" if params["combine"] in ("max", "min") and _is_uniform(first):
+            return first._replace(codes=bind(source.primitive, first.codes, **params))
+        case "gather":
+            return _gathered(first, source.operands[1:], params["axis"])
+    return None
+
+
+def _only_replaces_nan(select: Source) -> bool:
+    """As a max pool does first, with `x if lowest < x else lowest`."""
+    test, x = select.operands[0].source, select.operands[1]
+    return bool(test and test.primitive.name == "lt" and _is_lowest(test.operands[0]) and test.operands[1] is x)
+
+
+def _is_lowest(x: Tensor) -> bool:
+    return bool((only_number(x) or 0) <= np.finfo(F32).min)
+
+
+def _is_uniform(x: Coded) -> bool:
+    return (only_number(x.scale) or 0) > 0 and only_number(x.zero) is not None
+
+
+def _share_grid(a: Coded, b: Coded) -> bool:
+    grids = [(x.codes.dtype, only_number(x.scale), only_number(x.zero)) for x in (a, b)]
+    return _is_uniform(a) and grids[0] == grids[1]
+
+
+def _rescaled(name: str, x: Coded, other: Tensor) -> Coded | None:
+    """`other` must be a scale or a shift: one that is not as large as the tensor, and does not stretch it."""
+    other = p.constant(compact(other.array)) if other.array is not None else other
+    shape = (*[1] * (x.codes.rank - other.rank), *other.shape)
+    fits = len(shape) == x.codes.rank and all(size in (1, own) for size, own in zip(shape, x.codes.shape, strict=True))
+    if not fits or (other.array is None and (shape[-1:] != (1,) or x.codes.array is not None)):
+        return None
+    if other.array is not None and not np.isfinite(other.array).all():
+        return None
+    other = p.reshape(other, shape)
+    if name in ("mul", "div"):
+        return x._replace(scale=bind(PRIMITIVES[name], x.scale, other))
+    if other.array is None or x.scale.array is None or not x.scale.array.all():
+        return None
+    return x._replace(zero=x.zero - other / x.scale if name == "add" else x.zero + other / x.scale)
+
+
+def _reshaped(part: Tensor, old: Shape, new: Shape) -> Tensor:
+    """A scale is spelled out only along the axes that are merged with one along which it varies."""
+    before: list[Any] = []
+    after: list[Any] = []
+    for mine, theirs in matching_runs(old, new):
+        varies = any(size != 1 for size in part.shape[mine])
+        before += old[mine] if varies else part.shape[mine]
+        after += new[theirs] if varies else [1] * len(new[theirs])
+    return p.reshape(p.broadcast(part, before), after)
+
+
+def _sliced(part: Tensor, starts: Shape, shape: Shape, strides: Sequence[int]) -> Tensor:
+    spans = [(0, 1, 1) if size == 1 else span for size, *span in zip(part.shape, starts, shape, strides, strict=True)]
+    return p.slice(part, *zip(*spans, strict=True)) if spans else part
+
+
+def _padded(x: Coded, fill: float | None, low: Shape, high: Shape, interior: Sequence[int]) -> Coded | None:
+    """Only with zeros, where zero is a code."""
+    padded = [axis for axis, amounts in enumerate(zip(low, high, interior, strict=True)) if amounts != (0, 0, 0)]
+    zero, least = only_number(x.zero), least_code(x.codes.dtype)
+    if fill != 0 or zero is None or x.varies_along(padded):
+        return None
+    if abs(zero - round(zero)) > 1e-4 or not least <= round(zero) < least + LEVELS:
+        return None
+    return x._replace(codes=p.pad(x.codes, low, high, round(zero), interior))
+
+
+def padded_for_maximum(x: Coded, pool: Source) -> Coded | None:
+    """A max pool pads `x` with the least float. The least code does as well, if every window holds some of `x`."""
+    padding, window = pool.operands[0].source, pool.params["window"]
+    if not padding or pool.params["combine"] != "max" or not _is_lowest(padding.operands[1]):
+        return None
+    low, high = padding.params["low"], padding.params["high"]
+    is_narrow = all(sizes.greatest(amount - taps) < 0 for amount, taps in zip(low + high, window * 2, strict=True))
+    if not is_narrow or any(padding.params["interior"]) or set(pool.params["dilations"]) != {1}:
+        return None
+    return x._replace(codes=p.pad(x.codes, low, high, least_code(x.codes.dtype)))
+
+
+def _gathered(table: Coded, indices: Sequence[Tensor], axis: int) -> Coded | None:
+    indexed = range(axis, axis + len(indices))
+    if not table.is_constant or any(table.zero.shape[at] != 1 for at in indexed):
+        return None
+
+    def gather(part: Tensor) -> Tensor:
+        if any(part.shape[at] != 1 for at in indexed):
+            return p.gather(part, *indices, axis=axis)  # an index into an axis of size 1 is clamped to 0
+        return p.reshape(part, (*part.shape[:axis], *[1] * indices[0].rank, *part.shape[indexed.stop :]))
+
+    return table.moved(p.gather(table.codes, *indices, axis=axis), gather)
+
+
+def is_bytes(dtype: DType) -> bool:
+    return dtype in (I8, U8)

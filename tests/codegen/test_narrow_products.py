@@ -1,0 +1,119 @@
+"""Products of bytes and of bfloat16s, with every target's tile."""
+
+import numpy as np
+import pytest
+from instructions import emulate
+from native import EVERY_ROW, check, normal
+
+from tensorkiln import primitives as p
+from tensorkiln.codegen.compiler import compile_function
+from tensorkiln.codegen.targets import named_target, runnable_targets
+from tensorkiln.ir import dtypes
+from tensorkiln.ir.dtypes import F32, I8, I32
+from tensorkiln.ir.graph import TensorType
+from tensorkiln.primitives.core import PRIMITIVES, bind
+from tensorkiln.primitives.tracing import trace
+
+RNG = np.random.default_rng(0)
+EMULATED = ("cascadelake", "skylake-avx512", "neoverse-n1")
+REAL = {target.name: target for target in runnable_targets()}
+
+
+@pytest.fixture(params=[*REAL, *(name for name in EMULATED if name not in REAL)])
+def target(request, monkeypatch):
+    if request.param in REAL:
+        return REAL[request.param]
+    emulate(monkeypatch)
+    return EVERY_ROW[request.param]
+
+
+def codes(target, *shape):
+    least = -128 if target.codes == I8 else 0
+    return RNG.integers(least, least + 256, shape).astype(target.codes)
+
+
+def weights(*shape):
+    return RNG.integers(-128, 128, shape, np.int8)
+
+
+def dot(matrix, sums=I32):
+    return lambda x: bind(PRIMITIVES["dot"], x, p.constant(matrix), sums=sums)
+
+
+def conv(kernel, strides=(1, 1), dilations=(1, 1), groups=1, sums=I32):
+    options = {"strides": strides, "dilations": dilations, "groups": groups, "sums": sums}
+    return lambda x: bind(PRIMITIVES["conv"], x, p.constant(kernel), **options)
+
+
+def together(*functions):
+    return lambda *xs: [function(x) for function, x in zip(functions, xs, strict=True)]
+
+
+def test_every_remainder_of_rows_depth_and_columns(target):
+    shapes = [(1, 64, 130), (13, 1, 3), (7, 3, 17), (5, 6, 1), (29, 45, 37), (8, 63, 64)]
+    arrays = [codes(target, rows, depth) for rows, depth, _ in shapes]
+    check(together(*(dot(weights(*shape[1:])) for shape in shapes)), *arrays, target=target)
+
+
+def test_the_largest_products_do_not_saturate(target):
+    extremes = np.array([-128, 127] if target.codes == I8 else [255, 0], target.codes)
+    matrix = np.tile(np.array([-128, 127], np.int8), (4096, 8))
+    check(dot(matrix), np.repeat(extremes, 4096).reshape(2, -1), target=target)
+
+
+def test_open_rows_batches_and_views(target):
+    first, second = dot(weights(20, 24)), dot(weights(3, 12, 9))
+    functions = together(first, second, lambda x: first(p.transpose(x, (1, 0))))
+    arrays = codes(target, 19, 20), codes(target, 3, 2, 12), codes(target, 20, 5)
+    check(functions, *arrays, symbolic=["n.", ".m."], target=target)
+
+
+def test_convolutions(target):
+    functions = together(
+        conv(weights(3, 3, 8, 20)),
+        conv(weights(7, 7, 3, 16), strides=(2, 2)),
+        conv(weights(2, 3, 5, 6), dilations=(2, 2)),
+        conv(weights(1, 2, 6, 10), groups=2),
+        conv(weights(3, 1, 1, 4)),
+    )
+    shapes = [(2, 6, 10, 8), (1, 13, 11, 3), (1, 6, 9, 5), (2, 3, 4, 12), (1, 5, 3, 1)]
+    check(functions, *(codes(target, *shape) for shape in shapes), symbolic=["nhw."], target=target)
+
+
+def test_floats_meet_bytes(target):
+    functions = together(
+        dot(weights(33, 50), F32), conv(weights(3, 3, 5, 18), sums=F32), conv(normal(3, 3, 1, 20), groups=20, sums=F32)
+    )
+    check(functions, normal(9, 33), normal(1, 6, 6, 5), codes(target, 1, 7, 9, 20), target=target, atol=1e-3)
+
+
+@pytest.mark.parametrize("row", ["cooperlake", "neoverse-v1"])
+def test_bfloat16_products_have_float32_sums(row, monkeypatch):
+    if row not in REAL:
+        emulate(monkeypatch)
+    half = dtypes.BF16
+    functions = together(dot(normal(70, 37, dtype=half), F32), conv(normal(3, 3, 6, 20, dtype=half), sums=F32))
+    check(functions, normal(11, 70, dtype=half), normal(2, 5, 6, 6, dtype=half), target=REAL.get(row, EVERY_ROW[row]))
+
+
+@pytest.mark.parametrize(
+    ("row", "instruction"),
+    [
+        ("cooperlake", "vdpbf16ps"),
+        ("cascadelake", "vpdpbusd"),
+        ("skylake-avx512", "vpmaddwd"),
+        ("haswell", "vpmaddwd"),
+        ("neoverse-v1", "bfdot"),
+        ("neoverse-n1", "sdot"),
+        ("aarch64", "sadalp"),
+    ],
+)
+def test_each_row_compiles_to_its_own_instruction(row, instruction, monkeypatch, capsys):
+    target = named_target(row)
+    if target.bfloat16_dot:
+        function, dtype = dot(normal(64, 64, dtype=dtypes.BF16), F32), dtypes.BF16
+    else:
+        function, dtype = dot(weights(64, 64)), target.codes
+    monkeypatch.setenv("TENSORKILN_DUMP", "assembly")
+    compile_function(trace(lambda x: [function(x)], [TensorType(dtype, (24, 64))]), target)
+    assert f"\t{instruction}\t" in capsys.readouterr().err

@@ -1,0 +1,189 @@
+"""Quantised graphs against TensorFlow. Scales are powers of two, so that both engines round the very same numbers."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from instructions import emulate
+from native import EVERY_ROW, normal
+from oracle import assert_matches_tensorflow, assert_same, build_graph
+
+from tensorkiln.codegen import compiler
+from tensorkiln.ir.dtypes import SHORT_NAMES
+from tensorkiln.ir.graph import walk
+
+quantization = tf.quantization
+IMAGE = normal(2, 8, 8, 16) * 3
+
+
+def weights(*shape, axis=-1):
+    rng = np.random.default_rng(list(shape))
+    scale = 2.0 ** rng.integers(-11, -8, [size if at == axis % len(shape) else 1 for at, size in enumerate(shape)])
+    return tf.cast(tf.constant(rng.integers(-127, 128, shape, np.int8)), tf.float32) * scale.astype(np.float32)
+
+
+def bias(count):
+    return np.round(normal(count) * 64) / 64
+
+
+def snap(x, zero=100, step=1 / 16):
+    return quantization.fake_quant_with_min_max_args(x, -zero * step, (255 - zero) * step)
+
+
+def conv(x, *shape, strides=1):
+    return tf.nn.conv2d(x, weights(*shape), strides, "SAME") + bias(shape[-1])
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """The ops of each function that reaches the scheduler."""
+    functions, schedule = [], compiler.schedule
+
+    def recording(function, blobs):
+        functions.append(list(walk(function.body)))
+        return schedule(function, blobs)
+
+    monkeypatch.setattr(compiler, "schedule", recording)
+    return functions
+
+
+def kinds(ops, *names):
+    """Of the operands of these ops: "f32" for floats, "code" for an activation's codes and "i8" for weights."""
+
+    def kind(value):
+        is_code = value.type.dtype.kind in "iu" and not (value.op and value.op.name == "constant")
+        return "code" if is_code else SHORT_NAMES[value.type.dtype]
+
+    return [" ".join(map(kind, op.operands[: 1 + (op.name in ("conv", "dot"))])) for op in ops if op.name in names]
+
+
+def largest_float_constant(ops):
+    return max(op.attrs["value"].size for op in ops if op.name == "constant" and op.result.type.dtype.kind == "f")
+
+
+def network(image):
+    x = snap(image)
+    skip = snap(tf.nn.relu(conv(x, 3, 3, 16, 24)), zero=0)
+    x = snap(conv(skip, 2, 2, 24, 24))
+    x = snap(tf.nn.relu6(x + skip), zero=0)
+    x = tf.nn.max_pool2d(x, 3, 2, "SAME")
+    x = snap(tf.nn.depthwise_conv2d(x, weights(7, 7, 24, 1, axis=2), [1] * 4, "SAME"))
+    x = tf.nn.conv2d_transpose(x, weights(2, 2, 12, 24, axis=2), [tf.shape(x)[0], 8, 8, 12], 2)
+    x = tf.concat([snap(x + bias(12), zero=0), skip], -1)
+    x = snap(conv(x, 3, 3, 36, 40, strides=2))
+    return snap(tf.reduce_mean(x, [1, 2])) @ weights(40, 30), tf.nn.avg_pool2d(x, 2, 1, "VALID")
+
+
+def test_activations_stay_codes_from_layer_to_layer(compiled):
+    assert_matches_tensorflow(network, IMAGE, shapes=[[None, 8, 8, 16]], require_native=True, rtol=0, atol=0)
+    for ops in compiled:
+        assert kinds(ops, "conv", "dot") == ["code i8", "code i8", "code f32", "code i8", "code i8", "code i8"]
+        assert set(kinds(ops, "pad", "concat")) == {"code"}
+        assert kinds(ops, "reduce_window")[0] == "code"
+
+
+@pytest.mark.parametrize("row", ["cascadelake", "neoverse-n1"])
+def test_other_targets_give_the_same_levels(row, monkeypatch):
+    emulate(monkeypatch)
+    compile_function = compiler.compile_function
+    monkeypatch.setattr(
+        compiler, "compile_function", lambda function, _, **__: compile_function(function, EVERY_ROW[row])
+    )
+    built = build_graph(lambda x: [*network(x), dynamic(x)], IMAGE)
+    for got, want in zip(built.run_in_tensorkiln(), built.run_in_tensorflow(), strict=True):
+        assert_same(got, want)
+
+
+def dynamic(x):
+    scale = tf.maximum(tf.reduce_max(tf.abs(x), -1, keepdims=True), 1e-30) * (1 / 127)
+    return tf.einsum(
+        "bhwc,cde->bhwde", tf.cast(tf.cast(tf.round(x / scale), tf.int8), tf.float32) * scale, weights(16, 8, 9)
+    )
+
+
+def test_ranges_found_at_run_time(compiled):
+    def function(x):
+        snapped = quantization.quantize_and_dequantize_v2(x, 0, 0, narrow_range=True)
+        return dynamic(x), conv(snapped, 3, 3, 16, 8)
+
+    assert_matches_tensorflow(function, IMAGE)
+    assert all(kinds(ops, "conv", "dot") == ["code i8"] * 2 for ops in compiled)
+
+
+def test_weights_alone_stay_bytes(compiled):
+    def function(x, ids):
+        rows = tf.reshape(x, [-1, 128])
+        products = conv(x, 3, 3, 16, 32), tf.matmul(rows, weights(40, 128, axis=0), transpose_b=True)
+        return (
+            *products,
+            tf.matmul(weights(9, 128, axis=0), rows, transpose_b=True),
+            tf.gather(weights(500, 6, axis=0), ids),
+        )
+
+    assert_matches_tensorflow(function, IMAGE, [[3, 499], [0, 3]])
+    for ops in compiled:
+        assert kinds(ops, "conv", "dot") == ["f32 i8"] * 3
+        assert largest_float_constant(ops) == 500
+
+
+def test_weights_in_a_loop_stay_bytes(compiled):
+    def function(x):
+        matrix = weights(128, 128)
+        return tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, snap(y) @ matrix), (0, tf.reshape(x, [-1, 128])))[
+            1
+        ]
+
+    assert_matches_tensorflow(function, IMAGE, require_native=True)
+    assert all(kinds(ops, "dot") == ["code i8"] for ops in compiled)
+
+
+LOW, HIGH = (np.float32(end) * 2.0 ** -np.arange(7, 11, dtype=np.float32).repeat(5) for end in (-127, 127))
+AWARE = {
+    "asymmetric": lambda w: quantization.fake_quant_with_min_max_vars(w, -60 / 256, 195 / 256),
+    "per channel": lambda w: quantization.fake_quant_with_min_max_vars_per_channel(w, LOW, HIGH, narrow_range=True),
+    "four bits": lambda w: quantization.fake_quant_with_min_max_args(w, -7 / 16, 8 / 16, num_bits=4),
+    "symmetric": lambda w: tf.raw_ops.QuantizeAndDequantizeV3(
+        input=w, input_min=LOW, input_max=HIGH, num_bits=8, narrow_range=True, axis=3
+    ),
+    "stored": lambda w: quantization.dequantize(*quantization.quantize(w, -0.5, 127 / 256, tf.quint8)),
+}
+
+
+@pytest.mark.parametrize("name", AWARE)
+def test_quantisation_aware_training(name, compiled):
+    def function(x):
+        x = quantization.fake_quant_with_min_max_vars(x, -6.25, 9.6875)
+        y = tf.nn.conv2d(x, AWARE[name](tf.constant(normal(3, 3, 16, 20) / 4)), 1, "SAME")
+        return y, quantization.quantize_and_dequantize_v2(y, -8, 127 / 16, range_given=True, round_mode="HALF_UP")
+
+    assert_matches_tensorflow(function, IMAGE, symbolic=False)
+    assert set(kinds(compiled[-1], "conv")) == {"code i8"}
+
+
+def test_an_image_on_ties_rounds_as_in_tensorflow():
+    def function(pixels):
+        return conv(quantization.fake_quant_with_min_max_args(pixels / 127.5 - 1, -1, 1), 3, 3, 16, 8)
+
+    assert_matches_tensorflow(function, np.arange(256, dtype=np.float32).reshape(1, 4, 4, 16))
+
+
+def test_bytes_that_are_no_weights_become_floats(compiled):
+    def function(x):
+        scaled_along_the_depth = weights(128, 16, axis=0)
+        return tf.reshape(x, [-1, 128]) @ scaled_along_the_depth, x * weights(8, 8, 16)
+
+    assert_matches_tensorflow(function, IMAGE)
+    assert all(kinds(ops, "dot") == ["f32 f32"] for ops in compiled)
+
+
+def test_without_integer_weights_a_nan_stays_one():
+    assert_matches_tensorflow(lambda x: snap(x @ normal(2, 40)), np.array([[1, np.nan], [0.5, 0]], np.float32))
+
+
+def test_a_sum_too_deep_for_int32_is_taken_in_floats(compiled):
+    def function(x):
+        return snap(x, zero=0, step=1) @ tf.cast(
+            tf.fill([70_000, 4], np.int8(-128)) + np.zeros((70_000, 4), np.int8), tf.float32
+        )
+
+    assert_matches_tensorflow(function, np.full((1, 70_000), 255, np.float32), symbolic=False, rtol=1e-3)
+    assert kinds(compiled[-1], "dot") == ["f32 i8"]
