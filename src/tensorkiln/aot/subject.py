@@ -19,6 +19,7 @@ from tensorkiln.frontend.loader import full_name
 from tensorkiln.frontend.variables import UnknownNameError
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import uses
+from tensorkiln.ops.lowering import Lowering
 from tensorkiln.ops.variable_use import hidden_variables, variable_use
 from tensorkiln.runtime.cluster import PureFunction
 from tensorkiln.runtime.session import Session
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 class Subject:
     """Called on tensors, it goes from the `inputs` and `variables` to the fetches and the written variables."""
 
+    lowering = Lowering
+
     def __init__(self, session: Session | TracedSession, request: Request) -> None:
         self._session, self._constants = session, list(request.constants.values())
         self.fetches = [fetch for fetch in request.fetches if session.gives_result(fetch.tensor)]
@@ -38,7 +41,7 @@ class Subject:
         refuse_repeats("feed", map(full_name, tensors))
         shapes = [*(parse_shape(x.name, x.shape) for x in request.feeds), *(x.shape for x in self._constants)]
         self.function = session.function(request.name, tensors, [x.tensor for x in self.fetches], targets, shapes)
-        refuse_host_ops(self.function)
+        self.admit_ops()
         self.inputs = self._choose_inputs(request.feeds)
 
         body = self.function.body
@@ -48,7 +51,11 @@ class Subject:
         store = session.environment.variables
         frozen = {name for name in reads if name not in states and store.get(name) is not None}
         written = [name for name, state in states.items() if state.is_written]
-        self._pure = PureFunction(self.function, list(states), written, frozen, store.get, session.environment.host)
+        host = session.environment.host
+        self._pure = PureFunction(self.function, list(states), written, frozen, store.get, host, self.lowering)
+
+    def admit_ops(self) -> None:
+        refuse_host_ops(self.function)
 
     def __call__(self, *tensors: p.Tensor) -> list[p.Tensor]:
         count = len(self.inputs)

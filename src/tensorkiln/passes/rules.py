@@ -54,6 +54,21 @@ class Rules:
 
         return register
 
+    @staticmethod
+    def joining(*parts: Rules) -> Rules:
+        """The rules of an earlier part are tried first."""
+        joined = Rules()
+        for part in parts:
+            for name, entries in part._rules.items():
+                joined._rules[name] += entries
+        return joined
+
+    def only(self, *rules: Callable[..., Tensor | None]) -> Rules:
+        chosen = Rules()
+        for name, entries in self._rules.items():
+            chosen._rules[name] = [entry for entry in entries if entry[1] in rules]
+        return chosen
+
     def replacement(self, source: Source) -> Tensor | None:
         for pattern, rule in self._rules.get(source.primitive.name, ()):
             found: dict[str, Any] = {"source": source} if "source" in rule.__annotations__ else {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,11 +13,12 @@ from tensorkiln.cli.calls import Call, loader_of, source_of
 from tensorkiln.cli.options import ModelOptions, with_groups
 from tensorkiln.cli.terminal import note, progress
 from tensorkiln.frontend.inputs import Converter, TensorSpec, parse_shape
-from tensorkiln.frontend.model import load
+from tensorkiln.frontend.model import Model, load
 from tensorkiln.frontend.signature import split_parts
 from tensorkiln.ir.dtypes import storage
 
 if TYPE_CHECKING:
+    from tensorkiln.aot.interface import Request
     from tensorkiln.formats.export.contents import Contents
 
 
@@ -38,19 +40,45 @@ def _graph_def(options: ModelOptions, output: Path, overwrite: bool) -> None:
         note(f"{heading}: {', '.join(tensors) or 'nothing'}")
 
 
+def _request(model: Model, options: ModelOptions) -> Request:
+    from tensorkiln.aot.requests import make_request
+
+    call = Call(model, options)
+    if call.are_outputs_guessed:
+        note(f"No --fetch is given, so the outputs are: {', '.join(call.outputs)}")
+    ports = call.inputs.values(), call.outputs.values()
+    return make_request(source_of(model), call.name, *ports, call.constants, call.shapes)
+
+
 def _stablehlo(options: ModelOptions, output: Path, overwrite: bool) -> None:
-    from tensorkiln.aot.requests import make_request, open_model
+    from tensorkiln.aot.requests import open_model
     from tensorkiln.aot.stablehlo import export_stablehlo
     from tensorkiln.formats.export.destination import staged_file
 
     with staged_file(output, overwrite) as draft:
-        call = Call(open_model(options.model, options.tags), options)
-        session = loader_of(call.model).session()
-        if call.are_outputs_guessed:
-            note(f"No --fetch is given, so the outputs are: {', '.join(call.outputs)}")
-        ports = call.inputs.values(), call.outputs.values()
-        request = make_request(session.source, call.name, *ports, call.constants, call.shapes)
-        draft.write_text(export_stablehlo(session, request), "ascii")
+        model = open_model(options.model, options.tags)
+        draft.write_text(export_stablehlo(loader_of(model).session(), _request(model, options)), "ascii")
+
+
+def _tflite(options: ModelOptions, output: Path, overwrite: bool) -> None:
+    from tensorkiln.aot.requests import open_model
+    from tensorkiln.aot.tflite import export_tflite
+    from tensorkiln.formats.export.contents import DEFAULT_SIGNATURE
+    from tensorkiln.formats.export.destination import check_place, staged_file
+
+    check_place(output, False, overwrite)
+    model = open_model(options.model, options.tags)
+    if model.signatures and not options.chooses_call:
+        names = sorted(model.signatures, key=lambda name: (name != DEFAULT_SIGNATURE, name))
+        requests = [_request(model, dataclasses.replace(options, signature=name)) for name in names]
+    else:
+        request = _request(model, options)
+        requests = [request if request.name in model.signatures else request._replace(name=DEFAULT_SIGNATURE)]
+    content, remarks = export_tflite(loader_of(model).session(), requests)
+    with staged_file(output, overwrite) as draft:
+        draft.write_bytes(content)
+    for remark in remarks:
+        note(remark)
 
 
 # Each takes the model's options, the path, and whether to overwrite.
@@ -58,6 +86,7 @@ FORMATS: dict[str, Callable[[ModelOptions, Path, bool], None]] = {
     "savedmodel": _saved_model,
     "graphdef": _graph_def,
     "stablehlo": _stablehlo,
+    "tflite": _tflite,
 }
 
 

@@ -1,0 +1,1 @@
+"""TFLite files, from functions that `passes.tflite` has left in builtins and views."""

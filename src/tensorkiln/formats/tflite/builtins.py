@@ -1,0 +1,108 @@
+"""TFLite's builtin operators among the primitives: one more primitive, which names its operator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorkiln import errors
+from tensorkiln.ir.dtypes import F32, F64, I32, DType
+from tensorkiln.ir.graph import TensorType
+from tensorkiln.primitives import Tensor, Tensors, constant, from_sizes
+from tensorkiln.primitives.core import Primitive, Shape, current_interpreter
+from tensorkiln.primitives.tracing import Tracer
+
+# Three names are our own, and no operator's.
+SNAP = "SNAP"  # floats, rounded to its grid
+WEIGHTS = "WEIGHTS"  # constant floats, then their steps: each float is a multiple of its step
+LEVELS = "LEVELS"  # constant integers, which lie on its grid
+
+# The float64 that a definition uses on its way is written as float32.
+FLOATS = (F32, F64)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The integer `q` stands for `(q - zero) * scale`. Several scales go along `axis`."""
+
+    scales: tuple[float, ...]
+    zero: int = 0
+    axis: int = 0
+
+
+class Builtin(NamedTuple):
+    """How a tensor was computed."""
+
+    name: str
+    operands: Tensors
+    options: dict[str, Any]
+    grid: Grid | None
+
+
+def _evaluate(*arrays: np.ndarray, name: str, **_: Any) -> np.ndarray:
+    if name != WEIGHTS:
+        raise errors.UnimplementedError(f"TFLite's {name} cannot be applied to parts of complex constants")
+    return arrays[0]
+
+
+BUILTIN = Primitive("tflite", lambda *_, types, at, **__: types[at], _evaluate)
+
+
+def builtin_results(
+    name: str, operands: Tensors, types: Sequence[TensorType], grid: Grid | None = None, **options: Any
+) -> list[Tensor]:
+    """Recorded even if the operands are constants. Only a trace can hold it."""
+    tracer = current_interpreter()
+    assert isinstance(tracer, Tracer)
+    params = {"name": name, "types": tuple(types), "grid": grid, "options": tuple(sorted(options.items()))}
+    return [tracer.record(BUILTIN, operands, params | {"at": at}, type) for at, type in enumerate(types)]
+
+
+def builtin(
+    name: str,
+    operands: Tensors,
+    shape: Sequence[Any] | None = None,
+    dtype: DType | None = None,
+    grid: Grid | None = None,
+    **options: Any,
+) -> Tensor:
+    """The shape and the dtype are the first operand's unless they are given."""
+    type = TensorType(operands[0].dtype if dtype is None else dtype, operands[0].shape if shape is None else (*shape,))
+    return builtin_results(name, operands, [type], grid, **options)[0]
+
+
+def made_by(x: Tensor, *names: str, private: bool = False) -> Builtin | None:
+    """The builtin that gives `x`, if it is one of these. With `private`, only if `x` has one user."""
+    if not x.source or x.source.primitive is not BUILTIN or (private and x.shared):
+        return None
+    _, operands, params = x.source
+    return (
+        Builtin(params["name"], operands, dict(params["options"]), params["grid"]) if params["name"] in names else None
+    )
+
+
+def indices(dims: Shape | Sequence[Any] | Any) -> Tensor:
+    """Sizes or axes, in the int32 that builtins take."""
+    return from_sizes(dims, I32)
+
+
+def weights(values: np.ndarray, steps: np.ndarray) -> Tensor:
+    return builtin(WEIGHTS, [constant(values), constant(np.broadcast_to(np.abs(steps), values.shape))])
+
+
+def as_levels(values: np.ndarray, steps: np.ndarray, axis: int | None = None) -> tuple[np.ndarray, Grid] | None:
+    """Weights in int8, if they fit, with one scale or one for each index of an axis: of `axis`, if that is given."""
+    varying = [at for at in range(steps.ndim) if steps.strides[at] and (steps != steps.take([0], at)).any()]
+    if len(varying) > 1 or (axis is not None and varying not in ([], [axis])):
+        return None
+    axis = varying[0] if varying else axis
+    scales = steps[tuple(slice(None) if at == axis else slice(1) for at in range(steps.ndim))]
+    scales = np.where(scales > 0, scales, scales.max() or 1).astype(F32)
+    levels = np.rint(values / scales)
+    # LiteRT's kernels count on there being no -128.
+    if not np.abs(levels).max() <= 127:
+        return None
+    return levels.astype(np.int8), Grid(tuple(scales.ravel().tolist()), 0, axis or 0)

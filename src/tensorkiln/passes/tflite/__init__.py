@@ -1,0 +1,1 @@
+"""The passes from TensorFlow's ops to TFLite's builtins. `pipeline` has their order."""
