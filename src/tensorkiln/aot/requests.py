@@ -10,7 +10,6 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.aot.interface import FedVariable, Feed, Fetch, Request
-from tensorkiln.formats.location import locate
 from tensorkiln.formats.nodes import VARIABLES
 from tensorkiln.formats.source import Source
 from tensorkiln.frontend.inputs import Converter, TensorSpec, parse_shape
@@ -19,12 +18,13 @@ from tensorkiln.frontend.model import Model
 from tensorkiln.frontend.signature import part_label, split_parts
 from tensorkiln.ir.dtypes import storage
 from tensorkiln.jit.code_cache import Jit, Options
+from tensorkiln.jit.origins import Origin
 from tensorkiln.runtime.devices import find_device
 
 
 def open_model(path: str | os.PathLike[str], tags: str | Iterable[str] | None, checkpoint: str | None = None) -> Model:
     """With no cache and a fixed seed, so that what is compiled depends on the files alone."""
-    files = locate(path)
+    files = Origin.of(path).files()
     if checkpoint:
         files = files._replace(checkpoint=os.path.expanduser(checkpoint).removesuffix(".index"))
     if isinstance(tags, str):

@@ -23,6 +23,10 @@ def _option(panel: str, name: str, metavar: str | None, help: str, **settings: A
 
 
 _model, _inputs, _running = (functools.partial(_option, panel) for panel in ("Model", "Inputs", "Running"))
+CacheStores: TypeAlias = Annotated[
+    list[str] | None,
+    _running("--cache-store", "URL", "A shared cache; by default those of TENSORKILN_CACHE_STORES. Repeatable."),
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +34,11 @@ class ModelOptions:
     """Which model, and which way into it."""
 
     model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A SavedModel folder, a .pb or .pbtxt graph, or a .meta checkpoint.")
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="A SavedModel folder, a .pb or .pbtxt graph, a .meta checkpoint, or an archive of one; or its URL.",
+        ),
     ]
     tags: Annotated[str | None, _model("--tags", "A,B", "The MetaGraph: by default the only one, or 'serve'.")] = None
     signature: Annotated[
@@ -79,11 +87,13 @@ class RunOptions:
     device: Annotated[str | None, _running("--device", "NAME", "Such as GPU:0. By default CPU:0.")] = None
     symbolic: Annotated[bool, _running("--symbolic", None, "Compile for every value of the open sizes.")] = False
     require_native: Annotated[bool, _running("--require-native", None, "Refuse ops that run on the host.")] = False
-    no_cache: Annotated[bool, _running("--no-cache", None, "Neither read nor write the cache on disk.")] = False
+    no_cache: Annotated[bool, _running("--no-cache", None, "Neither read nor write cached code.")] = False
+    cache_stores: CacheStores = None
 
     def for_load(self) -> dict[str, Any]:
         options = dataclasses.asdict(self)
         options["cache"] = not options.pop("no_cache")
+        options["cache_stores"] = self.cache_stores or None
         return options
 
 

@@ -42,7 +42,7 @@ class Checkpoint:
             if entry.size:
                 ends[entry.shard_id] = max(ends.get(entry.shard_id, 0), entry.offset + entry.size)
         self._shards = {
-            number: _Shard(f"{prefix}.data-{number:05}-of-{header.num_shards:05}", end) for number, end in ends.items()
+            number: _Shard(_shard_path(prefix, number, header.num_shards), end) for number, end in ends.items()
         }
 
     def __contains__(self, key: str) -> bool:
@@ -150,6 +150,17 @@ class _Shard:
                     raise errors.DataLossError(f"'{self.path}' was cut short after the model was loaded; load it again")
                 done += count
         return raw
+
+
+def shard_paths(prefix: str) -> list[str]:
+    """The shards that the index refers to, which need not exist."""
+    header, entries = _read_index(Path(f"{prefix}.index"))
+    numbers = {0, *(entry.shard_id for entry in entries.values())}
+    return [_shard_path(prefix, number, header.num_shards) for number in sorted(numbers)]
+
+
+def _shard_path(prefix: str, number: int, count: int) -> str:
+    return f"{prefix}.data-{number:05}-of-{count:05}"
 
 
 def _read_index(path: Path) -> tuple[protos.Message, dict[bytes, protos.Message]]:

@@ -12,19 +12,14 @@ from typing import Literal, NamedTuple
 from tensorkiln import errors
 
 SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+META_SUFFIXES = (".meta", ".meta.pbtxt")
 _SHARD_SUFFIX = r"\.data-\d{5,}-of-\d{5,}"
 _LFS_POINTER = b"version https://git-lfs"
-_EXPORT_KERAS = "load it in Keras, call model.export(FOLDER), and give that folder"
+EXPORT_KERAS = "load it in Keras, call model.export(FOLDER), and give that folder"
 # Offset, first bytes, what such a file is, and what to do with it.
 _OTHER_FORMATS = (
-    (0, b"\x89HDF\r\n\x1a\n", "a Keras HDF5 file", _EXPORT_KERAS),
-    (
-        0,
-        b"PK\x03\x04",
-        "a Keras .keras file or another zip archive",
-        f"unpack it or, if it is Keras's, {_EXPORT_KERAS}",
-    ),
-    (0, b"\x1f\x8b", "a gzip archive", "unpack it, and give the model inside"),
+    (0, b"\x89HDF\r\n\x1a\n", "a Keras HDF5 file", EXPORT_KERAS),
+    (0, b"PK\x03\x04", "a Keras .keras file", EXPORT_KERAS),
     (4, b"TFL3", "a TensorFlow Lite model", "give the SavedModel or frozen graph that it was converted from"),
 )
 
@@ -36,6 +31,7 @@ class ModelFiles(NamedTuple):
     assets: Path | None
     folder: Path  # a graph may read files under this folder only
     contents: tuple[Path, ...]  # every file whose content defines the model, in a fixed order
+    lease: object = None  # keeps a downloaded or unpacked copy from being evicted
 
 
 def locate(path: str | os.PathLike[str]) -> ModelFiles:
@@ -52,7 +48,7 @@ def locate(path: str | os.PathLike[str]) -> ModelFiles:
         if place.name in SAVED_MODEL_NAMES:
             return _saved_model(place)
         _check_graph_file(place)
-        if place.name.endswith((".meta", ".meta.pbtxt")):
+        if place.name.endswith(META_SUFFIXES):
             return _meta_graph(place)
         return ModelFiles("graph_def", place, None, None, place.parent, (place,))
 
@@ -106,6 +102,11 @@ def _check_graph_file(path: Path) -> None:
     for offset, magic, what, advice in _OTHER_FORMATS:
         if head.startswith(magic, offset):
             raise errors.InvalidArgumentError(f"'{path}' is {what}, not a TensorFlow graph; {advice}")
+    if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise errors.InvalidArgumentError(
+            f"'{path}' is a web page, not a model; use the address of the file itself, "
+            "which for TensorFlow Hub ends in ?tf-hub-format=compressed"
+        )
     if re.search(rf"(\.index|{_SHARD_SUFFIX})$", path.name):
         raise errors.InvalidArgumentError(
             f"'{path}' holds a checkpoint's weights but no graph; give its .meta file or its SavedModel folder"
@@ -125,7 +126,7 @@ def _graph_in_folder(folder: Path) -> Path:
     if inner:
         advice = f"give the folder of one version, such as '{folder / inner[0]}'"
     elif any(name.endswith((".h5", ".keras")) for name in names):
-        advice = f"it holds a Keras model: {_EXPORT_KERAS}"
+        advice = f"it holds a Keras model: {EXPORT_KERAS}"
     elif graphs:
         advice = f"give a graph's own file, such as '{folder / graphs[0]}'"
     else:

@@ -33,7 +33,10 @@ class Port(NamedTuple):
 
 
 class Loader:
-    """`signatures` has each one's inputs and outputs. `shapes` are those that override the graph's, by tensor."""
+    """`signatures` has each one's inputs and outputs. `shapes` are those that override the graph's, by tensor.
+
+    A `jit` with a disk needs the `snapshot`.
+    """
 
     def __init__(
         self,
@@ -43,10 +46,11 @@ class Loader:
         seed: int | None,
         jit: Jit,
         keeps_devices: bool = False,
+        snapshot: Snapshot | None = None,
     ) -> None:
         self.files, self.jit, self.variables = files, jit, VariableStore()
         self._tags, self._seed, self._keeps_devices = tags, seed, keeps_devices
-        self._snapshot = Snapshot(files) if jit.disk else None
+        self._snapshot = snapshot
         self._key = key_of(self._snapshot and self._snapshot.key, tags, sorted(shapes.items()), keeps_devices)
         self._session: Session | None = None
         self._lock = forks.Lock()

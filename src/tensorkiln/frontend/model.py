@@ -11,17 +11,18 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.codegen.targets import named_target, usable_cores
-from tensorkiln.formats.location import locate
 from tensorkiln.frontend.context import PLACEMENT, TENSOR_TYPES, is_among_tensors
 from tensorkiln.frontend.entry import Entry
 from tensorkiln.frontend.inputs import parse_shape
 from tensorkiln.frontend.loader import Loader, full_name
 from tensorkiln.frontend.signature import Signature
+from tensorkiln.frontend.snapshot import Snapshot
 from tensorkiln.frontend.variables import UnknownNameError, Variables
 from tensorkiln.jit import forks
 from tensorkiln.jit.code_cache import Jit, Mode, Options, Stats
 from tensorkiln.jit.disk_cache import DiskCache
-from tensorkiln.jit.store import open_store
+from tensorkiln.jit.origins import Origin
+from tensorkiln.jit.store import open_store, shared_addresses
 from tensorkiln.runtime.devices import find_device
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ def load(
     input_shapes: Mapping[str, Sequence[int | str | None] | None] | None = None,
     mode: Mode = "strict",
     cache: bool = True,
+    cache_stores: str | Iterable[str] | None = None,
     seed: int | None = None,
     device: str | None = None,
     keep_devices: bool = False,
@@ -49,13 +51,15 @@ def load(
     """Open a SavedModel folder, a GraphDef (`.pb`, `.pbtxt`) or a checkpoint's `.meta` file.
 
     Args:
+        path: A path or a URL: of the model itself, or of a zip or tar archive that holds it.
         tags: The MetaGraph to use; by default the only one, or the one tagged `serve`.
         threads: The threads that one call may use; by default, the cores that the process may use.
         require_native: Refuse a call that needs an op on the host.
         symbolic: Compile for every value of the open sizes from the first call on.
         input_shapes: Shapes that replace the declared ones, by input or tensor name. None is an open size.
         mode: When to compile: at once (`strict`), at the second request (`lazy`), or in the background (`async`).
-        cache: Whether to use the cache on disk.
+        cache: Whether to keep code in the cache on disk, and take it from there.
+        cache_stores: The URLs of shared caches behind the local one; by default those of TENSORKILN_CACHE_STORES.
         seed: Makes the stateful random ops repeatable.
         device: Where to run, such as `GPU:0`; by default that of the `tk.device` block, or `CPU:0`.
         keep_devices: Run each node that names a device on that one. Otherwise those names are ignored.
@@ -71,14 +75,26 @@ def load(
     if isinstance(tags, str):
         tags = [tag.strip() for tag in tags.split(",") if tag.strip()]
     shapes = {name: parse_shape(name, shape) for name, shape in (input_shapes or {}).items()}
-    files = locate(path)
+    addresses = _store_addresses(cache_stores)
+    origin = Origin.of(path)
+    files = origin.files()
     placement = PLACEMENT.get()
     place = find_device(placement.device if device is None and placement else device)
-    store = open_store() if cache and place.is_host else None
+    store = open_store() if cache and place.runs_our_code else None
     options = Options(int(threads or min(usable_cores(), MOST_THREADS)), mode, bool(symbolic), bool(require_native))
-    jit = Jit(options, DiskCache(store) if store else None, place)
+    snapshot = Snapshot(files) if store else None
+    jit = Jit(options, DiskCache(store, snapshot.key, origin, addresses) if store and snapshot else None, place)
     chosen = None if tags is None else tuple(sorted(set(tags)))
-    return Model(Loader(files, chosen, shapes, None if seed is None else int(seed), jit, bool(keep_devices)))
+    return Model(Loader(files, chosen, shapes, None if seed is None else int(seed), jit, bool(keep_devices), snapshot))
+
+
+def _store_addresses(given: Any) -> list[str]:
+    if given is None:
+        return shared_addresses()
+    try:
+        return list(map(os.fsdecode, [given] if isinstance(given, str | os.PathLike) else given))
+    except TypeError:
+        raise errors.InvalidArgumentError("cache_stores must be a URL or a list of URLs") from None
 
 
 class _Signatures(dict[str, Signature]):

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 
 from tensorkiln import errors
 from tensorkiln.formats.location import ModelFiles, locate, reading
-from tensorkiln.jit.keys import hash_file, key_of
+from tensorkiln.jit.identity import file_digests, identity
+from tensorkiln.jit.keys import key_of
 
 if TYPE_CHECKING:
     from tensorkiln.formats.source import Source
@@ -27,9 +28,9 @@ class Snapshot:
         self.files = files
         self._descriptors: dict[Path, int] = {}
         weakref.finalize(self, _close_all, self._descriptors)
-        self._digests = _digests(files, self._descriptors)
+        self._digests = file_digests(files, self._descriptors)
         self.weights_key = key_of(self._digests[1:])
-        self.key = key_of(files.kind, files.graph.suffix == ".pbtxt", self._digests)
+        self.key = identity(files, self._digests)
 
     def read(self, tags: Iterable[str] | None) -> Source:
         from tensorkiln.formats.source import read_model
@@ -47,7 +48,7 @@ class Snapshot:
 
     def _is_intact(self, files: ModelFiles) -> bool:
         try:
-            return _digests(files, None) == self._digests
+            return file_digests(files) == self._digests
         except errors.Error:
             return False
 
@@ -70,24 +71,6 @@ class Snapshot:
         raise errors.FailedPreconditionError(
             f"the files of '{self.files.graph}' were overwritten after the model was loaded; load it again"
         )
-
-
-def _digests(files: ModelFiles, descriptors: dict[Path, int] | None) -> list[tuple[str, bytes]]:
-    """Each file's content, with the end of its name. Assets are left out: no code depends on them."""
-    digests = []
-    for path in files.contents:
-        if files.assets and path.is_relative_to(files.assets):
-            continue
-        with reading(path):
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                digests.append(("" if path == files.graph else path.suffix or path.name, hash_file(descriptor)))
-            finally:
-                if descriptors is None:
-                    os.close(descriptor)
-                else:
-                    descriptors[path] = descriptor
-    return digests
 
 
 def _close_all(descriptors: dict[Path, int]) -> None:

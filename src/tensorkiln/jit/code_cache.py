@@ -6,12 +6,12 @@ import contextlib
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensorkiln.codegen.targets import Target, runnable_targets
+from tensorkiln.codegen.targets import Target
 from tensorkiln.jit import forks
 from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.device import Convention, Device, NotOnDevice, Settings
@@ -28,7 +28,6 @@ Mode: TypeAlias = Literal["strict", "lazy", "async"]
 MOST_VARIANTS = 16  # of one cluster
 MOST_BACKGROUND_COMPILATIONS = 10
 _MOST_REQUESTS_REMEMBERED = 64
-_THREAD_NAME = "tensorkiln compiler"
 
 
 class Stats:
@@ -61,13 +60,13 @@ class LateGuard(Exception):
 
 
 class Jit:
-    """One model's options, counters and code. Only a device that `is_host` can have a disk."""
+    """One model's options, counters and code. Only a device that `runs_our_code` can have a disk."""
 
     def __init__(
         self, options: Options, disk: DiskCache | None, device: Device = CPU, stats: Stats | None = None
     ) -> None:
         self.options, self.disk, self.device, self.stats = options, disk, device, stats or Stats()
-        self.targets = runnable_targets()
+        self.targets = device.targets()
         self.profiler: Profiler | None = None  # only without a disk: profiled code has no key of its own
         self._caches: weakref.WeakValueDictionary[str, CodeCache] = weakref.WeakValueDictionary()
         self._siblings: dict[Device, Jit] = {}
@@ -77,7 +76,8 @@ class Jit:
         """The same options and counters, for any device."""
         with self._lock:
             if device is not self.device and device not in self._siblings:
-                self._siblings[device] = Jit(self.options, self.disk if device.is_host else None, device, self.stats)
+                disk = self.disk if device.runs_our_code else None
+                self._siblings[device] = Jit(self.options, disk, device, self.stats)
             return self._siblings.get(device, self)
 
     def code(self, key: str, reads: int = 0, writes: int = 0) -> CodeCache:
@@ -122,20 +122,21 @@ class CodeCache:
 
     def recall(self, arrays: Arrays) -> tuple[np.ndarray, ...] | None:
         """The results, if some code on disk suits the arguments."""
-        for target in self._jit.targets:
-            for stored in self._stored(target):
-                is_new = all(stored.variant != each.variant for each in self.loaded)
-                is_wanted = stored.variant.is_general or not self._jit.options.symbolic
-                if is_new and is_wanted and stored.variant.admits(arrays) and (loaded := self._link_stored(stored)):
-                    try:
-                        results = loaded.call(*arrays)
-                    except BaseException:
-                        self._adopt_from_disk(loaded)  # it is the right code: the error is the input's
-                        raise
-                    if results is not None:
-                        self._adopt_from_disk(loaded)
-                        return results
-                    self._missed.add(stored.variant)
+        # A machine takes only its own kind's code from the fleet, or the first to start would set the speed of all.
+        own_kind = [target for target in self._jit.targets if target.name == self._jit.targets[0].name]
+        for stored in self._stored(self._jit.targets, own_kind):
+            is_new = all(stored.variant != each.variant for each in self.loaded)
+            is_wanted = stored.variant.is_general or not self._jit.options.symbolic
+            if is_new and is_wanted and stored.variant.admits(arrays) and (loaded := self._link_stored(stored)):
+                try:
+                    results = loaded.call(*arrays)
+                except BaseException:
+                    self._adopt_from_disk(loaded)  # it is the right code: the error is the input's
+                    raise
+                if results is not None:
+                    self._adopt_from_disk(loaded)
+                    return results
+                self._missed.add(stored.variant)
         return None
 
     def obtain(self, subject: Subject, arrays: Arrays) -> tuple[np.ndarray, ...] | None:
@@ -192,7 +193,7 @@ class CodeCache:
         is_ours, disk = target == self._jit.targets[0], self._jit.disk
         if is_ours and any(each.variant == variant for each in self.loaded):
             return True
-        stored = next((each for each in self._stored(target) if each.variant == variant), None)
+        stored = next((each for each in self._stored([target], [target]) if each.variant == variant), None)
         program = disk.complete(stored) if stored and disk else None
         if program and is_ours:
             self._adopt_from_disk(self._link(variant, program))
@@ -281,18 +282,22 @@ class CodeCache:
                 logger().exception("compiling %s in the background failed; the evaluators answer", subject.name)
 
         with self._changing:
-            running = [thread for thread in threading.enumerate() if thread.name == _THREAD_NAME]
+            running = [thread for thread in threading.enumerate() if thread.name == forks.COMPILER_THREAD]
             if self._background not in running and len(running) < MOST_BACKGROUND_COMPILATIONS:
                 # Not a daemon: the interpreter must not shut down under LLVM.
-                self._background = threading.Thread(target=work, name=_THREAD_NAME, daemon=False)
+                self._background = threading.Thread(target=work, name=forks.COMPILER_THREAD, daemon=False)
                 self._background.start()
 
     # Memory and disk
 
-    def _stored(self, target: Target) -> list[StoredProgram]:
-        disk = self._jit.disk
-        found = filter(None, map(disk.read_program, disk.program_stamps(self.key, target.key))) if disk else ()
-        return sorted(found, key=lambda stored: stored.variant.freedom)
+    def _stored(self, local: Sequence[Target], shared: Sequence[Target]) -> Iterator[StoredProgram]:
+        """The programs for some targets, the best first. No store is asked until the local ones are used up."""
+        if disk := self._jit.disk:
+            for target in local:
+                found = filter(None, map(disk.read_program, disk.program_stamps(self.key, target.key)))
+                yield from sorted(found, key=lambda stored: stored.variant.freedom)
+            for target in shared:
+                yield from sorted(disk.download_programs(self.key, target.key), key=lambda each: each.variant.freedom)
 
     def _holdings(self) -> object:
         """Changes whenever code is added in memory or written to disk."""

@@ -9,6 +9,8 @@ import threading
 import weakref
 from collections.abc import Iterator
 
+COMPILER_THREAD = "tensorkiln compiler"  # the name of each that compiles in the background
+
 
 class Lock:
     """A reentrant lock that is free again in a child process."""

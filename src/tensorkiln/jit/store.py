@@ -1,7 +1,8 @@
 """The cache folder: named, checksummed entries that are written atomically and evicted when least recently used.
 
-An entry is `KK/KEY[-VARIANT].KIND`, where KK starts the key. Its 64-byte header holds the format's version and a
+An entry is `KK/KEY[-VARIANT]-MODEL.KIND`, where KK starts the key. Its 64-byte header holds the format's version and a
 digest of its name and content. Whatever fails a check is a miss, and whatever cannot be written is one warning.
+A download is a whole folder, which checks its own content and is not evicted while it is leased.
 """
 
 from __future__ import annotations
@@ -19,16 +20,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.jit.keys import hash_file
 from tensorkiln.jit.log import logger
+from tensorkiln.storage.settings import bytes_setting, seconds_setting
 
 _MAGIC = b"tensorkiln cache, format 1\n"
 _HEADER_BYTES = 64  # keeps mapped content aligned for any vector
 _BLOCK_BYTES = 4096  # the least that a file counts for
 _OURS = r"[0-9a-f]{32}[-0-9a-f]*\.[a-z]+(\.\w+\.tmp)?"
-_DEFAULT_LIMIT = "4G"
-_DEFAULT_LOCK_SECONDS = "300"
 _FULL_AFTER_EVICTION = 0.8  # leaves room, so that the next writes need no scan
 _LEDGER_LOCK_SECONDS = 10
 
@@ -39,6 +38,10 @@ class Entry(NamedTuple):
     name: str
     size: int
     last_used: float
+
+    @property
+    def is_download(self) -> bool:
+        return self.name.endswith(".model")
 
 
 def open_store() -> Store | None:
@@ -57,20 +60,17 @@ def configured_store() -> Store:
     return Store(platformdirs.user_cache_dir("tensorkiln"), _size_limit(), private=True)
 
 
+def shared_addresses() -> list[str]:
+    """The stores behind this one, which TENSORKILN_CACHE_STORES lists between commas."""
+    return list(filter(None, map(str.strip, os.environ.get("TENSORKILN_CACHE_STORES", "").split(","))))
+
+
 def _size_limit() -> int:
-    text = os.environ.get("TENSORKILN_CACHE_SIZE") or _DEFAULT_LIMIT
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *([KMGT]?)I?B?", text.strip().upper())
-    if not match:
-        raise InvalidArgumentError(f"TENSORKILN_CACHE_SIZE is {text!r}; give a size such as 500M or 2G")
-    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+    return bytes_setting("TENSORKILN_CACHE_SIZE", "4G")
 
 
 def _lock_seconds() -> float:
-    text = os.environ.get("TENSORKILN_CACHE_LOCK_SECONDS") or _DEFAULT_LOCK_SECONDS
-    try:
-        return float(text)
-    except ValueError:
-        raise InvalidArgumentError(f"TENSORKILN_CACHE_LOCK_SECONDS is {text!r}; give a number") from None
+    return seconds_setting("TENSORKILN_CACHE_LOCK_SECONDS", "300")
 
 
 class Store:
@@ -92,7 +92,7 @@ class Store:
 
     def stamps(self, key: str) -> dict[str, int]:
         """The entries under a key, each with its inode."""
-        with contextlib.suppress(OSError), os.scandir(os.path.dirname(self._path(key))) as files:
+        with contextlib.suppress(OSError), os.scandir(os.path.dirname(self.path(key))) as files:
             return {f.name: f.inode() for f in files if f.name.startswith(key) and not f.name.endswith(".tmp")}
         return {}
 
@@ -115,22 +115,30 @@ class Store:
     def touch(self, name: str) -> None:
         """Record a use. A read-only cache records none."""
         with contextlib.suppress(OSError):
-            os.utime(self._path(name))
+            os.utime(self.path(name))
 
-    def entries(self) -> list[Entry]:
-        """Every file of ours, least recently used first. Nothing else in the folder is ever listed or removed."""
+    def entries(self, key: str = "") -> list[Entry]:
+        """All of ours or those under a key, least recently used first. Nothing else is ever listed or removed."""
         found = []
-        for shard in range(256):
-            with contextlib.suppress(OSError), os.scandir(os.path.join(self.folder, f"{shard:02x}")) as files:
+        for shard in [key[:2]] if key else map("{:02x}".format, range(256)):
+            with contextlib.suppress(OSError), os.scandir(os.path.join(self.folder, shard)) as files:
                 for file in files:
                     with contextlib.suppress(OSError):
-                        if re.fullmatch(_OURS, file.name):
-                            found.append(Entry(file.name, file.stat().st_size, file.stat().st_mtime))
+                        if file.name.startswith(key) and re.fullmatch(_OURS, file.name):
+                            size = _size_of_folder(file.path) if file.is_dir() else file.stat().st_size
+                            found.append(Entry(file.name, size, file.stat().st_mtime))
         return sorted(found, key=lambda entry: entry.last_used)
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.folder, name[:2], name)
+
+    def purge_record(self, model: str) -> str:
+        """Where an unfinished purge is recorded. That is no entry: nothing evicts or clears it."""
+        return os.path.join(self.folder, "purges", f"{model}.json")
 
     @contextlib.contextmanager
     def _opened(self, name: str) -> Iterator[int]:
-        descriptor = os.open(self._path(name), os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = os.open(self.path(name), os.O_RDONLY | os.O_NONBLOCK)
         try:
             if not _only_ours_to_write(os.fstat(descriptor)):
                 raise PermissionError(name)
@@ -138,18 +146,13 @@ class Store:
         finally:
             os.close(descriptor)
 
-    def _path(self, name: str) -> str:
-        return os.path.join(self.folder, name[:2], name)
-
     # Writing
 
     def write(self, entries: Mapping[str, Sequence[Any]]) -> bool:
         """Store entries in order, each given as the buffers that make it up. Says whether all are stored."""
         sizes = (_HEADER_BYTES + sum(memoryview(part).nbytes for part in parts) for parts in entries.values())
         needed = sum(max(size, _BLOCK_BYTES) for size in sizes)
-        if needed > self.limit:
-            self._warn("limit", f"is limited to {self.limit} bytes, and {needed} are needed; see TENSORKILN_CACHE_SIZE")
-            self.has_dropped_writes = True
+        if not self._has_room_for(needed):
             return False
         try:
             self._reserve(needed)
@@ -161,9 +164,58 @@ class Store:
             return False
         return True
 
+    def is_writable(self, key: str) -> bool:
+        with contextlib.suppress(OSError):
+            self.make_folder(key)
+        if not (is_writable := os.access(os.path.dirname(self.path(key)), os.W_OK)):
+            self._warn("write", "cannot be written, so this model will be fetched and compiled again")
+        return is_writable
+
+    @contextlib.contextmanager
+    def staging(self, key: str) -> Iterator[str]:
+        """A new folder that nobody else touches, and that goes at the end unless it is given to `keep`."""
+        from tensorkiln.jit.leases import Lease
+
+        name = f"{key}.model.{os.urandom(8).hex()}.tmp"
+        self.make_folder(name)
+        os.mkdir(self.path(name), 0o700)
+        lease = Lease(self.path(name))
+        try:
+            yield self.path(name)
+        finally:
+            self.remove(name, even_if_in_use=True)
+            del lease
+
+    def keep(self, staged: str, name: str) -> bool:
+        """Make an entry of a staged folder, unless it is larger than the whole cache."""
+        import shutil
+
+        size = _size_of_folder(staged)
+        if not self._has_room_for(size):
+            return False
+        for folder, _, names in os.walk(staged, topdown=False):
+            for each in names:
+                os.chmod(os.path.join(folder, each), 0o644)
+            os.chmod(folder, 0o755)
+        self.make_folder(name)
+        self.remove(name, even_if_in_use=True)  # a damaged one
+        shutil.move(staged, self.path(name))
+        self._reserve(size, is_written=True)
+        return True
+
+    def remove(self, name: str, even_if_in_use: bool = False) -> bool:
+        """Says whether it is gone. Only a folder counts as in use: a file that is open or mapped stays readable."""
+        with contextlib.suppress(FileNotFoundError):
+            if stat.S_ISDIR(os.lstat(self.path(name)).st_mode):
+                from tensorkiln.jit.leases import remove_folder
+
+                return remove_folder(self.path(name), even_if_in_use)
+            os.unlink(self.path(name))
+        return True
+
     def clear(self) -> None:
         for entry in self.entries():
-            self._remove(entry.name)
+            self.remove(entry.name)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(os.path.join(self.folder, "usage"))
 
@@ -172,11 +224,11 @@ class Store:
         """Keep other processes from doing the same work. The lock only saves work, so we can go on without it."""
         import filelock
 
-        seconds, holder = _lock_seconds(), self._path(f"{key}.holder")
+        seconds, holder = _lock_seconds(), self.path(f"{key}.holder")
         with contextlib.ExitStack() as stack:
             try:
-                self._make_folder(key)
-                stack.enter_context(filelock.FileLock(self._path(f"{key}.lock"), timeout=seconds, mode=0o644))
+                self.make_folder(key)
+                stack.enter_context(filelock.FileLock(self.path(f"{key}.lock"), timeout=seconds, mode=0o644))
                 stack.callback(self._remove_quietly, f"{key}.holder")
                 with open(holder, "w", opener=_create) as file:
                     file.write(f"process {os.getpid()} on {os.uname().nodename}")
@@ -184,32 +236,38 @@ class Store:
                 who = "another process"
                 with contextlib.suppress(OSError), open(holder) as file:
                     who = file.read() or who
-                logger().warning("%s has held a lock in '%s' for %g s; compiling without it", who, self.folder, seconds)
+                logger().warning("%s has held a lock in '%s' for %g s; going on without it", who, self.folder, seconds)
             except OSError:
                 pass  # the write that follows will say why
             yield
 
     def _write_atomically(self, name: str, parts: Sequence[Any]) -> None:
         # There is no fsync: what a power cut leaves fails its checksum.
-        self._make_folder(name)
+        self.make_folder(name)
         temporary = f"{name}.{os.urandom(8).hex()}.tmp"
         try:
-            with open(self._path(temporary), "xb", opener=_create) as file:
+            with open(self.path(temporary), "xb", opener=_create) as file:
                 file.writelines(parts)
-            os.replace(self._path(temporary), self._path(name))
+            os.replace(self.path(temporary), self.path(name))
         except BaseException:
             self._remove_quietly(temporary)
             raise
 
-    def _make_folder(self, name: str = "") -> None:
+    def make_folder(self, name: str = "") -> None:
         os.makedirs(self.folder, 0o700 if self._private else 0o755, exist_ok=True)
-        os.makedirs(os.path.dirname(self._path(name)), 0o755, exist_ok=True)
+        os.makedirs(os.path.dirname(self.path(name)), 0o755, exist_ok=True)
 
-    def _reserve(self, needed: int) -> None:
-        """Count bytes before they are written. The running total spares most writes a scan of the folder."""
+    def _has_room_for(self, needed: int) -> bool:
+        if needed > self.limit:
+            self._warn("limit", f"is limited to {self.limit} bytes, and {needed} are needed; see TENSORKILN_CACHE_SIZE")
+            self.has_dropped_writes = True
+        return needed <= self.limit
+
+    def _reserve(self, needed: int, is_written: bool = False) -> None:
+        """Count bytes, as a rule before they are written. The running total spares most writes a scan of the folder."""
         import filelock
 
-        self._make_folder()
+        self.make_folder()
         ledger = os.path.join(self.folder, "usage")
         lock = filelock.FileLock(f"{ledger}.lock", timeout=_LEDGER_LOCK_SECONDS, mode=0o644)
         with contextlib.suppress(filelock.Timeout), lock:
@@ -217,6 +275,7 @@ class Store:
             with contextlib.suppress(FileNotFoundError, ValueError), open(ledger) as file:
                 used = int(file.read())
             if used + needed > self.limit:
+                needed = 0 if is_written else needed  # a scan counts them
                 used = self._evict(needed)
             with open(ledger, "w", opener=_create) as file:
                 file.write(str(used + needed))
@@ -231,23 +290,22 @@ class Store:
             if used + needed <= _FULL_AFTER_EVICTION * self.limit:
                 break
             may_be_in_use = entry.name.endswith((".tmp", ".lock", ".holder"))
-            if not may_be_in_use or time.time() - entry.last_used > _lock_seconds():
-                self._remove(entry.name)
+            if (not may_be_in_use or time.time() - entry.last_used > _lock_seconds()) and self.remove(entry.name):
                 used -= max(entry.size, _BLOCK_BYTES) if entry.size else 0
         return used
 
-    def _remove(self, name: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(self._path(name))
-
     def _remove_quietly(self, name: str) -> None:
         with contextlib.suppress(OSError):
-            self._remove(name)
+            self.remove(name)
 
     def _warn(self, topic: str, problem: str) -> None:
         if (self.folder, topic) not in _warned:
             _warned.add((self.folder, topic))
             logger().warning("the cache folder '%s' %s", self.folder, problem)
+
+
+def _size_of_folder(folder: str) -> int:
+    return sum(os.path.getsize(os.path.join(parent, name)) for parent, _, names in os.walk(folder) for name in names)
 
 
 def _only_ours_to_write(status: os.stat_result) -> bool:

@@ -8,23 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from tensorkiln import errors, extras
 from tensorkiln.storage.failures import reporting
+from tensorkiln.storage.settings import patience
 from tensorkiln.storage.urls import Url, redact
 
 if TYPE_CHECKING:
     import logging
 
-_DEFAULT_SECONDS = "10"
 _S3_ATTEMPTS = 2
 _S3_PARAMETERS = {"endpoint_url", "profile", "region"}
 _CLOUD_SETTINGS = ("AWS_", "GOOGLE_", "STORAGE_EMULATOR_HOST")
-
-
-def patience() -> float:
-    """The seconds for which a store may be silent."""
-    text = os.environ.get("TENSORKILN_STORE_SECONDS") or _DEFAULT_SECONDS
-    if not text.strip().replace(".", "", 1).isdecimal() or not float(text):
-        raise errors.InvalidArgumentError(f"TENSORKILN_STORE_SECONDS is {text!r}; give a number above 0")
-    return float(text)
 
 
 def locate(url: str) -> tuple[Any, str]:
@@ -53,7 +45,7 @@ def locate(url: str) -> tuple[Any, str]:
             if parts.scheme in ("gs", "gcs"):
                 extras.require("gcsfs", "remote", reason)
                 return _gcs(patience(), state), parts.place.rstrip("/")
-            return fsspec.url_to_fs(str(parts))
+            return fsspec.url_to_fs(f"file://{parts.local_path}" if parts.scheme == "file" else str(parts))
     except (ImportError, ValueError) as problem:
         cause = redact(str(problem))
     raise errors.InvalidArgumentError(f"'{redact(url)}' cannot be opened: {cause}")

@@ -10,6 +10,11 @@ _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]*://"
 _USER = r"(?:[^/?#:\[\s]*:{unless}.*?|[^/?#\s]*)@(?![^/?#]*@)"
 _BUCKET_SCHEMES = ("s3", "s3a", "gs", "gcs")  # which have no ports
 _HARMLESS = ("endpoint_url", "profile", "region", "tf-hub-format")
+# The parameters with which S3, Cloud Storage, CloudFront and Azure sign a URL.
+_SIGNING = (
+    r"(?i:x-amz-[a-z0-9-]*|x-goog-[a-z]*|awsaccesskeyid|googleaccessid|key-pair-id|policy|signature|expires"
+    r"|sig|s[eprtv]|spr|sk(?:oid|tid|[estv]))=.*"
+)
 
 
 class Url(NamedTuple):
@@ -36,6 +41,35 @@ class Url(NamedTuple):
     @property
     def is_web(self) -> bool:
         return self.scheme in ("http", "https")
+
+    @property
+    def name(self) -> str:
+        """The last part of the path; empty after a slash."""
+        from urllib.parse import unquote
+
+        last = self.place.rpartition("/")[2] if "/" in self.place else ""
+        return unquote(last).replace("/", "_") if self.is_web else last
+
+    @property
+    def parent(self) -> Url:
+        return self._replace(place=self.place.rpartition("/")[0] or self.place)
+
+    @property
+    def local_path(self) -> str:
+        """What a file:// URL means."""
+        from urllib.parse import unquote
+
+        return unquote(self.place.removeprefix("localhost") if self.place.startswith("localhost/") else self.place)
+
+    def child(self, name: str) -> Url:
+        from urllib.parse import quote
+
+        return self._replace(place=f"{self.place.rstrip('/')}/{quote(name) if self.is_web else name}")
+
+    def unsigned(self) -> Url:
+        """The same for all who reach this place, whenever their URLs were signed."""
+        query = "&".join(each for each in self.query.split("&") if not re.fullmatch(_SIGNING, each))
+        return Url(self.scheme, "", self.place.rstrip("/"), query)
 
     def redacted(self) -> Url:
         def shown(parameter: str) -> str:

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime
 import logging
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tensorkiln import errors
 from tensorkiln.cli.calls import every_call, loader_of, open_call
 from tensorkiln.cli.inputs import gather_inputs
-from tensorkiln.cli.options import InputOptions, Json, ModelOptions, with_groups
+from tensorkiln.cli.options import CacheStores, InputOptions, Json, ModelOptions, with_groups
 from tensorkiln.cli.terminal import counted, progress, say, show_bytes, show_json, show_table, show_type
 from tensorkiln.codegen.targets import named_target
 from tensorkiln.jit.disk_cache import DiskCache
-from tensorkiln.jit.store import Entry, Store, configured_store
+from tensorkiln.jit.identity import NO_MODEL, SEVERAL_MODELS, owner_of
+from tensorkiln.jit.store import Entry, Store, configured_store, shared_addresses
 
-app = typer.Typer(help="Fill, list and clear the cache of compiled code.")
+if TYPE_CHECKING:
+    from tensorkiln.jit.purge import Purge
+
+app = typer.Typer(help="Fill, list, clear and purge the cache of compiled code and downloaded models.")
 
 
 @app.command()
@@ -31,14 +36,24 @@ def warm(
             metavar="CPU", help="native (the default), skylake-avx512, haswell, x86-64 or aarch64. Repeatable."
         ),
     ] = None,
+    cache_stores: CacheStores = None,
 ) -> None:
-    """Compile a model into the cache: every signature, for all sizes, unless the options choose."""
+    """Compile a model into the cache and the shared ones: every signature, for all sizes, unless the options choose."""
+    from tensorkiln.jit.shared_cache import NO_KEY, signing_key
+
+    addresses = cache_stores or shared_addresses()
+    if addresses and not signing_key():
+        raise errors.FailedPreconditionError(NO_KEY)
     cpus = [named_target(name) and name for name in target_cpu or ()]
     with progress("Loading"):
-        calls = every_call(options) if not given.input else [open_call(options)]
+        calls = (
+            [open_call(options, cache_stores=addresses)] if given.input else every_call(options, cache_stores=addresses)
+        )
     jit = loader_of(calls[0].model).jit
     if jit.disk is None:
         raise errors.PermissionDeniedError("nothing was compiled, because the cache folder is not trusted")
+    if addresses and not jit.disk.shared:
+        raise errors.FailedPreconditionError("a purge of this model is unfinished; run 'tensorkiln cache purge' first")
     failures = []
     for call in calls:
         inputs = gather_inputs(call, given)
@@ -54,55 +69,100 @@ def warm(
         raise errors.FailedPreconditionError(f"the model is not in the cache at '{jit.disk.store.folder}'")
     compiled = counted(jit.stats.compilations, "program")
     say(f"Compiled {compiled} into {jit.disk.store.folder}; {jit.stats.disk_hits} there already.")
+    with progress("Uploading"):
+        shared = jit.disk.share_all()
+    for name in filter(shared.get, shared):
+        say(f"Shared in {name}.")
+    if failed := [f"'{name}'" for name, has_all in shared.items() if not has_all]:
+        raise errors.UnavailableError(f"the model is not in the shared cache {', '.join(failed)}")
 
 
 @app.command()
 def info(as_json: Json = False) -> None:
-    """Show where the cache is, and how full."""
+    """Show where the cache is, how full, and which purges are unfinished."""
+    from tensorkiln.jit.purge import unfinished
+    from tensorkiln.jit.shared_store import SharedStore
+
     store = configured_store()
-    entries = store.entries()
+    entries, purges = store.entries(), unfinished(store)
     facts = {
         "folder": store.folder,
         "trusted": store.is_trusted(),
         "programs": sum(map(_is_program, entries)),
+        "downloads": sum(entry.is_download for entry in entries),
         "bytes": (used := sum(entry.size for entry in entries)),
         "limit_bytes": store.limit,
+        "stores": (names := [SharedStore(address).name for address in shared_addresses()]),
+        "purges": list(map(_describe_purge, purges)),
     }
     if as_json:
         show_json(facts)
-    else:
-        size = f"{show_bytes(used)} of at most {show_bytes(store.limit)}"
-        show_table([("folder", store.folder), ("programs", facts["programs"]), ("size", size)])
+        return
+    rows = [(name, facts[name]) for name in ("folder", "programs", "downloads")]
+    rows.append(("size", f"{show_bytes(used)} of at most {show_bytes(store.limit)}"))
+    show_table([*rows, *(("shared", name) for name in names)])
+    _show_purges(purges)
 
 
 @app.command("list")
-def list_programs(as_json: Json = False) -> None:
-    """List the compiled programs, the last used first."""
+def list_entries(as_json: Json = False) -> None:
+    """List the compiled programs and the downloaded models, the last used first."""
     store = configured_store()
-    programs = [_describe(store, entry) for entry in reversed(store.entries()) if _is_program(entry)]
+    entries = [entry for entry in reversed(store.entries()) if _is_program(entry) or entry.is_download]
+    described = [_describe(store, entry) for entry in entries]
     if as_json:
-        show_json(programs)
+        show_json(described)
         return
     rows = [
         (
             each["last_used"],
+            each["model"] or "",
             each["name"] or "(damaged)",
             each["cpu"] or "",
             show_bytes(each["bytes"]),
             " ".join(each["arguments"]),
         )
-        for each in programs
+        for each in described
     ]
-    show_table(rows, ("last used", "name", "CPU", "size", "arguments"), right=[3])
+    show_table(rows, ("last used", "model", "name", "CPU", "size", "arguments"), right=[4])
 
 
 @app.command()
 def clear() -> None:
-    """Remove everything that tensorkiln has put in the cache."""
+    """Empty the local cache, but for the downloads that running processes use."""
     store = configured_store()
     used = sum(entry.size for entry in store.entries())
     store.clear()
-    say(f"Removed {show_bytes(used)} from {store.folder}.")
+    left = sum(entry.size for entry in store.entries())
+    remark = f"; {show_bytes(left)} are in use" if left else ""
+    say(f"Removed {show_bytes(max(used - left, 0))} from {store.folder}{remark}.")
+
+
+@app.command()
+def purge(
+    model: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="MODEL",
+            help="A path, a URL, or an identity from 'list'. Without it, unfinished purges are retried.",
+        ),
+    ] = None,
+    cache_stores: CacheStores = None,
+    as_json: Json = False,
+) -> None:
+    """Remove a model's code, weights and downloads from the local cache and every shared one."""
+    from tensorkiln.jit import purge as purging
+
+    with progress("Purging"):
+        purges = purging.purge(configured_store(), cache_stores or shared_addresses(), model)
+    if as_json:
+        show_json(list(map(_describe_purge, purges)))
+    elif purges:
+        _show_purges(purges)
+    else:
+        say("No purge is unfinished.")
+    if any(each.state != "COMPLETE" for each in purges):
+        raise errors.UnavailableError("the purge FAILED, and is on record; run 'tensorkiln cache purge' to retry it")
 
 
 def _is_program(entry: Entry) -> bool:
@@ -110,9 +170,21 @@ def _is_program(entry: Entry) -> bool:
 
 
 def _describe(store: Store, entry: Entry) -> dict[str, Any]:
-    """The size includes the program's weights, which other programs may share."""
-    last_used = datetime.datetime.fromtimestamp(entry.last_used).isoformat(" ", "seconds")
-    facts: dict[str, Any] = {"name": None, "cpu": None, "arguments": [], "bytes": entry.size, "last_used": last_used}
+    """A program's size includes its weights, which the model's other programs may share."""
+    owner = owner_of(entry.name)
+    facts: dict[str, Any] = {
+        "kind": "download" if entry.is_download else "program",
+        "model": None if owner in (NO_MODEL, SEVERAL_MODELS) else owner,
+        "name": None,
+        "cpu": None,
+        "arguments": [],
+        "bytes": entry.size,
+        "last_used": datetime.datetime.fromtimestamp(entry.last_used).isoformat(" ", "seconds"),
+    }
+    if entry.is_download:
+        from tensorkiln.jit.downloads import shown_origin
+
+        return facts | {"name": shown_origin(store, entry.name)}
     stored = DiskCache(store).read_program(entry.name)
     if stored is None:
         return facts
@@ -125,3 +197,14 @@ def _describe(store: Store, entry: Entry) -> dict[str, Any]:
         ],
         "bytes": len(stored.parts[0]) + sum(stored.fields["weights"]),
     }
+
+
+def _describe_purge(purge: Purge) -> dict[str, Any]:
+    stores = [{"store": name, **dataclasses.asdict(progress)} for name, progress in purge.stores.items()]
+    return {"model": purge.model, "origin": purge.origin, "state": purge.state, "stores": stores}
+
+
+def _show_purges(purges: list[Purge]) -> None:
+    for each in purges:
+        say(f"Purge of {each.origin} (model {each.model}): {each.state}")
+        show_table((progress.state, name, progress.problem or "") for name, progress in each.stores.items())

@@ -45,7 +45,8 @@ def environment_for(mounts: Sequence[Mount], symbolic: bool = False) -> Environm
     weights_key = key_of([(model.weights_key, len(model.declared)) for model in models], list(declared))
     threads = min(model.jit.options.threads for model in models)
     options = Options(threads, symbolic=any(model.jit.options.symbolic for model in models))
-    jit = Jit(options, models[0].jit.disk if all(model.jit.disk for model in models) else None)
+    disks = [model.jit.disk for model in models if model.jit.disk]
+    jit = Jit(options, disks[0].joined(disks) if len(disks) == len(models) else None)
     return Environment(jit, RoutedVariables(mounts), declared, weights_key, RoutedHost(mounts))
 
 

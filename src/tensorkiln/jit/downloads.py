@@ -1,0 +1,221 @@
+"""Models behind a URL or inside an archive, as folders in the cache.
+
+An entry `PLACE-CONTENT-MODEL.model` holds the files under `files/`, and `about.json`. The cache's folder is the only
+one that is ever read from, so everything that takes a model works on plain local files.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, MutableMapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tensorkiln import errors
+from tensorkiln.formats.bundles import RemoteModel, graph_among, named_files, survey
+from tensorkiln.formats.location import ModelFiles, locate, reading, writing
+from tensorkiln.jit import forks
+from tensorkiln.jit.identity import identity
+from tensorkiln.jit.keys import hash_file, key_of
+from tensorkiln.jit.leases import Lease
+from tensorkiln.jit.log import logger
+from tensorkiln.jit.origins import Origin
+from tensorkiln.jit.store import Store, open_store
+from tensorkiln.storage.allowance import Allowance
+from tensorkiln.storage.archives import is_archive, unpack
+from tensorkiln.storage.remote_files import download
+from tensorkiln.storage.requests import metadata_cache
+from tensorkiln.storage.settings import metadata_seconds
+
+_FORMAT = 1
+_MOST_ATTEMPTS = 3  # at a model that changes while it is downloaded
+
+Versions = dict[str, str]  # of the files at the origin, by name
+
+_surveys_lock = forks.Lock()
+_warned: set[str] = set()
+_spare_stores: list[Store] = []
+
+
+class Copy(NamedTuple):
+    store: Store
+    name: str
+    versions: Versions
+    files: ModelFiles
+
+
+def fetch(origin: Origin) -> ModelFiles:
+    """The files of a current copy, which is made if there is none. It is not evicted while the result lives."""
+    store = open_store()
+    copy = _held(store, origin)
+    try:
+        if not (copy and _is_current(copy, origin)):
+            with store.locked(origin.key) if store else contextlib.nullcontext():
+                newer = _held(store, origin)  # whoever had the lock may have fetched it
+                copy = newer if newer and _is_current(newer, origin) else _make_copy(store, origin)
+        _warned.discard(origin.key)
+    except errors.UnavailableError as problem:
+        if copy is None:
+            raise
+        if origin.key not in _warned:
+            _warned.add(origin.key)
+            logger().warning("%s; using the copy that was downloaded earlier", problem)
+    copy.store.touch(copy.name)
+    return copy.files
+
+
+def shown_origin(store: Store, name: str) -> str | None:
+    """Where an entry was fetched from, without credentials."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        return str(_about(Path(store.path(name)))["origin"])
+    return None
+
+
+# Finding a copy
+
+
+def _held(store: Store | None, origin: Origin) -> Copy | None:
+    """The sound copy that was used last."""
+    stores = [store, *_spare_stores] if store else _spare_stores
+    found = [(entry, each) for each in stores for entry in each.entries(origin.key) if entry.is_download]
+    found.sort(key=lambda pair: pair[0].last_used, reverse=True)
+    return next(filter(None, (_open(each, entry.name, origin) for entry, each in found)), None)
+
+
+def _open(store: Store, name: str, origin: Origin) -> Copy | None:
+    """None if it has gone or is damaged."""
+    folder = Path(store.path(name))
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, errors.Error):
+        lease, about = Lease(folder), _about(folder)
+        files = locate(folder / about["graph"])._replace(lease=lease)
+        if name == _entry_name(origin, about["versions"], files):
+            return Copy(store, name, about["versions"], files)
+    return None
+
+
+def _about(folder: Path) -> Any:
+    about = json.loads((folder / "about.json").read_bytes())
+    if about["format"] != _FORMAT:
+        raise ValueError("another release wrote it")
+    return about
+
+
+def _entry_name(origin: Origin, versions: Versions, files: ModelFiles) -> str:
+    """It covers the content of every file, so that a damaged copy does not bear its own name."""
+    assets = [path for path in files.contents if files.assets and path.is_relative_to(files.assets)]
+    content = key_of(sorted(versions.items()), [(path.name, _hash(path)) for path in assets])
+    return f"{origin.key}-{content}-{identity(files)}.model"
+
+
+def _is_current(copy: Copy, origin: Origin) -> bool:
+    if not origin.is_remote:
+        return copy.versions == _archive_versions(origin)
+    surveys, request = _surveys(metadata_seconds()), (origin.address, *sorted(copy.versions))
+    with _surveys_lock:
+        if surveys.get(request) == copy.versions:
+            return True
+    return _survey(origin, copy.versions).versions == copy.versions
+
+
+def _survey(origin: Origin, known: Versions) -> RemoteModel:
+    model = survey(origin.address, known)
+    with _surveys_lock:
+        _surveys(metadata_seconds())[(origin.address, *sorted(known))] = model.versions
+    return model
+
+
+_surveys: Callable[[float], MutableMapping[object, Versions]] = functools.lru_cache(1)(metadata_cache)
+
+
+def _archive_versions(origin: Origin) -> Versions:
+    return {"": _hash(Path(origin.address))}
+
+
+def _hash(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        return hash_file(file.fileno()).hex()
+
+
+# Making one
+
+
+def _make_copy(store: Store | None, origin: Origin) -> Copy:
+    home = store if store and store.is_writable(origin.key) else _spare_store()
+    for _ in range(_MOST_ATTEMPTS):
+        with writing(home.folder), home.staging(origin.key) as staged:
+            with _naming(origin, staged):
+                graph, versions = (_download if origin.is_remote else _unpack)(origin, Path(staged))
+                name = _entry_name(origin, versions, locate(graph))
+            now = _survey(origin, versions).versions if origin.is_remote else _archive_versions(origin)
+            if now != versions:
+                continue
+            about = {"origin": origin.shown, "graph": str(graph.relative_to(staged)), "versions": versions}
+            Path(staged, "about.json").write_text(json.dumps({"format": _FORMAT, **about}))
+            if not (_open(home, name, origin) or home.keep(staged, name)):
+                home = _spare_store()
+                home.keep(staged, name)
+            copy = _open(home, name, origin)
+        if copy:
+            for each in home.entries(origin.key):
+                if each.is_download:
+                    home.remove(each.name)  # unless it is in use, as this one is
+            return copy
+    raise errors.UnavailableError(f"'{origin.shown}' keeps changing while it is fetched")
+
+
+def _download(origin: Origin, staged: Path) -> tuple[Path, Versions]:
+    model, allowance = survey(origin.address), Allowance(staged / "files", origin.shown)
+    first = next(iter(model.files))
+    download(model.files[first], first, allowance)
+    graph = allowance.path(first)
+    if is_archive(graph):
+        archive = graph.rename(staged / "archive")
+        graph = _graph_in_archive(archive, origin, staged)
+        archive.unlink()
+        return graph, model.versions
+    for name in model.files.keys() - {first}:
+        download(model.files[name], name, allowance)
+    named = named_files(locate(graph))
+    for name in named:
+        allowance.path(name)  # refuses what lies outside the folder, before the store is asked for it
+    whole = model.with_files(named)
+    for name in whole.files.keys() - model.files.keys():
+        download(whole.files[name], name, allowance)
+    return graph, whole.versions
+
+
+def _unpack(origin: Origin, staged: Path) -> tuple[Path, Versions]:
+    versions = _archive_versions(origin)
+    return _graph_in_archive(Path(origin.address), origin, staged), versions
+
+
+def _graph_in_archive(archive: Path, origin: Origin, staged: Path) -> Path:
+    unpack(archive, Allowance(staged / "files", origin.shown))
+    return graph_among(staged / "files", origin.shown)
+
+
+@contextlib.contextmanager
+def _naming(origin: Origin, staged: str) -> Iterator[None]:
+    """The user knows nothing of the folder, which is about to go."""
+    try:
+        yield
+    except errors.Error as problem:
+        if staged not in str(problem):
+            raise
+        message = str(problem).replace(f"'{staged}/files/", f"in '{origin.shown}', '")
+        raise type(problem)(message) from None
+
+
+def _spare_store() -> Store:
+    """For what the cache cannot take. It lasts as long as the process."""
+    if not _spare_stores:
+        folder, maker = tempfile.mkdtemp(prefix="tensorkiln-"), os.getpid()
+        atexit.register(lambda: os.getpid() == maker and shutil.rmtree(folder, ignore_errors=True))
+        _spare_stores.append(Store(folder, limit=1 << 62, private=True))
+    return _spare_stores[0]

@@ -1,0 +1,44 @@
+"""Where a user says that a model is: a path or a URL, of a folder, a file or an archive."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from tensorkiln.formats.location import ModelFiles, locate, reading
+from tensorkiln.jit.keys import key_of
+from tensorkiln.storage.archives import is_archive
+from tensorkiln.storage.urls import Url, is_url
+
+
+class Origin(NamedTuple):
+    """`key` names the place, whichever credentials reach it. Only `address` may hold those."""
+
+    address: str
+    key: str
+    shown: str
+    is_remote: bool
+
+    @classmethod
+    def of(cls, model: str | os.PathLike[str]) -> Origin:
+        address = os.fsdecode(model)
+        if is_url(address):
+            url = Url.parse(address)
+            if url.scheme != "file":
+                return cls(str(url), key_of(str(url.unsigned())), str(url.redacted()), is_remote=True)
+            address = url.local_path
+        place = os.path.abspath(address)
+        return cls(address, key_of(place), place, is_remote=False)
+
+    def __repr__(self) -> str:
+        return f"Origin({self.shown!r})"
+
+    def files(self) -> ModelFiles:
+        """The model as local files."""
+        with reading(self.shown):
+            is_packed = os.path.isfile(self.address) and is_archive(self.address)
+        if self.is_remote or (is_packed and not self.address.endswith(".keras")):
+            from tensorkiln.jit.downloads import fetch
+
+            return fetch(self)
+        return locate(self.address)

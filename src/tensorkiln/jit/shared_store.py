@@ -1,0 +1,88 @@
+"""A store that a fleet shares, as a folder for each model: `URL/MODEL/ENTRY`. It knows nothing of signatures."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tensorkiln import errors
+from tensorkiln.storage import locate, reporting
+from tensorkiln.storage.requests import gather
+from tensorkiln.storage.settings import patience
+from tensorkiln.storage.urls import Url, is_url
+
+_SLOWEST_BYTES_A_SECOND = 1 << 20
+
+
+class SharedStore:
+    """Each method waits for a bounded time. `name` holds no credentials, and can be a store's address again."""
+
+    def __init__(self, address: str) -> None:
+        url = Url.parse(address if is_url(address) else Path(address).expanduser().resolve().as_uri())
+        self._url, self._is_web = str(url), url.is_web
+        self.name = str(url._replace(user="", place=url.place.rstrip("/")).redacted())
+
+    def sizes(self, model: str) -> dict[str, int]:
+        """A model's entries."""
+        with self._opened() as (filesystem, root):
+            (files,) = gather(lambda folder: _listing(filesystem, folder), [f"{root}/{model}"], patience())
+        return {file["name"].rpartition("/")[2]: file["size"] for file in files if file["type"] == "file"}
+
+    def read(self, model: str, sizes: Mapping[str, int]) -> list[bytes]:
+        """The content of each entry; empty for one that has gone."""
+
+        def one(name: str) -> bytes:
+            with contextlib.suppress(FileNotFoundError):
+                return bytes(filesystem.cat_file(f"{root}/{model}/{name}"))
+            return b""
+
+        with self._opened() as (filesystem, root):
+            return gather(one, list(sizes), _seconds_for(sum(sizes.values())))
+
+    def write(self, model: str, names: Sequence[str], content: Callable[[str], bytes], size: int) -> None:
+        with self._opened() as (filesystem, root):
+            if not filesystem.async_impl:  # for an object store, this would create the bucket
+                gather(lambda folder: filesystem.makedirs(folder, exist_ok=True), [f"{root}/{model}"], patience())
+            gather(
+                lambda name: filesystem.pipe_file(f"{root}/{model}/{name}", content(name)), names, _seconds_for(size)
+            )
+
+    def remove(self, model: str) -> None:
+        """Returns only if the store is there, and lists nothing of the model any more."""
+
+        def remove_file(path: str) -> None:
+            with contextlib.suppress(FileNotFoundError):
+                filesystem.rm_file(path)
+
+        with self._opened() as (filesystem, root):
+            folder = f"{root}/{model}"
+            (paths,) = gather(filesystem.find, [folder], patience())
+            gather(remove_file, paths, patience())
+            if not filesystem.async_impl:
+                gather(filesystem.ls, [root], patience())  # a folder that is not mounted looks empty
+                with contextlib.suppress(FileNotFoundError):
+                    gather(lambda path: filesystem.rm(path, recursive=True), [folder], patience())
+        if left := self.sizes(model):
+            raise errors.UnavailableError(f"'{self.name}' still holds {len(left)} of the model's entries")
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[tuple[Any, str]]:
+        if self._is_web:
+            raise errors.InvalidArgumentError(
+                f"'{self.name}' cannot be listed or written; give s3://, gs:// or a folder"
+            )
+        place = locate(self._url)
+        with reporting(self._url):
+            yield place
+
+
+def _listing(filesystem: Any, folder: str) -> list[dict[str, Any]]:
+    with contextlib.suppress(FileNotFoundError):
+        return list(filesystem.ls(folder, detail=True))
+    return []
+
+
+def _seconds_for(size: int) -> float:
+    return patience() + size / _SLOWEST_BYTES_A_SECOND

@@ -1,0 +1,118 @@
+"""Zip and tar archives, known by their content. Only regular files come out of them."""
+
+from __future__ import annotations
+
+import errno
+import importlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from tensorkiln import errors
+
+if TYPE_CHECKING:
+    from tensorkiln.storage.allowance import Allowance
+
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
+_TAR, _TAR_OFFSET = (b"ustar\x0000", b"ustar  \0"), 257
+_MOST_HEADER_BYTES = 1 << 20  # of one member of a tar file
+_DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
+
+
+def is_archive(path: str | os.PathLike[str]) -> bool:
+    head = _head(path)
+    return head.startswith((*_ZIP, *_COMPRESSIONS)) or head.startswith(_TAR, _TAR_OFFSET)
+
+
+def unpack(archive: Path, allowance: Allowance) -> None:
+    """Write an archive's files into the allowance's folder, without the litter that macOS adds."""
+    import lzma
+    import shutil
+    import tarfile
+    import zipfile
+    import zlib
+
+    members = _zip_members if _head(archive).startswith(_ZIP) else _tar_members
+    try:
+        for name, content in members(archive, allowance):
+            path = allowance.path(name)
+            if "__MACOSX" not in path.relative_to(allowance.folder).parts and not path.name.startswith("._"):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+    except (NotImplementedError, RuntimeError) as problem:  # a password, or a compression that Python lacks
+        reason = "it is encrypted" if "encrypted" in str(problem) else str(problem)
+        raise errors.UnimplementedError(f"'{allowance.shown}' cannot be unpacked: {reason}") from None
+    except (EOFError, OSError, ValueError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as problem:
+        if getattr(problem, "errno", None) in _DISK_FAILURES:
+            raise
+        reason = getattr(problem, "strerror", None) or str(problem)
+        raise errors.DataLossError(
+            f"'{allowance.shown}' is truncated, corrupt, or no zip or tar archive ({reason}); download it again"
+        ) from None
+
+
+def _head(path: str | os.PathLike[str]) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read(512)
+
+
+def _zip_members(archive: Path, allowance: Allowance) -> Iterator[tuple[str, IO[bytes]]]:
+    import zipfile
+
+    with zipfile.ZipFile(archive) as opened:
+        # The whole table is checked before a byte is written. A member yields no more than its stated size.
+        for member in opened.infolist():
+            allowance.spend(member.file_size)
+            allowance.path(member.filename)
+            if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
+                raise _irregular(allowance, member.filename)
+        for member in opened.infolist():
+            if not member.filename.endswith(("/", "\\")):
+                with opened.open(member) as content:
+                    yield member.filename, content
+
+
+def _tar_members(archive: Path, allowance: Allowance) -> Iterator[tuple[str, IO[bytes]]]:
+    import tarfile
+
+    head = _head(archive)
+    library = next((name for magic, name in _COMPRESSIONS.items() if head.startswith(magic)), "io")
+    # tarfile's own streams skip gzip's checksum, and stop after the first part of what pbzip2 writes.
+    with importlib.import_module(library).open(archive, "rb") as stream:
+        metered: Any = _Metered(stream)
+        with tarfile.open(fileobj=metered, mode="r|") as opened:
+            while member := opened.next():
+                if not (member.isreg() or member.isdir()) or member.size < 0:
+                    raise _irregular(allowance, member.name)
+                allowance.spend(member.size)
+                metered.room = member.size + _MOST_HEADER_BYTES
+                if content := opened.extractfile(member):
+                    yield member.name, content
+                opened.members.clear()  # type: ignore[attr-defined]
+        while metered.read(1 << 16):  # the checksum comes last
+            pass
+
+
+class _Metered:
+    """tarfile would read a header of any stated size into memory."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self.room = stream, _MOST_HEADER_BYTES
+
+    def read(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        self.room -= len(data)
+        if self.room < 0:
+            raise ValueError("more than 1 MiB lies between or after its files")
+        return data
+
+
+def _irregular(allowance: Allowance, name: str) -> errors.Error:
+    return errors.InvalidArgumentError(
+        f"'{allowance.shown}' holds {name!r}, which is a link or a device; pack the files themselves "
+        "(tar --dereference --hard-dereference)"
+    )
