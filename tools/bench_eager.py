@@ -21,6 +21,13 @@ def cases(library: Any) -> dict[str, Callable[[], object]]:
     x = library.constant(np.random.default_rng(0).random((8, 8), np.float32))
     variable = library.Variable(x)
     layer = library.function(lambda a: library.nn.relu(a @ variable + 1.0))
+
+    def loss() -> Any:
+        hidden = x
+        for _ in range(3):
+            hidden = library.tanh(hidden @ variable + 1.0)
+        return library.reduce_mean(hidden * hidden)
+
     return {
         "raw_ops.AddV2(x=x, y=x)": lambda: library.raw_ops.AddV2(x=x, y=x),
         "add(x, x)": lambda: library.add(x, x),
@@ -34,7 +41,16 @@ def cases(library: Any) -> dict[str, Callable[[], object]]:
         "x[1:3]": lambda: x[1:3],
         "variable.assign_add(x)": lambda: variable.assign_add(x),
         "a traced dense layer": lambda: layer(x),
+        "an eager gradient of three layers": lambda: gradient(library, loss, variable),
     }
+
+
+def gradient(library: Any, loss: Callable[[], Any], variable: Any) -> Any:
+    if library is tk:
+        return tk.grad(loss, variables=variable)()
+    with library.GradientTape() as tape:
+        value = loss()
+    return tape.gradient(value, variable)
 
 
 def microseconds(*calls: Callable[[], object]) -> list[float]:

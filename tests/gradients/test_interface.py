@@ -55,6 +55,14 @@ def test_eager_gradients_are_not_compiled_for_each_value_or_size():
     assert stats.compilations == before
 
 
+def test_a_gradient_is_not_compiled_for_each_line_that_calls_it():
+    stats, gradient = process_jit(False).stats, tk.grad(lambda x: tk.cos(x) * x)
+    first = gradient(X)
+    before = stats.compilations
+    assert_close([gradient(X)], [first])
+    assert stats.compilations == before
+
+
 def test_python_control_flow_serves_in_an_eager_gradient():
     limit, seen = tk.Variable(10.0), []
 

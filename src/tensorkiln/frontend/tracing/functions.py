@@ -156,10 +156,8 @@ class TracedFunction:
         else:
             raise misuse(f"the dtypes and shapes that '{self.name}' takes are unknown; give it an input_signature")
         arguments = recording.function.body.arguments
-        inputs = [
-            TensorSpec(x.type.shape, x.type.dtype, x.name)
-            for x in arguments[: len(arguments) - len(recording.captures)]
-        ]
+        given: list[Any] = arguments[: len(arguments) - len(recording.captures)]
+        inputs = [TensorSpec(x.type.shape, x.type.dtype, x.name) for x in given]
         _require_distinct([spec.name for spec in inputs], self.name)
         pairs = zip(_output_names(recording.structure), recording.results, strict=True)
         return ConcreteFunction(recording, inputs, [TensorSpec(form.shape, form.dtype, name) for name, form in pairs])

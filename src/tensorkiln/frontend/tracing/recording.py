@@ -36,6 +36,7 @@ from tensorkiln.frontend.tracing.tensors import (
     has_gradient,
     misuse,
     natural_dtype,
+    user_frame,
     user_line,
 )
 from tensorkiln.ir import dtypes
@@ -117,6 +118,7 @@ class Recorder:
         self.device: str | None = None  # that of the innermost `tk.device` block in the trace
         self.is_eager, self.previews = is_eager, Previews(self.function)
         self.literals: list[Op] = []  # the `Const`s of Python's numbers
+        self._caller = id(user_frame())
         self._captured: dict[int, tuple[Any, Symbolic]] = {}
         self._handles: dict[str, Symbolic] = {}
         self._counts: collections.Counter[str] = collections.Counter()
@@ -133,20 +135,22 @@ class Recorder:
         """Add an op whose results are like `results`. It must run if it, or one of its regions, has an effect."""
         known = [x if isinstance(x, Knowledge) else Knowledge(x.dtype, x.shape) for x in results]
         values, scope = [self.symbolic(operand).value for operand in operands], self.scopes[depth]
-        location = self._location(name, attrs or {})
+        # A location is part of the code's key, so the line that merely calls the function stays out of it.
+        frame = user_frame()
+        line = user_line(frame)
+        location = Location(self._node_name(name, attrs or {}), name, "" if id(frame) == self._caller else line)
         op = Op(name, values, [TensorType(x.dtype) for x in known], attrs, regions, location)
         if self.device:
             op.attrs = op.attrs | {DEVICE: self.device}
         scope.region.ops.append(op)
         if any(region.after for region in regions) if regions else effect_of(name) in _MUST_RUN:
             scope.region.after.append(op)
-        return [Symbolic(value, x, scope, location.function) for value, x in zip(op.results, known, strict=True)]
+        return [Symbolic(value, x, scope, line) for value, x in zip(op.results, known, strict=True)]
 
-    def _location(self, name: str, attrs: dict[str, Any]) -> Location:
+    def _node_name(self, name: str, attrs: dict[str, Any]) -> str:
         count = self._counts[name]
         self._counts[name] += 1
-        node = f"{self.function.name}/{name}{f'_{count}' if count else ''}{seed_suffix(attrs)}"
-        return Location(node, name, user_line())
+        return f"{self.function.name}/{name}{f'_{count}' if count else ''}{seed_suffix(attrs)}"
 
     def argument(self, like: Form | Operand, name: str = "", declared: Shape = None, depth: int = -1) -> Symbolic:
         """`declared` is what the compiler may assume of its shape, which can be less than what Python is told."""
@@ -309,7 +313,10 @@ def staged(build: Callable[[], Any], name: str = "staged") -> Any:
         recording = recorder.finish(build())
     arrays, recording.content = lift_changing_literals(recording.function, recorder.literals)
     recording.captures += [Tensor(array, array.dtype) for array in arrays]
-    return recording.run(())
+    try:
+        return recording.run(())
+    except errors.Error as problem:
+        raise misuse(str(problem), type(problem)) from problem.__cause__
 
 
 def seed_suffix(attrs: dict[str, Any]) -> str:

@@ -7,6 +7,7 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -26,11 +27,16 @@ _LIBRARIES = tuple(os.path.dirname(library.__file__ or "") + os.sep for library 
 _PYTHON_DEFAULTS = {"f": dtypes.F32, "i": dtypes.I32}
 
 
-def user_line() -> str:
-    """The innermost line on the stack that is neither tensorkiln's nor NumPy's."""
+def user_frame() -> FrameType:
+    """The innermost frame on the stack that is neither tensorkiln's nor NumPy's."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame = frame.f_back
+    return frame
+
+
+def user_line(frame: FrameType | None = None) -> str:
+    frame = frame or user_frame()
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
 
 

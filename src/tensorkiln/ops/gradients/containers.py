@@ -53,7 +53,7 @@ def _pack(run: Any, operands: Sequence[Any], attrs: Attrs) -> list[Any]:
     (packed,), values = run(operands, attrs), operands[-1]
     if not isinstance(values, Active):
         return [packed]
-    parts, flat, start = boxed(packed).array.copy(), p.reshape(values, [values.size]), 0
+    parts, flat, start = np.array(boxed(packed).array), p.reshape(values, [values.size]), 0
     for index, part in np.ndenumerate(parts):
         parts[index] = _FollowedRagged(part.nested_splits, part.values, flat[start : start + part.values.size])
         start += part.values.size
@@ -62,7 +62,7 @@ def _pack(run: Any, operands: Sequence[Any], attrs: Attrs) -> list[Any]:
 
 def _unpack(run: Any, operands: Sequence[Any], attrs: Attrs) -> list[Any]:
     """Given the values' numbers in their place, the op shows where each one goes. Number 0 is a zero that it adds."""
-    results, parts = run(operands, attrs), boxed(operands[0]).array.copy()
+    results, parts = run(operands, attrs), np.array(boxed(operands[0]).array)
     if not any(isinstance(part, _FollowedRagged) for part in parts.flat):
         return results
     pieces, count = [p.zeros([1], results[-1].dtype)], 1

@@ -80,14 +80,15 @@ def _through_groups(g: Tensor, groups: np.ndarray) -> Tensor:
 
 def _sparse_softmax(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
     """The result is in the order of the sorted indices."""
-    order = np.lexsort(x.array.T[::-1])
-    gradient = (g - _through_groups(g * out, group_rows(x.array[order, :-1])[1])) * out
+    indices = np.asarray(x.array)
+    order = np.lexsort(indices.T[::-1])
+    gradient = (g - _through_groups(g * out, group_rows(indices[order, :-1])[1])) * out
     return p.gather(gradient, p.constant(np.argsort(order)))
 
 
 def _isotonic(g: Tensor, outs: Tensors, dtypes: Sequence[DType]) -> Tensor:
     """Each result is the mean of a run of its row."""
-    segments, flat = outs[1].array, p.reshape(g, [g.size])
+    segments, flat = np.asarray(outs[1].array), p.reshape(g, [g.size])
     runs = (segments + np.arange(len(segments))[:, None] * segments.shape[1]).ravel()
     means = _through_groups(flat, runs) / p.constant(np.bincount(runs)[runs].astype(g.dtype))
     return p.convert(p.reshape(means, g.shape), dtypes[0])
