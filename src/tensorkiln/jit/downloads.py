@@ -56,9 +56,11 @@ def fetch(origin: Origin) -> ModelFiles:
     copy = _held(store, origin)
     try:
         if not (copy and _is_current(copy, origin)):
-            with store.locked(origin.key) if store else contextlib.nullcontext():
-                newer = _held(store, origin)  # whoever had the lock may have fetched it
-                copy = newer if newer and _is_current(newer, origin) else _make_copy(store, origin)
+            copy = _renew(store, origin)
+            for each in copy.store.entries(origin.key):
+                if each.is_download:
+                    with contextlib.suppress(OSError):
+                        copy.store.remove(each.name)  # unless it is in use, as the new one is
         _warned.discard(origin.key)
     except errors.UnavailableError as problem:
         if copy is None:
@@ -145,6 +147,12 @@ def _hash(path: Path) -> str:
 # Making one
 
 
+def _renew(store: Store | None, origin: Origin) -> Copy:
+    with store.locked(origin.key) if store else contextlib.nullcontext():
+        copy = _held(store, origin)  # whoever had the lock may have fetched it
+        return copy if copy and _is_current(copy, origin) else _make_copy(store, origin)
+
+
 def _make_copy(store: Store | None, origin: Origin) -> Copy:
     home = store if store and store.is_writable(origin.key) else _spare_store()
     for _ in range(_MOST_ATTEMPTS):
@@ -162,9 +170,6 @@ def _make_copy(store: Store | None, origin: Origin) -> Copy:
                 home.keep(staged, name)
             copy = _open(home, name, origin)
         if copy:
-            for each in home.entries(origin.key):
-                if each.is_download:
-                    home.remove(each.name)  # unless it is in use, as this one is
             return copy
     raise errors.UnavailableError(f"'{origin.shown}' keeps changing while it is fetched")
 
