@@ -266,6 +266,9 @@ case("ReadVariableOp", normal(3), dtype=np.float32)
 case("ResourceGather", normal(4, 2), [[3, 0], [3, 3]], dtype=np.float32)
 case("ResourceGatherNd", normal(3, 4), [[0, 1], [2, 3], [0, 1]], dtype=np.float32)
 case("SparseSoftmax", *SPARSE)
+for _overlapping in (False, True):
+    _regions = {"pooling_ratio": [1, 1.5, 2.3, 1], "deterministic": True, "seed": 3, "overlapping": _overlapping}
+    case("FractionalMaxPool FractionalAvgPool", tied(2, 7, 8, 2), **_regions)
 case("MatrixSquareRoot", SQUARE)
 for _peephole in (False, True):
     _weights = normal(5, 8), normal(2), normal(2), normal(2), normal(8)

@@ -17,7 +17,7 @@ FORM = {"element_shape": [3], "element_dtype": tf.float32}
 class Graph(NamedTuple):
     """`ops` are those that it is the case for. Some exist only in graphs of an old `producer` version.
 
-    A `twin` computes the same with other ops, where TensorFlow's gradient of these no longer works.
+    A `twin` computes the same with other ops, where TensorFlow cannot run the gradient of these.
     """
 
     ops: set
@@ -103,7 +103,7 @@ def tensor_arrays(version, x):
     return gathered, op("Concat", handle=pieces, flow_in=flow, dtype=tf.float32).value
 
 
-for _version, _producer in (("V3", None), ("V2", 15)):
+for _version, _producer in (("V3", None), ("V2", 15), ("", 15)):
     _ops = " ".join(
         f"TensorArray{name}{_version}" for name in ("Read", "Write", "Gather", "Scatter", "Split", "Concat")
     )
@@ -127,6 +127,17 @@ def ragged_variants(x):
     mapped = tf.map_fn(lambda row: row * tf.reduce_sum(row), ragged)
     whole = tf.RaggedTensor._from_variant(ragged._to_variant(), tf.float32, 1)
     return mapped.flat_values, whole.flat_values
+
+
+def ctc_loss(op, labels, logits):
+    places = [[0, 0], [0, 1], [1, 0]]
+    return op(inputs=logits, labels_indices=places, labels_values=labels, sequence_length=[5, 4]).loss
+
+
+# The second version has the blank first, and a kernel only for GPUs.
+graph("CTCLossV2", normal(5, 2, 4), twin=lambda x: ctc_loss(raw.CTCLoss, [2, 1, 0], tf.roll(x, -1, 2)))(
+    functools.partial(ctc_loss, raw.CTCLossV2, [3, 2, 1])
+)
 
 
 def pooling(ops, x):

@@ -1,6 +1,5 @@
 """Every op's gradient against TensorFlow's, or against finite differences."""
 
-import importlib
 import inspect
 
 import numpy as np
@@ -11,7 +10,7 @@ from gradient_cases import CASES, SMOOTH
 from gradient_graphs import GRAPHS
 from oracle import build_graph, evaluators_only
 from tensorflow.python.framework.ops import _gradient_registry
-from tensorflow.python.ops import control_flow_util
+from tensorflow.python.ops import control_flow_util, map_ops, optional_grad, rnn_grad  # noqa: F401 (they register gradients)
 
 import tensorkiln as tk
 from tensorkiln.ops.registry import definitions
@@ -21,17 +20,18 @@ UP_TO_SIGN = {"Qr", "Svd", "SelfAdjointEigV2"}
 UP_TO_PHASE = {"Eig"}
 # TensorFlow follows only these results.
 FOLLOWED = dict.fromkeys(["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"], (0,))
-FOLLOWED |= dict.fromkeys(["CTCLoss", "CTCLossV2", "SparseSoftmaxCrossEntropyWithLogits"], (0,))
+FOLLOWED |= dict.fromkeys(["CTCLoss", "SparseSoftmaxCrossEntropyWithLogits"], (0,))
 FOLLOWED |= dict.fromkeys(["BlockLSTM", "BlockLSTMV2"], (1, 6))
 ON_VARIABLES = {"ReadVariableOp", "ResourceGather", "ResourceGatherNd"}
 TWICE = """
     Sqrt-0 Rsqrt-0 Reciprocal-0 Tanh-0 Sigmoid-0 Softplus-0 Elu-0 Softmax-0 LogSoftmax-0 Lgamma-0 Pow-0 Div-0 Prod-0
     Cumsum-0 GatherV2-0 StridedSlice-0 BatchMatMulV2-0 Conv2D-0 DepthwiseConv2dNative-0 MaxPool-0 AvgPool-0 Cholesky-0
-    SoftmaxCrossEntropyWithLogits-0 MatrixSolve-0 UnsortedSegmentSum-0 Max-0
+    SoftmaxCrossEntropyWithLogits-0 MatrixSolve-0 UnsortedSegmentSum-0 Max-0 MatrixSquareRoot-0
 """.split()  # noqa: SIM905
 COMPILED = """
     Add-0 Pow-1 Prod-1 Max-1 Cumprod-1 Split-0 StridedSlice-0 StridedSlice-1 GatherV2-0 TensorScatterMax-0 Conv2D-0
     DepthwiseConv2dNative-0 Conv3D-0 MaxPool-0 MaxPool-1 AvgPool-0 DynamicPartition-0 TridiagonalSolve-0 RFFT-0 MatMul-1
+    FractionalMaxPool-1
 """.split()  # noqa: SIM905
 
 
@@ -76,8 +76,6 @@ def expected_for(key):
 
 
 def test_every_op_that_tensorflow_differentiates_has_a_case():
-    for module in ("map_ops", "rnn_grad", "random_grad", "optional_grad"):  # they register gradients when imported
-        importlib.import_module(f"tensorflow.python.ops.{module}")
     differentiated = {name for name in _gradient_registry.list() if _gradient_registry.lookup(name)}
     covered = {name for name, _, _ in CASES.values()}.union(*(graph.ops for graph in GRAPHS.values()))
     assert differentiated & definitions().keys() - covered == {"PreventGradient"}  # whose gradient is an error

@@ -11,6 +11,7 @@ from tensorkiln.ops.gradients.calling import call, call_all
 from tensorkiln.ops.gradients.primitive_rules import power_base, power_exponent
 from tensorkiln.ops.gradients.rules import HELD_OPERANDS, REFUSED, Partial, op_rule, summed_to
 from tensorkiln.ops.gradients.steps import Cotangents
+from tensorkiln.ops.gradients.windows import fractional_maximum
 from tensorkiln.primitives import Shape, Tensor, Tensors, conj
 
 
@@ -171,6 +172,7 @@ def _define_convolution(name: str) -> None:
 
 _define_convolution("Conv2D")
 _define_convolution("DepthwiseConv2dNative")
+op_rule("FractionalMaxPool", fractional_maximum)
 op_rule("MaxPool3D", lambda g, x, out, attrs: call("MaxPool3DGrad", x, out, g, **attrs))
 # At ties these two are not each other's transposes, but TensorFlow takes them to be.
 op_rule("MaxPool3DGrad", None, None, lambda g, x, y, attrs: call("MaxPool3DGradGrad", x, y, g, **attrs))
