@@ -24,6 +24,7 @@ def _bfloat16_sums(total, left, right):
 
 DEFINITIONS = {
     "x86.avx512.vpdpbusd.512": lambda total, left, right: total + _integer_sums(left, right, U8, I8),
+    "x86.avx512.vpdpwssd.512": lambda total, left, right: total + _integer_sums(left, right, I16, I16),
     "aarch64.neon.sdot.v4i32.v16i8": lambda total, left, right: total + _integer_sums(left, right, I8, I8),
     "x86.avx512.pmaddw.d.512": lambda left, right: _integer_sums(left, right, I16, I16),
     "x86.avx2.pmadd.wd": lambda left, right: _integer_sums(left, right, I16, I16),

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 from instructions import emulate
-from native import EVERY_ROW, check, normal
+from native import EVERY_ROW, assert_agrees, check, normal
 
 from tensorkiln import primitives as p
 from tensorkiln.codegen.compiler import compile_function
+from tensorkiln.codegen.kernels.winograd_schemes import choose_scheme
 from tensorkiln.codegen.targets import named_target, runnable_targets
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.dtypes import F32, I8, I32
+from tensorkiln.ir.dtypes import F32, I8, I16, I32
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.primitives.core import PRIMITIVES, bind
 from tensorkiln.primitives.tracing import trace
@@ -80,6 +81,30 @@ def test_convolutions(target):
     check(functions, *(codes(target, *shape) for shape in shapes), symbolic=["nhw."], target=target)
 
 
+def test_winograd_is_exact(target):
+    layers = [((1, 18, 14, 32), weights(3, 3, 32, 45)), ((2, 5, 33, 130), weights(3, 3, 130, 144))]
+    if target.codes == I16:
+        assert [choose_scheme((n, h - 2, w - 2), kernel, I16).side for (n, h, w, _), kernel in layers] == [4, 2]
+    arrays = [codes(target, *shape) for shape, _ in layers]
+    check(together(*(conv(kernel) for _, kernel in layers)), *arrays, target=target)
+
+
+@pytest.mark.parametrize(("channels", "side"), [(114, 4), (116, 2)])
+def test_winograd_at_the_limits_of_its_integers(channels, side):
+    """The weights are as large as they can be, and the pixels are 0 or 255."""
+    target = REAL.get("haswell") or list(REAL.values())[-1]
+    kernel = np.tile(np.array([-128, 127], np.int8), (3, 3, channels, 8))
+    assert choose_scheme((1, 40, 40), kernel, I16).side == side
+    image = np.where(np.arange(42)[:, None] < 6, 255, RNG.integers(0, 2, (42, 42)) * 255)
+    check(conv(kernel), np.repeat(image[None, ..., None], channels, -1).astype(I16), target=target)
+
+
+def test_winograd_with_open_sizes(target):
+    convolve = conv(weights(3, 3, 64, 32))
+    executable = check(convolve, codes(target, 1, 9, 11, 64), symbolic=["nhw."], target=target)
+    assert_agrees(executable, convolve, [codes(target, 2, 4, 7, 64)])
+
+
 def test_floats_meet_bytes(target):
     functions = together(
         dot(weights(33, 50), F32), conv(weights(3, 3, 5, 18), sums=F32), conv(normal(3, 3, 1, 20), groups=20, sums=F32)
@@ -101,6 +126,7 @@ def test_bfloat16_products_have_float32_sums(row, monkeypatch):
     [
         ("cooperlake", "vdpbf16ps"),
         ("cascadelake", "vpdpbusd"),
+        ("cascadelake", "vpdpwssd"),
         ("skylake-avx512", "vpmaddwd"),
         ("haswell", "vpmaddwd"),
         ("neoverse-v1", "bfdot"),
@@ -110,10 +136,13 @@ def test_bfloat16_products_have_float32_sums(row, monkeypatch):
 )
 def test_each_row_compiles_to_its_own_instruction(row, instruction, monkeypatch, capsys):
     target = named_target(row)
-    if target.bfloat16_dot:
+    shape = (24, 64)
+    if instruction == "vpdpwssd":
+        function, dtype, shape = conv(weights(3, 3, 64, 64)), target.codes, (1, 34, 34, 64)
+    elif target.bfloat16_dot:
         function, dtype = dot(normal(64, 64, dtype=dtypes.BF16), F32), dtypes.BF16
     else:
         function, dtype = dot(weights(64, 64)), target.codes
     monkeypatch.setenv("TENSORKILN_DUMP", "assembly")
-    compile_function(trace(lambda x: [function(x)], [TensorType(dtype, (24, 64))]), target)
+    compile_function(trace(lambda x: [function(x)], [TensorType(dtype, shape)]), target)
     assert f"\t{instruction}\t" in capsys.readouterr().err

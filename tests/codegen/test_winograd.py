@@ -5,7 +5,8 @@ import pytest
 from native import TARGETS, assert_agrees, check, normal
 
 from tensorkiln import primitives as p
-from tensorkiln.codegen.kernels.winograd import choose_scheme
+from tensorkiln.codegen.kernels.winograd_schemes import choose_scheme
+from tensorkiln.ir.dtypes import F32
 
 every_target = pytest.mark.parametrize(
     "target", [TARGETS["haswell"], TARGETS["skylake-avx512"]], ids=["avx2", "avx512"]
@@ -30,7 +31,7 @@ def layer(window, channels, outputs):
     ],
 )
 def test_awkward_sizes(target, pixels, window, channels, outputs, side):
-    assert choose_scheme(pixels, window, channels, outputs).side == side
+    assert choose_scheme(pixels, normal(window, window, channels, outputs), F32).side == side
     check(layer(window, channels, outputs), normal(*pixels, channels), target=target)
 
 

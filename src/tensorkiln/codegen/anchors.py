@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tensorkiln.codegen.composer import Composer, Index
-from tensorkiln.codegen.kernels import winograd
 from tensorkiln.codegen.kernels.multipliers import group_size
+from tensorkiln.codegen.kernels.winograd_schemes import Scheme, choose_scheme
 from tensorkiln.codegen.packing import Groups, pack_panels, packed_offset, packed_shape
 from tensorkiln.codegen.steps import Buffer, Launch, Placement
 from tensorkiln.codegen.weights import Weights
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import F32, I64
+from tensorkiln.ir.dtypes import F32, I32, I64
 from tensorkiln.ir.graph import Op, TensorType, Value
 from tensorkiln.ir.shapes import flatten, unflatten
 from tensorkiln.ir.sizes import Dim, estimate
@@ -49,29 +49,31 @@ def compose_anchor(op: Op, c: Composer, around: Surroundings) -> Anchored:
     return {"reduce": _reduce, "reduce_window": _reduce_window, "dot": _dot, "conv": _conv}[op.name](op, c, around)
 
 
-def choose_winograd(op: Op) -> winograd.Scheme | None:
+def choose_winograd(op: Op) -> Scheme | None:
     kernel = _constant(op.operands[1]) if op.name == "conv" else None
-    if kernel is None or "sums" in op.attrs or kernel.ndim != 4 or kernel.shape[0] != kernel.shape[1]:
+    if kernel is None or kernel.ndim != 4 or kernel.shape[0] != kernel.shape[1]:
         return None
-    if kernel.dtype != F32 or {*op.attrs["strides"], *op.attrs["dilations"], op.attrs["groups"]} != {1}:
+    if {*op.attrs["strides"], *op.attrs["dilations"], op.attrs["groups"]} != {1}:
         return None
-    _, window, channels, outputs = kernel.shape
-    return winograd.choose_scheme(op.result.type.dims[:-1], window, channels, outputs)
+    is_suited = op.attrs["sums"] == I32 if "sums" in op.attrs else kernel.dtype == F32
+    return choose_scheme(op.result.type.dims[:-1], kernel, op.operands[0].type.dtype) if is_suited else None
 
 
-def compose_winograd(op: Op, c: Composer, around: Surroundings, scheme: winograd.Scheme, flag: Buffer) -> Anchored:
+def compose_winograd(op: Op, c: Composer, around: Surroundings, scheme: Scheme, flag: Buffer | None) -> Anchored:
     c.anchor(op)
-    x, kernel = op.operands[0], _constant(op.operands[1])
+    x, kernel, sums = op.operands[0], _constant(op.operands[1]), op.result.type.dtype
     assert kernel is not None
     index = [c.counter(size).size for size in op.result.type.dims]
     row, column, pair, channel = (
         c.counter(size, inner=True).size for size in (*x.type.dims[1:3], scheme.points**2, kernel.shape[2])
     )
-    matrix = winograd.transform_weights(kernel, scheme)
-    offset = packed_offset([0, pair * kernel.shape[2] + channel, index[-1]], (1, *matrix.shape), F32)
-    weights = c.load(around.weights.add(pack_panels(matrix, F32)), offset, F32)
-    inputs = [c.element(x, [index[0], row, column, channel]), weights, c.load(flag, 0, I64)]
-    return Anchored("winograd", index, inputs, [scheme])
+    matrix = scheme.transform_weights(kernel).reshape(1, -1, kernel.shape[-1])
+    matrix = matrix if sums == F32 else Groups.of(matrix.shape[1:2], 2).words(matrix)
+    offset = packed_offset([0, pair * (matrix.shape[1] // scheme.points**2) + channel, index[-1]], matrix.shape, sums)
+    pixel = c.element(x, [index[0], row, column, channel])
+    pixel = pixel if x.type.dtype == scheme.dtype else c.node("convert", scheme.dtype, [pixel])
+    inputs = [pixel, c.load(around.weights.add(pack_panels(matrix, sums)), offset, sums)]
+    return Anchored("winograd", index, inputs + ([c.load(flag, 0, I64)] if flag else []), [scheme])
 
 
 def compose_plain_conv(op: Op, c: Composer, around: Surroundings) -> Anchored:

@@ -30,7 +30,7 @@ from tensorkiln.codegen.steps import (
 )
 from tensorkiln.codegen.weights import Weights
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import I64
+from tensorkiln.ir.dtypes import F32, I64
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, symbols_in, types_of
 from tensorkiln.ir.shapes import unflatten
 from tensorkiln.ir.sizes import Dim, Symbol
@@ -204,12 +204,16 @@ class _Scheduler:
         scheme = choose_winograd(op)
         if scheme is None:
             return self.launch(compose(compose_anchor))
-        flag, spoilt = self.temporary(TensorType(I64, ()), op), Symbol(f".r{next(self.numbers)}")
-        too_small = sizes.maximum(scheme.side - sizes.minimum(*op.result.type.dims[1:3]), 0)
-        fast, plain = compose(compose_winograd, scheme, flag), compose(compose_plain_conv)
-        self.steps.append(WriteSizes(Address(flag), (too_small,), I64))
-        self.launch(fast._replace(kind="winograd", flops=plain.flops))
-        self.steps += [ReadSize(Address(flag), I64, spoilt), Branch(spoilt, [[], [plain]])]
+        # The plain convolution takes an image that is too small, and floats for which the kernel raises its flag.
+        needs_plain = sizes.maximum(scheme.side - sizes.minimum(*op.result.type.dims[1:3]), 0)
+        flag = self.temporary(TensorType(I64, ()), op) if scheme.dtype == F32 or needs_plain != 0 else None
+        fast = compose(compose_winograd, scheme, flag)._replace(kind="winograd", flops=_direct_flops(op))
+        if flag is None:
+            return self.launch(fast)
+        spoilt = Symbol(f".r{next(self.numbers)}")
+        self.steps.append(WriteSizes(Address(flag), (needs_plain,), I64))
+        self.launch(fast)
+        self.steps += [ReadSize(Address(flag), I64, spoilt), Branch(spoilt, [[], [compose(compose_plain_conv)]])]
 
     def _reshaped_buffer(self, value: Value) -> Buffer | None:
         while value not in self.placements and value.op and value.op.name == "reshape":
@@ -411,6 +415,10 @@ def _updated_in_every_branch(op: Op) -> dict[Value, int]:
         if len(origins) == 1 and value.op not in inside and (not value.op or value.op.operands):
             found.setdefault(value, at)
     return found
+
+
+def _direct_flops(conv: Op) -> Dim:
+    return 2 * sizes.product([*conv.result.type.dims, *conv.operands[1].type.dims[:-1]])
 
 
 def _bytes(value: Value) -> Dim:

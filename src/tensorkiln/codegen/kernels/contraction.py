@@ -198,12 +198,10 @@ class _Product:
             with e.loop(0, size) as position:
                 yield from self._depth_steps(e, counters[1:], {**outer, counter: position}, unrolled)
             return
+        # Where sums take an instruction of their own, LLVM puts off too many of those in a long block, and spills.
+        is_short = isinstance(size, int) and 0 < size < 10 and self.multiplier.parts == 1
         count = (
-            1
-            if not unrolled
-            else size
-            if isinstance(size, int) and 0 < size < 10
-            else self.tile.unrolling(estimate(size))
+            1 if not unrolled else estimate(size) if is_short else self.tile.unrolling(estimate(size), self.multiplier)
         )
         for positions in unrolled_steps(e, size, count):
             yield [{**outer, counter: position} for position in positions]

@@ -16,6 +16,7 @@ _PAIR_SUMS = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512
 # LLVM's intrinsic for each instruction, and the element type of its factors.
 _DOT_PRODUCTS = {
     "vpdpbusd": ("x86.avx512.vpdpbusd.512", I32),
+    "vpdpwssd": ("x86.avx512.vpdpwssd.512", I32),
     "sdot": ("aarch64.neon.sdot.v4i32.v16i8", I8),
     "vdpbf16ps": ("x86.avx512bf16.dpbf16ps.512", BFLOAT),
     "bfdot": ("aarch64.neon.bfdot.v4f32.v8bf16", BFLOAT),
@@ -68,7 +69,7 @@ class _DotProducts(Multiplier):
         return self.lanes
 
     def spread(self, left: Reg) -> Reg:
-        return left.builder.like(left.reinterpreted(I32), I32, self.lanes).reinterpreted(self._factors)
+        return _in_every_lane(left, self.target).reinterpreted(self._factors)
 
     def split(self, weights: Reg) -> list[Reg]:
         return [weights.reinterpreted(self._factors)]
@@ -78,33 +79,53 @@ class _DotProducts(Multiplier):
 
 
 class _PairSums(Multiplier):
-    """Bytes as 16-bit integers, whose products are added in pairs. Unlike pairs of bytes, these cannot saturate.
+    """16-bit integers, whose products are added in pairs. Unlike those of bytes, these sums cannot saturate."""
 
-    A column has two sums, for the two halves of each group.
-    """
-
-    group, parts, spare_registers = 4, 2, 2
+    group, spare_registers = 2, 2
 
     def width(self, columns: int) -> int:
         return self.lanes
 
     def spread(self, left: Reg) -> Reg:
-        return left.builder.like(left.reinterpreted(I64), I64, self.lanes // 2).reinterpreted(I16)
+        return _in_every_lane(left, self.target).reinterpreted(I16)
+
+    def split(self, weights: Reg) -> list[Reg]:
+        return [weights.reinterpreted(I16)]
+
+    def add_products(self, total: Reg, left: Reg, weights: Reg) -> Reg:
+        if self.target.triple != X86_64:
+            return total + self._neighbours_added(left, weights)
+        name = f"x86.{_PAIR_SUMS[self.target.vector_bytes]}"
+        return total + total.builder.instruction(name, I32, self.lanes, left, weights)
+
+    def _neighbours_added(self, left: Reg, weights: Reg) -> Reg:
+        return _pairwise(left.resized(I32) * weights.resized(I32))
+
+
+class _WidenedBytes(_PairSums):
+    """Bytes, laid out as for the dot products, on a CPU that has none. A column has a sum for each half of a group."""
+
+    group, parts = 4, 2
 
     def split(self, weights: Reg) -> list[Reg]:
         wide, half = weights.reinterpreted(I8).resized(I16), 2 * self.lanes
         return [wide.builder.shuffle(wide, range(start, start + half)) for start in (0, half)]
 
-    def add_products(self, total: Reg, left: Reg, weights: Reg) -> Reg:
-        b = total.builder
-        if self.target.triple == X86_64:
-            return total + b.instruction(f"x86.{_PAIR_SUMS[self.target.vector_bytes]}", I32, self.lanes, left, weights)
-        return total + b.instruction("aarch64.neon.saddlp.v4i32.v8i16", I32, self.lanes, left * weights)
+    def _neighbours_added(self, left: Reg, weights: Reg) -> Reg:
+        return left.builder.instruction("aarch64.neon.saddlp.v4i32.v8i16", I32, self.lanes, left * weights)
 
     def joined(self, parts: Sequence[Reg]) -> Reg:
-        first, second = parts
-        even, odd = (first.builder.shuffle(first, range(start, 2 * self.lanes, 2), second) for start in (0, 1))
-        return even + odd
+        return _pairwise(parts[0].builder.concatenate(parts))
+
+
+def _in_every_lane(group: Reg, target: Target) -> Reg:
+    word = group.reinterpreted(I32 if group.lanes * group.dtype.itemsize == WORD_BYTES else I64)
+    return group.builder.like(word, word.dtype, target.lanes(word.dtype.itemsize))
+
+
+def _pairwise(vector: Reg) -> Reg:
+    even, odd = (vector.builder.shuffle(vector, range(start, vector.lanes, 2)) for start in (0, 1))
+    return even + odd
 
 
 def group_size(left: DType, right: DType) -> int:
@@ -112,9 +133,14 @@ def group_size(left: DType, right: DType) -> int:
     return 1 if left.kind == "f" else WORD_BYTES // right.itemsize
 
 
+def multiplier_of_pairs(target: Target) -> Multiplier:
+    """For two 16-bit operands."""
+    return _DotProducts(I32, target, 2, "vpdpwssd") if target.byte_dot == "vpdpbusd" else _PairSums(I32, target)
+
+
 def choose_multiplier(left: DType, target: Target) -> Multiplier:
     if is_bfloat16(left):
         return _DotProducts(F32, target, 2, target.bfloat16_dot)
     if left.kind == "f":
         return Multiplier(left, target)
-    return _PairSums(I32, target) if left == I16 else _DotProducts(I32, target, 4, target.byte_dot)
+    return _WidenedBytes(I32, target) if left == I16 else _DotProducts(I32, target, 4, target.byte_dot)

@@ -26,8 +26,10 @@ class Tile(NamedTuple):
     def columns(self) -> int:
         return self.vectors * self.lanes
 
-    def unrolling(self, depth: int) -> int:
+    def unrolling(self, depth: int, multiplier: Multiplier) -> int:
         """Steps in one iteration: enough that the loop's own instructions do not count, but no more code than that."""
+        if multiplier.spare_registers > 1 and self.rows > 1:
+            return 1
         return 4 if self.rows * self.vectors <= (12 if depth >= 128 else 4) else 2
 
     def widths(self, columns: int) -> list[int]:
