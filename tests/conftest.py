@@ -26,6 +26,8 @@ os.environ.update(
     NO_GCE_CHECK="true",
     GCSFS_NO_TELEMETRY="true",
     no_proxy="127.0.0.1,localhost",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_AUTH_MODE="disabled",  # or Ray writes a token to the home folder
 )
 
 

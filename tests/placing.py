@@ -22,7 +22,7 @@ def cpus():
 class CountingDevice(CpuDevice):
     """Our CPU, behind the copies that a device with its own memory needs."""
 
-    is_host, link = False, Device.link
+    is_host, runs_our_code, link = False, False, Device.link
 
     def __init__(self, index):
         Device.__init__(self, "COUNTING", index)

@@ -93,10 +93,12 @@ def _reach(host: str, port: int) -> str:
 
 def _connect(address: str, endpoint: tuple[str, int] | None) -> None:
     import ray
-    from ray._private import ray_constants
+    from ray._private import ray_constants, worker
 
-    options = {"logging_level": logging.ERROR, "log_to_driver": False}
+    options: dict[str, object] = {"logging_level": logging.ERROR, "log_to_driver": False}
     with contextlib.ExitStack() as settings:
+        # This thread would print the death of any worker on standard output, whatever the options say.
+        settings.enter_context(mock.patch.object(worker, "listen_error_messages"))
         if address == LOCAL or (endpoint and ipaddress.ip_address(_reach(*endpoint)).is_loopback):
             settings.enter_context(confined())
         if address == LOCAL:

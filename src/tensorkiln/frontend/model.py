@@ -85,7 +85,10 @@ def load(
     snapshot = Snapshot(files) if store else None
     jit = Jit(options, DiskCache(store, snapshot.key, origin, addresses) if store and snapshot else None, place)
     chosen = None if tags is None else tuple(sorted(set(tags)))
-    return Model(Loader(files, chosen, shapes, None if seed is None else int(seed), jit, bool(keep_devices), snapshot))
+    with origin.naming():
+        return Model(
+            Loader(files, chosen, shapes, None if seed is None else int(seed), jit, bool(keep_devices), snapshot)
+        )
 
 
 def _store_addresses(given: Any) -> list[str]:

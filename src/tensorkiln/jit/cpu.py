@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class CpuDevice(Device):
-    is_host = True
+    is_host = runs_our_code = True
 
     def __init__(self, index: int) -> None:
         super().__init__("CPU", index)

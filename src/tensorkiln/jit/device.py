@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
+import contextlib
+import contextvars
+import weakref
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tensorkiln.codegen.targets import Target, runnable_targets
+
 if TYPE_CHECKING:
-    from tensorkiln.codegen.targets import Target
     from tensorkiln.ir.graph import Function
     from tensorkiln.jit.variants import Variant
+
+_KEEPS_RESULTS = contextvars.ContextVar("keeps results", default=False)
 
 
 class NotOnDevice(Exception):
@@ -42,12 +48,15 @@ class Device(abc.ABC):
     A handle has a `dtype` and a `shape`, and its content never changes. Any number of threads may call any method.
     """
 
-    is_host = False  # whether its handles are NumPy arrays and its programs are `Program`s, which the disk can keep
+    is_host = False  # whether its handles are NumPy arrays
+    runs_our_code = False  # whether its programs are `Program`s, which the disk can keep
     needs_fixed_sizes = False  # whether every size in a function that it compiles must be a number
 
-    def __init__(self, type: str, index: int) -> None:
+    def __init__(self, type: str, index: int, job: str = "localhost", task: int = 0) -> None:
         self.type, self.index = type, index
-        self.name = f"/job:localhost/replica:0/task:0/device:{type}:{index}"
+        self.name = f"/job:{job}/replica:0/task:{task}/device:{type}:{index}"
+        self.short_name = f"{type}:{index}" if job == "localhost" else f"/job:{job}/task:{task}/device:{type}:{index}"
+        self.variables: weakref.WeakSet[Buffer] = weakref.WeakSet()  # the values that its programs have written
 
     def __repr__(self) -> str:
         return f"<Device {self.name}>"
@@ -76,6 +85,18 @@ class Device(abc.ABC):
     def synchronize(self) -> None:
         """Wait for all the work that has been started."""
 
+    def copy_from(self, buffer: Buffer) -> Any:
+        """The handle of a copy of what another device holds."""
+        return self.copy_in(np.asarray(buffer))
+
+    def holds(self, handle: Any) -> bool:
+        """False for a handle of its own from before it lost its memory."""
+        return True
+
+    def targets(self) -> Sequence[Target]:
+        """The CPUs whose code it can run, if it runs our code. The best comes first."""
+        return runnable_targets()
+
     def link(self, program: Any, convention: Convention) -> Any:
         """An object whose `call(*arrays)` gives the results, or None if the program is not for such arguments."""
         return _Copying(self, program, convention)
@@ -84,7 +105,7 @@ class Device(abc.ABC):
 class Buffer:
     """A tensor in a device's memory. As an array, it is a copy on the host that is made once and never written."""
 
-    __slots__ = ("_host", "device", "handle")
+    __slots__ = ("__weakref__", "_host", "device", "handle")
 
     def __init__(self, device: Device, handle: Any) -> None:
         self.device, self.handle = device, handle
@@ -102,10 +123,35 @@ class Buffer:
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def has_been_read(self) -> bool:
+        return self._host is not None
+
+    def is_on(self, device: Device) -> bool:
+        return self.device is device and device.holds(self.handle)
+
+    def copy(self) -> Buffer:
+        """Itself, since it never changes."""
+        return self
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self._host is None:
             self._host = self.device.copy_out(self.handle)
         return np.array(self._host, dtype, copy=copy)
+
+
+def copy_to(device: Device, content: np.ndarray | Buffer) -> Buffer:
+    return Buffer(device, device.copy_from(content) if isinstance(content, Buffer) else device.copy_in(content))
+
+
+@contextlib.contextmanager
+def keeping_results(keeps: bool) -> Iterator[None]:
+    """Whether the programs that the block calls give `Buffer`s, or copy their results to the host."""
+    token = _KEEPS_RESULTS.set(keeps)
+    try:
+        yield
+    finally:
+        _KEEPS_RESULTS.reset(token)
 
 
 class _Copying:
@@ -113,7 +159,7 @@ class _Copying:
 
     def __init__(self, device: Device, program: Any, convention: Convention) -> None:
         self._device, self._program, self._convention = device, program, convention
-        self._copies: dict[int, tuple[Any, Any]] = {}  # by position: a variable's value, and its handle
+        self._copies: dict[int, tuple[Any, Buffer]] = {}  # by position: a variable's value, and its copy
 
     def call(self, *arrays: Any) -> tuple[Any, ...] | None:
         device, (variant, dtypes, reads, writes, _) = self._device, self._convention
@@ -127,17 +173,19 @@ class _Copying:
         if results is None:
             return None
         count = len(results) - writes
-        if any(isinstance(x, Buffer) for x in arrays[: len(arrays) - reads]):  # the caller keeps its tensors here
-            count = 0
-        return (*map(device.copy_out, results[:count]), *(Buffer(device, handle) for handle in results[count:]))
+        written = [Buffer(device, handle) for handle in results[count:]]
+        device.variables.update(written)
+        if _KEEPS_RESULTS.get():
+            return (*(Buffer(device, handle) for handle in results[:count]), *written)
+        return (*map(device.copy_out, results[:count]), *written)
 
     def _handle(self, at: int, array: Any, is_variable: bool) -> Any:
-        if isinstance(array, Buffer) and array.device is self._device:
+        if isinstance(array, Buffer) and array.is_on(self._device):
             self._copies.pop(at, None)
             return array.handle
-        source, handle = self._copies.get(at, (None, None))
-        if source is not array:
-            handle = self._device.copy_in(np.asarray(array))
+        source, copy = self._copies.get(at, (None, None))
+        if source is not array or not (copy and copy.is_on(self._device)):
+            copy = copy_to(self._device, array)
             if is_variable:
-                self._copies[at] = array, handle
-        return handle
+                self._copies[at] = array, copy
+        return copy.handle

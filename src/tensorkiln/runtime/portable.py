@@ -8,13 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorkiln.ir.graph import Function, Location, Op, walk
+from tensorkiln.ir.graph import Function, Location, Op, Value, walk
 from tensorkiln.ir.rewriter import clone
 from tensorkiln.jit import forks
 from tensorkiln.jit.device import Device
 from tensorkiln.ops.effects import Effect, effect_of
+from tensorkiln.ops.placement import DEVICE
 from tensorkiln.ops.variable_use import generator_name, variable_use
+from tensorkiln.passes.clustering import CLUSTER
 from tensorkiln.passes.hoist_invariants import hoist_invariants
+from tensorkiln.runtime.cluster import ClusterRunner
+from tensorkiln.runtime.devices import find_device
 from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.executor import Plan
 
@@ -25,12 +29,27 @@ def _is_random(op: Op) -> bool:
     return not op.regions and effect_of(op.name) == Effect.DRAWS
 
 
+def _destinations(plan: Plan, device: Device) -> list[Device | None] | None:
+    body = plan.function.body
+    ops = [op for op in body.ops if op.name != "Const"]
+    if any(op.name != CLUSTER for op in ops) or not all(isinstance(each, ClusterRunner) for each in plan.clusters):
+        return None
+    places = [find_device(op.attrs.get(DEVICE, device)) for op in ops]
+    if any(place.is_host for place in places):
+        return None
+    first_use: dict[Value, Device] = dict.fromkeys(body.results, device)
+    for op, place in zip(reversed(ops), reversed(places), strict=True):
+        first_use.update(dict.fromkeys(op.operands, place))
+    return list(map(first_use.get, body.arguments))
+
+
 class Portable:
     """`home` is the plan for the environment's own device, if there is one already."""
 
     def __init__(self, function: Function, environment: Environment, home: Plan | None = None) -> None:
         self.function, self.environment = function, environment
         self._plans: dict[Device, Plan] = {environment.jit.device: home} if home else {}
+        self._destinations: dict[Device, list[Device | None] | None] = {}
         self._hoisted: dict[tuple[int, ...], tuple[int, tuple[Portable | None, Portable]]] = {}
         self._replicas: dict[int, Portable] = {}
         self._lock = forks.Lock()
@@ -41,6 +60,12 @@ class Portable:
                 with forks.holding_off_forks():
                     self._plans[device] = Plan(self.function, self.environment.on(device))
             return self._plans[device]
+
+    def destinations(self, device: Device) -> list[Device | None] | None:
+        """Where the plan for a device first needs each argument, if at all; or None if the host has a part in it."""
+        if device not in self._destinations:
+            self._destinations[device] = _destinations(self.plan(device), device)
+        return self._destinations[device]
 
     @functools.cached_property
     def _variables(self) -> tuple[Sequence[str], Sequence[str]]:

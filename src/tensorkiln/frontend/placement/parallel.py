@@ -60,7 +60,7 @@ class ParallelDevice(Placement):
         return [structure.build(column[at] for column in columns) for at in range(len(self._devices))]
 
     def __repr__(self) -> str:
-        return f"<ParallelDevice over {', '.join(f'{each.type}:{each.index}' for each in self._devices)}>"
+        return f"<ParallelDevice over {', '.join(each.short_name for each in self._devices)}>"
 
     def place(self, tensor: Tensor) -> Tensor:
         return tensor

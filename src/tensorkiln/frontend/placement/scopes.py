@@ -14,6 +14,7 @@ from tensorkiln.frontend.inputs import Converter
 from tensorkiln.frontend.placement.tensors import Located, Parallel, Pending, content_on
 from tensorkiln.frontend.tracing.recording import current_recorder
 from tensorkiln.frontend.tracing.tensors import Form, Tensor, misuse
+from tensorkiln.jit.device import Buffer, keeping_results
 from tensorkiln.ops.placement import VIRTUAL_DEVICE
 from tensorkiln.runtime.devices import Device, find_device
 from tensorkiln.runtime.portable import Portable
@@ -116,17 +117,18 @@ def fitted(converter: Converter, value: Any) -> Any:
 
 
 def run_on(device: Device, graph: Portable, operands: Sequence[Tensor]) -> Sequence[Any]:
-    """The contents of the results. They stay on the device, unless the host has a part in the graph."""
-    plan = graph.plan(device)
-    sole = None if device.is_host else plan.sole_cluster()
-    if sole is None:
+    """The contents of the results. They stay where they are computed, unless the host has a part in the graph."""
+    plan, destinations = graph.plan(device), graph.destinations(device)
+    if destinations is None:
         return plan.run([operand._array for operand in operands])
-    used = set(sole[1])
-    return plan.run([content_on(device, x) if at in used else None for at, x in enumerate(operands)])  # type: ignore[misc]
+    contents: list[Any] = [where and content_on(where, x) for where, x in zip(destinations, operands, strict=True)]
+    with keeping_results(True):
+        return plan.run(contents)
 
 
 def located(contents: Sequence[Any], forms: Sequence[Form], device: Device) -> list[Tensor]:
-    return [Located(content, form.dtype, device) for content, form in zip(contents, forms, strict=True)]
+    pairs = zip(contents, forms, strict=True)
+    return [Located(x, form.dtype, x.device if isinstance(x, Buffer) else device) for x, form in pairs]
 
 
 class _Immediate(Placement):

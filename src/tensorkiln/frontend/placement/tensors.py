@@ -12,7 +12,7 @@ from tensorkiln.frontend.inputs import Shape
 from tensorkiln.frontend.tracing.tensors import OPAQUE, Form, Tensor, common_shape, describe, misuse
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.jit.device import Buffer, Device
+from tensorkiln.jit.device import Buffer, Device, copy_to
 from tensorkiln.runtime.queues import Job
 
 
@@ -46,7 +46,7 @@ class Located(Tensor):
         return np.asarray(content) if isinstance(content, Buffer) else content
 
     def __repr__(self) -> str:
-        return f"<tk.Tensor on {self._device.type}:{self._device.index} {describe(self)}>"
+        return f"<tk.Tensor on {self._device.short_name} {describe(self)}>"
 
 
 class Pending(Located):
@@ -106,10 +106,11 @@ def content_on(device: Device, tensor: Tensor) -> Any:
     """The tensor as a program on the device takes it. It is copied there at most once."""
     if device.is_host or tensor.dtype.hasobject or tensor.dtype in OPAQUE:
         return tensor._array
-    if isinstance(tensor, Located) and isinstance(content := tensor.content, Buffer) and content.device is device:
+    content = tensor.content if isinstance(tensor, Located) else tensor._array
+    if isinstance(content, Buffer) and content.is_on(device):
         return content
     if not hasattr(tensor, "_copies"):
         tensor._copies = {}
-    if device not in tensor._copies:
-        tensor._copies[device] = Buffer(device, device.copy_in(tensor._array))
+    if device not in tensor._copies or not tensor._copies[device].is_on(device):
+        tensor._copies[device] = copy_to(device, content)
     return tensor._copies[device]

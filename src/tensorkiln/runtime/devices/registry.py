@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tensorkiln import errors
 from tensorkiln.jit import forks
 from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.device import Device
-from tensorkiln.runtime.devices.names import parse_name
+from tensorkiln.runtime.devices.names import DeviceName, parse_name
 
 ENTRY_POINTS = "tensorkiln.devices"  # each is named after a type, and is its finder
 _BUILT_IN = {"XLA_CPU": "xla_cpus", "GPU": "gpus"}
 
 _found: dict[str, list[Device]] = {"CPU": [CPU]}
+_jobs: dict[str, list[Device]] = {}  # the one device of each remote task
 _lock = forks.Lock()
 
 
@@ -34,7 +35,7 @@ def find_device(name: str | Device | None) -> Device:
     if parsed is None:
         raise errors.InvalidArgumentError(f"{name!r:.100} is not a device name; {_choices()}")
     try:
-        candidates = devices_of_type(parsed.type or "CPU") if parsed.is_local else []
+        candidates = devices_of_type(parsed.type or "CPU") if parsed.is_local else _remote(parsed)
     except errors.Error as problem:
         raise type(problem)(f"the device '{name}' cannot be used: {problem}; {_choices()}") from problem
     for device in candidates:
@@ -58,6 +59,28 @@ def add_device(type: str, make: Callable[[int], Device]) -> Device:
         return _found[type][-1]
 
 
+@contextlib.contextmanager
+def job(name: str) -> Iterator[list[Device]]:
+    """Whatever is put in the list, in the order of the tasks, is a device of this process until the block ends."""
+    devices: list[Device] = []
+    if _jobs.setdefault(name, devices) is not devices:
+        raise errors.AlreadyExistsError(f"/job:{name} is connected already; close it, or give this job another name")
+    try:
+        yield devices
+    finally:
+        del _jobs[name]
+
+
+def _remote(name: DeviceName) -> list[Device]:
+    return [
+        device
+        for job, devices in list(_jobs.items())
+        for task, device in enumerate(devices)
+        if name.job in (None, job) and not name.replica and name.task in (None, task)
+        if name.type in (None, device.type)
+    ]
+
+
 def _finder(type: str) -> Callable[[], Sequence[Device]] | None:
     if type in _BUILT_IN:
         return getattr(importlib.import_module("tensorkiln.runtime.devices.pjrt"), _BUILT_IN[type])
@@ -79,8 +102,8 @@ def _every_device() -> list[Device]:
     for type in dict.fromkeys(["CPU", *_BUILT_IN, *sorted(_entry_points()), *_found]):
         with contextlib.suppress(errors.Error):
             found += devices_of_type(type)
-    return found
+    return found + _remote(DeviceName())
 
 
 def _choices() -> str:
-    return "the devices are " + ", ".join(f"{device.type}:{device.index}" for device in _every_device())
+    return "the devices are " + ", ".join(device.short_name for device in _every_device())
