@@ -64,9 +64,7 @@ def save(
     check_place(place, True, overwrite)
     if isinstance(function_or_model, Model):
         loader = function_or_model._loader
-        source = loader.session().source
-        signatures = source.signatures or {DEFAULT_SIGNATURE: _likely_signature(source)}
-        contents = model_contents(loader, signatures)
+        contents = model_contents(loader, every_signature(loader.session().source))
     else:
         contents = _function_contents(function_or_model)
     write_saved_model(contents, place, overwrite)
@@ -119,13 +117,18 @@ def model_contents(
     return contents
 
 
-def _likely_signature(source: Source) -> SignatureInfo:
-    outputs = likely_outputs(source.graph)
+def every_signature(source: Source) -> Mapping[str, SignatureInfo]:
+    return source.signatures or {DEFAULT_SIGNATURE: likely_signature(source)}
+
+
+def likely_signature(source: Source, feeds: Sequence[str] = (), fetches: Sequence[str] = ()) -> SignatureInfo:
+    """Its inputs are the feeds and the other placeholders that are needed. The outputs are guessed if none is given."""
+    outputs = list(fetches) or likely_outputs(source.graph)
     if not outputs:
         raise errors.InvalidArgumentError("the graph has no likely output; use 'tensorkiln export' with --fetch")
-    needed = needed_placeholders(source.graph, outputs, [])
+    needed = needed_placeholders(source.graph, outputs, list(feeds))
     inputs = [name for name in needed if source.graph.nodes[name][1].op != OPTIONAL_PLACEHOLDER]
-    return tensor_signature(source, inputs, outputs)
+    return tensor_signature(source, [*inputs, *feeds], outputs)
 
 
 def _method(

@@ -52,12 +52,13 @@ def fold_affine(function: Function) -> None:
 
 def _undo_transposition(op: Op, flow: Flow) -> None:
     """Read a transposed matrix as it was stored, so that tied embeddings share their int8 copy too."""
-    if op.name not in MATMULS or (weights := constant_of(op.operands[1])) is None:
+    constant = op.operands[1].op if op.name in MATMULS else None
+    if constant is None or constant.name != "Const" or flow.only_user(constant.result) is not op:
         return
-    if weights.dtype == F32 and weights.ndim == 2 and weights.flags.f_contiguous and not weights.flags.c_contiguous:
-        if flow.only_user(op.operands[1]) is op:
-            op.operands[1].op.attrs["value"] = weights.T  # type: ignore[union-attr]
-            op.attrs[transposition(op, 1)] ^= True
+    weights = constant.attrs["value"]
+    if weights.dtype == F32 and weights.ndim == 2 and np.isfortran(weights):
+        constant.attrs["value"] = weights.T
+        op.attrs[transposition(op, 1)] ^= True
 
 
 def _follow(op: Op, channels: np.ndarray, flow: Flow, shapes: Shapes) -> tuple[_Affine, dict[Op, int]]:

@@ -17,9 +17,9 @@ _LEAST_ROW_MAXIMUM = 1e-30  # keeps the step of a row of zeros a normal number
 
 
 class Run:
-    """New ops that follow one another. They are named after the node at `location`."""
+    """New ops that follow one another. They are named after the node at `location`, if there is one."""
 
-    def __init__(self, location: Location | None) -> None:
+    def __init__(self, location: Location | None = None) -> None:
         self.location = location
         self.ops: list[Op] = []
 
@@ -61,7 +61,7 @@ class Draft:
         return self._function.body.arguments
 
     def before(self, op: Op) -> Run:
-        self._before[self.ops[op]].append(run := Run(op.location))
+        self._before[self.ops[op]].append(run := Run())
         return run
 
     def after(self, value: Value) -> Run:

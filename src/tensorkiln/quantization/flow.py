@@ -17,6 +17,7 @@ from tensorkiln.ir.graph import Function, Op, Region, Value, walk
 from tensorkiln.ops.effects import Effect, effect_of
 
 VIEWS = frozenset({"Reshape", "Squeeze", "ExpandDims", "Transpose", "BatchToSpaceND", "EnsureShape"})
+SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 _ELEMENTWISE = frozenset(
     """Abs Add AddV2 BiasAdd ClipByValue Div Elu Erf Erfc Exp Greater GreaterEqual LeakyRelu Less LessEqual Log Log1p
     Maximum Minimum Mul Neg Pow RealDiv Relu Relu6 Select SelectV2 Selu Sigmoid Softplus Softsign Square Sub Tanh
@@ -26,7 +27,7 @@ _RANKS = {"MatMul": 2, "Conv2D": 4, "DepthwiseConv2dNative": 4, "Conv2DBackpropI
 
 
 class Flow:
-    """`users` has an entry for each use. It is None for a region's result, and for a control edge from the value's op."""
+    """`users` has an entry for each use: None for a region's result, or a control edge from the value's op."""
 
     def __init__(self, function: Function) -> None:
         self.users: dict[Value, list[Op | None]] = defaultdict(list)

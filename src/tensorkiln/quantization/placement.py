@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tensorkiln.formats.export.contents import constant_of
 from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import Op, Value, walk
-from tensorkiln.quantization.flow import VIEWS
+from tensorkiln.quantization.flow import SHAPE_READERS, VIEWS
 from tensorkiln.quantization.grids import Range
 from tensorkiln.quantization.layers import Graph, Site, is_trained_rounding
 
@@ -32,7 +32,6 @@ _KINDS = {
     **dict.fromkeys(["Concat", "ConcatV2", "Pack"], _Kind.JOINS),
     **dict.fromkeys(["Add", "AddV2", "Mul", "AvgPool", "AvgPool3D", "Mean"], _Kind.COMPUTES),
 }
-_SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 _MOST_RANGES_FOR_WEIGHTS = 4  # more uses than this are the steps of an unrolled loop, which share a range and a bias
 
 
@@ -131,7 +130,7 @@ def _keep_paths(steps: dict[Op, _Step], inputs: dict[Op, Value], sources: set[Va
 
     def feeds_only_int8(step: _Step) -> bool:
         users = [user for value in step.outputs for user in graph.flow.users[value]]
-        users = [user for user in users if not (user and user.name in _SHAPE_READERS)]
+        users = [user for user in users if not (user and user.name in SHAPE_READERS)]
         return bool(users) and all(user in steps or user in inputs for user in users)
 
     layer_inputs = set(inputs.values())

@@ -72,7 +72,7 @@ class Plan:
                         )
                     is_run = graph.name in samples.signatures
                     reason = "its input was never seen, or not finite" if is_run else f"no data for '{graph.name}'"
-                    self._set(site.layer, "weights" if site.layer.op == DEPTHWISE else "dynamic", reason)
+                    self.set_mode(site.layer, "weights" if site.layer.op == DEPTHWISE else "dynamic", reason)
 
     def placement(self, graph: Graph, in_float: Collection[Layer] = ()) -> Placement:
         sites = [site for site in self._static_sites(graph) if site.layer not in in_float]
@@ -104,24 +104,24 @@ class Plan:
                 methods |= dict.fromkeys(candidates(graph, [site]), override.method)
         return {value: method for value, method in methods.items() if graph.keys[value] not in watched}
 
-    def _set(self, layer: Layer, mode: Mode, reason: str) -> None:
+    def set_mode(self, layer: Layer, mode: Mode, reason: str) -> None:
         self.modes[layer], self.reasons[layer] = mode, reason
 
     def _choose_mode(self, layer: Layer) -> None:
         asked = self._overrides[layer].mode if layer in self._overrides else None
         mode, weights = asked or self.settings.mode, layer.weights.values
         if mode == "dynamic" and layer in self._trained:
-            self._set(layer, mode := "static", "its input is quantised by training")
+            self.set_mode(layer, mode := "static", "its input is quantised by training")
         else:
-            self._set(layer, mode, "excluded" if asked == "float" else "overridden" if asked else "")
+            self.set_mode(layer, mode, "excluded" if asked == "float" else "overridden" if asked else "")
         if mode == "float":
             return
         # A convolution works with each weight many times, so even a small one is worth keeping in int8.
         is_small = weights.size < FEWEST_WEIGHTS and not (mode == "static" and layer.op in CONVOLUTIONS)
         if is_small and not asked:
-            self._set(layer, "float", "few weights")
+            self.set_mode(layer, "float", "few weights")
         elif not np.isfinite(weights).all():
-            self._set(layer, "float", "its weights are not finite")
+            self.set_mode(layer, "float", "its weights are not finite")
         elif layer.layout.input_at is None or (mode == "dynamic" and layer.op == DEPTHWISE):
             self.modes[layer] = "weights"
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from tensorkiln.formats.export.contents import constant_of
 from tensorkiln.ir.dtypes import F32
-from tensorkiln.ir.graph import Function, Op, TensorType, Value
+from tensorkiln.ir.graph import Function, Op, Value
 from tensorkiln.quantization.editing import Draft, Run
+from tensorkiln.quantization.flow import SHAPE_READERS
 from tensorkiln.quantization.grids import Quantized, Range, round_bias, round_weights, steps_for_bias
 from tensorkiln.quantization.layers import Graph, Layer, Mode, Site
 from tensorkiln.quantization.placement import Placement
@@ -20,14 +21,17 @@ def rewrite_graph(
     graph: Graph, modes: Mapping[Layer, Mode], placement: Placement
 ) -> tuple[Function, list[tuple[Layer, list[Op]]]]:
     """The function, to be pruned, and the ops of each layer in it. Only the last of those gives what others use."""
-    draft, closing = Draft(graph.function), {}
+    draft = Draft(graph.function)
+    closing: dict[Value, list[Op]] = {}  # the rounding of a value that nothing reads in float
     for value, readers in placement.readers.items():
         if value not in placement.inherited:
             run, (low, high) = draft.after(value), placement.ranges[value]
             rounded = run.op("FakeQuantWithMinMaxArgs", draft.values[value], min=low, max=high)
+            users = graph.flow.users[value]
+            readers = [*readers, *(user for user in users if user and user.name in SHAPE_READERS)]
             for reader in readers:
                 draft.substitute(reader, value, rounded)
-            if set(graph.flow.users[value]) == set(readers):
+            if set(users) == set(readers) and value.op and len(value.op.results) == 1:
                 closing[value] = run.ops
 
     patterns = []
@@ -38,7 +42,7 @@ def rewrite_graph(
         elif mode != "float":
             bounds = placement.ranges.get(site.input) if site.input and mode == "static" else None
             ops = _product(draft, site, mode, bounds)
-            patterns.append((site.layer, ops + closing.get(site.ops[-1].results[0], []) * (len(ops[-1].results) == 1)))
+            patterns.append((site.layer, ops + closing.get(site.ops[-1].results[0], [])))
     return draft.finish(), patterns
 
 
@@ -80,5 +84,4 @@ def _lookup(draft: Draft, site: Site) -> list[Op]:
     else:
         scale = run.op(op.name, run.constant(steps), *indices, **op.attrs)
     op.name, op.attrs, op.operands = "Mul", {"T": F32}, [run.op("Cast", gathered, DstT=F32), scale]
-    op.result.type = TensorType(F32)
     return [*run.ops, op]

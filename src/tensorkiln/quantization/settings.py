@@ -22,7 +22,7 @@ _MOST_NODES_SHOWN = 5
 
 
 class Override(NamedTuple):
-    """It applies to the layers that all its `selectors` match. If `is_guessed`, just one is meant: the first to match."""
+    """For the layers that all its `selectors` match or, if `is_guessed`, the first selector that matches any."""
 
     source: str
     selectors: dict[str, str]
@@ -75,8 +75,9 @@ class Settings(NamedTuple):
         for override in self.overrides:
             if not (chosen := override.select(layers)):
                 nodes = [f"'{layer.location.node}'" for layer in layers[:_MOST_NODES_SHOWN]]
+                types = sorted({layer.op for layer in layers})
                 raise errors.InvalidArgumentError(
-                    f"{override.source} matches no layer; the op types are {', '.join(sorted({x.op for x in layers}))}, "
+                    f"{override.source} matches no layer; the op types are {', '.join(types)}, "
                     f"and the nodes {', '.join(nodes)}{', ...' * (len(layers) > len(nodes))}"
                 )
             assigned = dict.fromkeys(chosen, override) | assigned

@@ -1,0 +1,127 @@
+"""Measure what quantisation costs one signature: each output's error, each layer's part in it, and the time."""
+
+from __future__ import annotations
+
+import functools
+import math
+import statistics
+import time
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+from tensorkiln.formats.export.contents import Contents
+from tensorkiln.ir import dtypes
+from tensorkiln.quantization.layers import Graph, Layer
+from tensorkiln.quantization.plan import Plan
+from tensorkiln.quantization.report import OutputError
+from tensorkiln.quantization.runner import Runner
+from tensorkiln.quantization.samples import Samples
+from tensorkiln.quantization.switches import Switchboard
+
+Arrays = Sequence[np.ndarray]
+_MOST_BYTES_OF_RESULTS = 1 << 28
+# Ranking runs the model once for each layer and sample. The samples are limited by an estimate of the work in weights
+# read, and not by a clock, so that the same data always gives the same model.
+_RANKING_WORK, _WORK_PER_INPUT_ELEMENT, _WORK_PER_CALL = 5e9, 300, 2e5
+_TIMED_SECONDS, _FEWEST_TIMED_CALLS = 0.3, 5
+
+
+class Meter:
+    def __init__(self, plan: Plan, graph: Graph, samples: Samples) -> None:
+        self.name, self._plan, self._graph = graph.name, plan, graph
+        self._float = self.runner(plan.contents)
+        calls = [samples.arguments(graph.name, call) for call in samples.kept]
+        result_bytes = sum(result.nbytes for result in self._float(calls[0]))
+        self.calls = _spread(calls, _MOST_BYTES_OF_RESULTS / max(result_bytes, 1))
+        self._expected = list(_sweep(self._float, self.calls))
+
+    def runner(self, contents: Contents) -> Runner:
+        return Runner(contents.methods[self.name].function, contents, self._plan.files)
+
+    def errors(self, runner: Runner) -> dict[str, OutputError]:
+        """By the signature's names."""
+        method = self._graph.method
+        by_tensor = dict(zip(method.fetches, _compare(_sweep(runner, self.calls), self._expected), strict=True))
+        outputs = method.signature.outputs.items()
+        return {key: max((by_tensor[x] for x in info.tensors), key=lambda x: x.error) for key, info in outputs}
+
+    def simulated_error(self, in_float: Collection[Layer]) -> float:
+        """That of the worst output, with these layers left in float. It needs no compilation of its own."""
+        return _worst(_sweep(self._board.runner, self.calls, self._board.without(in_float)), self._expected)
+
+    def added_errors(self) -> dict[Layer, float]:
+        """The error of the worst output when one layer alone is quantised."""
+        sites = self._graph.sites
+        layers = [x for x in dict.fromkeys(site.layer for site in sites) if self._plan.modes[x] != "float"]
+        if not layers:
+            return {}
+        work = _WORK_PER_CALL + _WORK_PER_INPUT_ELEMENT * sum(array.size for array in self.calls[0])
+        work += sum(site.layer.weights.values.size for site in sites if site.input)
+        calls, board = _spread(self.calls, _RANKING_WORK / (work * len(layers))), self._board
+        expected = list(_sweep(board.runner, calls, board.with_only(None)))
+        return {layer: _worst(_sweep(board.runner, calls, board.with_only(layer)), expected) for layer in layers}
+
+    def seconds(self, runner: Runner) -> tuple[float, float]:
+        """The median time of a call in float, and with `runner`. They take turns."""
+        times: dict[Runner, list[float]] = {self._float: [], runner: []}
+        deadline = time.perf_counter() + _TIMED_SECONDS
+        while len(times[runner]) < _FEWEST_TIMED_CALLS or time.perf_counter() < deadline:
+            for each, measured in times.items():
+                each(self.calls[0])  # brings its weights back into the cache
+                start = time.perf_counter()
+                each(self.calls[0])
+                measured.append(time.perf_counter() - start)
+        return statistics.median(times[self._float]), statistics.median(times[runner])
+
+    @functools.cached_property
+    def _board(self) -> Switchboard:
+        return Switchboard(self._plan, self._graph)
+
+
+def _spread(calls: list[list[np.ndarray]], most: float) -> list[list[np.ndarray]]:
+    return calls[:: math.ceil(len(calls) / max(most, 1))]
+
+
+def _sweep(runner: Runner, calls: Sequence[Arrays], extra: Arrays = ()) -> Iterable[Arrays]:
+    runner.reset()
+    return (runner([*call, *extra]) for call in calls)
+
+
+def _worst(results: Iterable[Arrays], expected: Sequence[Arrays]) -> float:
+    return max((output.error for output in _compare(results, expected)), default=0)
+
+
+def _compare(results: Iterable[Arrays], expected: Sequence[Arrays]) -> list[OutputError]:
+    tallies = [_Tally() for _ in expected[0]]
+    for got, wanted in zip(results, expected, strict=True):
+        for tally, *pair in zip(tallies, got, wanted, strict=True):
+            tally.add(*pair)
+    return [tally.result() for tally in tallies]
+
+
+class _Tally:
+    """A result of another shape, or one that is no longer finite, counts as wholly wrong."""
+
+    def __init__(self) -> None:
+        self._wrong, self._total = 0.0, 0.0
+        self._largest: float | None = None
+
+    def add(self, got: np.ndarray, wanted: np.ndarray) -> None:
+        if not (dtypes.is_float(wanted.dtype) or dtypes.is_complex(wanted.dtype)):
+            count = max(got.size, wanted.size)
+            self._wrong += np.count_nonzero(got != wanted) if got.shape == wanted.shape else count
+            self._total += count
+            return
+        wide = np.complex128 if dtypes.is_complex(wanted.dtype) else np.float64
+        finite = np.isfinite(wanted)
+        reference = wanted[finite].astype(wide)
+        values = got[finite].astype(wide) if got.shape == wanted.shape else np.zeros_like(reference)
+        distances = np.abs(np.nan_to_num(values, posinf=0, neginf=0) - reference)
+        self._wrong += float(np.square(distances).sum())
+        self._total += float(np.square(np.abs(reference)).sum())
+        self._largest = max(self._largest or 0, float(distances.max(initial=0)))
+
+    def result(self) -> OutputError:
+        share = self._wrong / self._total if self._total else float(self._wrong > 0)
+        return OutputError(float(share) if self._largest is None else math.sqrt(share), self._largest)

@@ -1,0 +1,108 @@
+"""From a model's contents to a quantised SavedModel and its report."""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tensorkiln import errors
+from tensorkiln.formats.export.contents import Contents
+from tensorkiln.formats.export.destination import check_place
+from tensorkiln.formats.export.saved_model import write_saved_model
+from tensorkiln.formats.location import ModelFiles, locate
+from tensorkiln.quantization.layers import Layer
+from tensorkiln.quantization.measuring import Meter
+from tensorkiln.quantization.plan import Plan
+from tensorkiln.quantization.report import LayerReport, OutputError, Report
+from tensorkiln.quantization.samples import Samples
+from tensorkiln.quantization.settings import Settings
+
+
+def check_output(place: Path, files: ModelFiles, overwrite: bool) -> None:
+    real, folder = Path(os.path.realpath(place)), Path(os.path.realpath(files.folder))
+    is_inside = files.kind == "saved_model" and real.is_relative_to(folder)
+    if is_inside or any(each.is_relative_to(real) for each in (folder, *map(Path.resolve, files.contents))):
+        raise errors.InvalidArgumentError(f"writing '{place}' would change the source model; choose another output")
+    check_place(place, True, overwrite)
+
+
+def quantize_contents(
+    contents: Contents, files: ModelFiles, calibration: Any, settings: Settings, place: Path, overwrite: bool
+) -> Report:
+    samples = None if calibration is None else Samples(calibration, contents.methods)
+    plan = Plan(contents, files, settings)
+    plan.calibrate(samples)
+    report = Report(str(place), settings.mode, _size(files), calls_calibrated=samples.count if samples else 0)
+    added: dict[Layer, float] = {}
+    if samples and settings.measures:
+        meters = _meters(plan, samples)
+        for meter in meters:
+            added |= {layer: max(error, added.get(layer, 0)) for layer, error in meter.added_errors().items()}
+        ranked = sorted(added, key=added.__getitem__, reverse=True)
+        result = _measure(plan, meters, ranked, report)
+    else:
+        result = plan.quantized()
+        cause = "Measuring is switched off" if samples else "There is no calibration data"
+        report.notes.append(f"{cause}, so the speed, the outputs' errors and the layers' errors are not measured.")
+    write_saved_model(result, place, overwrite)
+
+    report.size_after = _size(locate(place))
+    for layer in sorted(plan.layers, key=lambda layer: -added.get(layer, -1)):
+        names = layer.location.node, layer.op, layer.function
+        choice = plan.modes[layer], plan.reasons[layer]
+        report.layers.append(LayerReport(*names, layer.weights.values.size, *choice, added.get(layer)))
+    if samples and (others := [f"'{name}'" for name in contents.methods if name not in samples.signatures]):
+        report.notes.append(f"The data lacks inputs of {', '.join(others)}, so nothing is measured there.")
+    return report
+
+
+def _size(files: ModelFiles) -> int:
+    return sum(path.stat().st_size for path in files.contents)
+
+
+def _meters(plan: Plan, samples: Samples) -> list[Meter]:
+    """One for each signature that has data, and outputs of its own."""
+    meters, seen = [], set[bytes]()
+    for graph in plan.graphs:
+        outputs = {graph.keys[value] for value in graph.function.body.results}
+        if graph.name in samples.signatures and not (meters and outputs <= seen):
+            meters.append(Meter(plan, graph, samples))
+            seen |= outputs
+    return meters
+
+
+def _measure(plan: Plan, meters: Sequence[Meter], ranked: Sequence[Layer], report: Report) -> Contents:
+    """The model to write. With a maximum error, the worst layers are left in float until it holds."""
+    bound, count, stride = plan.settings.max_error, 0, 1
+
+    def is_enough(count: int) -> bool:
+        return all(meter.simulated_error(set(ranked[:count])) <= (bound or 0) for meter in meters)
+
+    before: dict[str, OutputError] = {}
+    while True:
+        result = plan.quantized(set(ranked[:count]))
+        runners = [meter.runner(result) for meter in meters]
+        outputs = {
+            key if meter is meters[0] else f"{meter.name}/{key}": error
+            for meter, runner in zip(meters, runners, strict=True)
+            for key, error in meter.errors(runner).items()
+        }
+        before = before or outputs
+        if bound is None or count == len(ranked) or all(each.error <= bound for each in outputs.values()):
+            break
+        # The simulation finds the count. It rounds ties in its own way, so only the real model can confirm it.
+        count = bisect.bisect_left(range(len(ranked)), True, min(count + stride, len(ranked)), key=is_enough)
+        stride *= 2
+
+    for layer in ranked[:count]:
+        plan.set_mode(layer, "float", "over the maximum error")
+    if count:
+        report.notes.append(f"To keep the error within {bound:g}, {count} of {len(ranked)} layers stay in float.")
+    report.outputs = {key: dataclasses.replace(x, error_before=before[key].error) for key, x in outputs.items()}
+    report.seconds_before, report.seconds_after = meters[0].seconds(runners[0])
+    report.calls_measured = len(meters[0].calls)
+    return result

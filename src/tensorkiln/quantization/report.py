@@ -1,0 +1,48 @@
+"""What `quantize` returns. A figure is None if it was not measured, and `notes` then says why."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class OutputError:
+    """How far an output is from the float model's, on the calibration data.
+
+    For floats, `error` is the root mean square of the difference over that of the output. For other types it is the
+    share of elements that differ. `error_before` is the error before `max_error` kept any layer in float.
+    """
+
+    error: float
+    largest_difference: float | None
+    error_before: float | None = None
+
+
+@dataclass(frozen=True)
+class LayerReport:
+    """`error` is that of the worst output with only this layer quantised. `reason` says why its mode is unusual."""
+
+    node: str
+    op: str
+    function: str
+    weights: int
+    mode: str
+    reason: str
+    error: float | None
+
+
+@dataclass
+class Report:
+    """Sizes are in bytes on disk, and times in seconds for a call. The layers that add most error come first."""
+
+    path: str
+    mode: str
+    size_before: int
+    size_after: int = 0
+    seconds_before: float | None = None
+    seconds_after: float | None = None
+    calls_calibrated: int = 0
+    calls_measured: int = 0
+    outputs: dict[str, OutputError] = field(default_factory=dict)
+    layers: list[LayerReport] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
