@@ -105,6 +105,13 @@ def test_winograd_with_open_sizes(target):
     assert_agrees(executable, convolve, [codes(target, 2, 4, 7, 64)])
 
 
+def test_winograd_over_weights_that_stay_bytes():
+    kernel = weights(3, 3, 20, 40)
+    assert choose_scheme((1, 30, 30), kernel, F32)
+    executable = check(conv(kernel, sums=F32), normal(1, 32, 32, 20) / 1000)
+    assert sum(blob.nbytes for blob in executable.program.weights) < 3 * kernel.nbytes
+
+
 def test_floats_meet_bytes(target):
     functions = together(
         dot(weights(33, 50), F32), conv(weights(3, 3, 5, 18), sums=F32), conv(normal(3, 3, 1, 20), groups=20, sums=F32)

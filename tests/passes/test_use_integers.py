@@ -68,7 +68,7 @@ def network(image):
     x = tf.nn.max_pool2d(x, 3, 2, "SAME")
     x = snap(tf.nn.depthwise_conv2d(x, weights(7, 7, 24, 1, axis=2), [1] * 4, "SAME"))
     x = tf.nn.conv2d_transpose(x, weights(2, 2, 12, 24, axis=2), [tf.shape(x)[0], 8, 8, 12], 2)
-    x = tf.concat([snap(x + bias(12), zero=0), skip], -1)
+    x = snap(tf.concat([snap(x + bias(12), zero=0), skip], -1), zero=0)
     x = snap(conv(x, 3, 3, 36, 40, strides=2))
     return snap(tf.reduce_mean(x, [1, 2])) @ weights(40, 30), tf.nn.avg_pool2d(x, 2, 1, "VALID")
 
@@ -78,6 +78,9 @@ def test_activations_stay_codes_from_layer_to_layer(compiled):
     for ops in compiled:
         assert kinds(ops, "conv", "dot") == ["code i8", "code i8", "code f32", "code i8", "code i8", "code i8"]
         assert set(kinds(ops, "pad", "concat")) == {"code"}
+        assert [op.name for op in ops if op.operands and op.operands[0].op and op.operands[0].op.name == "concat"] == [
+            "pad"
+        ]
         assert kinds(ops, "reduce_window")[0] == "code"
 
 

@@ -15,7 +15,7 @@ from tensorkiln.codegen.packing import Groups, pack_panels, packed_offset, packe
 from tensorkiln.codegen.steps import Buffer, Launch, Placement
 from tensorkiln.codegen.weights import Weights
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import F32, I32, I64
+from tensorkiln.ir.dtypes import F32, I8, I32, I64
 from tensorkiln.ir.graph import Op, TensorType, Value
 from tensorkiln.ir.shapes import flatten, unflatten
 from tensorkiln.ir.sizes import Dim, estimate
@@ -55,25 +55,48 @@ def choose_winograd(op: Op) -> Scheme | None:
         return None
     if {*op.attrs["strides"], *op.attrs["dilations"], op.attrs["groups"]} != {1}:
         return None
-    is_suited = op.attrs["sums"] == I32 if "sums" in op.attrs else kernel.dtype == F32
+    is_suited = kernel.dtype == I8 or (kernel.dtype == F32 and "sums" not in op.attrs)
+    is_suited = is_suited and op.result.type.dtype in (F32, I32)
     return choose_scheme(op.result.type.dims[:-1], kernel, op.operands[0].type.dtype) if is_suited else None
 
 
 def compose_winograd(op: Op, c: Composer, around: Surroundings, scheme: Scheme, flag: Buffer | None) -> Anchored:
     c.anchor(op)
-    x, kernel, sums = op.operands[0], _constant(op.operands[1]), op.result.type.dtype
-    assert kernel is not None
+    x, sums, (*_, channels, outputs) = op.operands[0], op.result.type.dtype, op.operands[1].type.dims
     index = [c.counter(size).size for size in op.result.type.dims]
     row, column, pair, channel = (
-        c.counter(size, inner=True).size for size in (*x.type.dims[1:3], scheme.points**2, kernel.shape[2])
+        c.counter(size, inner=True).size for size in (*x.type.dims[1:3], scheme.points**2, channels)
     )
-    matrix = scheme.transform_weights(kernel).reshape(1, -1, kernel.shape[-1])
-    matrix = matrix if sums == F32 else Groups.of(matrix.shape[1:2], 2).words(matrix)
-    offset = packed_offset([0, pair * (matrix.shape[1] // scheme.points**2) + channel, index[-1]], matrix.shape, sums)
+    depth = channels if sums == F32 else channels // 2
+    shape = (1, scheme.points**2 * depth, outputs)
+    offset = packed_offset([0, pair * depth + channel, index[-1]], shape, sums)
     pixel = c.element(x, [index[0], row, column, channel])
-    pixel = pixel if x.type.dtype == scheme.dtype else c.node("convert", scheme.dtype, [pixel])
-    inputs = [pixel, c.load(around.weights.add(pack_panels(matrix, sums)), offset, sums)]
+    inputs = [
+        pixel if x.type.dtype == scheme.dtype else c.node("convert", scheme.dtype, [pixel]),
+        c.load(_winograd_weights(op, around, scheme, shape), offset, sums),
+    ]
     return Anchored("winograd", index, inputs + ([c.load(flag, 0, I64)] if flag else []), [scheme])
+
+
+def _winograd_weights(op: Op, around: Surroundings, scheme: Scheme, shape: tuple[Dim, ...]) -> Buffer:
+    kernel, sums = _constant(op.operands[1]), op.result.type.dtype
+    assert kernel is not None
+    if kernel.dtype == F32 or sums == I32:
+        matrix = scheme.transform_weights(kernel).reshape(1, -1, kernel.shape[-1])
+        words = matrix if sums == F32 else Groups.of(matrix.shape[1:2], 2).words(matrix)
+        return around.weights.add(pack_panels(words, sums))
+    # Weights that were quantised to save memory are floats only while their layer runs.
+    buffer, c = around.temporary(TensorType(F32, packed_shape(shape, F32)), op), around.composer()
+    c.note(op)
+    padded = pack_panels(kernel.reshape(-1, *kernel.shape[2:]), F32)  # [taps, panels, channels, width]
+    panel, pair, *within = c.loop_over([padded.shape[1], scheme.points**2, *padded.shape[2:]])
+    tap = c.counter(scheme.window**2, inner=True).size
+    factor = c.load(around.weights.add(scheme.window_transform), pair * scheme.window**2 + tap, F32)
+    weight = c.load(around.weights.add(padded), flatten([tap, panel, *within], padded.shape), I8)
+    product = c.node("mul", F32, [factor, c.node("convert", F32, [weight])])
+    offset = flatten([panel, pair, *within], [padded.shape[1], scheme.points**2, *padded.shape[2:]])
+    around.launch(c.finish("loops", buffer, offset, F32, c.node("combined", F32), [product], ["add"], "pack"))
+    return buffer
 
 
 def compose_plain_conv(op: Op, c: Composer, around: Surroundings) -> Anchored:

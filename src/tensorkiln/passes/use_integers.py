@@ -15,7 +15,16 @@ from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import F32, F64, I8, I32, I64, DType
 from tensorkiln.ir.graph import Function, Op, Value, types_of, walk
 from tensorkiln.ir.rewriter import count_uses
-from tensorkiln.passes.codes import Coded, follow, from_bytes, is_bytes, least_code, only_number, padded_for_maximum
+from tensorkiln.passes.codes import (
+    LEVELS,
+    Coded,
+    follow,
+    from_bytes,
+    is_bytes,
+    least_code,
+    only_number,
+    padded_for_maximum,
+)
 from tensorkiln.passes.requantize import requantize
 from tensorkiln.primitives.core import Source, Tensor, Tensors, bind, interpreting
 from tensorkiln.primitives.replay import Replay
@@ -79,6 +88,10 @@ class _Coding(Replay):
 
     def _rounded(self, op: Op, operands: Tensors, per_unit: float | None, first: int, last: int) -> Coded:
         (levels, x), zero = operands, least_code(self._storage) - first
+        if per_unit and last - first == LEVELS - 1 and (coded := self._coded.get(op.operands[1])):
+            grid = coded.codes.dtype, only_number(coded.zero)
+            if grid == (self._storage, zero) and abs((only_number(coded.scale) or 0) * per_unit - 1) < 1e-5:
+                return Coded.of(coded.codes, zero)  # as after a concat, whose parts are on these levels already
         if per_unit and op.operands[1] in self._reordered:
             return Coded.of(requantize(x, per_unit, zero, first + zero, last + zero, self._storage), zero)
         # An input, such as an image, can lie on ties throughout, and those must fall as they do in TensorFlow.

@@ -45,7 +45,7 @@ def prepare(kernel: Kernel) -> Kernel:
 def routines(kernel: Kernel, target: Target) -> list[Routine]:
     rows, columns = extent(kernel.axes[-2]), extent(kernel.axes[-1])
     left = kernel.nodes[kernel.inputs[0]]
-    multiplier = choose_multiplier(left.dtype, target)
+    multiplier = choose_multiplier(left.dtype, kernel.nodes[kernel.inputs[1]].dtype, target)
     spacing = stride(left.index, kernel.axes[-2])
     most_rows = MOST_ROWS if isinstance(spacing, int) else _MOST_ROW_POINTERS
     if isinstance(spacing, int) and spacing and spacing * left.dtype.itemsize % _CACHE_WAY_BYTES == 0:
@@ -198,8 +198,8 @@ class _Product:
             with e.loop(0, size) as position:
                 yield from self._depth_steps(e, counters[1:], {**outer, counter: position}, unrolled)
             return
-        # Where sums take an instruction of their own, LLVM puts off too many of those in a long block, and spills.
-        is_short = isinstance(size, int) and 0 < size < 10 and self.multiplier.parts == 1
+        # Where a step takes more than its products, LLVM moves too much within a long block, and spills.
+        is_short = isinstance(size, int) and 0 < size < 10 and self.multiplier.spare_registers == 1
         count = (
             1 if not unrolled else estimate(size) if is_short else self.tile.unrolling(estimate(size), self.multiplier)
         )

@@ -24,7 +24,7 @@ _DOT_PRODUCTS = {
 
 
 class Multiplier:
-    """For floats, and for int8 weights that are converted as they are loaded."""
+    """For floats."""
 
     group = 1
     parts = 1  # registers for each vector of sums
@@ -47,13 +47,22 @@ class Multiplier:
         return left
 
     def split(self, weights: Reg) -> list[Reg]:
-        return [weights if weights.dtype == self.sums else weights.cast("sitofp", self.sums)]
+        return [weights]
 
     def add_products(self, total: Reg, left: Reg, weights: Reg) -> Reg:
         return total.builder.multiply_add(left, weights, total)
 
     def joined(self, parts: Sequence[Reg]) -> Reg:
         return parts[0]
+
+
+class _ConvertedWeights(Multiplier):
+    """For floats, with int8 weights that are converted as they are loaded."""
+
+    spare_registers = 2
+
+    def split(self, weights: Reg) -> list[Reg]:
+        return [weights.cast("sitofp", self.sums)]
 
 
 class _DotProducts(Multiplier):
@@ -138,9 +147,9 @@ def multiplier_of_pairs(target: Target) -> Multiplier:
     return _DotProducts(I32, target, 2, "vpdpwssd") if target.byte_dot == "vpdpbusd" else _PairSums(I32, target)
 
 
-def choose_multiplier(left: DType, target: Target) -> Multiplier:
+def choose_multiplier(left: DType, right: DType, target: Target) -> Multiplier:
     if is_bfloat16(left):
         return _DotProducts(F32, target, 2, target.bfloat16_dot)
     if left.kind == "f":
-        return Multiplier(left, target)
+        return Multiplier(left, target) if left == right else _ConvertedWeights(left, target)
     return _WidenedBytes(I32, target) if left == I16 else _DotProducts(I32, target, 4, target.byte_dot)

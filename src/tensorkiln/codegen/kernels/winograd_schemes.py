@@ -76,11 +76,16 @@ class Scheme(NamedTuple):
         rows = [x ** np.arange(self.window) / denominator for x, denominator in self._denominators.items()]
         return np.array([*rows, np.eye(self.window)[-1] / self._last_factor]) * self._scale
 
+    @property
+    def window_transform(self) -> np.ndarray:
+        """`[points * points, window * window]`"""
+        one_axis = self._weight_transform() if self.dtype == F32 else self._weight_transform().round()
+        return np.kron(one_axis, one_axis).astype(F32)
+
     def transform_weights(self, kernel: np.ndarray) -> np.ndarray:
         """`[window, window, channels, outputs]` as `[points * points, channels * outputs]`."""
-        one_axis = self._weight_transform() if self.dtype == F32 else self._weight_transform().round()
-        both_axes = np.kron(one_axis, one_axis).astype(F32)
-        return np.asarray(both_axes @ kernel.reshape(self.window**2, -1).astype(F32, copy=False), self.dtype)
+        taps = kernel.reshape(self.window**2, -1).astype(F32, copy=False)
+        return np.asarray(self.window_transform @ taps, self.dtype)
 
     def is_exact_for(self, kernel: np.ndarray) -> bool:
         """For int8 weights, whatever the codes are."""
@@ -136,6 +141,8 @@ def choose_scheme(pixels: Sequence[Dim], kernel: np.ndarray, inputs: DType) -> S
         squares = batch * -(-height // scheme.side) * -(-width // scheme.side)
         transforms = 3.5 * (channels * dtype.itemsize / F32.itemsize + outputs) / rates.lanes
         compute = squares * (weights / rates.transformed + transforms)
+        if kernel.dtype != dtype == F32:  # these stay bytes, and are transformed in each call
+            compute += 2 * kernel.size / rates.transformed
         return scheme.points**2 * max(compute, weights * dtype.itemsize / _MEMORY_BYTES_PER_CYCLE)
 
     schemes = [Scheme(magnitudes, window, dtype) for magnitudes in _MAGNITUDES[dtype]]
