@@ -1,3 +1,4 @@
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -26,6 +27,9 @@ class Workshop:
     def need(self, *tools):
         if missing := [tool for tool in tools if not shutil.which(tool)]:
             pytest.skip(f"{' and '.join(missing)} not installed")
+
+    def cross_compiler(self, machine):
+        return "g++" if machine == platform.machine() else f"{machine}-linux-gnu-g++"
 
     def graph(self, build, name="graph.pb"):
         with tf.Graph().as_default() as graph:

@@ -97,10 +97,6 @@ def sample(tmp_path_factory):
     return Sample(tmp_path_factory.mktemp("sample"))
 
 
-def cross_compiler(machine):
-    return "g++" if machine == platform.machine() else f"{machine}-linux-gnu-g++"
-
-
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_the_best_code_for_this_cpu_matches_tensorflow(shop, sample, compiler):
     sample.compile("default")
@@ -111,7 +107,7 @@ def test_the_best_code_for_this_cpu_matches_tensorflow(shop, sample, compiler):
 def test_an_older_cpu_gets_older_code(shop, sample):
     shop.need("qemu-x86_64")
     sample.compile("default" if platform.machine() == "x86_64" else "x86", target_triple="x86_64-pc-linux")
-    shop.build(PROGRAM, compiler=cross_compiler("x86_64"), flags=["-static"])
+    shop.build(PROGRAM, compiler=shop.cross_compiler("x86_64"), flags=["-static"])
     for cpu, row in ROWS.items():
         assert shop.execute("qemu-x86_64", "-cpu", cpu, "./a.out") == row
         sample.check()
@@ -120,14 +116,16 @@ def test_an_older_cpu_gets_older_code(shop, sample):
 def test_a_cpu_that_is_too_old_is_an_error(shop, dense):
     shop.need("qemu-x86_64")
     shop.compile(dense, cpu="skylake-avx512")
-    shop.build('M m; CHECK(!m.Run()); SAYS(m, "skylake-avx512");', compiler=cross_compiler("x86_64"), flags=["-static"])
+    shop.build(
+        'M m; CHECK(!m.Run()); SAYS(m, "skylake-avx512");', compiler=shop.cross_compiler("x86_64"), flags=["-static"]
+    )
     shop.execute("qemu-x86_64", "-cpu", "Haswell", "./a.out")
 
 
 def test_aarch64_matches_tensorflow(shop, sample):
-    shop.need("qemu-aarch64", cross_compiler("aarch64"))
+    shop.need("qemu-aarch64", shop.cross_compiler("aarch64"))
     sample.compile("aarch64", target_triple="aarch64-linux-gnu")
-    shop.build(PROGRAM, compiler=cross_compiler("aarch64"), flags=["-static"])
+    shop.build(PROGRAM, compiler=shop.cross_compiler("aarch64"), flags=["-static"])
     assert shop.execute("qemu-aarch64", "./a.out") == "aarch64"
     sample.check()
 

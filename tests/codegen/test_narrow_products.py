@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from aarch64 import check_on_aarch64, needs_emulator
 from instructions import emulate
 from native import EVERY_ROW, assert_agrees, check, normal
 
@@ -153,3 +154,14 @@ def test_each_row_compiles_to_its_own_instruction(row, instruction, monkeypatch,
     monkeypatch.setenv("TENSORKILN_DUMP", "assembly")
     compile_function(trace(lambda x: [function(x)], [TensorType(dtype, shape)]), target)
     assert f"\t{instruction}\t" in capsys.readouterr().err
+
+
+@needs_emulator
+@pytest.mark.parametrize(("row", "strides"), [("aarch64", 1), ("aarch64", 2), ("neoverse-n1", 1), ("neoverse-v1", 1)])
+def test_aarch64_instructions_themselves(row, strides, tmp_path):
+    target = named_target(row)
+    if target.bfloat16_dot:
+        x, kernel = normal(1, 14, 14, 34, dtype=dtypes.BF16), normal(3, 3, 34, 21, dtype=dtypes.BF16)
+        check_on_aarch64(row, conv(kernel, sums=F32), x, tmp_path, atol=1e-4)
+    else:
+        check_on_aarch64(row, conv(weights(3, 3, 34, 21), (strides, strides)), codes(target, 1, 14, 14, 34), tmp_path)

@@ -1,4 +1,4 @@
-"""Quantised graphs against TensorFlow. Scales are powers of two, so that both engines round the very same numbers."""
+"""Quantised graphs against TensorFlow."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import tensorflow as tf
 from instructions import emulate
 from native import EVERY_ROW, normal
 from oracle import assert_matches_tensorflow, assert_same, build_graph
+from quantized_graphs import conv, network, snap, weights
 
 from tensorkiln.codegen import compiler
 from tensorkiln.ir.dtypes import SHORT_NAMES
@@ -13,24 +14,6 @@ from tensorkiln.ir.graph import walk
 
 quantization = tf.quantization
 IMAGE = normal(2, 8, 8, 16) * 3
-
-
-def weights(*shape, axis=-1):
-    rng = np.random.default_rng(list(shape))
-    scale = 2.0 ** rng.integers(-11, -8, [size if at == axis % len(shape) else 1 for at, size in enumerate(shape)])
-    return tf.cast(tf.constant(rng.integers(-127, 128, shape, np.int8)), tf.float32) * scale.astype(np.float32)
-
-
-def bias(count):
-    return np.round(normal(count) * 64) / 64
-
-
-def snap(x, zero=100, step=1 / 16):
-    return quantization.fake_quant_with_min_max_args(x, -zero * step, (255 - zero) * step)
-
-
-def conv(x, *shape, strides=1):
-    return tf.nn.conv2d(x, weights(*shape), strides, "SAME") + bias(shape[-1])
 
 
 @pytest.fixture
@@ -58,19 +41,6 @@ def kinds(ops, *names):
 
 def largest_float_constant(ops):
     return max(op.attrs["value"].size for op in ops if op.name == "constant" and op.result.type.dtype.kind == "f")
-
-
-def network(image):
-    x = snap(image)
-    skip = snap(tf.nn.relu(conv(x, 3, 3, 16, 24)), zero=0)
-    x = snap(conv(skip, 2, 2, 24, 24))
-    x = snap(tf.nn.relu6(x + skip), zero=0)
-    x = tf.nn.max_pool2d(x, 3, 2, "SAME")
-    x = snap(tf.nn.depthwise_conv2d(x, weights(7, 7, 24, 1, axis=2), [1] * 4, "SAME"))
-    x = tf.nn.conv2d_transpose(x, weights(2, 2, 12, 24, axis=2), [tf.shape(x)[0], 8, 8, 12], 2)
-    x = snap(tf.concat([snap(x + bias(12), zero=0), skip], -1), zero=0)
-    x = snap(conv(x, 3, 3, 36, 40, strides=2))
-    return snap(tf.reduce_mean(x, [1, 2])) @ weights(40, 30), tf.nn.avg_pool2d(x, 2, 1, "VALID")
 
 
 def test_activations_stay_codes_from_layer_to_layer(compiled):
