@@ -28,6 +28,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 import tensorkiln as tk
 from tensorkiln.cli.commands.export import FORMATS
 from tensorkiln.cli.options import ModelOptions
+from tensorkiln.ir.dtypes import is_float
 from tensorkiln.ops.registry import definitions
 
 Case = dict[str, Any]
@@ -88,10 +89,12 @@ def difference(got: np.ndarray, name: str, case: Case) -> Verdict | None:
         ours, allowed = (float(np.linalg.norm(x - want) / np.linalg.norm(want)) for x in (got, case["floats"][name]))
         case.setdefault("figures", []).append(f"differs by {ours:.2g}, int8 from float by {allowed:.2g}")
         return None if ours <= 1.5 * allowed else ("wrong", case["figures"][-1])
-    same = np.isclose(got, want, case["rtol"], case["atol"], True) if want.dtype.kind == "f" else got == want
+    same = got == want
+    if is_float(want.dtype):
+        same = np.isclose(got.astype(float), want.astype(float), case["rtol"], case["atol"], equal_nan=True)
     if np.all(same):
         return None
-    arrays = [x for x in (*case["inputs"].values(), *case["outputs"].values()) if np.asarray(x).dtype.kind == "f"]
+    arrays = [x for x in (*case["inputs"].values(), *case["outputs"].values()) if is_float(x.dtype)]
     at = np.flatnonzero(~same)[0]
     kind = "wrong" if all(np.isfinite(x).all() for x in arrays) else "differs with NaN or infinity"
     return kind, f"{name}: {np.sum(~same)} of {want.size} differ, first {got.flat[at]!r} for {want.flat[at]!r}"

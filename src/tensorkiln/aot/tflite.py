@@ -26,6 +26,7 @@ from tensorkiln.passes.tflite.whole_ops import KeepingOps
 from tensorkiln.runtime.session import Session
 
 Lacks = dict[Location | str | None, str]  # why each node, input or output cannot be written
+_NO_DOUBLES = "TFLite does not compute in float64"
 _MOST_NODES_LISTED = 20  # for each op type and reason
 
 
@@ -121,14 +122,19 @@ def _convert(subject: _Subject) -> tuple[Traced | None, Lacks]:
 
 
 def _unwritable_ends(subject: _Subject, function: Function) -> Lacks:
+    """A float64 result would lose digits on its way, unless it is a cast of a float32."""
+    body, lacks = function.body, Lacks()
     labels = [f"the input '{x.name}'" for x in subject.inputs] + [f"the variable '{name}'" for name in subject.read]
-    outputs = [f"the output '{x.name}'" if x.name else "" for x in subject.fetches]
-    ends = [*zip(labels, function.body.arguments, strict=False), *zip(outputs, function.body.results, strict=False)]
-    return {
-        label: f"TFLite has no kernels for {dtypes.NAMES[value.type.dtype]}"
-        for label, value in ends
-        if label and dtypes.NAMES[value.type.dtype] not in schema.TENSOR_TYPES
+    outputs = {
+        f"the output '{x.name}'": value for x, value in zip(subject.fetches, body.results, strict=False) if x.name
     }
+    for label, value in [*zip(labels, body.arguments, strict=False), *outputs.items()]:
+        is_widened = value.op and value.op.name == "convert" and value.op.operands[0].type.dtype == F32
+        if dtypes.NAMES[value.type.dtype] not in schema.TENSOR_TYPES:
+            lacks[label] = f"TFLite has no kernels for {dtypes.NAMES[value.type.dtype]}"
+        elif value.type.dtype == F64 and not label.startswith("the input") and not is_widened:
+            lacks[label] = _NO_DOUBLES
+    return lacks
 
 
 def _doubles(subject: _Subject, function: Function) -> Lacks:
@@ -140,7 +146,7 @@ def _doubles(subject: _Subject, function: Function) -> Lacks:
 
     nodes = {op.location for op in walk(subject.function.body) if is_double(op) and not op.regions}
     left = (op.location for op in walk(function.body) if op.name != "constant")
-    return {node: "TFLite does not compute in float64" for node in left if node in nodes}
+    return {node: _NO_DOUBLES for node in left if node in nodes}
 
 
 def _signature(request: Request, subject: _Subject, traced: Traced, initialize: Subgraph | None) -> Signature:

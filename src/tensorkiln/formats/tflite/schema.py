@@ -75,6 +75,7 @@ OPTIONS = {
     "StridedSlice": (32, "begin_mask:i32 end_mask:i32"),
     "Sub": (28, _FUSED),
     "TransposeConv": (49, f"{_STRIDED} {_FUSED}"),
+    "Unique": (80, "idx_out_type:i8"),
     "VarHandle": (111, "container:string shared_name:string"),
     "While": (93, "cond_subgraph_index:i32 body_subgraph_index:i32"),
 }
@@ -97,7 +98,7 @@ _BUILTINS = """
     SIN=66 SLICE=65 SOFTMAX=25/Softmax SPACE_TO_BATCH_ND=38 SPACE_TO_DEPTH=26/SpaceToDepth SQRT=75
     SQUARED_DIFFERENCE=99 STRIDED_SLICE=45/StridedSlice SUB=41/Sub SUM=74/Reducer TANH=28 TOPK_V2=48 TRANSPOSE=39
     TRANSPOSE_CONV=67/TransposeConv UNSORTED_SEGMENT_MAX=154 UNSORTED_SEGMENT_MIN=157 UNSORTED_SEGMENT_PROD=153
-    VAR_HANDLE=142/VarHandle WHILE=119/While
+    UNIQUE=103/Unique VAR_HANDLE=142/VarHandle WHERE=109 WHILE=119/While
 """
 _ENTRIES = [entry.replace("=", "/").split("/") for entry in _BUILTINS.split()]
 CODES = {name: int(code) for name, code, *_ in _ENTRIES}

@@ -45,7 +45,7 @@ _VERSIONS: dict[str, dict[str, int]] = {
     "SPACE_TO_DEPTH": _INT8,
     "STRIDED_SLICE": {"int8": 2, "bool": 3, "over rank 4": 4},
     "SUB": {"int8": 2, "broadcast over rank 4": 3, "int64": 4},
-    "TRANSPOSE": {"int8": 2, "bool": 3, "over rank 4": 4, "int16": 5, "over rank 5": 6, "over rank 6": 8},
+    "TRANSPOSE": {"int8": 2, "bool": 3, "over rank 4": 4, "int16": 5, "over rank 5": 6},
     "TRANSPOSE_CONV": {"always": 3, "fused_activation_function": 4},  # ours always has a bias
 }
 

@@ -14,12 +14,12 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.formats.tflite.builtins import FLOATS, builtin, indices
-from tensorkiln.ir import dtypes
+from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import BOOL, F32, I8, I16, I32, I64, U8, U16, U32, DType
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
-from tensorkiln.passes.tflite.operands import again
-from tensorkiln.primitives import Tensor
+from tensorkiln.passes.tflite.operands import HIGHEST_RANK, again, around
+from tensorkiln.primitives import Shape, Tensor
 from tensorkiln.primitives.core import PRIMITIVES, Source, compact
 
 RULES = Rules()
@@ -82,16 +82,31 @@ def elementwise(source: Source) -> Tensor | None:
     if name == "ATAN2":  # which does not broadcast
         return builtin(name, [p.broadcast(x, type.dims) for x in operands])
     operands = [x if x.array is None else p.constant(compact(x.array)) for x in operands]
-    if primitive.name in _DIVISIONS and dtypes.is_integer(type.dtype):  # a definition may discard a division by zero
-        operands[1] = p.select(p.eq(operands[1], 0), 1, operands[1])
     shape = primitive.infer(*(x.type for x in operands), **params).dims
+    if len(shape) > HIGHEST_RANK:
+        flat = [p.reshape(p.broadcast(x, type.dims), [sizes.product(type.dims)]) if x.rank else x for x in operands]
+        return p.reshape(again(source, flat), type.dims)
+    if primitive.name in _DIVISIONS and dtypes.is_integer(type.dtype):
+        return p.broadcast(_integer_division(name, operands[0], operands[1], shape), type.dims)
     return p.broadcast(builtin(name, operands, shape, type.dtype), type.dims)
+
+
+def _integer_division(name: str, a: Tensor, b: Tensor, shape: Shape) -> Tensor:
+    """The kernels stop at a divisor of 0, whose result a definition may discard, and trap where -1 overflows."""
+    if b.array is not None and not np.isin(b.array, (0, -1)).any():
+        return builtin(name, [a, b], shape)
+    result = builtin(name, [a, p.select(p.eq(b, 0) | p.eq(b, -1), 1, b)], shape)
+    return result if name == "FLOOR_MOD" else p.select(p.eq(b, -1), -result, result)
 
 
 @rule(P("reduce", "x", combine="combine", axes="axes"))
 def reduce(x: Tensor, combine: str, axes: tuple[int, ...]) -> Tensor | None:
     name, shape = _REDUCTIONS.get((combine, x.dtype)), [size for axis, size in enumerate(x.shape) if axis not in axes]
-    return builtin(name, [x, indices(axes)], shape) if name else None
+    if name is None or x.rank <= HIGHEST_RANK:
+        return builtin(name, [x, indices(axes)], shape) if name else None
+    for axis in reversed(axes):
+        x = p.reshape(p.reduce(around(x, axis), combine, 1), x.shape[:axis] + x.shape[axis + 1 :])
+    return x
 
 
 @rule(P("shift_left", "x", "count"), P("shift_right", "x", "count"))
@@ -123,19 +138,19 @@ def widen(source: Source) -> Tensor | None:
 # Integers
 
 
-def _floor_div(a: Tensor, b: Tensor) -> Tensor:
+def _divide(a: Tensor, b: Tensor) -> Tensor:
     """Only int32 can be divided. Each float32 quotient of what remains gives some twenty more bits of an int64's."""
     b = p.select(p.eq(b, 0), 1, b)
-    rest, parts = a - a % b, []
+    rest, parts = a - p.rem(a, b), []
     for _ in range(4):
         parts.append(p.convert(p.round(p.convert(rest, F32) / p.convert(b, F32)), I64))
         rest = rest - parts[-1] * b
     return functools.reduce(p.add, parts)
 
 
-def _remainder(a: Tensor, b: Tensor) -> Tensor:
-    rest = a % b
-    return p.select(p.ne(rest, 0) & p.ne(a < 0, b < 0), rest - b, rest)
+def _rounds_up(a: Tensor, b: Tensor) -> Tensor:
+    """Whether the quotient, once truncated, is above its floor."""
+    return p.ne(a % b, 0) & p.ne(a < 0, b < 0)
 
 
 def _xor(a: Tensor, b: Tensor) -> Tensor:
@@ -156,9 +171,9 @@ def _and(a: Tensor, b: Tensor) -> Tensor:
 _INTEGER_FORMULAS: dict[str, Callable[..., Tensor]] = {
     "abs": lambda x: p.maximum(x, -x),
     "not": lambda x: -1 - x,
-    "floor_div": _floor_div,
-    "rem": _remainder,
-    "div": lambda a, b: (a - _remainder(a, b)) // b,
+    "div": _divide,
+    "floor_div": lambda a, b: a / b - p.convert(_rounds_up(a, b), a.dtype),
+    "rem": lambda a, b: p.select(_rounds_up(a, b), a % b - b, a % b),
     "xor": _xor,
     "and": _and,
     "or": lambda a, b: (a ^ b) + (a & b),
@@ -177,9 +192,9 @@ def _expm1(x: Tensor) -> Tensor:
 
 
 def _log1p(x: Tensor) -> Tensor:
-    """The second factor makes up for the rounding of the sum."""
-    total = x + 1
-    return p.select(p.eq(total, 1), x, p.log(total) * p.select(x < 1, x / (total - 1), 1))
+    """Near zero, the series of 2 atanh(x / (2 + x))."""
+    ratio = x / (x + 2)
+    return p.select(abs(x) < 0.3, ratio * _polynomial(ratio * ratio, [2 / k for k in (1, 3, 5, 7, 9)]), p.log(x + 1))
 
 
 def _polynomial(x: Tensor, coefficients: list[float]) -> Tensor:

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from tensorkiln import primitives as p
 from tensorkiln.formats.tflite.builtins import BUILTIN, WEIGHTS, made_by
+from tensorkiln.ir import sizes
 from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.core import Shape, Source, bind, compact
+
+HIGHEST_RANK = 5  # that most kernels take
 
 
 def source_of(x: Tensor, *primitives: str, private: bool = False) -> Source | None:
@@ -31,6 +35,11 @@ def channel_values(constant: Tensor, x: Tensor) -> np.ndarray | None:
     if values.shape[:-1] != (1,) * (values.ndim - 1) or not np.isfinite(values).all():
         return None
     return np.broadcast_to(values.ravel(), x.shape[-1]) if values.size in (1, x.shape[-1]) else None
+
+
+def around(x: Tensor, axis: int) -> Tensor:
+    """With three axes, of which this one is the second."""
+    return p.reshape(x, (sizes.product(x.shape[:axis]), x.shape[axis], sizes.product(x.shape[axis + 1 :])))
 
 
 def again(source: Source, operands: Tensors, shape: Shape | None = None, **params: object) -> Tensor:

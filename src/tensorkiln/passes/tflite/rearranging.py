@@ -12,7 +12,7 @@ from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.passes import simplify
 from tensorkiln.passes.rules import Pattern as P
-from tensorkiln.passes.tflite.operands import again
+from tensorkiln.passes.tflite.operands import HIGHEST_RANK, again, around
 from tensorkiln.primitives import Shape, Tensor, Tensors
 from tensorkiln.primitives.core import PRIMITIVES, Source, bind
 
@@ -22,7 +22,6 @@ rule = RULES.rule
 _MOVING = ("broadcast", "transpose", "slice", "pad", "concat", "update_slice", "gather", "scatter")
 _WIDER = {U16: I32, U32: I64}
 _SEGMENTS = {"mul": "UNSORTED_SEGMENT_PROD", "max": "UNSORTED_SEGMENT_MAX", "min": "UNSORTED_SEGMENT_MIN"}
-_HIGHEST_PADDED_RANK = 5
 
 
 @rule(*map(P, (*_MOVING, "reshape", "argsort")))
@@ -47,15 +46,48 @@ def widen(x: Tensor, source: Source) -> Tensor | None:
     )
 
 
+@rule(P("concat", "x", axis="axis"))
+def concat_of_many_axes(x: Tensor, axis: int, source: Source) -> Tensor | None:
+    if x.rank <= HIGHEST_RANK:
+        return None
+    joined = p.concat([around(part, axis) for part in source.operands], 1)
+    return p.reshape(joined, p.replaced(x.shape, axis, joined.shape[1]))
+
+
+@rule(P("slice", "x", starts="starts", shape="shape", strides="strides"))
+def slice_by_axis(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
+    if x.rank <= HIGHEST_RANK:
+        return None
+    for axis, span in enumerate(zip(starts, shape, strides, strict=True)):
+        x = p.reshape(p.slice_axis(around(x, axis), 1, *span), p.replaced(x.shape, axis, shape[axis]))
+    return x
+
+
+@rule(P("transpose", "x", perm="perm"))
+def transpose_by_axis(x: Tensor, perm: tuple[int, ...]) -> Tensor | None:
+    """Each axis in turn is moved past those that still stand between it and its place."""
+    if x.rank <= HIGHEST_RANK + 1:  # this kernel takes one more
+        return None
+    order = list(range(x.rank))
+    for place, axis in enumerate(perm):
+        at, shape = order.index(axis), x.shape
+        if at != place:
+            groups = (shape[:place], shape[place:at], shape[at : at + 1], shape[at + 1 :])
+            moved = p.transpose(p.reshape(x, list(map(sizes.product, groups))), (0, 2, 1, 3))
+            x = p.reshape(moved, (*groups[0], *groups[2], *groups[1], *groups[3]))
+            order.insert(place, order.pop(at))
+    return x
+
+
 @rule(P("pad", "x", "fill", low="low", high="high", interior="gaps"))
 def pad_by_axis(x: Tensor, fill: Tensor, low: Shape, high: Shape, gaps: tuple[int, ...]) -> Tensor | None:
-    if not any(gaps) and x.rank <= _HIGHEST_PADDED_RANK:
+    if not any(gaps) and x.rank <= HIGHEST_RANK:
         return None
     shape = PRIMITIVES["pad"].infer(x.type, fill.type, low=low, high=high, interior=gaps).dims
     for axis, (size, before, after, gap) in enumerate(zip(x.shape, low, high, gaps, strict=True)):
-        outer, inner = sizes.product(x.shape[:axis]), sizes.product(x.shape[axis + 1 :])
-        spaced = p.pad(p.reshape(x, (outer, size, 1, inner)), [0] * 4, (0, 0, gap, 0), fill)
-        joined = p.slice_axis(p.reshape(spaced, (outer, size * (gap + 1), inner)), 1, 0, shape[axis] - before - after)
+        spaced = p.pad(around(x, axis)[:, :, None], [0] * 4, (0, 0, gap, 0), fill)
+        joined = p.reshape(spaced, (spaced.shape[0], size * (gap + 1), spaced.shape[3]))
+        joined = p.slice_axis(joined, 1, 0, shape[axis] - before - after)
         x = p.reshape(p.pad(joined, (0, before, 0), (0, after, 0), fill), p.replaced(x.shape, axis, shape[axis]))
     return x
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.formats.tflite.builtins import BUILTIN, WEIGHTS, builtin, made_by, weights
-from tensorkiln.ir.dtypes import F32
+from tensorkiln.ir.dtypes import F32, DType
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
 from tensorkiln.passes.tflite.operands import number, source_of
@@ -25,6 +25,17 @@ def scale_weights(x: Tensor, scale: Tensor) -> Tensor | None:
     if not stored or scale.array is None or not np.isfinite(scale.array).all():
         return None
     return weights(*(part.array * scale.array for part in stored.operands))
+
+
+@rule(P("convert", "x", dtype="dtype"))
+def fold_other_integer_weights(x: Tensor, dtype: DType) -> Tensor | None:
+    """A trace leaves these for the compiler. They have an offset, or are unsigned, and TFLite's layers take neither."""
+    return None if x.array is None else p.constant(x.array.astype(dtype))
+
+
+@rule(P("levels", "levels"))
+def drop_mark_of_levels(levels: Tensor) -> Tensor:
+    return levels
 
 
 def _scaled(x: Tensor) -> tuple[Tensor, float]:

@@ -16,11 +16,12 @@ from tensorkiln.formats.tflite.builtins import SNAP, Grid, builtin, builtin_resu
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import F32, I8, I32, I64
 from tensorkiln.ir.graph import Op, TensorType
-from tensorkiln.ir.sizes import Condition, Size
+from tensorkiln.ir.sizes import Condition, Dim, Size
 from tensorkiln.ops.lowering import Lowering
 from tensorkiln.ops.nn.windows import Layout, place_windows
 from tensorkiln.ops.registry import definitions
 from tensorkiln.passes.tflite.layers import padding_mode, pool
+from tensorkiln.passes.tflite.operands import HIGHEST_RANK
 from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.core import EAGER, interpreting
 
@@ -33,7 +34,7 @@ class KeepingOps(Lowering):
     def run(self, ops: Iterable[Op]) -> None:
         for op in ops:
             operands = [self.values[value] for value in op.operands]
-            if op.name == "Reshape" and operands[1].array is None:
+            if op.name == "Reshape" and operands[1].array is None and isinstance(operands[1].size, int):
                 self._run_on(op, [operands[0], _settled_shape(*operands)])
             else:
                 super().run([op])
@@ -50,8 +51,8 @@ class KeepingOps(Lowering):
         self.values.update(given)
 
     def _keep(self, op: Op, result: Tensor, operands: Sequence[Any]) -> None:
-        is_empty = any(0 in x.shape for x in (result, *operands) if isinstance(x, Tensor))
-        if not is_empty and (result.value or _KEEPERS[op.name] in (_int8_weights, _snap)):
+        is_unusual = any(0 in x.shape or x.rank > HIGHEST_RANK for x in (result, *operands) if isinstance(x, Tensor))
+        if not is_unusual and (result.value or _KEEPERS[op.name] in (_int8_weights, _snap)):
             kept = _KEEPERS[op.name](op, result, *operands)
             if kept is not None:
                 self.values.update(zip(op.results, [kept] if isinstance(kept, Tensor) else kept, strict=True))
@@ -67,13 +68,14 @@ def _is_unfolded(op: Op, operands: Sequence[Any], results: Sequence[Any]) -> boo
 def _settled_shape(x: Tensor, shape: Tensor) -> Tensor:
     """A size that comes from data may be -1. With that worked out here, the definition needs no guard."""
     wanted = p.sizes_of(shape)
-    unsure = [isinstance(sizes.equal(size, -1), Condition) for size in wanted]
-    found = wanted
-    if any(unsure) and -1 not in wanted:
-        given = p.from_sizes(wanted, I64)
-        found = p.sizes_of(p.select(given < 0, x.size // p.maximum(p.reduce(abs(given), "mul"), 1), given))
-    settled = [sizes.maximum(found[at], 0) if unsure[at] else size for at, size in enumerate(wanted)]
-    return p.from_sizes(settled, shape.dtype) if any(unsure) else shape
+    if not any(isinstance(sizes.equal(size, -1), Condition) for size in wanted):
+        return shape
+    given = p.from_sizes(wanted, I64)
+    found = p.select(given < 0, x.size // p.maximum(p.reduce(abs(given), "mul"), 1), given)
+    # Beside a -1 that is known, no other size can be one.
+    is_given = [size != -1 if -1 in wanted else sizes.least(size) >= 0 for size in wanted]
+    settled = [size if is_given[at] else p.size_of(found[at]) for at, size in enumerate(wanted)]
+    return p.from_sizes([sizes.maximum(size, 0) for size in settled], shape.dtype)
 
 
 def _keeps(*names: str, any_dtype: bool = False) -> Callable[[Keeper], Keeper]:
@@ -105,6 +107,13 @@ def _random(op: Op, result: Tensor, _: Tensor) -> Tensor:
     """Its node is among its options only so that two such ops are not taken for one."""
     name, attrs = "RANDOM_UNIFORM" if op.name == "RandomUniform" else "RANDOM_STANDARD_NORMAL", _attrs(op)
     return builtin(name, [indices(result.shape)], result.shape, F32, seed=attrs["seed"], seed2=attrs["seed2"], node=op)
+
+
+@_keeps("ClipByValue")
+def _clip(op: Op, result: Tensor, x: Tensor, low: Tensor, high: Tensor) -> Tensor | None:
+    """As a minimum and a maximum, it can be a layer's activation."""
+    are_numbers = all(bound.array is not None and not np.isnan(bound.array).any() for bound in (low, high))
+    return p.maximum(p.minimum(x, high), low) if are_numbers else None
 
 
 @_keeps("Mean")
@@ -144,9 +153,29 @@ def _gather(op: Op, result: Tensor, *_: Any) -> Tensor | None:
     )
 
 
+@_keeps("Where", any_dtype=True)
+def _where(op: Op, result: Tensor, x: Tensor) -> Tensor | None:
+    return builtin("WHERE", [x], result.shape, I64) if x.dtype == dtypes.BOOL and x.rank else None
+
+
+@_keeps("Unique", any_dtype=True)
+def _unique(op: Op, result: Tensor, x: Tensor) -> Tensors | None:
+    """The operator is there twice, since the first result's type needs a count that only the second gives."""
+
+    def unique(count: Dim) -> list[Tensor]:
+        types = [TensorType(x.dtype, (count,)), TensorType(I32, x.shape)]
+        return builtin_results("UNIQUE", [x], types, idx_out_type=schema.TENSOR_TYPES["int32"])
+
+    if x.dtype not in (F32, I32, I64):
+        return None
+    places = unique(x.size)[1]
+    count = sizes.maximum(p.size_of(p.reduce_max(places)) + 1, 0)
+    return [unique(count)[0], p.convert(places, op.results[1].type.dtype)]
+
+
 @_keeps("MirrorPad")
 def _mirror_pad(op: Op, result: Tensor, x: Tensor, paddings: Tensor) -> Tensor | None:
-    if paddings.array is None or x.rank > 5:
+    if paddings.array is None:
         return None
     return builtin(
         "MIRROR_PAD", [x, p.convert(paddings, I32)], result.shape, mode=schema.MIRROR_MODES[op.attrs["mode"]]
@@ -213,12 +242,14 @@ def _transposed_convolution(op: Op, result: Tensor, _: Tensor, filter: Tensor, x
         return None
     strides = layout.spatial(attrs["strides"], "strides")
     windows = place_windows(shape[1:3], taps, strides, layout.margins(attrs["padding"], attrs["explicit_paddings"]))
-    if (mode := padding_mode(windows)) is None:
-        return None
+    mode, corner, padded = padding_mode(windows), (0, 0, 0, 0), shape
+    if mode is None:  # the padding is computed too, and then cut off
+        space = map(sizes.total, zip(windows.low, windows.space, windows.high, strict=True))
+        mode, corner, padded = schema.VALID, (0, *windows.low, 0), (shape[0], *space, outputs)
     bias = p.constant(np.zeros(p.static(outputs), F32))
-    operands = [indices(shape), p.transpose(filter, (2, 0, 1, 3)), layout.channels_last(x), bias]
+    operands = [indices(padded), p.transpose(filter, (2, 0, 1, 3)), layout.channels_last(x), bias]
     options = {"padding": mode, "stride_h": strides[0], "stride_w": strides[1]}
-    return layout.restore(builtin("TRANSPOSE_CONV", operands, shape, F32, **options))
+    return layout.restore(p.slice(builtin("TRANSPOSE_CONV", operands, padded, F32, None, **options), corner, shape))
 
 
 # Quantisation
