@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -180,6 +181,20 @@ def test_a_silent_store_is_one_warning_and_the_next_one_serves(shared, dense, ne
         stores = [f"s3://me:hush@bucket?endpoint_url={server}", shared]
         assert [compilations(dense, rows=rows, cache_stores=stores) for rows in (2, 3)] == [0, 1]
     assert len(caplog.records) == 1 and "did not answer in time" in caplog.text and "hush" not in caplog.text
+
+
+def test_a_call_waits_for_no_upload_and_a_refused_one_is_one_warning(shared, dense, monkeypatch, caplog):
+    answered = threading.Event()
+
+    def write(*arguments):
+        answered.wait()
+        raise tk.errors.PermissionDeniedError("it is read-only")
+
+    monkeypatch.setattr(SharedStore, "write", write)
+    tk.load(dense)(dense_input(2))
+    assert not finish_uploads(0)
+    answered.set()
+    assert finish_uploads() and caplog.messages == ["a shared cache is not written: it is read-only"]
 
 
 def test_warming_shares_what_was_compiled_before_or_fails(dense, tmp_path, next_machine, capsys):

@@ -149,11 +149,16 @@ def test_what_holds_no_single_sound_model_is_named_with_its_cause(dense, archive
         (as_zip({"labels.txt": b"a"}), "no SavedModel.* 'labels.txt'"),
         (as_zip({"config.json": b"{}", "model.weights.h5": b""}), "Keras"),
         (as_zip(files_of(dense, "1/") | files_of(dense, "2/")), r"several models \('1', '2'\)"),
-        (as_zip({"m/saved_model.pb": b""}), "'m/saved_model.pb' is empty"),
+        (as_zip({"m/saved_model.pb": b""}), "is empty"),
     ]:
         with pytest.raises(tk.errors.Error, match=f"/packed'.*{message}"):
             tk.load(archive(content, "packed"))
     assert not downloads()
+
+
+def test_an_error_names_the_archive_and_not_its_copy(archive):
+    with pytest.raises(tk.errors.DataLossError, match=r"^'m/graph\.pbtxt' in '[^']*/packed' "):
+        tk.load(archive(as_zip({"m/graph.pbtxt": GRAPH[:-9]}), "packed"))
 
 
 def test_a_copy_is_counted_and_evicted_only_when_nobody_uses_it(dense, archive, monkeypatch):

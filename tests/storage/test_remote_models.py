@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import traceback
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,7 +74,7 @@ def test_a_folder_that_is_not_listed_is_downloaded_once(web):
     for ending in ("", "/", ""):
         check(f"{web.url}/dense{ending}")
     assert web.downloads() == [f"/dense/{name}" for name in DENSE_FILES]
-    check(f"{web.url}/dense/saved_model.pb")
+    check(Path(web.url, "dense/saved_model.pb"))
 
 
 def test_a_hub_redirects_to_a_signed_archive(web):

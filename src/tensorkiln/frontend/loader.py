@@ -33,10 +33,7 @@ class Port(NamedTuple):
 
 
 class Loader:
-    """`signatures` has each one's inputs and outputs. `shapes` are those that override the graph's, by tensor.
-
-    A `jit` with a disk needs the `snapshot`.
-    """
+    """`signatures` has each one's inputs and outputs. `shapes` are those that override the graph's, by tensor."""
 
     def __init__(
         self,
@@ -50,7 +47,7 @@ class Loader:
     ) -> None:
         self.files, self.jit, self.variables = files, jit, VariableStore()
         self._tags, self._seed, self._keeps_devices = tags, seed, keeps_devices
-        self._snapshot = snapshot
+        self._snapshot = snapshot or (Snapshot(files) if jit.disk else None)
         self._key = key_of(self._snapshot and self._snapshot.key, tags, sorted(shapes.items()), keeps_devices)
         self._session: Session | None = None
         self._lock = forks.Lock()

@@ -63,7 +63,7 @@ class DiskCache:
 
     def read_record(self, key: str) -> Any:
         name = self._record_name(key)
-        content = self.store.read(name)
+        content: bytes | memoryview | None = self.store.read(name)
         if self._is_warm is None:
             self._is_warm = content is not None
         if content is None and not self._is_warm:  # some records never exist, and a warm start waits for no store
@@ -145,7 +145,7 @@ class DiskCache:
             self.shared.write_later({**{each: [weight.data] for each, weight in large.items()}, name: parts})
         return program._replace(weights=tuple(map(large.get, names, program.weights)))
 
-    def _download(self, names: Sequence[str]) -> Mapping[str, memoryview | bytes]:
+    def _download(self, names: Sequence[str]) -> Mapping[str, memoryview]:
         found = self.shared.read(names) if self.shared and names else {}
         if found:
             self._write_locally({name: [content] for name, content in found.items()})

@@ -1,7 +1,7 @@
 """Models behind a URL or inside an archive, as folders in the cache.
 
-An entry `PLACE-CONTENT-MODEL.model` holds the files under `files/`, and `about.json`. The cache's folder is the only
-one that is ever read from, so everything that takes a model works on plain local files.
+An entry `PLACE-CONTENT-MODEL.model` holds the files under `files/`, and `about.json`. So whatever takes a model
+works on plain local files.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, MutableMapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -157,7 +157,7 @@ def _make_copy(store: Store | None, origin: Origin) -> Copy:
     home = store if store and store.is_writable(origin.key) else _spare_store()
     for _ in range(_MOST_ATTEMPTS):
         with writing(home.folder), home.staging(origin.key) as staged:
-            with _naming(origin, staged):
+            with origin.naming():
                 graph, versions = (_download if origin.is_remote else _unpack)(origin, Path(staged))
                 name = _entry_name(origin, versions, locate(graph))
             now = _survey(origin, versions).versions if origin.is_remote else _archive_versions(origin)
@@ -205,22 +205,15 @@ def _graph_in_archive(archive: Path, origin: Origin, staged: Path) -> Path:
     return graph_among(staged / "files", origin.shown)
 
 
-@contextlib.contextmanager
-def _naming(origin: Origin, staged: str) -> Iterator[None]:
-    """The user knows nothing of the folder, which is about to go."""
-    try:
-        yield
-    except errors.Error as problem:
-        if staged not in str(problem):
-            raise
-        message = str(problem).replace(f"'{staged}/files/", f"in '{origin.shown}', '")
-        raise type(problem)(message) from None
-
-
 def _spare_store() -> Store:
     """For what the cache cannot take. It lasts as long as the process."""
     if not _spare_stores:
-        folder, maker = tempfile.mkdtemp(prefix="tensorkiln-"), os.getpid()
-        atexit.register(lambda: os.getpid() == maker and shutil.rmtree(folder, ignore_errors=True))
+        folder = tempfile.mkdtemp(prefix="tensorkiln-")
+        atexit.register(_remove_spare_store, folder, os.getpid())
         _spare_stores.append(Store(folder, limit=1 << 62, private=True))
     return _spare_stores[0]
+
+
+def _remove_spare_store(folder: str, maker: int) -> None:
+    if os.getpid() == maker:  # a child of `fork` leaves it to its parent
+        shutil.rmtree(folder, ignore_errors=True)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
+from tensorkiln import errors
 from tensorkiln.formats.location import ModelFiles, locate, reading
 from tensorkiln.jit.keys import key_of
 from tensorkiln.storage.archives import is_archive
@@ -21,7 +25,7 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, model: str | os.PathLike[str]) -> Origin:
-        address = os.fsdecode(model)
+        address = re.sub(r"^(https?|s3|gs):/(?!/)", r"\1://", os.fsdecode(model))  # as `pathlib` spoils a URL
         if is_url(address):
             url = Url.parse(address)
             if url.scheme != "file":
@@ -42,3 +46,15 @@ class Origin(NamedTuple):
 
             return fetch(self)
         return locate(self.address)
+
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """Make errors speak of this place, and not of its copy in the cache."""
+        try:
+            yield
+        except errors.Error as problem:
+            in_copy = rf"'[^']*/{self.key}[^/']*/files/([^']*)'"
+            message, count = re.subn(in_copy, lambda match: f"'{match[1]}' in '{self.shown}'", str(problem))
+            if not count:
+                raise
+            raise type(problem)(message) from None

@@ -56,7 +56,7 @@ class SharedCache:
         self._stores, self._model, self._key, self._largest = stores, model, key, largest
         self._listings: MutableMapping[str, dict[str, int]] | None = None
         self._rejected: dict[str, set[str]] = {store.name: set() for store in stores}
-        self._sent: dict[str, set[str]] = {store.name: set() for store in stores}
+        self._sound: dict[str, set[str]] = {store.name: set() for store in stores}  # verified, or written by us
         self._lock = forks.Lock()
         self._sending = {store.name: forks.Lock() for store in stores}
 
@@ -77,6 +77,7 @@ class SharedCache:
                     content = memoryview(stored)[_HEADER_BYTES:]
                     if hmac.compare_digest(stored[:_HEADER_BYTES], self._header(name, [content])):
                         found[name] = content
+                        self._sound[store.name].add(name)
                     else:
                         self._reject(store, name, is_gone=not stored)
         return found
@@ -87,10 +88,10 @@ class SharedCache:
                 threading.Thread(target=self._send, args=(store, entries), name=_UPLOAD_THREAD, daemon=True).start()
 
     def write(self, entries: Entries) -> dict[str, bool]:
-        """Says for each store whether it has them all now."""
-        return {store.name: self._send(store, entries) for store in self._stores}
+        """Says for each store whether it has them all now. What it merely lists is replaced: the key may be new."""
+        return {store.name: self._send(store, entries, trusts_listing=False) for store in self._stores}
 
-    def _send(self, store: SharedStore, entries: Entries) -> bool:
+    def _send(self, store: SharedStore, entries: Entries, trusts_listing: bool = True) -> bool:
         def signed(name: str) -> bytes:
             return b"".join([self._header(name, entries[name]), *entries[name]])
 
@@ -99,15 +100,15 @@ class SharedCache:
             if listed is None:
                 return False
             # Where one entry was unsound, the others that we have not looked at may be too.
-            there = self._sent[store.name].union(() if self._rejected[store.name] else listed)
+            there = self._sound[store.name].union(listed if trusts_listing and not self._rejected[store.name] else ())
             missing = [name for name in entries if name not in there]
             weights = [name for name in missing if name.endswith(".weights")]
-            with _tolerating(store):
+            with _tolerating(store, is_writing=True):
                 # Weights go first, so that whoever finds code finds them too.
                 for names in filter(None, (weights, [name for name in missing if name not in weights])):
                     size = sum(memoryview(part).nbytes for name in names for part in entries[name])
                     store.write(self._model, names, signed, size)
-                    self._sent[store.name].update(names)
+                    self._sound[store.name].update(names)
                 return True
         return False
 
@@ -145,16 +146,20 @@ class SharedCache:
 
 
 @contextlib.contextmanager
-def _tolerating(store: SharedStore) -> Iterator[None]:
-    """Any failure is one warning. A store that does not answer is then left alone for a while."""
+def _tolerating(store: SharedStore, is_writing: bool = False) -> Iterator[None]:
+    """Any failure is one warning. The store is then left alone for a while, unless it only refuses to be written."""
     start = time.monotonic()
     try:
         yield
     except Exception as problem:
-        if isinstance(problem, errors.UnavailableError):
+        if not is_writing or isinstance(problem, errors.UnavailableError):
             now = time.monotonic()
             _resting_until[store.name] = now + _REST_FOR_EACH_SECOND_LOST * min(now - start, patience())
-        _warn_once(store.name, "failure", f"going on without a shared cache: {redact(str(problem))}")
+        _warn_once(
+            store.name,
+            "failure",
+            f"a shared cache is not {'written' if is_writing else 'used'}: {redact(str(problem))}",
+        )
 
 
 def _warn_once(store: str, topic: str, message: str) -> None:

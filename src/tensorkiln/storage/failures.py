@@ -33,7 +33,7 @@ def _translate(url: str, problem: BaseException) -> errors.Error:
         problem = problem.__cause__ or problem
     status = getattr(problem, "status", None) or getattr(problem, "code", None)
     shown, kind = redact(url), type(problem).__name__
-    reason = f"HTTP {status}" if isinstance(status, int) else _without_secrets(url, str(problem)) or kind
+    reason = f"HTTP {status}" if status in range(100, 600) else _without_secrets(url, str(problem)) or kind
     if isinstance(problem, FileNotFoundError | NotADirectoryError) or status in (404, 410):
         return errors.MissingFileError(f"'{shown}' does not exist")
     is_refused = status in (401, 403) or "Credential" in kind or reason.startswith("Forbidden")

@@ -59,6 +59,8 @@ def names_under(url: str, levels: int | None = None) -> list[str]:
 def download(file: RemoteFile, name: str, allowance: Allowance) -> None:
     from fsspec.callbacks import Callback
 
+    heard = time.monotonic()
+
     def check(size: int | None, received: int, **_: Any) -> None:
         nonlocal heard
         heard = time.monotonic()
@@ -68,7 +70,6 @@ def download(file: RemoteFile, name: str, allowance: Allowance) -> None:
     (filesystem, path), target = locate(file.url), allowance.path(name)
     target.parent.mkdir(parents=True, exist_ok=True)
     for pause in (*_PAUSES, None):
-        heard = time.monotonic()
         try:
             with reporting(file.url):
                 filesystem.get_file(path, str(target), callback=Callback(hooks={"limit": check}))
@@ -77,4 +78,5 @@ def download(file: RemoteFile, name: str, allowance: Allowance) -> None:
             if pause is None or time.monotonic() - heard >= patience():
                 raise
             time.sleep(pause)
+            heard = time.monotonic()
     allowance.spend(target.stat().st_size)

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from tensorkiln import extras
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 _MOST_AT_ONCE = 8
 _MOST_REMEMBERED = 256
 
