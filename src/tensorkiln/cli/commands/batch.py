@@ -1,0 +1,117 @@
+"""`tensorkiln batch`."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import enum
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
+
+import typer
+
+from tensorkiln import extras
+from tensorkiln.cli.calls import Call, open_call
+from tensorkiln.cli.options import Json, ModelOptions, RunOptions, assignments, with_groups
+from tensorkiln.cli.terminal import counted, note, say, show_json
+from tensorkiln.frontend.inputs import parse_shape
+from tensorkiln.scoring.subject import Ports, Subject
+
+_SECONDS_BETWEEN_LINES = 10  # of progress, where there is no terminal
+
+
+class OnError(enum.StrEnum):
+    stop = "stop"
+    skip = "skip"
+
+
+def _option(name: str, metavar: str | None, help: str, **settings: Any) -> Any:
+    return typer.Option(*name.split(), metavar=metavar, help=help, rich_help_panel="Data", **settings)
+
+
+@dataclasses.dataclass(frozen=True)
+class JobOptions:
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT...", help="Parquet, CSV, JSON Lines or TFRecord files, or folders of any files; globs; URLs."
+        ),
+    ]
+    output: Annotated[str, _option("--output -o", "FILE", "A .parquet, .csv or .jsonl file.")]
+    keep: Annotated[list[str] | None, _option("--keep", "COLUMN,...", "Copy columns to the output. Repeatable.")] = None
+    columns: Annotated[
+        list[str] | None, _option("--column", "INPUT=COLUMN,...", "The columns that fill an input. Repeatable.")
+    ] = None
+    format: Annotated[
+        str | None, _option("--format", "NAME", "parquet, csv, jsonl, tfrecord or files. By default, by suffix.")
+    ] = None
+    encoding: Annotated[str, _option("--encoding", "NAME", "That of CSV and JSON Lines inputs.")] = "utf-8"
+    decimal_comma: Annotated[bool, _option("--decimal-comma", None, "Numbers are written like 1,5.")] = False
+    batch_size: Annotated[int | None, _option("--batch-size", "N", "The most rows in one call.", min=1)] = None
+    on_error: Annotated[OnError, _option("--on-error", None, "What a bad row does.")] = OnError.stop
+    rejects: Annotated[
+        str | None, _option("--rejects", "FILE", "Where skipped rows go. By default OUTPUT.rejects.csv.")
+    ] = None
+    overwrite: Annotated[bool, _option("--overwrite", None, "Replace an output that exists.")] = False
+    resume: Annotated[bool, _option("--resume", None, "Go on where the same job was interrupted.")] = False
+    ray: Annotated[str | None, _option("--ray", "ADDRESS", "Run on Ray: 'local', 'auto' or HOST:PORT.")] = None
+    workers: Annotated[
+        int | None, _option("--workers", "N", "Ray's workers, of --threads CPUs each. By default all that fit.", min=1)
+    ] = None
+
+
+@with_groups
+def batch(options: ModelOptions, given: JobOptions, running: RunOptions, as_json: Json = False) -> None:
+    """Score every row of a data set, on this machine or on a Ray cluster."""
+    extras.require("pyarrow", "batch")
+    from tensorkiln.scoring.job import Job
+
+    start = time.perf_counter()
+    arguments = dataclasses.asdict(given) | {"columns": assignments("--column", given.columns or ())}
+    with _progress() as progress:
+        job = Job(**arguments, threads=running.threads, progress=progress)
+        call = open_call(options, **running.for_load() | {"symbolic": True})
+        summary = job.run(Subject(call.model, _ports(call)))
+    seconds = time.perf_counter() - start
+    if as_json:
+        show_json(summary._asdict() | {"seconds": seconds})
+        return
+    resumed = f", after resuming at {summary.resumed:,}" * bool(summary.resumed)
+    say(f"Wrote {counted(summary.rows, 'row')} in {seconds:.1f} s{resumed}.")
+    if summary.rejected:
+        note(f"warning: {counted(summary.rejected, 'row')} rejected; see '{summary.rejects}'")
+
+
+def _ports(call: Call) -> Ports:
+    inputs = {
+        key: port._replace(shape=parse_shape(key, call.shapes[key])) if key in call.shapes else port
+        for key, port in call.inputs.items()
+        if key not in call.constants
+    }
+    return Ports(inputs, call.outputs, call.feeds({}))
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[int, int | None], None]]:
+    """A bar on a terminal, and otherwise a line now and then."""
+    if sys.stderr.isatty():
+        from rich import progress
+        from rich.console import Console
+
+        count = progress.TextColumn("{task.completed:,.0f} rows")
+        columns = progress.BarColumn(), count, progress.TaskProgressColumn(), progress.TimeRemainingColumn()
+        with progress.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+            task = bar.add_task("", total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+        return
+    last = time.monotonic()
+
+    def report(done: int, total: int | None) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+            note(f"{done:,} of {counted(total, 'row')}" if total else counted(done, "row"))
+            last = time.monotonic()
+
+    yield report

@@ -1,0 +1,106 @@
+"""`batch`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from tensorkiln import errors, extras
+from tensorkiln.frontend.inputs import Converter
+from tensorkiln.frontend.model import Model, load
+from tensorkiln.frontend.signature import Signature
+from tensorkiln.scoring.subject import Ports, Subject
+
+if TYPE_CHECKING:
+    from tensorkiln.scoring.job import Summary
+
+
+def batch(
+    model: str | os.PathLike[str] | Model | Signature,
+    inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    output: str | os.PathLike[str],
+    *,
+    keep: str | Sequence[str] | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    signature: str | None = None,
+    constants: Mapping[str, Any] | None = None,
+    format: str | None = None,
+    encoding: str = "utf-8",
+    decimal_comma: bool = False,
+    batch_size: int | None = None,
+    on_error: Literal["stop", "skip"] = "stop",
+    rejects: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    ray: str | None = None,
+    workers: int | None = None,
+    threads: int | None = None,
+    progress: Callable[[int, int | None], object] | None = None,
+) -> Summary:
+    """Score every row of some files, and write the results in the same order. Returns the counts of rows.
+
+    Args:
+        model: A path or a URL, as for `load`; a loaded model; or one of its signatures.
+        inputs: Parquet, CSV, JSON Lines or TFRecord files, or folders of any files; as paths, globs or URLs.
+        output: A `.parquet`, `.csv` or `.jsonl` file.
+        keep: The columns to copy to the output. By default none, or `path` for a folder of files.
+        columns: For an input, the column or columns that fill it. By default, the column with its name.
+        signature: By default `serving_default`, or the only one.
+        constants: Values for the inputs that are the same in every row.
+        format: That of the inputs, if their suffixes do not say: `parquet`, `csv`, `jsonl`, `tfrecord` or `files`.
+        encoding: That of CSV and JSON Lines inputs.
+        decimal_comma: Whether numbers in text are written like 1,5.
+        batch_size: The most rows in one call. By default 256, or fewer if rows are large.
+        on_error: Whether a bad row stops the job, or goes to the rejects file.
+        rejects: That file; by default the output's name with `.rejects.csv` as its suffix.
+        overwrite: Replace an output that exists.
+        resume: Go on where the same job was interrupted.
+        ray: `local`, or the address of a Ray cluster to run on.
+        workers: How many of Ray's workers to use; by default, as many as fit.
+        threads: The cores to use; on Ray, those of each worker, which are 1 by default.
+        progress: Is called now and then with the rows done so far, and with their total if that is known.
+    """
+    extras.require("pyarrow", "batch")
+    from tensorkiln.scoring.job import Job
+
+    job = Job(
+        inputs=inputs,
+        output=output,
+        keep=keep,
+        columns=columns,
+        format=format,
+        encoding=encoding,
+        decimal_comma=decimal_comma,
+        batch_size=batch_size,
+        on_error=on_error,
+        rejects=rejects,
+        overwrite=overwrite,
+        resume=resume,
+        ray=ray,
+        workers=workers,
+        threads=threads,
+        progress=progress,
+    )
+    if isinstance(model, Signature):
+        model, signature = Model(model._loader), signature or model.name
+    if not isinstance(model, Model):
+        model = load(model, threads=threads, symbolic=True)
+    elif threads and not ray:
+        raise errors.InvalidArgumentError("a loaded model has its threads already; give them to load")
+    if not model.signatures:
+        raise errors.InvalidArgumentError(
+            "the model has no signature; the command 'tensorkiln batch' takes --feed and --fetch in its place"
+        )
+    return job.run(Subject(model, _ports(model._signature(signature), constants or {})))
+
+
+def _ports(signature: Signature, constants: Mapping[str, Any]) -> Ports:
+    inputs, outputs = signature._loader.signatures[signature.name]
+    signature._check_names(constants)
+    values = {
+        key: Converter(signature.inputs[key])(value) if signature._input_ports[key].kind == "dense" else value
+        for key, value in constants.items()
+    }
+    by_rows = {port.key: port for port in inputs if port.key not in constants}
+    return Ports(by_rows, {port.key: port for port in outputs}, signature._feeds(values))

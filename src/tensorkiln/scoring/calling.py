@@ -1,0 +1,178 @@
+"""How rows become calls of the model, and its results become columns."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tensorkiln import errors
+from tensorkiln.frontend.inputs import parse_dtype
+from tensorkiln.jit.log import logger
+from tensorkiln.scoring.arrays import to_arrow, with_text
+from tensorkiln.scoring.binding import Binding
+from tensorkiln.scoring.cells import Cells, alike, fit, read_cells
+from tensorkiln.scoring.readers.base import CHUNK_BYTES
+from tensorkiln.scoring.subject import Subject
+
+Arrays = Mapping[str, np.ndarray]
+ROW_ERRORS = (errors.InvalidArgumentError, errors.OutOfRangeError, errors.ResourceExhaustedError, errors.DataLossError)
+_MOST_DEFAULT_ROWS, _BATCH_BYTES, _BATCHES_A_CHUNK = 256, 4 << 20, 32
+
+
+class Layout(NamedTuple):
+    """A call takes up to `batch_size` rows, and is filled up to `least_rows` with copies, whose results are dropped.
+
+    A whole input or output has no batch axis: all of it belongs to the call's one row.
+    """
+
+    batch_size: int
+    least_rows: int
+    chunk_rows: int
+    whole_inputs: frozenset[str] = frozenset()
+    whole_outputs: frozenset[str] = frozenset()
+
+
+class Caller:
+    def __init__(self, subject: Subject, layout: Layout, decimal_comma: bool) -> None:
+        self.subject, self.layout, self._decimal_comma = subject, layout, decimal_comma
+
+    def score(self, rows: pa.RecordBatch, binding: Binding) -> dict[str, pa.Array]:
+        """A column for each output."""
+        size, results, groups = self.layout.batch_size, [], []
+        for group, inputs in self.tensors(rows, binding):
+            groups.append(group)
+            for start in range(0, len(group), size):
+                results.append(self._call({key: array[start : start + size] for key, array in inputs.items()}))
+        columns = {key: self._column(key, [each[key] for each in results]) for key in self.subject.outputs}
+        if len(groups) == 1:
+            return columns
+        order = to_arrow(np.argsort(np.concatenate(groups)))
+        return {key: column.take(order) for key, column in columns.items()}
+
+    def empty_columns(self) -> dict[str, pa.Array]:
+        """The outputs for no rows, as the model declares them."""
+        columns = {}
+        for key, port in self.subject.outputs.items():
+            sizes = [size or 0 for size in port.shape or ()][key not in self.layout.whole_outputs :]
+            columns[key] = self._column(key, [np.empty((0, *sizes), parse_dtype(port.dtype or "float32"))])
+        return columns
+
+    def tensors(self, rows: pa.RecordBatch, binding: Binding) -> Iterator[tuple[np.ndarray, Arrays]]:
+        """Groups of rows with the same shapes: their places, and an array with a row for each of them."""
+        columns = {key: [(name, rows[name]) for name in names] for key, names in binding.inputs.items()}
+        for key, features in binding.examples.items():
+            from tensorkiln.scoring.examples import serialize
+
+            columns[key] = [(key, serialize(rows, features, self._decimal_comma))]
+        cells = {key: [self._cells(key, *pair, len(pairs)) for pair in pairs] for key, pairs in columns.items()}
+        for group in alike([each for parts in cells.values() for each in parts]):
+            stacks = {key: [each.stack(group) for each in parts] for key, parts in cells.items()}
+            yield group, {key: fit(key, parts, self._row_shape(key)) for key, parts in stacks.items()}
+
+    def inputs_for(self, rows: Arrays, size: int) -> Arrays:
+        """What one call of `size` rows takes."""
+        inputs = {}
+        for key, array in rows.items():
+            if key in self.layout.whole_inputs:
+                inputs[key] = array[0, ...]
+            else:
+                inputs[key] = array if len(array) == size else array.take(np.arange(size), axis=0, mode="clip")
+        return inputs
+
+    def _row_shape(self, key: str) -> tuple[int | None, ...] | None:
+        shape = self.subject.inputs[key].shape
+        return shape if shape is None or key in self.layout.whole_inputs else shape[1:]
+
+    def _cells(self, key: str, name: str, column: pa.Array, count: int) -> Cells:
+        takes_lists = count == 1 and any(size != 1 for size in self._row_shape(key) or ())
+        return read_cells(name, column, parse_dtype(self.subject.inputs[key].dtype), takes_lists, self._decimal_comma)
+
+    def _call(self, rows: Arrays) -> Arrays:
+        count = len(next(iter(rows.values())))
+        size = max(count, self.layout.least_rows)
+        results = self.subject.run(self.inputs_for(rows, size))
+        for key, result in results.items():
+            if key in self.layout.whole_outputs:
+                results[key] = result[None]
+            elif result.shape[:1] == (size,):
+                results[key] = result[:count]
+            else:
+                raise errors.InvalidArgumentError(
+                    f"the output '{key}' has the shape {list(result.shape)} for a batch of {size}; "
+                    "choose other outputs with --fetch"
+                )
+        return results
+
+    def _column(self, key: str, parts: list[np.ndarray]) -> pa.Array:
+        if (self.subject.outputs[key].shape or ())[1:] == (1,) and key not in self.layout.whole_outputs:
+            parts = [part[:, 0] if part.shape[1:] == (1,) else part for part in parts]
+        if len({part.ndim for part in parts}) > 1:
+            raise errors.InvalidArgumentError(f"the rank of '{key}' differs between rows")
+        if len({part.shape[1:] for part in parts}) == 1:
+            parts = [np.concatenate(parts)]
+        column = pa.concat_arrays(list(map(to_arrow, parts)))
+        return with_text(column) if parts[0].dtype.hasobject else column
+
+
+def find_layout(
+    subject: Subject, samples: Iterable[tuple[pa.RecordBatch, Binding]], batch_size: int | None, decimal_comma: bool
+) -> tuple[Layout, Arrays | None]:
+    """Tries the model on the first sound row of `samples`. Also gives the inputs of a call that worked, if one did."""
+    scalars = frozenset(key for key, port in subject.inputs.items() if port.shape == ())
+    # A fixed first size is that of a batch, unless the row gives the whole tensor.
+    fixed = frozenset(key for key, port in subject.inputs.items() if port.shape and port.shape[0] not in (None, 1))
+    for row, binding in samples:
+        given = {*binding.inputs, *binding.examples}
+        for whole in dict.fromkeys([scalars & given, (scalars | fixed) & given]):
+            with contextlib.suppress(*ROW_ERRORS):
+                caller = Caller(subject, Layout(1, 1, 1, whole), decimal_comma)
+                return _try(caller, next(caller.tensors(row, binding))[1], batch_size)
+    size = _fixed_rows(subject, subject.inputs.keys() - scalars)
+    rows = 1 if scalars else size or batch_size or _MOST_DEFAULT_ROWS
+    return Layout(rows, size or 1, rows * _BATCHES_A_CHUNK, scalars), None
+
+
+def _try(caller: Caller, row: Arrays, batch_size: int | None) -> tuple[Layout, Arrays]:
+    """Declared shapes cannot tell which outputs have a row for each row: an open first size may be any other count."""
+    subject, whole_inputs = caller.subject, caller.layout.whole_inputs
+    fixed = _fixed_rows(subject, row.keys() - whole_inputs)
+    trials: dict[int, Arrays] = {}
+    if not whole_inputs and not fixed:
+        with contextlib.suppress(*ROW_ERRORS):
+            trials = {size: subject.run(caller.inputs_for(row, size)) for size in (2, 3)}
+    # Calls of one row are avoided: a model may squeeze their batch axis away, and they often need code of their own.
+    least = fixed or 2
+    if not trials or _unbatched(trials) or batch_size == 1:
+        least = fixed or 1
+        trials[least] = subject.run(caller.inputs_for(row, least))
+    whole_outputs = _unbatched(trials)
+    if whole_inputs == row.keys():
+        whole_outputs |= {key for key, port in subject.outputs.items() if port.shape and port.shape[0] is None}
+    if whole_outputs and not whole_inputs and fixed != 1 and batch_size != 1:
+        listed = ", ".join(f"'{key}'" for key in sorted(whole_outputs))
+        logger().warning("%s has no batch axis, so each row is a call of its own; --fetch chooses outputs", listed)
+    row_bytes = sum(map(_bytes, row.values())) + sum(map(_bytes, trials[least].values())) // least + 1
+    if whole_inputs or whole_outputs or least == 1:
+        rows = 1
+    else:
+        rows = fixed or batch_size or min(max(2 ** int(math.log2(_BATCH_BYTES / row_bytes)), 2), _MOST_DEFAULT_ROWS)
+    batches = min(max(CHUNK_BYTES // (rows * row_bytes), 1), _BATCHES_A_CHUNK)
+    return Layout(rows, least, rows * batches, whole_inputs, frozenset(whole_outputs)), caller.inputs_for(row, least)
+
+
+def _fixed_rows(subject: Subject, keys: Iterable[str]) -> int | None:
+    shapes = (subject.inputs[key].shape for key in sorted(keys))
+    return next((shape[0] for shape in shapes if shape and shape[0]), None)
+
+
+def _unbatched(trials: Mapping[int, Arrays]) -> set[str]:
+    return {key for size, results in trials.items() for key, result in results.items() if result.shape[:1] != (size,)}
+
+
+def _bytes(array: np.ndarray) -> int:
+    return array.nbytes + (sum(map(len, array.flat)) if array.dtype.hasobject else 0)

@@ -1,0 +1,220 @@
+"""A job from start to end. All that can be checked is checked before the first row is scored."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import dataclasses
+import os
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tensorkiln import errors, extras
+from tensorkiln.jit.keys import key_of
+from tensorkiln.jit.log import logger
+from tensorkiln.scoring.binding import Binder, Binding
+from tensorkiln.scoring.calling import Arrays, Caller, find_layout
+from tensorkiln.scoring.journal import Journal, journal_folder, open_journal
+from tensorkiln.scoring.local import score_here
+from tensorkiln.scoring.outputs import Output
+from tensorkiln.scoring.places import Format, Place
+from tensorkiln.scoring.readers import FILES, find_files, readers_for
+from tensorkiln.scoring.scorer import Origin, Plan, Scored, Table
+from tensorkiln.scoring.subject import Subject
+
+Path = str | os.PathLike[str]
+_TRIAL_ROWS = 256  # among which a sound row is looked for, to try the model on
+_REJECT_COLUMNS = ("file", "row", "reason", "content")
+
+
+class Summary(NamedTuple):
+    """`rows` are in the output, and `rejected` rows in the file `rejects`. `resumed` of those are an earlier run's."""
+
+    rows: int
+    rejected: int
+    rejects: str | None
+    resumed: int
+    compilations: int
+
+
+@dataclasses.dataclass(kw_only=True)
+class Job:
+    """The arguments of `tensorkiln.batch` that are not about the model."""
+
+    inputs: Path | Iterable[Path]
+    output: Path
+    keep: str | Sequence[str] | None
+    columns: Mapping[str, str | Sequence[str]] | None
+    format: str | None
+    encoding: str
+    decimal_comma: bool
+    batch_size: int | None
+    on_error: str
+    rejects: Path | None
+    overwrite: bool
+    resume: bool
+    ray: str | None
+    workers: int | None
+    threads: int | None
+    progress: Callable[[int, int | None], object] | None
+
+    def __post_init__(self) -> None:
+        self._check_options()
+        self._output = Output.at(Place.parse(self.output))
+        place = self._output.place
+        self._rejects = Output.at(Place.parse(self.rejects) if self.rejects else place.beside(".rejects.csv"))
+        if self._rejects.place.path == place.path:
+            raise errors.InvalidArgumentError("the output and the rejects need a file each")
+        # A job that was stopped between its two files has put the rejects in their place already.
+        self._replaces_rejects = self.overwrite or (self.resume and journal_folder(place).exists())
+        place.check_free(self.overwrite)
+        if self.on_error == "skip":
+            self._rejects.place.check_free(self._replaces_rejects)
+        self._files = find_files([*map(Place.parse, _listed("inputs", self.inputs))], self._format())
+        results = {os.path.realpath(each.place.path) for each in (self._output, self._rejects) if not each.place.url}
+        for file, _ in self._files:
+            if (file.path if file.url else os.path.realpath(file.path)) in (*results, place.path):
+                raise errors.InvalidArgumentError(f"'{file.name}' is an input, and is where this job writes")
+
+    def run(self, subject: Subject) -> Summary:
+        compiled_before = subject.model.stats.compilations
+        mapping = {key: _listed("columns", names) for key, names in (self.columns or {}).items()}
+        tables = self._tables(Binder(subject, mapping, self._kept()))
+        kept = self._empty_kept(tables)
+        with contextlib.closing(_samples(tables)) as samples:
+            layout, example = find_layout(subject, samples, self.batch_size, self.decimal_comma)
+        names, reject_names = _apart(subject.outputs, kept, "output"), _apart(_REJECT_COLUMNS, kept, "rejected")
+        for key, name in zip(subject.outputs, names, strict=True):
+            if key != name:
+                logger().warning("the output '%s' is written as '%s', since a kept column has its name", key, name)
+        kinds = self._output.format.kind, self._rejects.format.kind
+        plan = Plan(layout, self.decimal_comma, self.on_error == "skip", kinds[0], names, kinds[1], reject_names)
+        with open_journal(self._output.place, self._identity(subject, plan, tables), self.resume) as journal:
+            resumed = journal.progress.rows + journal.progress.rejected
+            compilations = self._score(subject, plan, tables, example, journal)
+            done = journal.progress
+            has_rejects = plan.skips or bool(done.rejected)
+            if has_rejects:
+                types = dict.fromkeys([*kept, *reject_names], pa.string()) | {reject_names[1]: pa.int64()}
+                empty = {name: pa.nulls(0, type) for name, type in types.items()}
+                self._rejects.publish(journal.rejects, empty, self._replaces_rejects)
+            outputs = Caller(subject, layout, self.decimal_comma).empty_columns().values()
+            self._output.publish(journal.output, kept | dict(zip(names, outputs, strict=True)), self.overwrite)
+        compilations += subject.model.stats.compilations - compiled_before
+        return Summary(
+            done.rows, done.rejected, self._rejects.place.name if has_rejects else None, resumed, compilations
+        )
+
+    def _score(
+        self, subject: Subject, plan: Plan, tables: list[Table], example: Arrays | None, journal: Journal
+    ) -> int:
+        """Returns the number of compilations that `subject`'s model did not make itself."""
+        start, counts = journal.progress, [table.reader.rows for table in tables]
+        total = None if None in counts else sum(filter(None, counts))
+        done, compilations = start.rows + start.rejected, 0
+        remaining = [table._replace(after=start.row * (at == 0)) for at, table in enumerate(tables[start.table :])]
+        results: Generator[Scored]
+        if self.ray and remaining:
+            from tensorkiln.scoring.on_ray import score_on_ray
+
+            results = score_on_ray(subject, plan, remaining, example, self.ray, self.workers, self.threads or 1)
+        else:
+            results = score_here(subject, plan, remaining)
+        with contextlib.closing(results):
+            for scored in results:
+                journal.add(scored)
+                done, compilations = done + scored.rows + scored.rejected, compilations + scored.compilations
+                if self.progress:
+                    self.progress(done, total)
+        journal.flush()
+        return compilations
+
+    def _check_options(self) -> None:
+        if self.on_error not in ("stop", "skip"):
+            raise errors.InvalidArgumentError(f"on_error is {self.on_error!r}; choose 'stop' or 'skip'")
+        for name in ("batch_size", "workers", "threads"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int | np.integer) and value >= 1):
+                raise errors.InvalidArgumentError(f"{name} is {value!r}; give a whole number above 0")
+        if self.columns is not None and not isinstance(self.columns, Mapping):
+            raise errors.InvalidArgumentError("give columns by input, such as {'x': ['a', 'b']}")
+        if self.progress and not callable(self.progress):
+            raise errors.InvalidArgumentError("progress takes a function of the rows done and of their total")
+        if self.workers and not self.ray:
+            raise errors.InvalidArgumentError("--workers is for --ray; on one machine, --threads sets the cores")
+        if self.rejects and self.on_error != "skip":
+            raise errors.InvalidArgumentError("--rejects needs --on-error skip")
+        if self.ray:
+            extras.require("ray", "ray")
+        try:
+            "".encode(self.encoding)
+        except (LookupError, TypeError):
+            raise errors.InvalidArgumentError(f"{self.encoding!r} is no encoding, as utf-16 and cp1252 are") from None
+        name = codecs.lookup(self.encoding).name
+        self.encoding = "utf-8-sig" if name == "utf-8" else name
+
+    def _format(self) -> Format | None:
+        format = FILES if self.format == FILES.kind else Format.of(f".{self.format}")
+        if self.format and not format:
+            raise errors.InvalidArgumentError(
+                f"the format is {self.format!r}; choose parquet, csv, jsonl, tfrecord or files"
+            )
+        return format
+
+    def _kept(self) -> list[str]:
+        if self.keep is None:
+            return ["path"] * all(format == FILES for _, format in self._files)
+        return _listed("keep", self.keep, may_be_empty=True)
+
+    def _empty_kept(self, tables: list[Table]) -> dict[str, pa.Array]:
+        if not tables:
+            return {name.strip(): pa.nulls(0, pa.string()) for names in self._kept() for name in names.split(",")}
+        binding = tables[0].origin.binding
+        return {name: pa.nulls(0, type) for name, type in zip(binding.kept, binding.kept_types, strict=True)}
+
+    def _tables(self, binder: Binder) -> list[Table]:
+        tables: list[Table] = []
+        for reader in readers_for(self._files, self.encoding):
+            if binding := binder.bind(reader):
+                tables.append(Table(Origin(len(tables), reader.place.name, reader.unit, binding), reader))
+        return tables
+
+    def _identity(self, subject: Subject, plan: Plan, tables: list[Table]) -> dict[str, str]:
+        """What must not change for a job to be resumed. Where it runs may, and whether bad rows stop it."""
+        files = [(file.bare_path, file.size, file.stamp, format) for file, format in self._files]
+        bindings = [table.origin.binding[:3] for table in tables]
+        options = (bindings, plan.layout[:3], plan.decimal_comma, plan.reject_kind, self.encoding)
+        return {"model": subject.fingerprint(), "inputs": key_of(files), "options": key_of(options)}
+
+
+def _samples(tables: list[Table]) -> Generator[tuple[pa.RecordBatch, Binding]]:
+    """The job's first rows, one by one."""
+    left = _TRIAL_ROWS
+    for table in tables:
+        with contextlib.closing(table.chunks(16)) as chunks:
+            for origin, chunk in chunks:
+                yield from ((chunk.rows.slice(at, 1), origin.binding) for at in range(len(chunk.rows)))
+                left -= len(chunk.rows) + len(chunk.faults)
+                if left <= 0:
+                    return
+
+
+def _apart(names: Collection[str], kept: Collection[str], prefix: str) -> list[str]:
+    """The names, each with a prefix if a kept column has it."""
+    chosen: list[str] = []
+    for name in names:
+        if name in kept:
+            while name in kept or name in names or name in chosen:
+                name = f"{prefix}_{name}"
+        chosen.append(name)
+    return chosen
+
+
+def _listed(what: str, given: Any, may_be_empty: bool = False) -> list[Any]:
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    if not (items or may_be_empty) or not all(isinstance(item, str | os.PathLike) for item in items):
+        raise errors.InvalidArgumentError(f"{what} takes a name or a list of names, not {given!r:.60}")
+    return items

@@ -1,0 +1,169 @@
+"""Scoring on Ray Data: a task reads each table, a pool of actors scores the chunks, and they come back in order.
+
+A block is one pickled chunk or result, so that Ray neither joins nor cuts them. Ray runs the work of a lost worker
+again, and since only the driver writes, nothing is written twice. Our errors travel as results, in their turn.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import pickle
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import ray
+import ray.data
+from ray.data.block import BlockMetadata
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from tensorkiln import errors
+from tensorkiln.codegen.targets import host_target
+from tensorkiln.distributed.cluster import joined
+from tensorkiln.scoring.calling import Arrays
+from tensorkiln.scoring.outputs import to_stream
+from tensorkiln.scoring.scorer import Plan, Scored, Scorer, Table
+from tensorkiln.scoring.shipping import Parcel, pack, remove_from_node
+from tensorkiln.scoring.subject import Subject
+
+_NODE_SECONDS = 120  # for a node to start a process and answer
+_WORKERS_A_READER = 8
+
+
+def score_on_ray(
+    subject: Subject,
+    plan: Plan,
+    tables: Sequence[Table],
+    example: Arrays | None,
+    address: str,
+    workers: int | None,
+    threads: int,
+) -> Generator[Scored]:
+    if str(address).startswith("ray://"):
+        raise errors.InvalidArgumentError(
+            "Ray Data does not work through a ray:// address; run the job on one of the nodes, with --ray HOST:PORT"
+        )
+    with joined(address), _configured():
+        cores = _nodes(threads)
+        if not cores:
+            raise errors.ResourceExhaustedError(f"no node of the Ray cluster has {threads} CPUs for a worker")
+        workers = workers or sum(count // threads for count in cores.values())
+        parcel, compilations = pack(subject, example, set(_on_nodes(cores, host_target)))
+        source = _Tables(tables, plan.layout.chunk_rows)
+        readers = -(-workers // _WORKERS_A_READER)
+        # Reading reserves no CPU: the workers may hold them all.
+        chunks = ray.data.read_datasource(source, num_cpus=0, concurrency=readers, override_num_blocks=len(tables))
+        results = chunks.map_batches(
+            _Worker,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(size=workers),
+            fn_constructor_args=(parcel, plan),
+            num_cpus=threads,
+        )
+        try:
+            for block in results.iter_batches(batch_size=None, batch_format="pyarrow"):
+                for scored in _unwrapped(block):
+                    if isinstance(scored, errors.Error):
+                        raise scored
+                    yield scored._replace(compilations=scored.compilations + compilations)
+                    compilations = 0
+        except ray.exceptions.RayError as problem:
+            cause = str(problem).strip().splitlines()[-1]
+            raise errors.UnavailableError(f"Ray could not finish the job, and --resume goes on: {cause}") from problem
+        finally:
+            _on_nodes(_nodes(threads), functools.partial(remove_from_node, parcel.name))
+
+
+class _Tables(ray.data.Datasource):
+    def __init__(self, tables: Sequence[Table], chunk_rows: int) -> None:
+        super().__init__()
+        self._tables, self._chunk_rows = tables, chunk_rows
+
+    @property
+    def supports_distributed_reads(self) -> bool:
+        """Files without a URL are read on the driver's node, since others may not see them."""
+        return all(table.reader.place.url for table in self._tables)
+
+    def estimate_inmemory_data_size(self) -> None:
+        return None
+
+    def get_read_tasks(self, parallelism: int, *args: Any, **options: Any) -> list[ray.data.ReadTask]:
+        unknown = BlockMetadata(num_rows=None, size_bytes=None, exec_stats=None, input_files=None)
+        return [ray.data.ReadTask(functools.partial(_read, each, self._chunk_rows), unknown) for each in self._tables]
+
+
+def _read(table: Table, chunk_rows: int) -> Iterator[pa.Table]:
+    try:
+        for origin, chunk in table.chunks(chunk_rows):
+            # A pickled slice would take along all that it was cut from.
+            yield _wrapped([(origin, dataclasses.replace(chunk, rows=to_stream(chunk.rows)))])
+    except errors.Error as problem:
+        yield _wrapped([problem])
+
+
+class _Worker:
+    def __init__(self, parcel: Parcel, plan: Plan) -> None:
+        self._parcel, self._plan, self._compilations = parcel, plan, 0
+        self._threads = max(1, int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)))
+
+    @functools.cached_property
+    def _subject(self) -> Subject:
+        return self._parcel.open(self._threads)
+
+    def __call__(self, block: pa.Table) -> pa.Table:
+        return _wrapped([each if isinstance(each, errors.Error) else self._score(*each) for each in _unwrapped(block)])
+
+    def _score(self, origin: Any, chunk: Any) -> Scored | errors.Error:
+        rows = pa.ipc.open_stream(chunk.rows).read_next_batch()
+        try:
+            scored = Scorer(self._subject, self._plan)(origin, dataclasses.replace(chunk, rows=rows))
+        except errors.Error as problem:
+            return problem
+        before, self._compilations = self._compilations, self._subject.model.stats.compilations
+        return scored._replace(compilations=self._compilations - before)
+
+
+def _wrapped(items: Sequence[object]) -> pa.Table:
+    return pa.table({"item": pa.array(list(map(pickle.dumps, items)), pa.large_binary())})
+
+
+def _unwrapped(block: pa.Table) -> list[Any]:
+    return [pickle.loads(item.as_buffer()) for item in block["item"]] if len(block) else []
+
+
+def _nodes(threads: int) -> dict[str, int]:
+    """The CPUs of each node that has room for a worker."""
+    cores = {node["NodeID"]: int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]}
+    return {node: count for node, count in cores.items() if count >= threads}
+
+
+def _on_nodes(nodes: Mapping[str, int], function: Callable[[], Any]) -> list[Any]:
+    """The answers of those that give one. A node that cannot do so fails the job only if a worker needs it."""
+    task = ray.remote(num_cpus=0)(lambda: function())
+    pins = (NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes)
+    calls = [task.options(scheduling_strategy=pin).remote() for pin in pins]
+    answers = []
+    for call in ray.wait(calls, num_returns=len(calls), timeout=_NODE_SECONDS)[0] if calls else ():
+        with contextlib.suppress(ray.exceptions.RayError):
+            answers.append(ray.get(call))
+    return answers
+
+
+@contextlib.contextmanager
+def _configured() -> Iterator[None]:
+    """Ray Data's settings and logging belong to the process, so they are put back afterwards."""
+    before, logger = ray.data.DataContext.get_current(), logging.getLogger("ray.data")
+    context, level = before.copy(), logger.level
+    context.execution_options.preserve_order = True
+    context.target_max_block_size = context.target_min_block_size = 1
+    context.enable_progress_bars = context.print_on_execution_start = False
+    ray.data.DataContext._set_current(context)
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        ray.data.DataContext._set_current(before)

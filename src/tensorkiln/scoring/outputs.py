@@ -1,0 +1,113 @@
+"""The files that a job writes. Each is made of parts, which are encoded apart and can simply be appended."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tensorkiln import errors
+from tensorkiln.scoring import text
+from tensorkiln.scoring.arrays import JSON, decoded, typed
+from tensorkiln.scoring.places import Format, Place
+
+Columns = Mapping[str, pa.Array]
+_DELIMITERS = {"csv": ",", "tsv": "\t"}
+_GROUP_ROWS, _GROUP_BYTES = 1 << 17, 32 << 20
+
+
+class Output(NamedTuple):
+    place: Place
+    format: Format
+
+    @classmethod
+    def at(cls, place: Place) -> Output:
+        format = Format.of(place.bare_path)
+        if not format or format.kind == "tfrecord" or (format.kind == "parquet" and format.codec):
+            raise errors.InvalidArgumentError(
+                f"'{place.name}' has no suffix that can be written; give a name that ends in .parquet, .csv or .jsonl"
+            )
+        return cls(place, format)
+
+    def publish(self, parts: Path, empty: Columns, overwrite: bool) -> None:
+        """`empty` has the file's columns, with the types that they have if there is no row."""
+        draft = parts.with_suffix(".draft")
+        if self.format.kind == "parquet":
+            _write_parquet(parts, pa.record_batch(empty).schema, draft)
+        else:
+            with parts.open("rb") as source, pa.output_stream(draft.open("wb"), self.format.codec) as file:
+                if self.format.kind in _DELIMITERS:
+                    file.write(text.csv_header(list(empty), _DELIMITERS[self.format.kind]))
+                shutil.copyfileobj(source, file, 1 << 20)
+        self.place.receive(draft, overwrite)
+
+
+def encode(kind: str, columns: Columns) -> bytes:
+    """Lines of text; or for Parquet, which cannot be appended to, an Arrow stream."""
+    if kind in _DELIMITERS:
+        return text.csv_lines(columns, _DELIMITERS[kind])
+    if kind == "jsonl":
+        return text.json_lines(columns)
+    return to_stream(pa.record_batch({name: _storable(name, column) for name, column in columns.items()}))
+
+
+def to_stream(rows: pa.RecordBatch) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, rows.schema) as stream:
+        stream.write_batch(rows)
+    return sink.getvalue().to_pybytes()
+
+
+def _storable(name: str, column: pa.Array) -> pa.Array:
+    if column.type == JSON:
+        values = decoded(column)
+        array = None if bool in map(type, values) else typed(values)
+        return text.as_text(name, column) if array is None else array
+    # Each part would repeat the whole dictionary.
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def _read(parts: Path) -> Iterator[pa.RecordBatch]:
+    with pa.OSFile(bytes(parts)) as file:
+        size = file.size()
+        while file.tell() < size:
+            yield from pa.ipc.open_stream(file)
+
+
+def _write_parquet(parts: Path, empty: pa.Schema, draft: Path) -> None:
+    schemas = list(dict.fromkeys(rows.schema for rows in _read(parts))) or [empty]
+    schema = pa.schema({name: _common_type(parts, name, schemas) for name in empty.names})
+    with pa.OSFile(bytes(draft), "wb") as file, pq.ParquetWriter(file, schema) as writer:
+        group, count, size = [], 0, 0
+        for rows in _read(parts):
+            group.append(pa.record_batch([_as(field, rows[field.name]) for field in schema], schema))
+            count, size = count + len(rows), size + rows.nbytes
+            if count >= _GROUP_ROWS or size >= _GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, count, size = [], 0, 0
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
+
+
+def _common_type(parts: Path, name: str, schemas: list[pa.Schema]) -> pa.DataType:
+    """Files may disagree about a column. It gets the type that holds every value exactly, or else is text."""
+    types = list(dict.fromkeys(schema.field(name).type for schema in schemas))
+    if len(types) == 1:
+        return types[0]
+    try:
+        common = pa.unify_schemas([pa.schema({name: type}) for type in types], promote_options="permissive")[0].type
+        for rows in _read(parts):
+            rows[name].cast(common)
+    except pa.ArrowException:
+        return pa.binary() if pa.binary() in types else pa.string()
+    return common
+
+
+def _as(field: pa.Field, column: pa.Array) -> pa.Array:
+    if column.type != field.type and field.type in (pa.string(), pa.binary()):
+        column = text.as_text(field.name, column)
+    return column.cast(field.type)

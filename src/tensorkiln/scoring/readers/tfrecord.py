@@ -1,0 +1,111 @@
+"""TFRecord. Each record is a row: whole in the column `record` and, if it is a tf.Example, a column a feature."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import itertools
+import struct
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from google.protobuf.message import DecodeError
+
+from tensorkiln import errors, protos
+from tensorkiln.formats.table import masked_crc
+from tensorkiln.scoring.arrays import with_text
+from tensorkiln.scoring.readers.base import SAMPLED_ROWS, Chunk, Fault, Reader, in_pieces
+
+_RECORD = "record"
+_HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")  # the length with its checksum; that of the content
+_LONGEST_RECORD = 1 << 30
+_TYPES = {"bytes_list": pa.binary(), "float_list": pa.float32(), "int64_list": pa.int64()}
+
+
+class TfRecordReader(Reader):
+    unit = "record"
+
+    def columns(self, wanted: Sequence[str]) -> pa.Schema | None:
+        self._kinds: dict[str, str] = {}
+        self._lists: set[str] = set()  # the features that do not always have one value
+        with self.place.opened(self._codec) as file:
+            sample = next(in_pieces(self._records(file), SAMPLED_ROWS), [])
+        for _, content, _ in sample:
+            with contextlib.suppress(errors.InvalidArgumentError):
+                for name, feature in sorted(_features(content).items()):
+                    if kind := feature.WhichOneof("kind"):
+                        self._kinds.setdefault(name, kind)
+                        if len(getattr(feature, kind).value) != 1:
+                            self._lists.add(name)
+        self._whole = _RECORD
+        while self._whole in self._kinds:
+            self._whole += "_"
+        types = {name: _TYPES[kind] for name, kind in self._kinds.items()}
+        return pa.schema(types | {self._whole: pa.binary()}) if sample else None
+
+    def default_column(self, parses_records: bool) -> str | None:
+        return self._whole if parses_records or not self._kinds else None
+
+    def _pieces(self, names: Sequence[str], size: int, after: int) -> Generator[Chunk]:
+        with self.place.opened(self._codec) as file:
+            for records in in_pieces(self._records(file), size):
+                if records[-1][0] > after:
+                    yield self._chunk(records, names)
+
+    def _records(self, file: pa.NativeFile) -> Iterator[tuple[int, bytes, bool]]:
+        """Each one's number and content, and whether that is sound. After a damaged length no record can be found."""
+        stream = io.BufferedReader(file, 1 << 16)
+        for number in itertools.count(1):
+            if not (header := stream.read(_HEADER.size)):
+                return
+            where = f"'{self.place.name}', record {number}"
+            length, checksum = _HEADER.unpack(header.ljust(_HEADER.size))
+            if len(header) == _HEADER.size and masked_crc(header[:8]) != checksum:
+                advice = "; if the file is compressed, say so, as with --format tfrecord.gz" * (number == 1)
+                raise errors.DataLossError(f"{where}: its length fails its checksum{advice}")
+            if len(header) == _HEADER.size and length > _LONGEST_RECORD:
+                raise errors.ResourceExhaustedError(f"{where}: it is longer than {_LONGEST_RECORD:,} bytes")
+            content, trailer = stream.read(min(length, _LONGEST_RECORD)), stream.read(_CHECKSUM.size)
+            if len(trailer) < _CHECKSUM.size:
+                raise errors.DataLossError(f"{where}: the file is truncated")
+            yield number, content, _CHECKSUM.unpack(trailer) == (masked_crc(content),)
+
+    def _chunk(self, records: list[tuple[int, bytes, bool]], names: Sequence[str]) -> Chunk:
+        rows, numbers, faults = [], [], []
+        for number, content, is_sound in records:
+            try:
+                if not is_sound:
+                    raise errors.DataLossError("it fails its checksum")
+                rows.append(self._cells(content, names))
+                numbers.append(number)
+            except errors.Error as problem:
+                faults.append(Fault(number, problem, repr(content)))
+        columns = {name: self._column(name, [row[at] for row in rows]) for at, name in enumerate(names)}
+        return Chunk(pa.record_batch(columns), np.array(numbers, int), faults, records[-1][0])
+
+    def _cells(self, content: bytes, names: Sequence[str]) -> list[Any]:
+        features = _features(content) if any(name != self._whole for name in names) else {}
+        return [content if name == self._whole else self._values(name, features) for name in names]
+
+    def _values(self, name: str, features: Any) -> list[Any] | None:
+        kind = features[name].WhichOneof("kind") if name in features else None
+        if kind not in (None, self._kinds[name]):
+            raise errors.InvalidArgumentError(f"'{name}' has the kind {kind}, and in others {self._kinds[name]}")
+        return getattr(features[name], kind).value[:] if kind else None
+
+    def _column(self, name: str, cells: list[Any]) -> pa.Array:
+        if name == self._whole:
+            return pa.array(cells, pa.binary())
+        type = _TYPES[self._kinds[name]]
+        if name in self._lists or any(cell is not None and len(cell) != 1 for cell in cells):
+            return with_text(pa.array(cells, pa.list_(type)))
+        return with_text(pa.array([cell and cell[0] for cell in cells], type))
+
+
+def _features(content: bytes) -> Any:
+    try:
+        return protos.message_class("Example").FromString(content).features.feature
+    except DecodeError:
+        raise errors.InvalidArgumentError("it is not a tf.Example") from None

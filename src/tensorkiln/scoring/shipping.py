@@ -1,0 +1,134 @@
+"""Takes a model to a cluster's nodes, which may lack its files, with code compiled once for each kind of CPU."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import numpy as np
+import ray
+
+from tensorkiln import errors
+from tensorkiln.codegen.targets import Target
+from tensorkiln.formats.location import ModelFiles, locate, reading
+from tensorkiln.frontend.loader import Loader
+from tensorkiln.frontend.model import Model
+from tensorkiln.frontend.snapshot import Snapshot
+from tensorkiln.jit.code_cache import Jit, Options
+from tensorkiln.jit.disk_cache import DiskCache
+from tensorkiln.jit.store import Store
+from tensorkiln.scoring.calling import Arrays
+from tensorkiln.scoring.subject import Ports, Subject, files_fingerprint
+
+_NO_LIMIT = 1 << 62
+
+
+class Recipe(NamedTuple):
+    """All that makes a subject, but for the content of its files."""
+
+    files: ModelFiles
+    tags: tuple[str, ...] | None
+    shapes: Mapping[str, Any]
+    seed: int | None
+    require_native: bool
+    variables: Mapping[str, np.ndarray]
+    ports: Ports
+
+    @classmethod
+    def of(cls, subject: Subject) -> Recipe:
+        loader = subject.model._loader
+        if not loader.jit.device.is_host:
+            raise errors.UnimplementedError("a job on Ray runs on the workers' CPUs; give no --device")
+        settings = loader._tags, loader.shapes, loader._seed, loader.jit.options.require_native
+        return cls(loader.files._replace(lease=None), *settings, subject.written_variables(), subject.ports)
+
+    def load(self, cache: DiskCache | Store, threads: int) -> Subject:
+        snapshot = Snapshot(self.files)
+        disk = cache if isinstance(cache, DiskCache) else DiskCache(cache, snapshot.key)
+        jit = Jit(Options(threads, "strict", symbolic=True, require_native=self.require_native), disk)
+        model = Model(Loader(self.files, self.tags, self.shapes, self.seed, jit, snapshot=snapshot))
+        for name, value in self.variables.items():
+            model.variables[name] = value
+        return Subject(model, self.ports)
+
+
+class Parcel(NamedTuple):
+    """The files of the model and of a cache with its code, each in Ray's object store under its relative path."""
+
+    name: str
+    recipe: Recipe
+    fingerprint: str
+    model: dict[Path, ray.ObjectRef]
+    code: dict[Path, ray.ObjectRef]
+
+    def open(self, threads: int) -> Subject:
+        """The workers of one node share a folder, and so the pages of the weights."""
+        folder, recipe = _folder_on_node(self.name), self.recipe
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if not _store_in(folder).is_trusted():
+            raise errors.PermissionDeniedError(f"'{folder}' belongs to another user")
+        with filelock.FileLock(folder / "lock"):
+            _unpack(self.code, folder / "code")
+            if files_fingerprint(recipe.files) != self.fingerprint:
+                _unpack(self.model, folder / "model")
+                graph = recipe.files.graph.relative_to(recipe.files.folder)
+                recipe = recipe._replace(files=locate(folder / "model" / graph))
+        return recipe.load(_store_in(folder / "code"), threads)
+
+
+def pack(subject: Subject, example: Arrays | None, targets: Collection[Target]) -> tuple[Parcel, int]:
+    """Also gives the number of compilations that it took: none for code that the caches have."""
+    recipe = Recipe.of(subject)
+    model = _put(recipe.files.contents, recipe.files.folder)
+    with tempfile.TemporaryDirectory(prefix="tensorkiln-batch-") as name:
+        folder = Path(name)
+        disk = subject.model._loader.jit.disk
+        twin = recipe.load(disk or _store_in(folder), threads=1)
+        if example is not None:
+            twin.warm_up(example, targets)
+        if disk:
+            _copy_code(list(twin.model._loader.jit._caches), targets, disk, DiskCache(_store_in(folder), disk.model))
+        code = _put([path for path in folder.rglob("*") if path.is_file()], folder)
+    return Parcel(folder.name, recipe, files_fingerprint(recipe.files), model, code), twin.model.stats.compilations
+
+
+def remove_from_node(name: str) -> None:
+    shutil.rmtree(_folder_on_node(name), ignore_errors=True)
+
+
+def _folder_on_node(name: str) -> Path:
+    return Path(tempfile.gettempdir(), f"{name}-{ray.get_runtime_context().get_node_id()[:12]}")
+
+
+def _store_in(folder: Path) -> Store:
+    return Store(str(folder), _NO_LIMIT, private=True)
+
+
+def _copy_code(keys: Collection[str], targets: Collection[Target], source: DiskCache, copy: DiskCache) -> None:
+    for key in keys:
+        for target in targets:
+            for stored in filter(None, map(source.read_program, source.program_stamps(key, target.key))):
+                if stored.variant.is_general and (program := source.complete(stored)):
+                    copy.write_program(key, target.key, stored.subject, stored.variant, program)
+
+
+def _put(paths: Collection[Path], folder: Path) -> dict[Path, ray.ObjectRef]:
+    with reading(folder):
+        return {path.relative_to(folder): ray.put(np.fromfile(path, np.uint8)) for path in paths}
+
+
+def _unpack(files: Mapping[Path, ray.ObjectRef], folder: Path) -> None:
+    """A worker may die at this, so the folder gets its name last."""
+    if folder.exists():
+        return
+    draft = Path(tempfile.mkdtemp(dir=folder.parent))
+    for path, content in files.items():
+        for parent in reversed(path.parents):
+            (draft / parent).mkdir(mode=0o700, exist_ok=True)
+        (draft / path).touch(0o600)  # a cache that others can write to is not used
+        (draft / path).write_bytes(ray.get(content))
+    draft.rename(folder)

@@ -1,0 +1,99 @@
+"""The model of a job, and the one way in which the job calls it."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from tensorkiln import errors
+from tensorkiln.frontend.loader import Port
+from tensorkiln.jit.keys import hash_file, key_of
+
+if TYPE_CHECKING:
+    from tensorkiln.formats.location import ModelFiles
+    from tensorkiln.frontend.entry import Entry
+    from tensorkiln.frontend.model import Model
+    from tensorkiln.scoring.examples import Feature
+
+
+class Ports(NamedTuple):
+    """`inputs` are those that rows can give. `fixed` has the constants and defaults, by tensor."""
+
+    inputs: Mapping[str, Port]
+    outputs: Mapping[str, Port]
+    fixed: Mapping[str, Any]
+
+
+class Subject:
+    def __init__(self, model: Model, ports: Ports) -> None:
+        self.model, self.ports = model, ports
+        self.inputs, self.outputs = ports.inputs, ports.outputs
+        self._fetches = tuple(port.tensors[0] for port in self.outputs.values())
+        for key, port in (*self.inputs.items(), *self.outputs.items()):
+            if port.kind != "dense":
+                raise errors.UnimplementedError(
+                    f"'{key}' is a {port.kind} tensor, and columns hold dense ones; go round it with --feed or --fetch"
+                )
+        if not self.inputs or not self.outputs:
+            raise errors.InvalidArgumentError("the call has no input left for the rows to give, or has no output")
+        if not all(self._entry(self.inputs).has_result):  # which also refuses unsupported ops
+            raise errors.InvalidArgumentError("only tensors can be fetched into columns, not ops that give nothing")
+
+    def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return dict(zip(self.outputs, self.model.run(self._fetches, self.feeds(inputs)), strict=True))
+
+    def feeds(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        return {**self.ports.fixed, **{self.inputs[key].tensors[0]: value for key, value in inputs.items()}}
+
+    def warm_up(self, inputs: Mapping[str, np.ndarray], targets: Iterable[Any]) -> None:
+        feeds = self.feeds(inputs)
+        entry, order, _ = self.model._request(self._fetches, tuple(feeds))
+        entry.warm_up([np.asarray(feeds[tensor]) for tensor in order], list(targets))
+
+    @functools.cached_property
+    def parsed_inputs(self) -> dict[str, list[Feature]]:
+        """The inputs that the model parses as protocol buffers, each with the features that it asks of a tf.Example."""
+        from tensorkiln.scoring.examples import parsed_arguments
+
+        entry = self._entry(self.inputs)
+        keys = {port.tensors[0]: key for key, port in self.inputs.items()}
+        found = parsed_arguments(entry.function())
+        return {keys[spec.name]: found[at] for at, spec in enumerate(entry.specs) if at in found and spec.name in keys}
+
+    def written_variables(self) -> dict[str, np.ndarray]:
+        """Those that no longer have the values in the model's files."""
+        store = self.model._loader.variables
+        names = self.model.variables if store.generation else ()
+        return {name: self.model.variables[name] for name in names if store.is_written(name)}
+
+    def fingerprint(self) -> str:
+        """Changes with anything about the model that could change a result."""
+        loader = self.model._loader
+        values = {**self.written_variables(), **self.ports.fixed}
+        contents = sorted((name, _digest(np.asarray(value))) for name, value in values.items())
+        ports = [[tuple(port) for port in each.values()] for each in (self.inputs, self.outputs)]
+        return key_of(files_fingerprint(loader.files), loader._tags, loader._seed, ports, contents)
+
+    def _entry(self, keys: Iterable[str]) -> Entry:
+        return self.model._request(self._fetches, tuple(self.feeds(dict.fromkeys(keys)))).entry
+
+
+def files_fingerprint(files: ModelFiles) -> str:
+    """A loaded model outlives its files, so a missing one is no error."""
+    digests: list[bytes | None] = []
+    for path in files.contents:
+        if os.access(path, os.R_OK):
+            with path.open("rb") as file:
+                digests.append(hash_file(file.fileno()))
+        else:
+            digests.append(None)
+    return key_of(digests)
+
+
+def _digest(array: np.ndarray) -> str:
+    return key_of(array.shape, array.tolist() if array.dtype.hasobject else xxhash.xxh3_128_digest(array.tobytes()))

@@ -1,0 +1,133 @@
+import bz2
+import gzip
+
+import pyarrow as pa
+import pytest
+
+import tensorkiln as tk
+
+AB = {"columns": {"x": ["a", "b"]}, "keep": "id"}
+CLEAN = "id,a,b\n007,1,2\nx y,-0.5,1e1\n"
+SCORED = {"id": ["007", "x y"], "y": [21.0, 99.5]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("id,a,b", "ID, A ,B"),
+        "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
+        'Scores; May, 2020, final, v2\n"two\nlines",,\n\n' + CLEAN,
+        '"id","a","b"\n"007"," 1","+2"\n"","",""\n"x y","-.5","10."\n',
+        "note,id,b,note,a,\nhi,007,2,ho,1,\n,x y,10,,-0.5,\n",
+    ],
+)
+def test_a_file_as_people_save_it(score, content):
+    assert score(score.write("in.csv", content), **AB) == SCORED
+
+
+@pytest.mark.parametrize(
+    ("suffix", "compress"),
+    [("gz", gzip.compress), ("bz2", bz2.compress), ("zst", lambda data: pa.compress(data, "zstd", asbytes=True))],
+)
+def test_compressed_files(score, suffix, compress):
+    content = compress(CLEAN.encode())
+    assert score(score.write(f"in.CSV.{suffix}", content), **AB) == SCORED
+    assert score(score.write(f"in.txt.{suffix}", content), format="csv", **AB) == SCORED
+    cut = score.write(f"cut.csv.{suffix}", content[:-6])
+    assert f"'{cut}' is damaged" in score.error(cut, kind=tk.errors.DataLossError, **AB)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_another_encoding_must_be_named(score, encoding):
+    name = score.write(
+        "in.csv", ("id,a,b\n" + "e,0,0\n" * 20000 + "é,1,2\n" * (encoding != "utf-16-le")).encode(encoding)
+    )
+    assert "--encoding" in score.error(name, **AB)
+    assert score(name, encoding=encoding, **AB)["id"][-1] == ("e" if encoding == "utf-16-le" else "é")
+
+
+def test_decimal_commas_must_be_named(score):
+    name = score.write("in.csv", "id;a;b\n1,5;1,5;2\n")
+    assert "row 2: 'a' is '1,5', which is not a number; if the comma" in score.error(name, **AB)
+    assert score(name, decimal_comma=True, **AB) == {"id": ["1,5"], "y": [21.5]}
+    assert "has no point" in score.error(score.write("in.csv", "id;a;b\n1;1.234;2\n"), decimal_comma=True, **AB)
+
+
+def test_bad_rows_are_numbered_as_in_a_spreadsheet(score):
+    content = 'Title\n\nid,a,b\n"two\nlines",1,0\n\nshort,1\nempty,,1\nok,2,0\nword,x,1\nhuge,1e39,0\nlong,1,2,3\n'
+    name = score.write("in.csv", content)
+    assert score.error(name, **AB).startswith("'in.csv', row 6: it has 2 cells, where the header has 3")
+    assert score(name, on_error="skip", **AB) == {"id": ["two\nlines", "ok"], "y": [1.0, 2.0]}
+    assert score.rejects()[1:4] == [
+        ("7", "'a' is empty"),
+        ("9", "'a' is 'x', which is not a number"),
+        ("10", "'a' is float32, which cannot hold the value 1e+39"),
+    ]
+    assert [row[0::4] for row in score.read("out.rejects.csv")][1:3] == [
+        ["", "short,1"],
+        ["empty", '{"a": "", "b": "1"}'],
+    ]
+    assert score.rejects()[4][0] == "11"
+
+
+def test_rows_keep_their_numbers_across_blocks(score):
+    bad = range(5, 120_000, 29_989)
+    lines = (f"{row},1\n" if row in bad else f'"{row}\n",{row},0\n' for row in range(2, 120_000))
+    result = score(score.write("in.csv", "id,a,b\n" + "".join(lines)), on_error="skip", **AB)
+    assert result["y"] == list(map(int, result["id"])) == [row for row in range(2, 120_000) if row not in bad]
+    assert [int(row) for row, _ in score.rejects()] == list(bad)
+
+
+@pytest.mark.parametrize(
+    "rest", ['1,2,"open\n3,4,y\n', '"1,2,x\n3,4,y\n', '1,2,"open\n' + "3,4,y\n" * 600_000], ids=len
+)
+def test_an_unclosed_quote_swallows_no_rows(score, rest):
+    assert "never closed" in score.error(score.write("in.csv", "a,b,id\n" + rest), on_error="skip", **AB)
+
+
+def test_the_last_cell_may_end_in_a_line_break(score):
+    assert score(score.write("in.csv", 'a,b,id\n1,2,"closed\n"\n'), **AB)["id"] == ["closed\n"]
+
+
+def test_integers_are_exact_or_refused(score):
+    name = score.write("in.csv", "k\n9007199254740993\n3.0\n+4\n1.5\n9223372036854775808\nnan\n")
+    assert score(name, signature="long", on_error="skip")["y"] == [9007199254740992, 2, 3]
+    assert ["cannot hold" in reason for _, reason in score.rejects()] == [True] * 3
+    assert "int32, which cannot hold" in score.error(score.write("in.csv", "k\n4294967297\n"), signature="lookup")
+
+
+def test_cells_may_hold_lists(score):
+    assert score(score.write("in.csv", 'x\n"[1, 2]"\n"[3,4.5]"\n'))["y"] == [21, 48]
+    name = score.write("in.csv", 'w\n[sic]\n"[""a"", ""b""]"\nc\n')
+    assert score(name, signature="words")["y"] == ["[sic]", "a+b", "c"]
+
+
+def test_text_is_never_taken_for_a_null_or_a_list(score):
+    name = score.write("in.csv", 'text\nNA\n""\n\nnull\n"[""a""]"\n')
+    assert score(name, signature="text")["echo"] == ["NA", "", "null", '["a"]']
+
+
+def test_a_missing_column_lists_those_that_exist(score):
+    files = [score.write("1.csv", CLEAN), score.write("2.csv", "Title\nid;a;c\n1;2;3\n")]
+    message = score.error(files, progress=pytest.fail, **AB)
+    assert message == "'2.csv' has no column 'b' for 'x'; it has 'id', 'a', 'c'"
+    assert "it has 'id', 'a', 'b'. To use others, give --column x=" in score.error("1.csv")
+
+
+def test_a_name_that_could_mean_two_columns(score):
+    assert "2 columns that 'a' could mean" in score.error(score.write("in.csv", "id,a,a,b\n1,2,3,4\n"), **AB)
+    assert score(score.write("in.csv", "id,A,a,b\n1,2,3,4\n"), **AB)["y"] == [43]
+
+
+@pytest.mark.parametrize("content", ["", "\n\n", "id,a,b", "id,a,b\n", "id,a,b\n\n,,\n"])
+def test_a_file_without_rows(score, content):
+    assert score(score.write("in.csv", content), "out.csv", **AB) == [["id", "y"]]
+    assert score("in.csv", **AB) == {"id": [], "y": []}
