@@ -79,6 +79,8 @@ def flatten(
         return leaves, visit(tree)
     except RecursionError:
         raise misuse("a structure of tensors holds itself, or is nested too deeply") from None
+    finally:
+        del visit  # it refers to itself, which would keep the leaves until a collection
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
