@@ -18,7 +18,8 @@ TABLE = Path(__file__).parents[1] / "src" / "tensorkiln" / "ops" / "signatures.j
 LEFT_OUT = re.compile(r"TPU|^Xla|BoostedTrees|Collective|^Experimental|Nccl|Sdca")
 # The table has the ops of `tf.raw_ops`, and these that graphs hold too. The rest of the registry serves its own tests.
 UNLISTED = """
-    AudioMicrofrontend CopyToMesh HostConst QuantizedConcatV2 Relayout RelayoutLike StochasticCastToInt XlaCallModule
+    AudioMicrofrontend CopyToMesh HostConst QuantizedConcatV2 Relayout RelayoutLike StochasticCastToInt
+    XlaAllReduce XlaCallModule
     _FusedBatchNormEx _FusedConv2D _FusedConv3D _FusedDepthwiseConv2dNative _FusedMatMul _UnaryOpsComposition
 """.split()  # noqa: SIM905
 

@@ -15,9 +15,10 @@ from tensorkiln.distributed.cluster import confined, joined
 pytestmark = pytest.mark.xdist_group("ray")
 
 LOCAL_PROGRAM = """
-import os, signal, numpy as np, ray, tensorkiln as tk
+import os, signal, time, numpy as np, ray, tensorkiln as tk
 from tensorkiln.runtime.devices import find_device
 
+endless = tk.function(lambda x: tk.while_loop(lambda x: x > 0, lambda x: (tk.sqrt(x),), (x,)))
 connection = tk.connect("local", tasks=2)
 assert ray.util.get_node_ip_address() == "127.0.0.1"
 assert "dashboard" not in ray._private.worker._global_node.all_processes  # which would ask for the cloud's metadata
@@ -26,7 +27,8 @@ with tk.device("/job:worker/task:0"):
     print(int(tk.constant(6) * 7))
 with tk.device("/job:worker/task:0", asynchronous=True):
     for _ in range(3):
-        tk.while_loop(lambda x: x > 0, lambda x: (tk.sqrt(x),), (np.float32(1),))
+        endless(np.float32(1))
+time.sleep(1)
 """
 
 

@@ -197,7 +197,7 @@ def test_threads_may_share_tasks():
         x = tk.constant([float(number)])
         for name in [FIRST, SECOND, FIRST, SECOND][number % 2 :][:3]:
             with tk.device(name):
-                x = x * x if number < 0 else x + x
+                x = x + x
         return float(x)
 
     with concurrent.futures.ThreadPoolExecutor(40) as pool:

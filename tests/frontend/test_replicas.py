@@ -4,6 +4,7 @@ import concurrent.futures
 import gc
 import runpy
 import threading
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,53 @@ def test_all_reduce_runs_eagerly_in_functions_and_in_loops(parallel):
         results = [tk.all_reduce(x), tk.function(lambda: tk.all_reduce({"a": x * x})["a"] + x)(), looped(x)]
     assert [values(parallel, each) for each in results] == [[3, 3], [6, 7], [24, 24]]
     assert int(tk.all_reduce(4)) == 4
+    assert int(tk.replicate(lambda _: tk.all_reduce(1), cpus(), out_axes=None)(np.zeros(2))) == 2
+
+
+@pytest.mark.parametrize(
+    ("op", "reduce"),
+    [
+        ("sum", tk.reduce_sum),
+        ("mean", tk.reduce_mean),
+        ("prod", tk.reduce_prod),
+        ("max", tk.reduce_max),
+        ("min", tk.reduce_min),
+    ],
+)
+def test_an_all_reduce_and_its_gradient_are_those_of_one_device(op, reduce):
+    x = np.float32([[1, 0, 0, 4], [2, 3, 0, 4], [5, -1, 2, 1]])  # with zeros and ties
+    weights = np.arange(12, dtype=np.float32).reshape(3, 4)
+    share = tk.value_and_grad(lambda x, weights: tk.reduce_sum(tk.all_reduce(x, op) * weights))
+    whole = tk.value_and_grad(lambda x, weights: tk.reduce_sum(reduce(x, 0) * weights))
+
+    def replica(x, weights):
+        loss, slope = share(x, weights)
+        return tk.all_reduce(loss), slope
+
+    results = tk.replicate(replica, [*cpus(), "CPU:0"], out_axes=(None, 0))(x, weights)
+    for result, expected in zip(results, whole(x, weights), strict=True):
+        np.testing.assert_allclose(result, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("parts", "mean"), [(np.int8([-127, -126]), -126), (np.uint8([255, 254]), 254), (np.float16([6e4, 6e4]), 6e4)]
+)
+def test_a_mean_keeps_its_dtype_and_does_not_overflow(parallel, parts, mean):
+    with tk.device(parallel):
+        result = tk.all_reduce(parallel.pack(list(parts)), "mean")
+    assert (result.dtype, values(parallel, result)) == (parts.dtype, [mean, mean])
+
+
+def test_the_results_of_replicas_are_freed_without_a_collection():
+    replicated = tk.replicate(lambda x: x + 1, cpus(), out_axes=None)
+    replicated(np.zeros(2))
+    gc.disable()
+    try:
+        result = weakref.ref(replicated(np.zeros(2))._array)
+        replicated(np.zeros(2))  # by whose end the threads have let go of the first call
+        assert result() is None
+    finally:
+        gc.enable()
 
 
 def test_replicas_can_be_summed_in_groups():
@@ -57,6 +105,9 @@ def test_replicas_can_be_summed_in_groups():
     with tk.device(parallel):
         y = tk.raw_ops.CrossReplicaSum(input=parallel.pack([1, 2, 4, 8]), group_assignment=[[0, 3], [1, 2]])
     assert values(parallel, y) == [9, 6, 6, 9]
+    loss = tk.grad(lambda x, by: by * tk.raw_ops.CrossReplicaSum(input=x, group_assignment=[[0, 3], [1, 2]]))
+    with tk.device(parallel):
+        assert values(parallel, loss(tk.constant(1.0), parallel.pack([1.0, 2.0, 4.0, 8.0]))) == [9, 6, 6, 9]
 
 
 def test_each_component_has_its_own_random_stream(parallel):
@@ -105,6 +156,8 @@ def test_misuse_of_a_parallel_device_is_explained(parallel):
     x = parallel.pack([1, 2])
     mistakes = {
         "unpack it": [x.numpy, lambda: x + 1, lambda: tk.ParallelDevice(cpus()).unpack(x)],
+        "choose one of sum, mean": [lambda: tk.all_reduce(1, "median")],
+        "cannot be reduced": [lambda: tk.all_reduce(1j, "max")],
         "list of 2 values": [lambda: parallel.pack([1])],
         "one dtype and rank": [lambda: parallel.pack([1, 2.0]), lambda: parallel.pack([1, [2]])],
         "one or more device names": [lambda: tk.ParallelDevice("CPU:0"), lambda: tk.ParallelDevice([])],

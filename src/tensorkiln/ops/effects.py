@@ -37,7 +37,7 @@ _PATTERNS = (
 def effect_of(name: str) -> Effect:
     """For an op without regions. One with regions has the effects of the ops in them."""
     signature = find_signature(name)
-    if signature is None:
+    if signature is None or name == "XlaAllReduce":  # TensorFlow calls it pure, but every replica must reach it
         return Effect.UNKNOWN
     takes_handle = any(port.is_ref or port.type == "resource" for port in signature.inputs)
     if not (signature.stateful or takes_handle or name.startswith("TensorArray")):

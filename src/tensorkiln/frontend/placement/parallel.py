@@ -22,6 +22,7 @@ from tensorkiln.runtime.portable import Portable
 from tensorkiln.runtime.queues import wait_for_state
 from tensorkiln.runtime.team import Team
 
+_REDUCTIONS = {"sum": "Add", "mean": "Mean", "prod": "Mul", "max": "Max", "min": "Min"}
 _numbers = itertools.count()
 
 
@@ -92,17 +93,20 @@ class ParallelDevice(Placement):
         return tensor.components
 
 
-def all_reduce(value: Any) -> Any:
-    """The sum over the replicas, or the components of a parallel device, of a tensor or of each in a structure.
+def all_reduce(value: Any, op: str = "sum") -> Any:
+    """Reduce a tensor, or each in a structure, over the replicas or the components of a parallel device.
 
-    All of them get the same result. Anywhere else there is one replica, and the result equals the value.
+    `op` is `sum`, `mean`, `prod`, `max` or `min`. All of them get the same result. Anywhere else there is one replica,
+    and the result equals the value.
     """
+    if not (reduction := _REDUCTIONS.get(str(op).lower())):
+        raise misuse(f"op is {op!r:.60}; choose one of {', '.join(_REDUCTIONS)}")
 
-    def total(leaf: TensorLike) -> Tensor:
+    def reduced(leaf: TensorLike) -> Tensor:
         tensor = convert(leaf)
-        result = apply("CrossReplicaSum", tensor, np.zeros((0, 0), np.int32))
+        result = apply("XlaAllReduce", tensor, np.zeros((0, 0), np.int32), reduce_op=reduction, mode="CrossReplica")
         if isinstance(result, Symbolic):  # nothing is inferred for a host op
             result.known = result.known._replace(shape=tensor.shape)
         return result
 
-    return map_leaves(total, value)
+    return map_leaves(reduced, value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -123,8 +124,11 @@ class _Splitter:
                 f"but that of '{other}' along axis {its_axis} is {its_size}"
             )
         self.count = max(1, min(self.count, size))
-        parts = [np.require(part, requirements=("C", "A")) for part in np.array_split(array, self.count, axis)]
-        return Parallel([Tensor(part, tensor.dtype) for part in parts], self._parallel)
+        (rows, extra), before = divmod(size, self.count), (slice(None),) * (axis % array.ndim)
+        bounds = [at * rows + min(at, extra) for at in range(self.count + 1)]
+        parts = [array[(*before, slice(*ends))] for ends in itertools.pairwise(bounds)]
+        packed = [part if part.flags.c_contiguous and part.flags.aligned else part.copy() for part in parts]
+        return Parallel([Tensor(part, tensor.dtype) for part in packed], self._parallel)
 
 
 def _as_given(label: str, value: Any) -> Tensor:
@@ -169,20 +173,21 @@ def _join(results: Any, axes: Any, label: str, gives_arrays: bool) -> Any:
         items = [_join(x, axes[at], f"the result {at}", gives_arrays) for at, x in enumerate(results)]
         return type(results)(*items) if hasattr(results, "_fields") else type(results)(items)
     leaves, structure = flatten(results)
-    if gives_arrays and axes is not None and any(len(path) > isinstance(results, dict) for path in structure.paths()):
+    paths = structure.paths()
+    if gives_arrays and axes is not None and any(len(path) > isinstance(results, dict) for path in paths):
         raise misuse(f"{label} cannot be joined along axis {axes}: it is sparse or ragged", errors.UnimplementedError)
-    names = [label + "".join(f"[{key!r}]" for key in path) for path in structure.paths()]
-    tensors = [_joined(name, leaf, axes) for name, leaf in zip(names, leaves, strict=True)]
+    tensors = [_joined(label, path, leaf, axes) for path, leaf in zip(paths, leaves, strict=True)]
     return structure.build([tensor._array for tensor in tensors] if gives_arrays else tensors)
 
 
-def _joined(label: str, tensor: Parallel, axis: Axis) -> Tensor:
+def _joined(label: str, path: Sequence[Any], tensor: Parallel, axis: Axis) -> Tensor:
     if axis is None:
         return tensor.components[0]
     arrays = [part._array for part in tensor.components]
     try:
         return Tensor(np.concatenate(arrays, axis), tensor.dtype)
     except ValueError:
+        label += "".join(f"[{key!r}]" for key in path)
         shapes = ", ".join(str(list(array.shape)) for array in arrays)
         raise misuse(
             f"{label} cannot be joined along axis {axis}: its shapes are {shapes}; "
