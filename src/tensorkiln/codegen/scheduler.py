@@ -30,7 +30,7 @@ from tensorkiln.codegen.steps import (
 )
 from tensorkiln.codegen.weights import Weights
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import F32, I64
+from tensorkiln.ir.dtypes import F32, I64, is_bfloat16
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, symbols_in, types_of
 from tensorkiln.ir.shapes import unflatten
 from tensorkiln.ir.sizes import Dim, Symbol
@@ -199,7 +199,9 @@ class _Scheduler:
             family, anchor_index, inputs, options = method(op, c, self, *arguments)
             index = carried_index(anchor_index, path)
             element, dtype = c.element(value, index), value.type.dtype
-            return c.finish(family, place.buffer, place.offset(index), dtype, element, inputs, options, op.name)
+            return c.finish(
+                family, place.buffer, place.offset(index), dtype, element, inputs, options, _kind(op, family)
+            )
 
         scheme = choose_winograd(op)
         if scheme is None:
@@ -207,7 +209,7 @@ class _Scheduler:
         # The plain convolution takes an image that is too small, and floats for which the kernel raises its flag.
         needs_plain = sizes.maximum(scheme.side - sizes.minimum(*op.result.type.dims[1:3]), 0)
         flag = self.temporary(TensorType(I64, ()), op) if scheme.dtype == F32 or needs_plain != 0 else None
-        fast = compose(compose_winograd, scheme, flag)._replace(kind="winograd", flops=_direct_flops(op))
+        fast = compose(compose_winograd, scheme, flag)._replace(flops=_direct_flops(op))
         if flag is None:
             return self.launch(fast)
         spoilt = Symbol(f".r{next(self.numbers)}")
@@ -415,6 +417,13 @@ def _updated_in_every_branch(op: Op) -> dict[Value, int]:
         if len(origins) == 1 and value.op not in inside and (not value.op or value.op.operands):
             found.setdefault(value, at)
     return found
+
+
+def _kind(anchor: Op, family: str) -> str:
+    """What a profile calls its kernel."""
+    name = family if family == "winograd" else anchor.name
+    narrow = [x.type.dtype for x in anchor.operands if x.type.dtype != anchor.result.type.dtype]
+    return f"{name} {'bfloat16' if is_bfloat16(narrow[0]) else 'int8'}" if narrow else name
 
 
 def _direct_flops(conv: Op) -> Dim:
