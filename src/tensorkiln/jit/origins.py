@@ -8,11 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tensorkiln import errors
+from tensorkiln import errors, storage
 from tensorkiln.formats.location import ModelFiles, locate, reading
 from tensorkiln.jit.keys import key_of
-from tensorkiln.storage.archives import is_archive
-from tensorkiln.storage.urls import Url, is_url
 
 
 class Origin(NamedTuple):
@@ -25,8 +23,12 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, model: str | os.PathLike[str]) -> Origin:
-        address = re.sub(r"^(https?|s3|gs):/(?!/)", r"\1://", os.fsdecode(model))  # as `pathlib` spoils a URL
-        if is_url(address):
+        address = os.fsdecode(model)
+        if address.startswith(("http:/", "https:/", "s3:/", "gs:/")):
+            address = re.sub(":/+", "://", address, count=1)  # `pathlib` takes a slash out of a URL
+        if "://" in address and storage.is_url(address):
+            from tensorkiln.storage.urls import Url
+
             url = Url.parse(address)
             if url.scheme != "file":
                 return cls(str(url), key_of(str(url.unsigned())), str(url.redacted()), is_remote=True)
@@ -39,9 +41,7 @@ class Origin(NamedTuple):
 
     def files(self) -> ModelFiles:
         """The model as local files."""
-        with reading(self.shown):
-            is_packed = os.path.isfile(self.address) and is_archive(self.address)
-        if self.is_remote or (is_packed and not self.address.endswith(".keras")):
+        if self.is_remote or self._is_archive():
             from tensorkiln.jit.downloads import fetch
 
             return fetch(self)
@@ -58,3 +58,11 @@ class Origin(NamedTuple):
             if not count:
                 raise
             raise type(problem)(message) from None
+
+    def _is_archive(self) -> bool:
+        if not os.path.isfile(self.address) or self.address.endswith(".keras"):
+            return False
+        from tensorkiln.storage.archives import is_archive
+
+        with reading(self.shown):
+            return is_archive(self.address)

@@ -1,7 +1,21 @@
-"""Files that lie elsewhere: behind a URL, or inside an archive. fsspec is imported only when a URL is used."""
+"""Files that lie elsewhere: behind a URL, or inside an archive.
 
-from tensorkiln.storage.failures import reporting
-from tensorkiln.storage.filesystems import locate
-from tensorkiln.storage.urls import is_url, redact
+Each name is imported when it is first used, and fsspec only for a URL: a warm start passes through this package.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tensorkiln.storage.failures import reporting
+    from tensorkiln.storage.filesystems import locate
+    from tensorkiln.storage.urls import is_url, redact
 
 __all__ = ["is_url", "locate", "redact", "reporting"]
+_HOMES = {"is_url": "urls", "locate": "filesystems", "redact": "urls", "reporting": "failures"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
