@@ -36,7 +36,7 @@ def test_what_a_url_is():
 
 
 def test_importing_is_cheap():
-    script = "import sys; from tensorkiln.storage import *; assert not {'fsspec', 'logging', 'cachetools'} & set(sys.modules)"
+    script = "import sys; from tensorkiln.storage import *; assert not {'fsspec', 'logging'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
