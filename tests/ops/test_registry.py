@@ -27,6 +27,8 @@ def misfit(definition):
         return f"it has no attribute {unknown}"
     # In graph IR the regions of a branch capture the inputs that follow its selector.
     inputs = signature.inputs[:1] if {"then_branch", "branches"} & signature.attrs.keys() else signature.inputs
+    if definition.is_staged:
+        inputs = inputs[1:]
     try:
         inspect.signature(definition.function).bind(*inputs, **dict.fromkeys(definition.keywords))
     except TypeError as problem:

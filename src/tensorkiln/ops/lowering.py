@@ -21,6 +21,7 @@ from tensorkiln.ops.containers.boxing import with_containers
 from tensorkiln.ops.context import Context, Host, State, Variables
 from tensorkiln.ops.gradients.calling import with_gradient
 from tensorkiln.ops.registry import Definition, find_definition
+from tensorkiln.ops.shortcuts import SHORTCUTS
 from tensorkiln.primitives import NotCompilable, Tensor, constant
 from tensorkiln.primitives.core import EAGER, current_interpreter, interpreting
 
@@ -97,17 +98,23 @@ def _native_kernel(op: Op) -> Kernel:
     definition = _definition(op)
     if op.regions:
         return lambda operands, lowering: definition.function(*operands, context=lowering.context(op))
-    call = definition.with_attrs(op.attrs, len(op.operands))
+    is_settled = all(value.op and value.op.name == "Const" for value in op.operands[1:])
+    call = definition.with_attrs(op.attrs, len(op.operands), is_settled)
     if "context" in definition.keywords:
         return lambda operands, lowering: call(operands, lowering.context(op))
     return call
 
 
 def _array_kernel(op: Op) -> Kernel:
-    if not _definition(op).host_reason:
-        on_tensors = _tensor_kernel(op)
-        return lambda operands, lowering: as_arrays(on_tensors(as_tensors(operands), lowering))
+    return _host_kernel(op) if _definition(op).host_reason else _evaluating_kernel(op)
+
+
+def _host_kernel(op: Op) -> Kernel:
+    """The results get their declared dtypes."""
     kernel, declared = _native_kernel(op), [value.type.dtype for value in op.results]
+    if dtypes.RESOURCE not in declared and dtypes.VARIANT not in declared:
+        plain = list(map(dtypes.storage, declared))
+        return lambda operands, lowering: list(map(np.asarray, kernel(operands, lowering), plain))
     stored = [None if dtype in (dtypes.RESOURCE, dtypes.VARIANT) else dtypes.storage(dtype) for dtype in declared]
     return lambda operands, lowering: [
         result if dtype is None else np.asarray(result, dtype)
@@ -115,11 +122,21 @@ def _array_kernel(op: Op) -> Kernel:
     ]
 
 
+def _evaluating_kernel(op: Op) -> Kernel:
+    on_tensors, shortcut = _tensor_kernel(op), SHORTCUTS.get(op.name)
+
+    def kernel(operands: Sequence[Any], lowering: Lowering) -> list[Any]:
+        results = shortcut(lowering.context(op), *operands) if shortcut else None
+        return results or as_arrays(on_tensors(as_tensors(operands), lowering))
+
+    return kernel
+
+
 def _tensor_kernel(op: Op) -> Kernel:
     reason = _definition(op).host_reason
     if not reason:
         return with_gradient(op, with_containers(op, _native_kernel(op)), is_host=False)
-    on_arrays = _array_kernel(op)
+    on_arrays = _host_kernel(op)
 
     def kernel(operands: Sequence[Any], lowering: Lowering) -> list[Any]:
         if current_interpreter().is_tracing:
@@ -157,13 +174,21 @@ def locate(problem: errors.Error, op: Op, operands: Sequence[Any] = ()) -> error
         return problem
     shown = [
         f"'{name}' is {TensorType(operand.dtype, operand.shape)}"
-        for name, operand in zip(map(name_of, op.operands), operands, strict=False)
-        if name and isinstance(operand, Tensor | np.ndarray) and operand.dtype in dtypes.NAMES
+        for value, operand in zip(op.operands, operands, strict=False)
+        if (name := name_of(value)) and _is_worth_showing(value, operand)
     ]
     details = f" ({', '.join(shown)})" if 0 < len(shown) <= _MOST_OPERANDS_SHOWN else ""
     located = type(problem)(f"{op.location or op.name}: {problem}{details}")
     vars(located)["location"] = op.location
     return located.with_traceback(problem.__traceback__)
+
+
+def _is_worth_showing(value: Value, operand: Any) -> bool:
+    """Handles are not, and nor are constant strings, such as the keys of features."""
+    if not isinstance(operand, Tensor | np.ndarray) or operand.dtype not in dtypes.NAMES:
+        return False
+    is_constant = value.op is not None and value.op.name == "Const"
+    return operand.dtype != dtypes.STRING or (value.type.dtype == dtypes.STRING and not is_constant)
 
 
 def name_of(value: Value) -> str:

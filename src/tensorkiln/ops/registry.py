@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import operator
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,7 @@ class Definition:
     name: str
     function: Callable[..., Any]
     host_reason: str | None = None
+    is_staged: bool = False
 
     @functools.cached_property
     def signature(self) -> Signature:
@@ -46,39 +48,68 @@ class Definition:
         """From flat operands to flat results. A definition with the keyword `context` is given that."""
         return self.with_attrs(attrs, len(operands))(operands, context)
 
-    def with_attrs(self, attrs: Mapping[str, Any], count: int) -> Callable[[Sequence[Any], Any], list[Any]]:
-        """A function of `count` operands and the context, for an op that runs many times."""
+    def with_attrs(
+        self, attrs: Mapping[str, Any], count: int, is_settled: bool = False
+    ) -> Callable[[Sequence[Any], Any], list[Any]]:
+        """A function of `count` operands and the context, for an op that runs many times.
+
+        `is_settled` promises that only the first operand differs from one call to the next.
+        """
         known = {**self.signature.defaults, **attrs}
         try:
             groups = self.signature.group_inputs(range(count), known)
             keywords = {name: known[name] for name in self.keywords if name != "context"}
         except KeyError as missing:
             raise InvalidArgumentError(f"the attribute {missing} is missing") from None
-        function, ports, wants_context = self.function, self.signature.outputs, "context" in self.keywords
-        has_lists = any(port.is_list for port in self.signature.inputs)
-        has_one_result = len(ports) == 1 and not ports[0].is_list
+        function: Callable[..., Any] = functools.partial(self.function, **keywords)
+        if self.is_staged:
+            function = _in_stages(function, is_settled)
+        group = _grouper(groups) if any(port.is_list for port in self.signature.inputs) else None
+        are_lists, wants_context = [port.is_list for port in self.signature.outputs], "context" in self.keywords
+        has_one_result = are_lists == [False]
 
         def call(operands: Sequence[Any], context: Any) -> list[Any]:
-            if has_lists:
-                operands = [[operands[i] for i in at] if isinstance(at, list) else operands[at] for at in groups]
-            returned = function(*operands, **(keywords | {"context": context} if wants_context else keywords))
+            inputs = group(operands) if group else operands
+            returned = function(*inputs, context=context) if wants_context else function(*inputs)
             if has_one_result:
                 return [returned]
-            outputs = zip(ports, [returned] if len(ports) == 1 else returned or (), strict=True)
-            return [item for port, output in outputs for item in (output if port.is_list else [output])]
+            results: list[Any] = []
+            for is_list, output in zip(are_lists, [returned] if len(are_lists) == 1 else returned or (), strict=True):
+                results.extend(output if is_list else [output])
+            return results
 
         return call
+
+
+def _grouper(groups: Sequence[int | list[int]]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """From flat operands to inputs. A list input takes a run of them."""
+    places = [at if isinstance(at, int) else slice(at[0], at[-1] + 1) if at else slice(0) for at in groups]
+    pick = operator.itemgetter(*places)
+    return (lambda operands: pick(list(operands))) if len(places) > 1 else (lambda operands: [list(operands)])
+
+
+def _in_stages(prepare: Callable[..., Callable[[Any], Any]], is_settled: bool) -> Callable[..., Any]:
+    kept: Callable[[Any], Any] | None = None
+
+    def function(first: Any, *rest: Any) -> Any:
+        nonlocal kept
+        kernel = kept or prepare(*rest)
+        if is_settled:
+            kept = kernel
+        return kernel(first)
+
+    return function
 
 
 _DEFINITIONS: dict[str, Definition] = {}
 
 
-def _registering(names: Sequence[str], host_reason: str | None) -> Callable[[F], F]:
+def _registering(names: Sequence[str], host_reason: str | None, is_staged: bool = False) -> Callable[[F], F]:
     def register(function: F) -> F:
         for name in names:
             if name in _DEFINITIONS:
                 raise InternalError(f"{name} is defined twice")
-            _DEFINITIONS[name] = Definition(name, function, host_reason)
+            _DEFINITIONS[name] = Definition(name, function, host_reason, is_staged)
         return function
 
     return register
@@ -95,6 +126,14 @@ def host_op(*names: str, reason: str) -> Callable[[F], F]:
     `reason` completes "It runs on the host because ...".
     """
     return _registering(names, reason)
+
+
+def staged_host_op(*names: str, reason: str) -> Callable[[F], F]:
+    """As `host_op`, but the function takes all the inputs except the first, and returns a kernel of that one.
+
+    Where those inputs are constants, as a parser's keys are, it is called once for each node.
+    """
+    return _registering(names, reason, is_staged=True)
 
 
 @functools.cache

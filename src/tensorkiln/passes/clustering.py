@@ -21,7 +21,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tensorkiln.ir.debug import finish_stage
 from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT
-from tensorkiln.ir.graph import Function, Op, Region, Value, uses, walk
+from tensorkiln.ir.graph import Function, Op, Region, Value, captures, uses, walk
 from tensorkiln.ir.rewriter import clone
 from tensorkiln.ops.effects import is_repeatable
 from tensorkiln.ops.lowering import name_of
@@ -35,6 +35,7 @@ from tensorkiln.ops.placement import (
 )
 from tensorkiln.ops.variable_use import variable_name, variable_use
 from tensorkiln.passes.assign_devices import Resolver, assign_devices
+from tensorkiln.passes.fold_views import folded
 from tensorkiln.passes.number_strings import moves_strings
 
 CLUSTER, HOST_REASON = "Cluster", "_host_reason"
@@ -142,20 +143,30 @@ class _Clusterer:
             if value.op not in self.floating or value.op.name in _LOOKUPS:
                 return value
             if value not in anchors:
-                ops.append(Op("Identity", [value], [value.type], {"T": value.type.dtype}, (), value.op.location))
+                ops.append(self._anchor(value, value.op))
                 anchors[value] = ops[-1].result
-                self.devices[ops[-1]] = self.devices.get(value.op, "")
             return anchors[value]
 
         used = {value.op for op in region.ops for value in uses(op)}
         for op in region.ops:
             if op in self.reasons:
                 op.operands = list(map(anchored, op.operands))
+                if op.name in DIFFERENTIATION:  # its region is not clustered, so nothing is copied into it
+                    op.regions = [clone(inner, {x: anchored(x) for x in captures(inner)}) for inner in op.regions]
             ops.append(op)
             if op in self.floating and op not in used and op.results:
                 anchored(op.results[0])
         region.results = list(map(anchored, region.results))
         region.ops = ops
+
+    def _anchor(self, value: Value, source: Op) -> Op:
+        if source not in self.devices and (array := folded(value)) is not None:
+            op = Op("Const", [], [value.type], {"value": array, "dtype": value.type.dtype}, (), source.location)
+            self.floating[op] = 1
+        else:
+            op = Op("Identity", [value], [value.type], {"T": value.type.dtype}, (), source.location)
+            self.devices[op] = self.devices.get(source, "")
+        return op
 
     def _native_groups(self, region: Region) -> list[list[Op]]:
         return [group for group in container_groups(region.ops) if group[0] not in self.reasons]

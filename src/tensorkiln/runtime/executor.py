@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,50 +13,26 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.ir.dtypes import RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, Op, Region, Value, uses, walk
-from tensorkiln.jit import cancellation
 from tensorkiln.jit.device import NotOnDevice
 from tensorkiln.jit.variants import Parameter
 from tensorkiln.ops.context import VariableHandle
 from tensorkiln.ops.effects import Effect, effect_of, is_repeatable
-from tensorkiln.ops.lowering import array_kernel, as_tensors, locate
-from tensorkiln.ops.placement import DEVICE, DIFFERENTIATION, SWITCHED, WORKS_ON_STRINGS
+from tensorkiln.ops.lowering import array_kernel, as_tensors
+from tensorkiln.ops.placement import DEVICE, DIFFERENTIATION, WORKS_ON_STRINGS, is_container
 from tensorkiln.ops.variable_use import variable_name, variable_use
 from tensorkiln.passes.clustering import CLUSTER, HOST_REASON, form_clusters, host_ops
 from tensorkiln.passes.number_strings import moves_strings, number_strings
 from tensorkiln.primitives import NotCompilable
-from tensorkiln.runtime.cluster import ClusterRunner, Kernel
+from tensorkiln.runtime.cluster import ClusterRunner
 from tensorkiln.runtime.devices import find_device
 from tensorkiln.runtime.environment import Call, Environment, Rehearsal
 from tensorkiln.runtime.queues import STATE_USERS, wait_for_state
+from tensorkiln.runtime.steps import Block, Getter, Kernel, Slots, Step, all_slots, control_flow
 from tensorkiln.runtime.strings import StringMover
 from tensorkiln.runtime.variables import VariableStore
 
-Slots = list[Any]
 _DEEPEST_SPLIT = 24  # past this, all that is left of a cluster goes to the host at once
 _MOST_HOST_OPS_NAMED = 5
-
-
-class _Step(NamedTuple):
-    """`slots[results] = kernel(operands(slots), call)`. Control flow takes all the slots as its operands."""
-
-    kernel: Kernel
-    operands: Callable[[Slots], Sequence[Any]]
-    results: slice
-    dead: tuple[int, ...]  # the slots that no later step reads
-
-
-class _Block(NamedTuple):
-    arguments: slice
-    steps: list[_Step]
-    results: Callable[[Slots], Sequence[Any]]
-
-    def run(self, slots: Slots, arguments: Sequence[Any], call: Call) -> Sequence[Any]:
-        slots[self.arguments] = arguments
-        for kernel, operands, results, dead in self.steps:
-            slots[results] = kernel(operands(slots), call)
-            for slot in dead:
-                slots[slot] = None
-        return self.results(slots)
 
 
 class _Lineage(NamedTuple):
@@ -120,12 +96,12 @@ class Plan:
         """Compile the clusters that a call would reach. Nothing from the last one on is run."""
         steps = self._block.steps
         runners = {cluster.run: cluster for cluster in self.clusters}
-        reaching = [at for at, step in enumerate(steps) if step.kernel in runners or step.operands is _all_slots]
+        reaching = [at for at, step in enumerate(steps) if step.kernel in runners or step.operands is all_slots]
         if not reaching:
             return
         last, slots = steps[reaching[-1]], self._template.copy()
         call = Call(self._environment, self.function.library, rehearsal)
-        _Block(self._block.arguments, steps[: reaching[-1]], _all_slots).run(slots, arrays, call)
+        Block(self._block.arguments, steps[: reaching[-1]], all_slots).run(slots, arrays, call)
         if last.kernel in runners:
             with contextlib.suppress(NotCompilable, NotOnDevice):
                 return runners[last.kernel].prepare(last.operands(slots), rehearsal)
@@ -152,32 +128,34 @@ class _Builder:
         self.given = dict(zip(function.body.arguments, lineage.parameters, strict=True))
         self.from_host = {value for value, parameter in self.given.items() if parameter.from_host}
 
-    def block(self, region: Region) -> _Block:
+    def block(self, region: Region) -> Block:
         arguments = self.allocate(region.arguments)
         last_users = {value: op for op in region.ops for value in (*op.results, *uses(op))}
         local = {*region.arguments, *(value for op in region.ops for value in op.results)} - set(region.results)
         steps = []
         for op in region.ops:
             results, used = self.allocate(op.results), uses(op)
-            if op.name == "Const" or (not op.operands and op.results and variable_name(op.results[0])):
-                is_constant = op.name == "Const"
-                self.template[results] = [op.attrs["value"] if is_constant else VariableHandle(op.attrs["shared_name"])]
+            if (known := _known_result(op)) is not None:
+                self.template[results] = [known]
                 local.discard(op.result)
                 continue
             if HOST_REASON in op.attrs or not self.from_host.isdisjoint(used):
                 self.from_host.update(op.results, *(inner.arguments for inner in op.regions))
             ending = {value for value in (*used, *op.results) if value in local and last_users[value] is op}
-            dead = tuple(self.slots[value] for value in ending)
-            if op.name == CLUSTER:
-                steps.append(_Step(self.cluster(op).run, self.getter(op.operands), results, dead))
-            elif op.name in DIFFERENTIATION:
-                kernel = functools.partial(_run_with_captures, self.host_kernel(op), used[len(op.operands) :])
-                steps.append(_Step(kernel, self.getter(used), results, dead))
-            elif op.regions:
-                steps.append(_Step(self.control_flow(op), _all_slots, results, dead))
-            else:
-                steps.append(_Step(self.host_kernel(op), self.getter(op.operands), results, dead))
-        return _Block(arguments, steps, self.getter(region.results))
+            steps.append(Step(*self.kernel(op), results, tuple(self.slots[value] for value in ending)))
+        return Block(arguments, steps, self.getter(region.results))
+
+    def kernel(self, op: Op) -> tuple[Kernel, Getter]:
+        operands = self.getter(op.operands)
+        if op.name == CLUSTER:
+            return self.cluster(op).run, operands
+        if op.name in DIFFERENTIATION:
+            used = uses(op)
+            captured = used[len(op.operands) :]
+            return functools.partial(_run_with_captures, self.host_kernel(op), captured), self.getter(used)
+        if op.regions:
+            return control_flow(op, operands, list(map(self.block, op.regions))), all_slots
+        return self.host_kernel(op), operands
 
     def allocate(self, values: Sequence[Value]) -> slice:
         start = len(self.template)
@@ -185,7 +163,7 @@ class _Builder:
         self.template += [None] * len(values)
         return slice(start, len(self.template))
 
-    def getter(self, values: Sequence[Value]) -> Callable[[Slots], Sequence[Any]]:
+    def getter(self, values: Sequence[Value]) -> Getter:
         slots = [self.slots[value] for value in values]
         if len(slots) > 1:
             return operator.itemgetter(*slots)
@@ -210,59 +188,29 @@ class _Builder:
         self.clusters.append(StringMover(runner, numbered) if numbered else runner)
         return self.clusters[-1]
 
-    def control_flow(self, op: Op) -> Kernel:
-        operands, blocks = self.getter(op.operands), [self.block(region) for region in op.regions]
-        if op.name == "While":
-            return functools.partial(_run_loop, op, operands, blocks[0], blocks[1])
-        return functools.partial(_run_branch, op, operands, blocks)
-
     def host_kernel(self, op: Op) -> Kernel:
         kernel: Kernel = array_kernel(op)
         if profiler := self.environment.jit.profiler:
             kernel = profiler.timed(kernel, op.name, (op.location.node,) if op.location else ())
         written = variable_use([op], self.function.library).writes
-        if written or effect_of(op.name) == Effect.WRITES:
+        may_write = effect_of(op.name) == Effect.WRITES and not any(map(is_container, op.operands[:1]))
+        if written or may_write:
             kernel = functools.partial(_run_exclusively, kernel, self.environment.variables, written)
         return kernel if op.results else functools.partial(_run_unless_rehearsing, kernel)
 
 
-def _all_slots(slots: Slots) -> Slots:
-    return slots
+def _known_result(op: Op) -> np.ndarray | VariableHandle | None:
+    """A constant or a variable's handle, which needs no step."""
+    if op.name == "Const":
+        return op.attrs["value"]
+    is_handle = not op.operands and op.results and variable_name(op.results[0])
+    return VariableHandle(op.attrs["shared_name"]) if is_handle else None
 
 
 def _split(function: Function, environment: Environment, lineage: _Lineage, forced: Mapping[Op, str]) -> Kernel:
     if lineage.depth >= _DEEPEST_SPLIT or not forced:
         forced = dict.fromkeys(function.body.ops, "too many ops around it cannot be compiled")
     return Plan(function, environment, forced, lineage).run
-
-
-def _run_loop(
-    op: Op, initial: Callable[[Slots], Sequence[Any]], condition: _Block, body: _Block, slots: Any, call: Call
-) -> Sequence[Any]:
-    state = initial(slots)
-    while _is_true(op, condition.run(slots, state, call)[0]):
-        state = body.run(slots, state, call)
-        cancellation.check()
-        if call.rehearsal:  # on made-up values the loop may never end
-            break
-    return state
-
-
-def _run_branch(
-    op: Op, selector: Callable[[Slots], Sequence[Any]], branches: list[_Block], slots: Any, call: Call
-) -> Sequence[Any]:
-    (chooser,) = selector(slots)
-    if op.name == "If":
-        return branches[0 if _is_true(op, chooser) else 1].run(slots, (), call)
-    if chooser.ndim:
-        raise locate(errors.InvalidArgumentError("the index of the branch must be a scalar"), op, [chooser])
-    return branches[int(chooser) if 0 <= chooser < len(branches) else -1].run(slots, (), call)
-
-
-def _is_true(op: Op, value: np.ndarray) -> bool:
-    if value.ndim and op.attrs.get(SWITCHED):
-        raise locate(errors.InvalidArgumentError(f"the condition must be a scalar, not of shape {[*value.shape]}"), op)
-    return bool(value.size if value.ndim else value.item())
 
 
 def _run_with_captures(kernel: Kernel, captured: Sequence[Value], values: Sequence[Any], call: Call) -> Sequence[Any]:

@@ -69,16 +69,22 @@ def add(a: Any, b: Any) -> Any:
 
 def with_containers(op: Op, kernel: Callable[[Sequence[Any], Any], list[Any]]) -> Callable[..., list[Any]]:
     """A kernel that also serves where an operand or a result of any type is a container or a handle."""
-    kinds = [value.type.dtype for value in (*op.operands, *op.results)]
     signature = find_signature(op.name)
+    kinds = [value.type.dtype for value in (*op.operands, *op.results)]
     if not (VARIANT in kinds or RESOURCE in kinds) or signature is None or op.regions or op.name in _OPAQUE:
         return kernel
     if op.name == "ZerosLike":
         return lambda operands, _: [zeros_like(operands[0])]
     if op.name == "AddN":
         return lambda operands, _: [functools.reduce(add, operands)]
-    ports = [port for port in signature.inputs for _ in range(port.count(op.attrs))]
-    wants_tensor = [port.type in signature.attrs and not (port.is_ref or port.is_type_list) for port in ports]
+    inputs, outputs = (
+        [port for port in ports for _ in range(port.count(op.attrs))] for ports in (signature.inputs, signature.outputs)
+    )
+    wants_tensor = [port.type in signature.attrs and not (port.is_ref or port.is_type_list) for port in inputs]
+    takes = [value for value, wanted in zip(op.operands, wants_tensor, strict=True) if wanted]
+    gives = [value for value, port in zip(op.results, outputs, strict=False) if port.type in signature.attrs]
+    if not any(value.type.dtype in (VARIANT, RESOURCE) for value in (*takes, *gives)):
+        return kernel
 
     def call(operands: Sequence[Any], lowering: Any) -> list[Any]:
         operands = [boxed(value) if wanted else value for value, wanted in zip(operands, wants_tensor, strict=True)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from tensorkiln import primitives as p
+from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.sizes import Dim
@@ -28,7 +29,8 @@ class TensorList(Container, ABC):
     limit: Dim
 
     def expect(self, dtype: DType) -> None:
-        p.require(dtype == self.dtype, "its elements are {}, not {}", dtypes.NAMES[self.dtype], dtypes.NAMES[dtype])
+        if dtype != self.dtype:
+            raise InvalidArgumentError(f"its elements are {dtypes.NAMES[self.dtype]}, not {dtypes.NAMES[dtype]}")
 
     def get(self, index: Dim, hint: PartialShape = None) -> p.Tensor:
         self._check_index(index)
@@ -48,7 +50,8 @@ class TensorList(Container, ABC):
 
     def resized(self, length: Dim) -> Self:
         p.require(length >= 0, "the number of elements cannot be negative, as {} is", length)
-        return self.truncated(sizes.minimum(length, self.length)).grown(length)
+        kept = self if self.length == 0 else self.truncated(sizes.minimum(length, self.length))
+        return kept.grown(length)
 
     def gather(self, indices: p.Tensor, hint: PartialShape = None) -> p.Tensor:
         p.require(indices.rank == 1, "indices must be a vector, not of shape {}", indices.shape)

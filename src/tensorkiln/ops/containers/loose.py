@@ -12,13 +12,15 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import I64, VARIANT
+from tensorkiln.ir.graph import TensorType
 from tensorkiln.ops.containers import boxing, shapes
 from tensorkiln.ops.containers.lists import TensorList, leading_and_rest
 from tensorkiln.ops.containers.shapes import PartialShape
 
 Item: TypeAlias = p.Tensor | None
-_CHUNK = 256
-_UNSET_CHUNK: tuple[Item, ...] = (None,) * _CHUNK
+Chunk: TypeAlias = list[Item]  # never changed once a list holds it
+_CHUNK = 128
+_UNSET_CHUNK: Chunk = [None] * _CHUNK
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +28,30 @@ class LooseList(TensorList):
     """Versions of a list share their `chunks`, so that setting an element copies only one. Spare places hold None."""
 
     length: int
-    chunks: tuple[tuple[Item, ...], ...] = ()
+    chunks: tuple[Chunk, ...] = ()
+
+    @property
+    def holds_arrays(self) -> bool:
+        """Whether its elements are plain tensors, rather than containers, handles or quantised numbers."""
+        return not self.dtype.names
 
     @property
     def items(self) -> list[Item]:
         return list(itertools.islice(itertools.chain.from_iterable(self.chunks), self.length))
 
-    def with_items(self, items: Sequence[Item]) -> LooseList:
-        runs = (tuple(items[start : start + _CHUNK]) for start in range(0, len(items), _CHUNK))
-        return replace(self, length=len(items), chunks=tuple(run + _UNSET_CHUNK[len(run) :] for run in runs))
+    def item(self, index: int) -> Item:
+        return self.chunks[index // _CHUNK][index % _CHUNK]
+
+    def with_item(self, index: int, item: p.Tensor) -> LooseList:
+        which, at = divmod(index, _CHUNK)
+        chunks = list(self.chunks)
+        chunks[which] = chunks[which].copy()
+        chunks[which][at] = item
+        return self._with_chunks(self.length, tuple(chunks))
+
+    def with_items(self, items: list[Item]) -> LooseList:
+        padded = items + _UNSET_CHUNK[: -len(items) % _CHUNK]
+        return self._with_chunks(len(items), tuple([padded[at : at + _CHUNK] for at in range(0, len(items), _CHUNK)]))
 
     def holding(self, rows: p.Tensor) -> LooseList:
         return self.with_items(_rows_of(rows))
@@ -72,11 +89,11 @@ class LooseList(TensorList):
             return self
         whole, rest = divmod(length, _CHUNK)
         last = (self.chunks[whole][:rest] + _UNSET_CHUNK[rest:],) if rest else ()
-        return replace(self, length=length, chunks=self.chunks[:whole] + last)
+        return self._with_chunks(length, self.chunks[:whole] + last)
 
     def grown(self, length: Any) -> LooseList:
         missing = -(-length // _CHUNK) - len(self.chunks)
-        return replace(self, length=length, chunks=self.chunks + (_UNSET_CHUNK,) * missing)
+        return self._with_chunks(length, self.chunks + (_UNSET_CHUNK,) * missing)
 
     def zeros_like(self, prefix: p.Shape = ()) -> LooseList:
         def zero(item: p.Tensor) -> p.Tensor:
@@ -86,31 +103,29 @@ class LooseList(TensorList):
         zeros = [None if item is None else zero(item) for item in self.items]
         return replace(self, element_shape=declared).with_items(zeros)
 
-    def _item(self, index: int) -> Item:
-        return self.chunks[index // _CHUNK][index % _CHUNK]
+    def _with_chunks(self, length: int, chunks: tuple[Chunk, ...]) -> LooseList:
+        return LooseList(self.dtype, self.element_shape, length, self.limit, chunks)
 
     def _get(self, index: Any, hint: PartialShape) -> p.Tensor:
-        item = self._item(index)
+        item = self.item(index)
         if item is not None:
             return item
         shape = shapes.merged(self.element_shape, hint)
         return self._zeros(shape if shapes.is_full(shape) else _common_shape(self.items, shape))
 
     def _set(self, index: Any, item: p.Tensor) -> LooseList:
-        which, at = divmod(index, _CHUNK)
-        chunk = p.replaced(self.chunks[which], at, item)
-        return LooseList(self.dtype, self.element_shape, self.length, self.limit, p.replaced(self.chunks, which, chunk))
+        return self.with_item(index, item)
 
     def _push(self, item: p.Tensor) -> LooseList:
         return self.grown(self.length + 1)._set(self.length, item)
 
     def _gather(self, indices: p.Tensor, hint: PartialShape) -> p.Tensor:
-        return self._stacked([self._item(index) for index in _array(indices).tolist()], hint)
+        return self._stacked([self.item(index) for index in _array(indices).tolist()], hint)
 
     def _scatter(self, indices: p.Tensor, rows: p.Tensor) -> LooseList:
         updated = self
         for index, row in zip(_array(indices).tolist(), _rows_of(rows), strict=True):
-            updated = updated._set(index, row)
+            updated = updated.with_item(index, row)
         return updated
 
     def _add(self, other: LooseList, element_shape: PartialShape) -> LooseList:
@@ -126,14 +141,15 @@ class LooseList(TensorList):
         if not items:
             return self._zeros((0, *shape))
         rows = [self._zeros(shape) if item is None else item for item in items]
-        if any(row.array is None for row in rows):  # they are being differentiated
+        arrays = [row.array[None] for row in rows if row.array is not None]
+        if len(arrays) < len(rows):  # they are being differentiated
             return p.stack(rows)
-        return p.constant(np.concatenate([_array(row)[None] for row in rows]))
+        return p.constant(np.concatenate(arrays))
 
 
 def _common_shape(items: Iterable[Item], shape: PartialShape) -> p.Shape:
-    for found in dict.fromkeys(item.shape for item in items if item is not None):
-        shape = shapes.merged(shape, found)
+    for found in {item.shape: None for item in items if item is not None}:
+        shape = found if shapes.admits(shape, found) else shapes.merged(shape, found)
     return shapes.full(shape)
 
 
@@ -143,7 +159,8 @@ def _array(tensor: p.Tensor) -> np.ndarray:
     return tensor.array
 
 
-def _rows_of(tensor: p.Tensor) -> list[p.Tensor]:
+def _rows_of(tensor: p.Tensor) -> list[Any]:
     if tensor.array is None:  # it is being differentiated
         return p.unstack(tensor)
-    return [p.constant(tensor.array[index, ...]) for index in range(len(tensor.array))]
+    array, row_type = tensor.array, TensorType(tensor.dtype, tensor.shape[1:])
+    return [p.Tensor(row_type, array=array[index, ...]) for index in range(len(array))]

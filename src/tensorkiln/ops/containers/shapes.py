@@ -26,7 +26,14 @@ def partial_shape(tensor: p.Tensor) -> PartialShape:
 
 
 def is_full(shape: PartialShape) -> TypeGuard[p.Shape]:
-    return shape is not None and all(dim is not None for dim in shape)
+    return shape is not None and None not in shape
+
+
+def admits(declared: PartialShape, shape: p.Shape) -> bool:
+    """Whether a shape is known to agree with a description."""
+    if declared is None or declared == shape:
+        return True
+    return len(declared) == len(shape) and all(a is None or a == b for a, b in zip(declared, shape, strict=True))
 
 
 def full(shape: PartialShape) -> p.Shape:

@@ -45,6 +45,8 @@ def to_bool(input: p.Tensor) -> p.Tensor:
     """A scalar is true unless it is zero or an empty string. Any other tensor is true unless it is empty."""
     if input.rank:
         return p.as_tensor(input.size, dtypes.I64) > 0
+    if input.dtype == BOOL:
+        return input
     return p.ne(input, b"") if input.dtype == STRING else p.convert(input, BOOL)
 
 

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from tensorkiln import primitives as p
-from tensorkiln.ir.graph import Region, captures
+from tensorkiln.ir.graph import Op, Region, captures
 from tensorkiln.ops.containers.forms import Form, form_of
 from tensorkiln.ops.context import Context, Slot, State, VariableHandle
 from tensorkiln.ops.control.basics import to_bool
@@ -19,6 +19,7 @@ from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives.control import Deferred, holds_sizes
 from tensorkiln.primitives.core import current_interpreter
 
+T = TypeVar("T")
 Values: TypeAlias = list[Any]
 _SHAPE_LENGTHS = range(9)
 
@@ -129,22 +130,24 @@ def _read_captured_sizes(context: Context) -> None:
             p.sizes_of(value)
 
 
-def _truth(condition: p.Tensor, context: Context) -> p.Tensor:
-    if context.op.attrs.get(SWITCHED):
+def truth(op: Op, condition: p.Tensor) -> p.Tensor:
+    """The condition of an `If` or a `While` as a boolean scalar."""
+    if op.attrs.get(SWITCHED):
         p.require(condition.rank == 0, "the condition must be a scalar, not of shape {}", condition.shape)
     return to_bool(condition)
 
 
-@tf_op("If", "StatelessIf")
-def if_(cond: p.Tensor, *, context: Context) -> Values:
-    then, otherwise = _regions(context)
-    return branch(context.state, _truth(cond, context), [otherwise, then])
+def choice(op: Op, selector: p.Tensor, branches: Sequence[T]) -> tuple[p.Tensor, Sequence[T]]:
+    """An `If` or a `Case` as the index and the branches of the primitive `case`."""
+    if op.name.endswith("If"):
+        return truth(op, selector), branches[::-1]
+    p.require(selector.rank == 0, "the branch index must be a scalar, not of shape {}", selector.shape)
+    return selector, branches
 
 
-@tf_op("Case", "StatelessCase")
-def case(branch_index: p.Tensor, *, context: Context) -> Values:
-    p.require(branch_index.rank == 0, "the branch index must be a scalar, not of shape {}", branch_index.shape)
-    return branch(context.state, branch_index, _regions(context))
+@tf_op("If", "StatelessIf", "Case", "StatelessCase")
+def if_or_case(selector: p.Tensor, *, context: Context) -> Values:
+    return branch(context.state, *choice(context.op, selector, _regions(context)))
 
 
 @tf_op("While", "StatelessWhile")
@@ -152,4 +155,4 @@ def while_(*values: Any, context: Context) -> Values:
     condition, body = _regions(context)
     if current_interpreter().is_tracing:
         _read_captured_sizes(context)
-    return loop(context.state, lambda current: _truth(condition(current)[0], context), body, list(values))
+    return loop(context.state, lambda current: truth(context.op, condition(current)[0]), body, list(values))
