@@ -121,6 +121,20 @@ def test_string_format():
 
 CLASSES = ["a", "[ab]+", "[^a]", r"\s+", r"\.", "[[:punct:]]", "[]a]", "[aé]", r"[\x00-\xff]", r"\W", r"\w", "."]
 PATTERNS = [*CLASSES, "", "a*", "a|", r"\b", "^", "$", "^a", "(a)|(b)", "(?i)A", r"\pL+", "(", r"\C"]
+PATTERNS += [
+    "ab",
+    "a|ab",
+    r"a\S*",
+    "[^ab]+|b",
+    r"([.a])",
+    "(a)(b )",
+    r"\b(a|ab)\b",
+    r"b\b",
+    r"\ba+",
+    "a+b",
+    "a{2}",
+    "é",
+]
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
@@ -145,6 +159,14 @@ def test_unicode_decoding(encoding):
         agree("UnicodeDecode", **case, Tsplits=tf.int64)
         agree("UnicodeDecodeWithOffsets", **case)
         agree("UnicodeTranscode", **case, output_encoding="UTF-16-BE")
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16-BE", "UTF-32-BE"])
+def test_encoding_many_short_strings(encoding):
+    for points in ([97, 98], [97, 0], [0x7F, 0x80, 0x7FF, 0x800, 0xFFFF, 0x10000, 0xD800]):
+        splits = np.sort(np.random.default_rng(0).integers(0, 420, 300))
+        case = {"input_values": np.resize(np.int32(points), 420), "input_splits": np.r_[0, splits, 420]}
+        assert agree("UnicodeEncode", **case, output_encoding=encoding)
 
 
 def test_byte_order_marks_and_other_encodings():

@@ -148,3 +148,41 @@ def test_a_graph_reads_only_inside_its_folder(tmp_path):
             model.run(built.fetches, {"x0": path})
     with pytest.raises(FileNotFoundError):
         model.run(built.fetches, {"x0": "absent"})
+
+
+def test_a_parser_is_prepared_again_only_if_its_defaults_can_change():
+    built = build_graph(lambda lines, default: tf.io.decode_csv(lines, [default, 1]), [","], [5])
+    model, default = built.load(), np.int32([5])
+    for value in (5, 6):
+        default[0] = value
+        assert model.run(built.fetches, {"x0": [","], "x1": default}) == [[value], [1]]
+
+
+def test_reshaped_constants_reach_a_host_op_without_a_cluster():
+    features = {"a": tf.io.FixedLenFeature([2, 1], tf.float32, [1.0, 2.0])}
+    built = build_graph(lambda records: tf.io.parse_example(records, features), [b""])
+    model = built.load()
+    for _ in range(2):
+        (rows,) = model.run(built.fetches, built.feeds)
+        assert rows.tolist() == [[[1], [2]]]
+        rows[...] = 0
+    assert model.stats.compilations == 0
+
+
+def test_shortcuts_leave_what_is_unusual_to_the_definitions():
+    def through_list(texts, index, shape):
+        items = tf.raw_ops.TensorListFromTensor(tensor=texts, element_shape=shape)
+        item = tf.raw_ops.TensorListGetItem(input_handle=items, index=index, element_shape=-1, element_dtype=tf.string)
+        items = tf.raw_ops.TensorListSetItem(input_handle=items, index=0, item=item[:1])
+        return tf.raw_ops.TensorListGetItem(input_handle=items, index=0, element_shape=-1, element_dtype=tf.string)
+
+    texts = [["a", ""], ["b", "c"]]
+    assert_matches_tensorflow(through_list, texts, 1, [-1], symbolic=False)
+    for index, shape in ((2, [-1]), (1, [2])):
+        assert_fails_like_tensorflow(through_list, texts, index, shape, symbolic=False)
+    for other in ("", ["a", "c"], texts):
+        assert_matches_tensorflow(lambda x, y: [tf.equal(x, y), tf.not_equal(y, x)], texts, other, symbolic=False)
+    for indices in (1, [[1], [0]], np.zeros(0, np.int32)):
+        assert_matches_tensorflow(lambda at: tf.gather(tf.Variable(texts), at), indices, symbolic=False)
+    for indices in ([2], [-1]):
+        assert_fails_like_tensorflow(lambda at: tf.gather(tf.Variable(texts), at), indices, symbolic=False)

@@ -1,14 +1,14 @@
 """From serialized examples to columns of values.
 
 Protobuf's C parser does the gathering (see protos/columns.proto), so Python makes a few calls for each record and a few
-for each dtype, but none for each value.
+for each dtype, but none for each value. Large batches are read by `wire` if they can be, with no calls for each record.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -17,35 +17,27 @@ from google.protobuf.message import DecodeError
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import F32, I64, NAMES, STRING, DType
+from tensorkiln.ops.parsing import wire
 from tensorkiln.ops.strings.arrays import quoted
 
 Record = dict[bytes, bytes]  # each name's serialized Feature or FeatureList
-Batch = Callable[[bytes], list[bytes]]  # from a name to each example's serialized Feature
 
-# The field of Feature that holds a dtype, and the byte that such a feature starts with.
-_KINDS = {STRING: ("bytes_list", b"\x0a"), F32: ("float_list", b"\x12"), I64: ("int64_list", b"\x1a")}
+_KINDS = {STRING: "bytes_list", F32: "float_list", I64: "int64_list"}  # the field of Feature that holds each dtype
 _EMPTY_LIST_BYTES = 4  # a longer feature holds a value
 _FEW_NUMBERS = 64  # for fewer, iterating costs less than asking protobuf for an array
-_MANY_EXAMPLES = 8
-_MARK = b"\xff"  # neither a name, since those are UTF-8, nor a feature
-_BOUNDARY = b"\x0a\x08\x0a\x06\x0a\x01\xff\x12\x01\xff"  # an example with the mark as its one name and feature
-
-
-class Wanted(NamedTuple):
-    """An empty string among `features` is a feature that is missing or has no kind."""
-
-    key: bytes
-    dtype: DType
-    features: list[bytes]
+_MANY_EXAMPLES = 256  # for fewer, NumPy's cost for each call is more than protobuf's for each feature
 
 
 class Column(NamedTuple):
-    """The features of one name: feature `i` has the next `counts[i]` of the values."""
+    """The features of one name: feature `i` has the next `counts[i]` of the values.
+
+    `present` is false for a feature that is missing or has no kind, and is None if there is no such feature.
+    """
 
     key: bytes
-    features: list[bytes]
     values: np.ndarray
     counts: list[int]
+    present: np.ndarray | None
 
     def error(self, problem: str) -> InvalidArgumentError:
         return InvalidArgumentError(f"the feature {quoted(self.key)} {problem}")
@@ -75,68 +67,75 @@ def record_of(features: Any) -> Record:
         raise InvalidArgumentError("an example has a feature that lacks its name or its value") from None
 
 
-def features_named(records: Iterable[Record], key: bytes) -> list[bytes]:
-    return [record.get(key, b"") for record in records]
+class ColumnReader:
+    """Gives a column for each of the `wanted` keys and dtypes. Those of one dtype are read together."""
+
+    def __init__(self, wanted: Sequence[tuple[bytes, DType]]) -> None:
+        self.keys = [key for key, _ in wanted]
+        self._groups: dict[DType, list[int]] = {}
+        for at, (_, dtype) in enumerate(wanted):
+            if dtype not in _KINDS:
+                raise InvalidArgumentError(f"a feature can be float32, int64 or string, but not {NAMES[dtype]}")
+            self._groups.setdefault(dtype, []).append(at)
+
+    def read_examples(self, serialized: list[bytes]) -> list[Column]:
+        if len(serialized) >= _MANY_EXAMPLES and self.keys:
+            with contextlib.suppress(wire.Irregular):
+                return self._read_regular(wire.Examples(serialized, self._wire_keys))
+        records = [record_of(example.features) for example in parse_all("ExampleView", serialized, "Example")]
+        return self.read(features_named(records, self.keys))
+
+    def read(self, features: Sequence[list[bytes]]) -> list[Column]:
+        """From each column's serialized features, among which an empty string is one that is not present."""
+        columns: list[Any] = [None] * len(features)
+        for dtype, group in self._groups.items():
+            read = _read_values([feature for at in group for feature in features[at]], dtype)
+            if read is None:
+                tags = (b"", bytes([wire.KIND_TAGS[dtype]]))
+                wrong = next((at for at in group if any(each[:1] not in tags for each in features[at])), group[0])
+                raise InvalidArgumentError(f"the feature {quoted(self.keys[wrong])} is not of type {NAMES[dtype]}")
+            values, all_counts = read
+            first_feature = start = 0
+            for at in group:
+                own = features[at]
+                counts = all_counts[first_feature : first_feature + len(own)]
+                end = start + sum(counts)
+                present = None if all(own) else np.array(list(map(bool, own)))
+                columns[at] = Column(self.keys[at], values[start:end], counts, present)
+                first_feature, start = first_feature + len(own), end
+        return columns
+
+    @functools.cached_property
+    def _wire_keys(self) -> wire.Keys:
+        return wire.Keys(self.keys)
+
+    def _read_regular(self, examples: wire.Examples) -> list[Column]:
+        columns: list[Any] = [None] * len(self.keys)
+        for dtype, group in self._groups.items():
+            values, counts, present = examples.read([self.keys[at] for at in group], dtype)
+            pieces = np.split(values, counts.sum(1).cumsum()[:-1])
+            for at, piece, own_counts, is_there in zip(group, pieces, counts.tolist(), present, strict=True):
+                columns[at] = Column(self.keys[at], piece, own_counts, None if is_there.all() else is_there)
+        return columns
 
 
-def read_examples(serialized: list[bytes]) -> Batch:
-    if len(serialized) >= _MANY_EXAMPLES and (uniform := _read_uniform_examples(serialized)):
-        return uniform
-    records = [record_of(example.features) for example in parse_all("ExampleView", serialized, "Example")]
-    return functools.partial(features_named, records)
+def features_named(records: Sequence[Record], keys: Sequence[bytes]) -> list[list[bytes]]:
+    """For each key, what each record has under it."""
+    if len(records) == 1:
+        find = records[0].get
+        return [[find(key, b"")] for key in keys]
+    return [[record.get(key, b"") for record in records] for key in keys]
 
 
-def _read_uniform_examples(serialized: list[bytes]) -> Batch | None:
-    """Examples from one writer tend to list the same names in the same order. Then they can be parsed as one."""
-    try:
-        entries = _parser("ExampleView")(_BOUNDARY.join([*serialized, b""])).features.entries
-    except DecodeError:
-        return None
-    keys, values, count = entries.keys[:], entries.values[:], len(serialized)
-    period = len(keys) // count
-    places = {key: place for place, key in enumerate(keys[:period])}
-    if len(places) != period or places.get(_MARK) != period - 1 or keys != keys[:period] * count:
-        return None
-    if len(values) != len(keys) or values[period - 1 :: period] != [_MARK] * count:
-        return None
-    return lambda key: values[places[key] :: period] if key in places else [b""] * count
-
-
-def read_columns(wanted: Sequence[Wanted]) -> list[Column]:
-    groups: dict[DType, list[Wanted]] = {}
-    for each in wanted:
-        groups.setdefault(each.dtype, []).append(each)
-    columns = {dtype: iter(_read_group(group, dtype)) for dtype, group in groups.items()}
-    return [next(columns[each.dtype]) for each in wanted]
-
-
-def _read_group(group: list[Wanted], dtype: DType) -> list[Column]:
-    if dtype not in _KINDS:
-        raise InvalidArgumentError(f"a feature can be float32, int64 or string, but not {NAMES[dtype]}")
-    kind, first_byte = _KINDS[dtype]
-    read = _read_values(list(chain.from_iterable([each.features for each in group])), kind, dtype)
-    if read is None:
-        wrong = (key for key, _, features in group if any(each[:1] not in (b"", first_byte) for each in features))
-        raise InvalidArgumentError(f"the feature {quoted(next(wrong, group[0].key))} is not of type {NAMES[dtype]}")
-    (values, all_counts), columns = read, []
-    first_feature = first_value = 0
-    for key, _, features in group:
-        counts = all_counts[first_feature : first_feature + len(features)]
-        end = first_value + sum(counts)
-        columns.append(Column(key, features, values[first_value:end], counts))
-        first_feature, first_value = first_feature + len(features), end
-    return columns
-
-
-def _read_values(features: list[bytes], kind: str, dtype: DType) -> tuple[np.ndarray, list[int]] | None:
+def _read_values(features: list[bytes], dtype: DType) -> tuple[np.ndarray, list[int]] | None:
     """All the values and how many each feature has, or None if some feature is of another kind."""
-    joined = [b"".join(features)]
+    kind, joined = _KINDS[dtype], [b"".join(features)]
     (merged,) = parse_all("MergedFeatures", joined, "feature")
     if len(merged.ListFields()) > merged.HasField(kind):
         return None
     items = getattr(merged, kind).value
     count = len(items)
-    values = np.fromiter(items[:], dtype, count) if dtype == STRING or count < _FEW_NUMBERS else np.array(items, dtype)
+    values = np.fromiter(items[:], dtype, count) if count < _FEW_NUMBERS or dtype == STRING else np.array(items, dtype)
     counts = [1 if len(feature) > _EMPTY_LIST_BYTES else 0 for feature in features]
     if sum(counts) == count:  # none can have more than the least that it must have
         return values, counts

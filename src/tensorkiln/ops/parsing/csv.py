@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
-from tensorkiln.ir.dtypes import STRING
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ir.dtypes import I64, STRING, U8
+from tensorkiln.ops.registry import staged_host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, quoted, raw, string_vector
-from tensorkiln.ops.strings.numbers import parse_numbers
+from tensorkiln.ops.strings.numbers import parse_number_spans, parse_numbers
+from tensorkiln.ops.strings.spans import Spans, cut_strings
+
+_MANY_RECORDS = 384  # for fewer, NumPy's cost for each call is more than Python's for each field
+_QUOTED = re.compile(rb'"((?:[^"]|"")*+)"')
+_QUOTE = ord('"')
 
 
 @functools.lru_cache(maxsize=16)
 def _field_pattern(delimiter: bytes, quoting: bool) -> re.Pattern[bytes]:
     """One field, quoted or plain, and the delimiter after it. Line breaks before a field are skipped."""
     end = re.escape(delimiter)
-    in_quotes, quote = (rb'"((?:[^"]|"")*+)"', b'"') if quoting else (rb"(?!)()", b"")
+    in_quotes, quote = (_QUOTED.pattern, b'"') if quoting else (rb"(?!)()", b"")
     return re.compile(rb"[\r\n]*+(?:%s|([^\r\n%s%s]*+))(?:%s|\Z)" % (in_quotes, quote, end, end))
 
 
@@ -42,46 +48,117 @@ def _split_record(record: bytes, delimiter: bytes, quoting: bool, wanted: int) -
     return [*fields, b""] if record.endswith(delimiter) else fields
 
 
-def _convert(fields: Sequence[bytes], default: np.ndarray, na_value: bytes, number: int) -> np.ndarray:
-    if default.size > 1 or default.ndim > 1:
-        raise InvalidArgumentError(f"field {number} may have one default, not a tensor of shape {list(default.shape)}")
-    given = [field for field in fields if field and field != na_value]
-    values = string_vector(given) if default.dtype == STRING else parse_numbers(given, default.dtype)
-    if len(given) == len(fields):
-        return values
-    is_given = [bool(field) and field != na_value for field in fields]
-    if not default.size:
-        raise InvalidArgumentError(f"field {number} is required, but record {is_given.index(False)} lacks it")
-    column = default.repeat(len(fields))
-    column[is_given] = values
-    return column
+def _split_each(records: list[bytes], delimiter: bytes, quoting: bool, needed: int, exactly: bool) -> Sequence[Any]:
+    """The columns of any records."""
+    rows = [_split_record(record, delimiter, quoting, -1 if exactly else needed) for record in records]
+    for number, row in enumerate(rows):
+        if len(row) < needed or (exactly and len(row) > needed):
+            raise InvalidArgumentError(f"record {number} has {len(row)} fields, but {needed} are expected")
+    return list(zip(*rows, strict=False)) or [()] * needed
 
 
-@host_op("DecodeCSV", reason=ON_STRINGS)
+class _Table(NamedTuple):
+    """The fields of many records, by column and record, as spans of one text."""
+
+    text: bytes
+    fields: Spans
+
+
+def _split_together(records: list[bytes], delimiter: bytes, quoting: bool) -> _Table | None:
+    """None unless the records are well formed, have one width, and have no line break outside quotes."""
+    text = b"\n".join([*records, b""])
+    letters, lengths = np.frombuffer(text, U8), np.fromiter(map(len, records), I64, len(records))
+    ends = np.flatnonzero((letters == delimiter[0]) | (letters == ord("\n")) | (letters == ord("\r")))
+    quotes = np.flatnonzero(letters == _QUOTE) if quoting and b'"' in text else np.empty(0, I64)
+    if len(quotes):
+        ends = ends[quotes.searchsorted(ends) % 2 == 0]
+    if not lengths.all() or not len(ends) or len(ends) % len(records) or delimiter in b'\r\n"':
+        return None
+    rows = ends.reshape(len(records), -1)
+    if (rows[:, -1] != (lengths + 1).cumsum() - 1).any() or (letters[rows[:, :-1]] != delimiter[0]).any():
+        return None
+    table = _Table(text, Spans(np.concatenate([[0], ends[:-1] + 1]), ends))
+    unquoted = _without_quotes(table, quotes) if len(quotes) else table
+    return unquoted and _Table(unquoted.text, Spans(*(edges.reshape(rows.shape).T for edges in unquoted.fields)))
+
+
+def _without_quotes(table: _Table, quotes: np.ndarray) -> _Table | None:
+    """None if a quote is astray. A field with doubled quotes is written again, after the text."""
+    text, (starts, ends) = table
+    letters = np.frombuffer(text, U8)
+    is_quoted = (letters[starts] == _QUOTE) & (letters[ends - 1] == _QUOTE)
+    inner, pieces, size = Spans(starts + is_quoted, ends - is_quoted), [text], len(text)
+    if len(quotes) != 2 * np.count_nonzero(is_quoted):
+        for at in np.flatnonzero(np.diff(quotes.searchsorted(ends), prepend=0) != 2 * is_quoted).tolist():
+            found = _QUOTED.fullmatch(text, starts[at], ends[at])
+            if found is None:
+                return None
+            pieces.append(found[1].replace(b'""', b'"'))
+            inner.starts[at] = size
+            inner.ends[at] = size = size + len(pieces[-1])
+    return _Table(b"".join(pieces), inner)
+
+
+class _Output(NamedTuple):
+    """A field is missing if it is empty or `na_value`. An empty `default` means that it is required."""
+
+    column: int
+    default: np.ndarray
+    na_value: bytes
+
+    def from_fields(self, fields: Sequence[bytes]) -> np.ndarray:
+        given = [field for field in fields if field and field != self.na_value]
+        values = string_vector(given) if self.default.dtype == STRING else parse_numbers(given, self.default.dtype)
+        if len(given) == len(fields):
+            return values
+        return self._with_defaults(values, np.array([field not in (b"", self.na_value) for field in fields]))
+
+    def from_table(self, table: _Table) -> np.ndarray:
+        text, fields = table.text, Spans(*(edges[self.column].copy() for edges in table.fields))
+        lengths, dtype = fields.ends - fields.starts, self.default.dtype
+        is_given = lengths > 0
+        if self.na_value:
+            alike = np.flatnonzero(lengths == len(self.na_value))
+            is_given[alike] = cut_strings(text, fields.at(alike)) != np.array(self.na_value, STRING)
+        given = fields.at(is_given)
+        values = cut_strings(text, given) if dtype == STRING else parse_number_spans(text, given, dtype)
+        return values if len(values) == len(is_given) else self._with_defaults(values, is_given)
+
+    def _with_defaults(self, values: np.ndarray, is_given: np.ndarray) -> np.ndarray:
+        if not self.default.size:
+            raise InvalidArgumentError(f"field {self.column} is required, but record {is_given.argmin()} lacks it")
+        column = self.default.repeat(len(is_given))
+        column[is_given] = values
+        return column
+
+
+@staged_host_op("DecodeCSV", reason=ON_STRINGS)
 def decode_csv(
-    records: np.ndarray,
-    defaults: list[np.ndarray],
+    defaults: Sequence[np.ndarray],
     *,
     field_delim: str,
     use_quote_delim: bool,
     na_value: str,
     select_cols: tuple[int, ...],
-) -> list[np.ndarray]:
+) -> Callable[[np.ndarray], list[np.ndarray]]:
     delimiter = raw(field_delim)
     if len(delimiter) != 1:
         raise InvalidArgumentError(f"field_delim must be one byte, not '{field_delim}'")
     selected = list(select_cols or range(len(defaults)))
     if len(selected) != len(defaults) or selected != sorted(set(selected)) or min(selected, default=0) < 0:
         raise InvalidArgumentError("select_cols must be rising column numbers, one for each output")
+    outputs = [_Output(at, default, raw(na_value)) for at, default in zip(selected, defaults, strict=True)]
+    for at, default, _ in outputs:
+        if default.size > 1 or default.ndim > 1:
+            raise InvalidArgumentError(f"field {at} may have one default, not a tensor of shape {list(default.shape)}")
     needed = max(selected, default=-1) + 1
-    rows = [
-        _split_record(each, delimiter, use_quote_delim, needed if select_cols else -1) for each in elements(records)
-    ]
-    for number, row in enumerate(rows):
-        if len(row) < needed or (len(row) > needed and not select_cols):
-            raise InvalidArgumentError(f"record {number} has {len(row)} fields, but {needed} are expected")
-    columns = list(zip(*rows, strict=False)) or [()] * needed
-    return [
-        _convert(columns[index], default, raw(na_value), index).reshape(records.shape)
-        for index, default in zip(selected, defaults, strict=True)
-    ]
+
+    def decode(records: np.ndarray) -> list[np.ndarray]:
+        texts = elements(records)
+        table = _split_together(texts, delimiter, use_quote_delim) if len(texts) >= _MANY_RECORDS else None
+        if table and (len(table.fields.ends) >= needed if select_cols else len(table.fields.ends) == needed):
+            return [output.from_table(table).reshape(records.shape) for output in outputs]
+        columns = _split_each(texts, delimiter, use_quote_delim, needed, exactly=not select_cols)
+        return [output.from_fields(columns[output.column]).reshape(records.shape) for output in outputs]
+
+    return decode

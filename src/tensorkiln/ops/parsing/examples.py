@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ops.parsing.columns import read_examples
-from tensorkiln.ops.parsing.features import Parsed, Shape, described, described_dense, parse_features
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.parsing.columns import ColumnReader
+from tensorkiln.ops.parsing.features import Features, Shape, described, described_dense
+from tensorkiln.ops.registry import host_op, staged_host_op
 from tensorkiln.ops.strings.arrays import elements, map_elements, quoted, raw, scalar
 
 Arrays = list[np.ndarray]
 Types = tuple[DType, ...]
+Parser = Callable[[np.ndarray], tuple[Arrays, ...]]
 
 PARSES_RECORDS = "it parses protocol buffers"
 
@@ -32,9 +33,18 @@ def scalar_keys(keys: Sequence[np.ndarray]) -> list[bytes]:
     return [scalar(key, "a key") for key in keys]
 
 
-@host_op("ParseExampleV2", reason=PARSES_RECORDS)
+def _parser(features: Features, names: np.ndarray | None, ranks: tuple[int, ...], outputs: int | None = None) -> Parser:
+    reader = ColumnReader(features.wanted)
+
+    def parse(serialized: np.ndarray) -> tuple[Arrays, ...]:
+        columns = reader.read_examples(serialized_batch(serialized, names, ranks))
+        return features.tensors(columns, serialized.ndim == 1)[:outputs]
+
+    return parse
+
+
+@staged_host_op("ParseExampleV2", reason=PARSES_RECORDS)
 def parse_example_v2(
-    serialized: np.ndarray,
     names: np.ndarray,
     sparse_keys: np.ndarray,
     dense_keys: np.ndarray,
@@ -45,19 +55,17 @@ def parse_example_v2(
     ragged_value_types: Types,
     ragged_split_types: Types,
     dense_shapes: tuple[Shape, ...],
-) -> Parsed:
-    return parse_features(
-        read_examples(serialized_batch(serialized, names, (0, 1))),
-        serialized.ndim == 1,
+) -> Parser:
+    features = Features(
         described("sparse", elements(sparse_keys), sparse_types),
         described_dense(elements(dense_keys), dense_shapes, dense_defaults),
         described("ragged", elements(ragged_keys), ragged_value_types, ragged_split_types),
     )
+    return _parser(features, names, ranks=(0, 1))
 
 
-@host_op("ParseExample", reason=PARSES_RECORDS)
+@staged_host_op("ParseExample", reason=PARSES_RECORDS)
 def parse_example(
-    serialized: np.ndarray,
     names: np.ndarray,
     sparse_keys: Arrays,
     dense_keys: Arrays,
@@ -65,25 +73,24 @@ def parse_example(
     *,
     sparse_types: Types,
     dense_shapes: tuple[Shape, ...],
-) -> tuple[Arrays, ...]:
+) -> Parser:
     sparse = described("sparse", scalar_keys(sparse_keys), sparse_types)
     dense = described_dense(scalar_keys(dense_keys), dense_shapes, dense_defaults)
-    return parse_features(read_examples(serialized_batch(serialized, names, (1,))), True, sparse, dense)[:4]
+    return _parser(Features(sparse, dense), names, ranks=(1,), outputs=4)
 
 
-@host_op("ParseSingleExample", reason=PARSES_RECORDS)
+@staged_host_op("ParseSingleExample", reason=PARSES_RECORDS)
 def parse_single_example(
-    serialized: np.ndarray,
     dense_defaults: Arrays,
     *,
     sparse_keys: tuple[str, ...],
     dense_keys: tuple[str, ...],
     sparse_types: Types,
     dense_shapes: tuple[Shape, ...],
-) -> tuple[Arrays, ...]:
+) -> Parser:
     sparse = described("sparse", list(map(raw, sparse_keys)), sparse_types)
     dense = described_dense(list(map(raw, dense_keys)), dense_shapes, dense_defaults)
-    return parse_features(read_examples(serialized_batch(serialized, None, (0,))), False, sparse, dense)[:4]
+    return _parser(Features(sparse, dense), None, ranks=(0,), outputs=4)
 
 
 @host_op("DecodeJSONExample", reason=PARSES_RECORDS)

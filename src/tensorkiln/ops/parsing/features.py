@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
-from tensorkiln.ops.parsing.columns import Batch, Column, Wanted, read_columns
+from tensorkiln.ir.dtypes import I64, DType
+from tensorkiln.ops.parsing.columns import Column
 from tensorkiln.ops.strings.arrays import as_sparse, quoted, splits_of
 
 Described = Sequence[tuple[Any, ...]]  # the features wanted: each one's key and dtype, then its other properties
@@ -34,41 +35,49 @@ def pad_rows(values: np.ndarray, counts: list[int], filler: Any) -> np.ndarray:
     return padded
 
 
-def require_counts(column: Column, counts: list[int], shape: tuple[int, ...]) -> None:
+def require_counts(column: Column, shape: tuple[int, ...], rows: int) -> None:
+    """That so many rows hold the values, and that each of them fills the shape."""
     size = math.prod(shape)
-    if counts.count(size) != len(counts):
-        wrong = next(count for count in counts if count != size)
+    if len(column.values) != rows * size or column.counts.count(size) < rows:
+        present = [True] * rows if rows == len(column.counts) else column.present
+        wrong = next(count for count in np.array(column.counts)[present] if count != size)
         raise column.error(f"has {wrong} values, but its shape is {list(shape)}")
 
 
-def _variable_dense(column: Column, item_shape: tuple[int, ...], default: np.ndarray) -> np.ndarray:
-    stride = math.prod(item_shape)
-    if default.size != 1:
-        raise column.error(f"has a variable length, so its default must be one padding value, not {default.size}")
-    if stride == 0 or any(count % stride for count in column.counts):
-        raise column.error(f"has a number of values that is no multiple of its shape, {list(item_shape)}")
-    items = column.values.reshape(-1, *item_shape)
-    return pad_rows(items, [count // stride for count in column.counts], default.reshape(()))
-
-
-def _dense(column: Column, shape: Shape, default: np.ndarray) -> np.ndarray:
-    """A row for each record. An empty `default` means that the feature is required."""
-    key, features, values, counts = column
+def _dense_maker(key: bytes, shape: Shape, default: np.ndarray) -> Callable[[Column], np.ndarray]:
+    """What gives a row for each record. An empty `default` means that the feature is required."""
     if shape and shape[0] is None:
-        return _variable_dense(column, known_sizes(key, shape[1:]), default)
+        if default.size != 1:
+            problem = f"has a variable length, so its default must be one padding value, not {default.size}"
+            raise InvalidArgumentError(f"the feature {quoted(key)} {problem}")
+        return functools.partial(_variable_dense, known_sizes(key, shape[1:]), default.reshape(()))
     sizes = known_sizes(key, shape)
     if default.size and default.shape != sizes:
-        raise column.error(f"has shape {list(sizes)}, but its default has shape {list(default.shape)}")
-    if all(features):
-        require_counts(column, counts, sizes)
-        return values.reshape(len(features), *sizes)
+        problem = f"has shape {list(sizes)}, but its default has shape {list(default.shape)}"
+        raise InvalidArgumentError(f"the feature {quoted(key)} {problem}")
+    return functools.partial(_fixed_dense, sizes, default)
+
+
+def _variable_dense(item_shape: tuple[int, ...], padding: np.ndarray, column: Column) -> np.ndarray:
+    stride, counts = math.prod(item_shape), column.counts
+    if stride != 1:
+        if stride == 0 or any(count % stride for count in counts):
+            raise column.error(f"has a number of values that is no multiple of its shape, {list(item_shape)}")
+        counts = [count // stride for count in counts]
+    return pad_rows(column.values.reshape(-1, *item_shape), counts, padding)
+
+
+def _fixed_dense(shape: tuple[int, ...], default: np.ndarray, column: Column) -> np.ndarray:
+    _, values, counts, present = column
+    if present is None:
+        require_counts(column, shape, len(counts))
+        return values.reshape((len(counts), *shape))
     if not default.size:
-        raise column.error(f"is required, but example {features.index(b'')} lacks it")
-    counts = list(compress(counts, features))
-    require_counts(column, counts, sizes)
-    rows = np.empty((len(features), *sizes), default.dtype)
-    rows[...] = default
-    rows[np.fromiter(map(bool, features), bool, len(features))] = values.reshape(len(counts), *sizes)
+        raise column.error(f"is required, but example {present.argmin()} lacks it")
+    rows = default[None].repeat(len(counts), 0)
+    if given := int(np.count_nonzero(present)):
+        require_counts(column, shape, given)
+        rows[present] = values.reshape(given, *shape)
     return rows
 
 
@@ -99,26 +108,26 @@ def described_dense(keys: Sequence[bytes], shapes: Sequence[Shape], defaults: Se
     return described("dense", keys, [default.dtype for default in defaults], shapes, defaults)
 
 
-def parse_features(
-    batch: Batch,
-    batched: bool,
-    sparse: Described,
-    dense: Described,
-    ragged: Described = (),
-) -> Parsed:
+class Features:
     """After its dtype, a dense feature has a shape and a default, and a ragged one the dtype of its splits."""
-    parsed = Parsed([], [], [], [], [], [])
-    wanted = [Wanted(each[0], each[1], batch(each[0])) for each in (*sparse, *dense, *ragged)]
-    columns = iter(read_columns(wanted))
-    for _, column in zip(sparse, columns, strict=False):
-        indices, values, dense_shape = as_sparse(column.values, column.counts)
-        if not batched:
-            indices, dense_shape = indices[:, 1:].copy(), dense_shape[1:]
-        parsed.add_sparse(indices, values, dense_shape)
-    for (_, _, shape, default), column in zip(dense, columns, strict=False):
-        rows = _dense(column, shape, default)
-        parsed.dense_values.append(rows if batched else rows[0, ...])
-    for (_, _, splits_dtype), column in zip(ragged, columns, strict=False):
-        parsed.ragged_values.append(column.values)
-        parsed.ragged_splits.append(splits_of(column.counts, splits_dtype) if batched else np.empty(0, splits_dtype))
-    return parsed
+
+    def __init__(self, sparse: Described, dense: Described, ragged: Described = ()) -> None:
+        self.wanted: list[tuple[bytes, DType]] = [each[:2] for each in (*sparse, *dense, *ragged)]
+        self.dense = slice(len(sparse), len(sparse) + len(dense))
+        self._dense_makers = [_dense_maker(key, shape, default) for key, _, shape, default in dense]
+        self._splits_dtypes = [dtype for _, _, dtype in ragged]
+
+    def tensors(self, columns: Sequence[Column], batched: bool) -> Parsed:
+        """From the columns that are `wanted`."""
+        parsed = Parsed([], [], [], [], [], [])
+        for _, values, counts, _ in columns[: self.dense.start]:
+            if batched:
+                parsed.add_sparse(*as_sparse(values, counts))
+            else:
+                parsed.add_sparse(np.arange(len(values))[:, None], values, np.array(counts, I64))
+        for make, column in zip(self._dense_makers, columns[self.dense], strict=True):
+            parsed.dense_values.append(make(column) if batched else make(column)[0, ...])
+        for dtype, (_, values, counts, _) in zip(self._splits_dtypes, columns[self.dense.stop :], strict=True):
+            parsed.ragged_values.append(values)
+            parsed.ragged_splits.append(splits_of(counts, dtype) if batched else np.empty(0, dtype))
+        return parsed

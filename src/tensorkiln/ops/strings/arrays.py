@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence, Sized
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -63,20 +63,18 @@ def splits_of(counts: Sequence[int], dtype: DType = I64) -> np.ndarray:
     return np.fromiter(accumulate(counts, initial=0), dtype, len(counts) + 1)
 
 
-def checked_splits(splits: np.ndarray, total: int, name: str) -> list[int]:
-    bounds = vector(splits, name)
-    if not bounds or bounds[0] != 0 or bounds[-1] != total or bounds != sorted(bounds):
+def checked_splits(splits: np.ndarray, total: int, name: str) -> np.ndarray:
+    if splits.ndim != 1:
+        raise InvalidArgumentError(f"{name} must be a vector, but has shape {list(splits.shape)}")
+    if not splits.size or splits[0] != 0 or splits[-1] != total or np.count_nonzero(splits[1:] < splits[:-1]):
         raise InvalidArgumentError(f"{name} must rise from 0 to the number of values, {total}")
-    return bounds
-
-
-def spans(bounds: Iterable[int]) -> list[slice]:
-    return [slice(start, stop) for start, stop in pairwise(bounds)]
+    return splits
 
 
 def positions_in_rows(counts: list[int]) -> np.ndarray:
     """The (row, column) of each value, when row `i` has `counts[i]` values. The result may be shared and read-only."""
-    return _remembered_positions(tuple(counts)) if len(counts) + sum(counts) <= _SMALL_BATCH else _positions(counts)
+    is_small = len(counts) <= _SMALL_BATCH and len(counts) + sum(counts) <= _SMALL_BATCH
+    return _remembered_positions(tuple(counts)) if is_small else _positions(counts)
 
 
 @functools.lru_cache(maxsize=512)
@@ -92,7 +90,7 @@ def _positions(counts: Sequence[int]) -> np.ndarray:
     rows = np.arange(len(repeats)).repeat(repeats)
     positions = np.empty((len(rows), 2), I64)
     positions[:, 0] = rows
-    positions[:, 1] = np.arange(len(rows)) - (repeats.cumsum() - repeats)[rows]
+    positions[:, 1] = np.arange(len(rows)) - (repeats.cumsum() - repeats).repeat(repeats)
     return positions
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from itertools import chain, dropwhile
+from itertools import chain, dropwhile, pairwise
 from operator import not_
 
 import numpy as np
@@ -21,7 +21,6 @@ from tensorkiln.ops.strings.arrays import (
     raw,
     scalar,
     shaped_like,
-    spans,
     splits_of,
     string_vector,
     vector,
@@ -74,7 +73,7 @@ def unsorted_segment_join(
     result = np.full((count, math.prod(inner)), b"", STRING)
     order = ids.argsort(kind="stable")
     present, starts = np.unique(ids[order], return_index=True)
-    segments, join = spans([*starts.tolist(), ids.size]), raw(separator).join
+    segments, join = [slice(*span) for span in pairwise([*starts.tolist(), ids.size])], raw(separator).join
     for index, column in enumerate(strings.reshape(ids.size, result.shape[1])[order].T.tolist()):
         # TensorFlow writes no separator while the result is still empty.
         result[present, index] = string_vector([join(dropwhile(not_, column[segment])) for segment in segments])
@@ -97,7 +96,8 @@ def string_split(strings: np.ndarray, delimiter: np.ndarray, *, skip_empty: bool
         to_first = bytes.maketrans(delimiters, first * len(delimiters))
         texts = [text.translate(to_first) for text in texts]
     if skip_empty:
-        return _sparse_tokens([list(filter(None, text.split(first))) for text in texts])
+        rows = [text.split(first) for text in texts]
+        return _sparse_tokens([row if all(row) else list(filter(None, row)) for row in rows])
     return _sparse_tokens([text.split(first) if text else [] for text in texts])
 
 
@@ -137,14 +137,14 @@ def string_ngrams(
     if min(ngram_widths, default=1) < 1:
         raise InvalidArgumentError(f"ngram_widths must be positive, but are {list(ngram_widths)}")
     tokens = elements(data)
-    bounds = checked_splits(data_splits, len(tokens), "data_splits") if data_splits.size else []
+    bounds = checked_splits(data_splits, len(tokens), "data_splits").tolist() if data_splits.size else []
     if not tokens or not bounds:
         return string_vector([]), np.zeros_like(data_splits)
     join, left, right = raw(separator).join, [raw(left_pad)], [raw(right_pad)]
     ngrams: list[bytes] = []
     counts = []
-    for span in spans(bounds):
-        row, before = tokens[span], len(ngrams)
+    for start, end in pairwise(bounds):
+        row, before = tokens[start:end], len(ngrams)
         for width in ngram_widths:
             padding = width - 1 if pad_width < 0 else min(pad_width, width - 1)
             ngrams += row if width == 1 else map(join, _windows(left * padding + row + right * padding, width))

@@ -15,7 +15,10 @@ from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ops.registry import host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, map_elements, quoted, raw, shaped_like
+from tensorkiln.ops.strings.spans import Spans, cut_strings
 
+_LONGEST_DECIMAL = 15  # characters; so many digits, and the power of ten under them, are exact as doubles
+_POWERS_OF_TEN = np.array([10**power for power in range(_LONGEST_DECIMAL + 1)], dtypes.F64)
 _HEXADECIMAL = re.compile(rb"\s*[+-]?0x", re.IGNORECASE)
 _NAN_WITH_PAYLOAD = re.compile(rb"\s*[+-]?nan\(\w*\)\s*", re.IGNORECASE)
 _NEEDS_ESCAPE = re.compile(rb"""[\x00-\x1f\x7f"'\\]""")
@@ -31,6 +34,31 @@ def parse_numbers(texts: Sequence[bytes], dtype: DType) -> np.ndarray:
     except (ValueError, OverflowError):
         pass  # Python's spellings are the common ones; the rest are taken one at a time
     return np.array([_parse_number(text, dtype) for text in texts], dtype)
+
+
+def parse_number_spans(data: bytes, spans: Spans, dtype: DType) -> np.ndarray:
+    """As `parse_numbers`, for many. Short decimals, such as -1.25, are read side by side, a character at a time."""
+    letters, lengths = np.frombuffer(data, dtypes.U8), spans.ends - spans.starts
+    is_short, is_negative = lengths <= _LONGEST_DECIMAL, letters.take(spans.starts) == ord("-")
+    places = np.arange(lengths.max(initial=0, where=is_short))[:, None]
+    columns = letters.take(np.minimum(spans.starts + places, len(data) - 1)) * (places < lengths)
+    digits, is_point = columns - np.uint8(ord("0")), columns == ord(".")
+    is_digit = digits < 10
+    whole, decimals, point_count = np.zeros(len(lengths)), *np.zeros((2, len(lengths)), dtypes.U8)
+    for factor, digit, counts, point in zip(
+        is_digit * np.uint8(9) + 1, digits * is_digit, is_digit, is_point, strict=True
+    ):
+        whole *= factor
+        whole += digit
+        point_count += point
+        decimals += point_count * counts
+    values = whole / _POWERS_OF_TEN.take(decimals, mode="clip") * (1 - 2 * is_negative)
+    digit_count = is_digit.sum(0, dtypes.U8)
+    is_read = is_short & (digit_count > 0) & (digit_count + point_count + is_negative == lengths)
+    is_read &= point_count <= 1 if dtype.kind == "f" else (point_count == 0) & (whole <= dtypes.extremes(dtype)[1])
+    numbers, others = (values * is_read).astype(dtype), np.flatnonzero(~is_read)
+    numbers[others] = parse_numbers(cut_strings(data, spans.at(others)).tolist(), dtype)
+    return numbers
 
 
 def _from_hexadecimal(text: bytes) -> float:

@@ -13,8 +13,8 @@ from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import BOOL
 from tensorkiln.ops.registry import host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, map_elements, quoted, raw, scalar
+from tensorkiln.ops.strings.simple_patterns import simple_replacer
 
-_ONE_CLASS = re.compile(rb"(\[\^?+\]?+(?:\\.|\[:\^?\w+:\]|[^\]\\])*+\]|\\[dsw\W]|[^\\.^$|?*+()\[{])(\+?)")
 _REWRITE_PIECE = re.compile(rb"\\(\d)|\\(\\)|([^\\]+)|\\")
 _CHARACTER = re.compile(
     rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|.|",
@@ -34,22 +34,6 @@ def compile_pattern(pattern: bytes) -> Any:
         raise InvalidArgumentError(f"the pattern {quoted(pattern)} is invalid: {quoted(problem.args[0])}") from None
 
 
-def _as_ascii_class(pattern: bytes) -> re.Pattern[bytes] | None:
-    """The same pattern for Python's engine, if it is just a class of ASCII characters or a run of them.
-
-    Such patterns strip punctuation in most text models. They cannot backtrack, and `re` replaces without returning to
-    Python for each match.
-    """
-    parts = _ONE_CLASS.fullmatch(pattern)
-    if parts is None:
-        return None
-    one = compile_pattern(parts[1])
-    members = bytes(code for code in range(128) if one.fullmatch(bytes([code])))
-    if not members or not one.possiblematchrange(4)[1].isascii():
-        return None
-    return re.compile(b"[%s]%s" % (re.escape(members), parts[2]))
-
-
 def _rewrite_pieces(rewrite: bytes) -> tuple[list[bytes | int], bool]:
     """Literal text and group numbers up to the first stray backslash, and whether there was none."""
     pieces: list[bytes | int] = []
@@ -66,10 +50,13 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
     pieces, well_formed = _rewrite_pieces(rewrite)
     if any(isinstance(piece, int) and piece > regex.groups for piece in pieces) or not (well_formed or everywhere):
         return bytes  # RE2 reports failure and leaves the string alone, and TensorFlow does not look
-    if b"\\" not in rewrite and (simple := _as_ascii_class(pattern)):
-        return functools.partial(simple.sub, rewrite, count=0 if everywhere else 1)
+    simple = simple_replacer(pattern, pieces, everywhere, compile_pattern)
+    if simple and simple.takes_any_text:
+        return simple.replace
 
     def replace(text: bytes) -> bytes:
+        if simple and text.isascii():
+            return simple.replace(text)
         parts: list[bytes] = []
         copied, position, last_end = 0, 0, -1
         while position <= len(text) and (found := regex.search(text, position)):

@@ -17,12 +17,17 @@ from tensorkiln.ops.strings.arrays import (
     checked_splits,
     elements,
     lengths_of,
-    spans,
     splits_of,
-    string_vector,
 )
+from tensorkiln.ops.strings.spans import Spans, cut_strings
 
-_OUTPUT_CODECS = {"UTF-8": "utf-8", "UTF-16-BE": "utf-16-be", "UTF-32-BE": "utf-32-be"}
+# Python's name, the bytes in a unit, and the code points from which a character takes one more unit.
+_OUTPUT_CODECS = {
+    "UTF-8": ("utf-8", 1, (0x80, 0x800, 0x10000)),
+    "UTF-16-BE": ("utf-16-be", 2, (0x10000,)),
+    "UTF-32-BE": ("utf-32-be", 4, ()),
+}
+_UNORDERED = ("utf-16", "utf-32")
 _FIRST_PRINTABLE, _LAST_CODE_POINT = 0x20, 0x10FFFF
 # No decoder gives a surrogate, so one can stand for a malformed sequence: this one plus the sequence's length.
 _MARK = 0xD800
@@ -43,7 +48,7 @@ class Policy(NamedTuple):
     replacement: int
     replace_controls: bool = False
 
-    def apply(self, points: np.ndarray, bounds: list[int]) -> tuple[np.ndarray, list[int], np.ndarray | None]:
+    def apply(self, points: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The valid code points, their rows' bounds, and a mask of those kept if some were dropped."""
         if not 0 <= self.replacement <= _LAST_CODE_POINT:
             raise InvalidArgumentError(f"replacement_char {self.replacement} is not a code point")
@@ -57,7 +62,7 @@ class Policy(NamedTuple):
         if self.errors != "ignore":
             return np.where(unwanted, np.int32(self.replacement), points), bounds, None
         kept = ~unwanted
-        return points[kept], np.concatenate([[0], kept.cumsum()])[bounds].tolist(), kept
+        return points[kept], np.concatenate([[0], kept.cumsum()])[bounds], kept
 
 
 @functools.lru_cache(maxsize=64)
@@ -71,7 +76,7 @@ def _codec(encoding: str) -> str:
 
 def _byte_order(text: bytes, codec: str) -> tuple[str, int]:
     """The codec with its byte order settled, and the length of the mark that settled it. The default is big-endian."""
-    if codec not in ("utf-16", "utf-32"):
+    if codec not in _UNORDERED:
         return codec, 0
     for ordered in (f"{codec}-le", f"{codec}-be"):
         if text.startswith(mark := "\ufeff".encode(ordered)):
@@ -79,17 +84,18 @@ def _byte_order(text: bytes, codec: str) -> tuple[str, int]:
     return ordered, 0
 
 
-def _decode(texts: Sequence[bytes], codec: str) -> tuple[np.ndarray, list[int]]:
+def _decode(texts: Sequence[bytes], codec: str) -> tuple[np.ndarray, np.ndarray]:
     """Code points, with marks for what is malformed, and their rows' bounds."""
-    decoded = []
-    for text in texts:
-        ordered, skipped = _byte_order(text, codec)
-        decoded.append(text[skipped:].decode(ordered, _MARKING))
+    if codec in _UNORDERED:
+        orders = [_byte_order(text, codec) for text in texts]
+        decoded = [text[skip:].decode(order, _MARKING) for text, (order, skip) in zip(texts, orders, strict=True)]
+    else:
+        decoded = [text.decode(codec, _MARKING) for text in texts]
     points = np.frombuffer("".join(decoded).encode("utf-32-le", "surrogatepass"), I32)
-    return points, splits_of(lengths_of(decoded)).tolist()
+    return points, splits_of(lengths_of(decoded))
 
 
-def _byte_starts(texts: Sequence[bytes], codec: str, points: np.ndarray, bounds: list[int]) -> np.ndarray:
+def _byte_starts(texts: Sequence[bytes], codec: str, points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     unmarked, _ = _byte_order(b"", codec)
     distinct, which = np.unique(points, return_inverse=True)
     widths = [
@@ -103,11 +109,16 @@ def _byte_starts(texts: Sequence[bytes], codec: str, points: np.ndarray, bounds:
     return starts + (starts > 0) * np.array([_byte_order(text, codec)[1] for text in texts], I64).repeat(counts)
 
 
-def _encode(points: np.ndarray, bounds: list[int], encoding: str) -> np.ndarray:
+def _encode(points: np.ndarray, bounds: np.ndarray, encoding: str) -> np.ndarray:
     if encoding not in _OUTPUT_CODECS:
         raise InvalidArgumentError(f"the output encoding must be one of {', '.join(_OUTPUT_CODECS)}, not '{encoding}'")
-    text, codec = points.tobytes().decode("utf-32-le", "replace"), _OUTPUT_CODECS[encoding]
-    return string_vector([text[span].encode(codec) for span in spans(bounds)])
+    codec, unit, longer_from = _OUTPUT_CODECS[encoding]
+    text = points.tobytes().decode("utf-32-le", "replace")
+    data, offsets = text.encode(codec), bounds.astype(I64)
+    if len(data) != unit * len(text):
+        units = 1 + np.searchsorted(longer_from, np.frombuffer(text.encode("utf-32-le"), I32), "right")
+        offsets = np.concatenate([[0], units.cumsum()])[bounds]
+    return cut_strings(data, Spans(unit * offsets[:-1], unit * offsets[1:]))
 
 
 @host_op("UnicodeDecode", reason=ON_STRINGS)
