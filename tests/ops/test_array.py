@@ -140,6 +140,8 @@ INDEXING = [
     call("UniqueWithCounts", np.array([2, NAN, 0, 2, NAN, -0.0], np.float32)),
     call("UniqueWithCounts", np.array([b"b", b"", b"b\0", b"b"], object), out_idx=np.int64),
     call("Unique", np.zeros(0, np.int64)),
+    call("Unique", normal(500, dtype=np.int64) << 56),
+    call("UniqueWithCounts", normal(300, dtype=np.int8)),
     call("Unique", np.array([True, True, False])),
     call("UniqueWithCountsV2", ints([1, 0, 1, 1], [2, 0, 2, 3]), [-1]),
     call("ListDiff", ints(5, 1, 5, 3), ints(3, 9)),

@@ -9,12 +9,14 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import BOOL, I64, STRING, DType
+from tensorkiln.ir.dtypes import BOOL, I64, STRING, U64, DType, is_integer
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import flatten, require_least_rank, require_rank, with_leading_shape
 from tensorkiln.ops.array.scatters import occurrences, unravel
 from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
+
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 
 def count_true(mask: Tensor) -> Dim:
@@ -75,16 +77,32 @@ def _lexical_order(rows: Tensor) -> Tensor:
     return p.for_loop(width, sort_on, [p.iota(count)])[0]
 
 
-def _group_by_sorting(rows: Tensor) -> tuple[Tensor, Tensor]:
+def _first_equal_by_sorting(rows: Tensor) -> Tensor:
     order, at = _lexical_order(rows), p.iota(rows.shape[0])
     differs = p.reduce_max(p.ne(p.gather(rows, order), p.gather(rows, p.gather(order, at - 1))), 1)
     run_starts = p.scan(p.select(differs, at, 0), "max", 0)
-    first_equal = p.scatter(p.zeros(order.shape, I64), p.gather(order, run_starts), order)
-    is_first = p.eq(first_equal, at)
-    return true_positions(is_first), p.gather(_places(is_first), first_equal)
+    return p.scatter(p.zeros(order.shape, I64), p.gather(order, run_starts), order)
 
 
-def _group_by_hashing(rows: np.ndarray) -> tuple[Tensor, Tensor]:
+def _first_equal_integer(keys: Tensor) -> Tensor:
+    """In each round the earliest key in a slot wins it, for itself and its equals. The rest try another hash."""
+    count = keys.shape[0]
+    slot_count, bits = 2 * count + 1, p.convert(keys, U64)
+
+    def play(state: Tensors) -> Tensors:
+        factor, firsts = state
+        mixed = bits * factor
+        mixed = (mixed ^ (mixed >> 32)) * factor
+        slots = p.select(firsts < 0, p.convert(((mixed >> 32) * p.as_tensor(slot_count, U64)) >> 32, I64), -1)
+        table = p.scatter(p.full([slot_count], p.as_tensor(count, I64), I64), p.iota(count), slots, combine="min")
+        winners = p.gather(table, slots)
+        return factor * _HASH_FACTOR, p.select((firsts < 0) & p.eq(p.gather(keys, winners), keys), winners, firsts)
+
+    start = [p.constant(_HASH_FACTOR, U64), p.full([count], -1, I64)]
+    return p.while_loop(lambda state: p.reduce_max(state[1] < 0), play, start)[1]
+
+
+def _group_strings(rows: np.ndarray) -> tuple[Tensor, Tensor]:
     first: dict[Sequence[bytes], int] = {}
     first_equal = np.fromiter(map(first.setdefault, map(tuple, rows.tolist()), itertools.count()), I64)
     firsts = np.fromiter(first.values(), I64)
@@ -95,8 +113,11 @@ def _group(x: Tensor) -> tuple[Tensor, Tensor]:
     """Where each distinct row first occurs, in order, and which of those each row is. A NaN equals nothing."""
     rows = p.reshape(x, (x.shape[0], sizes.product(x.shape[1:])))
     if rows.dtype == STRING and rows.array is not None:
-        return _group_by_hashing(rows.array)
-    return _group_by_sorting(rows)
+        return _group_strings(rows.array)
+    is_integers = rows.shape[1] == 1 and is_integer(rows.dtype)
+    first_equal = _first_equal_integer(flatten(rows)) if is_integers else _first_equal_by_sorting(rows)
+    is_first = p.eq(first_equal, p.iota(rows.shape[0]))
+    return true_positions(is_first), p.gather(_places(is_first), first_equal)
 
 
 def distinct(x: Tensor, axis: int = 0) -> tuple[Tensor, Tensor]:

@@ -31,6 +31,13 @@ def sparse_reshape(input_indices: Tensor, input_shape: Tensor, new_shape: Tensor
     return indices, p.from_sizes(new, I64)
 
 
+def _ranks(keys: Tensor) -> Tensor:
+    """Each key's place in their stable order. Rows nearly always come in order, and then no sort is needed."""
+    places = p.iota(keys.shape[0])
+    is_disordered = p.reduce_max(p.gather(keys, places - 1) > keys)
+    return p.case(is_disordered, [lambda: [places], lambda: [p.scatter(places, places, p.argsort(keys))]])[0]
+
+
 def _fill_empty_rows(indices: Tensor, values: Tensor, row_count: Dim, default: Tensor) -> tuple[Tensor, ...]:
     """The entries in the order of their rows, with one more at the start of each row that had none."""
     require_rank(default, 0, "default_value")
@@ -40,7 +47,7 @@ def _fill_empty_rows(indices: Tensor, values: Tensor, row_count: Dim, default: T
     lengths = occurrences(rows, row_count)
     is_empty = p.eq(lengths, 0)
     added = p.scan(p.convert(is_empty, I64), "add", 0)
-    places = p.scatter(p.zeros([count], I64), p.iota(count), p.argsort(rows)) + p.gather(added, rows)
+    places = _ranks(rows) + p.gather(added, rows)
     total = count + count_true(is_empty)
     last_places = p.scan(lengths, "add", 0) + added - 1
     fillers = p.scatter(p.zeros((total, rank), I64), p.iota(row_count), last_places, p.constant(0, I64))
