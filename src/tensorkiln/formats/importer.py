@@ -13,6 +13,7 @@ from tensorkiln import errors
 from tensorkiln.formats.conditionals import rebuild_conditionals
 from tensorkiln.formats.frames import rebuild_loops
 from tensorkiln.formats.linking import CALL, PLACEHOLDERS, GraphFile, Instance
+from tensorkiln.formats.list_constants import is_variant_constant, list_constant
 from tensorkiln.formats.nodes import (
     BRANCH,
     FRAME_OPS,
@@ -151,6 +152,10 @@ class _Builder:
             dtype = self._dtype(self._value(node.attrs["like"], node))
             attrs = {"output_types": (dtype,), "output_shapes": (None,)}
             self._emit(node, "OptionalGetValue", operands, [TensorType(dtype)], attrs, after)
+        elif is_variant_constant(node):
+            self.current.ops += list_constant(node)
+            self.ops[node] = made = self.current.ops[-1]
+            self.values[node], made.after = made.results, after
         elif saved := self.library.file.saved_gradient(node):
             self._saved_gradient(node, saved, operands, after)
         elif signature := find_signature(node.op):

@@ -15,8 +15,8 @@ SWITCHED = "_lower_using_switch_merge"
 WORKS_ON_STRINGS = "it works on strings"
 DEVICE = "_device"  # the attribute that names an op's device, where the user asked for one
 VIRTUAL_DEVICE = "REPLICA"  # whichever device the replica runs on
-# Before version 3 the handle of a TensorArray was typed as a string.
-_STRING_HANDLES = frozenset({"TensorArray", "TensorArrayV2", "TensorArrayGrad", "TensorArrayGradV2"})
+# In their early versions, the handles of TensorArrays and stacks were typed as strings.
+_STRING_HANDLES = frozenset({"TensorArray", "TensorArrayV2", "TensorArrayGrad", "TensorArrayGradV2", "Stack"})
 _CELL_MAKERS = _STRING_HANDLES | {"TensorArrayV3", "TensorArrayGradV3", "TensorArrayGradWithShape", "StackV2"}
 
 

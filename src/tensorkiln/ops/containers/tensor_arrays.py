@@ -9,7 +9,7 @@ from typing import Any
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I32, DType
-from tensorkiln.ir.sizes import Dim
+from tensorkiln.ir.sizes import Dim, Size
 from tensorkiln.ops.containers import shapes
 from tensorkiln.ops.containers.list_ops import new_list, split
 from tensorkiln.ops.containers.lists import TensorList
@@ -45,7 +45,7 @@ class TensorArray:
         items = self._items(dtype, context)
         if not self.accumulates and not context.state.is_tentative:
             _claim(indices, self.written, "element {} has been written already")
-        if self.keeps_shape and not context.state.is_tentative:
+        if self.keeps_shape and items.element_shape != shape and not context.state.is_tentative:
             return replace(items, element_shape=shapes.merged(items.element_shape, shape))
         return items
 
@@ -60,7 +60,8 @@ def _claim(indices: Sequence[Dim], used: dict[Dim, None], message: str) -> None:
     for index in indices:
         p.require(index not in used, message, index)
         for earlier in used if len(used) <= _MOST_COMPARED else ():
-            p.require(sizes.negate(sizes.equal(index, earlier)), message, index)
+            if isinstance(index, Size) or isinstance(earlier, Size):
+                p.require(sizes.negate(sizes.equal(index, earlier)), message, index)
         used[index] = None
 
 
@@ -93,7 +94,7 @@ def tensor_array(
     return TensorArray(cell, dynamic_size, clear_after_read, identical_element_shapes), _FLOW
 
 
-@tf_op("TensorArrayV2")
+@tf_op("TensorArray", "TensorArrayV2")
 def tensor_array_v2(
     size: p.Tensor,
     *,
@@ -119,7 +120,7 @@ def _gradient(forward: TensorArray, source: str, prefix: p.Shape, context: Conte
     return forward.gradients[source]
 
 
-@tf_op("TensorArrayGradV2")
+@tf_op("TensorArrayGrad", "TensorArrayGradV2")
 def gradient_v2(handle: Any, flow_in: p.Tensor, *, source: str, context: Context) -> TensorArray:
     return _gradient(_array(handle), source, (), context)
 
@@ -138,25 +139,25 @@ def gradient_with_shape(
     return _gradient(_array(handle), source, prefix, context), flow_in
 
 
-@tf_op("TensorArraySizeV2", "TensorArraySizeV3")
+@tf_op("TensorArraySize", "TensorArraySizeV2", "TensorArraySizeV3")
 def size(handle: Any, flow_in: p.Tensor, *, context: Context) -> p.Tensor:
     return p.from_sizes(context.state[_array(handle).cell].length, I32)
 
 
-@tf_op("TensorArrayReadV2", "TensorArrayReadV3")
+@tf_op("TensorArrayRead", "TensorArrayReadV2", "TensorArrayReadV3")
 def read(handle: Any, index: p.Tensor, flow_in: p.Tensor, *, dtype: DType, context: Context) -> p.Tensor:
     at = _index(index)
     return _array(handle).reading([at], dtype, context).get(at)
 
 
-@tf_op("TensorArrayGatherV2", "TensorArrayGatherV3")
+@tf_op("TensorArrayGather", "TensorArrayGatherV2", "TensorArrayGatherV3")
 def gather(
     handle: Any, indices: p.Tensor, flow_in: p.Tensor, *, dtype: DType, element_shape: PartialShape, context: Context
 ) -> p.Tensor:
     return _array(handle).reading(_known(indices), dtype, context).gather(indices, element_shape)
 
 
-@tf_op("TensorArrayConcatV2", "TensorArrayConcatV3")
+@tf_op("TensorArrayConcat", "TensorArrayConcatV2", "TensorArrayConcatV3")
 def concat(
     handle: Any, flow_in: p.Tensor, *, dtype: DType, element_shape_except0: PartialShape, context: Context
 ) -> tuple[p.Tensor, p.Tensor]:
@@ -167,7 +168,7 @@ def concat(
     return items.concat(hint)
 
 
-@tf_op("TensorArrayWriteV2", "TensorArrayWriteV3")
+@tf_op("TensorArrayWrite", "TensorArrayWriteV2", "TensorArrayWriteV3")
 def write(handle: Any, index: p.Tensor, value: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context) -> p.Tensor:
     array, at = _array(handle), _index(index)
     items = array.writing([at], T, value.shape, context)
@@ -179,7 +180,7 @@ def write(handle: Any, index: p.Tensor, value: p.Tensor, flow_in: p.Tensor, *, T
     return flow_in
 
 
-@tf_op("TensorArrayScatterV2", "TensorArrayScatterV3")
+@tf_op("TensorArrayScatter", "TensorArrayScatterV2", "TensorArrayScatterV3")
 def scatter(
     handle: Any, indices: p.Tensor, value: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context
 ) -> p.Tensor:
@@ -191,7 +192,19 @@ def scatter(
     return flow_in
 
 
-@tf_op("TensorArraySplitV2", "TensorArraySplitV3")
+@tf_op("TensorArrayPack")
+def pack(handle: Any, flow_in: p.Tensor, *, dtype: DType, element_shape: PartialShape, context: Context) -> p.Tensor:
+    indices = p.iota(context.state[_array(handle).cell].length)
+    return gather(handle, indices, flow_in, dtype=dtype, element_shape=element_shape, context=context)
+
+
+@tf_op("TensorArrayUnpack")
+def unpack(handle: Any, value: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context) -> p.Tensor:
+    p.require(value.rank >= 1, "a scalar has no rows to unpack")
+    return scatter(handle, p.iota(value.shape[0]), value, flow_in, T=T, context=context)
+
+
+@tf_op("TensorArraySplit", "TensorArraySplitV2", "TensorArraySplitV3")
 def array_split(
     handle: Any, value: p.Tensor, lengths: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context
 ) -> p.Tensor:
@@ -206,7 +219,7 @@ def array_split(
     return flow_in
 
 
-@tf_op("TensorArrayCloseV2", "TensorArrayCloseV3", "StackCloseV2")
+@tf_op("TensorArrayClose", "TensorArrayCloseV2", "TensorArrayCloseV3", "StackClose", "StackCloseV2")
 def close(handle: Any) -> None:
     """The elements are freed with the call's other values."""
 
@@ -218,18 +231,18 @@ def _stack(handle: Any, dtype: DType, context: Context) -> TensorList:
     return items
 
 
-@tf_op("StackV2")
-def stack(max_size: p.Tensor, *, elem_type: DType, context: Context) -> Cell:
-    return context.state.new_cell(new_list(elem_type, None, limit=_index(max_size)))
+@tf_op("Stack", "StackV2")
+def stack(max_size: p.Tensor | None = None, *, elem_type: DType, context: Context) -> Cell:
+    return context.state.new_cell(new_list(elem_type, None, limit=-1 if max_size is None else _index(max_size)))
 
 
-@tf_op("StackPushV2")
+@tf_op("StackPush", "StackPushV2")
 def stack_push(handle: Any, elem: p.Tensor, *, T: DType, context: Context) -> p.Tensor:
     context.state[handle] = _stack(handle, T, context).push(elem)
     return elem
 
 
-@tf_op("StackPopV2")
+@tf_op("StackPop", "StackPopV2")
 def stack_pop(handle: Any, *, elem_type: DType, context: Context) -> p.Tensor:
     context.state[handle], top = _stack(handle, elem_type, context).pop()
     return top

@@ -9,6 +9,8 @@ import numpy as np
 from tensorkiln.errors import FailedPreconditionError, InvalidArgumentError
 from tensorkiln.ops.registry import host_op
 
+_SPARSE_LABELS = "its labels are a sparse tensor of sequences of different lengths"
+
 
 def check_logits(logits: np.ndarray, lengths: np.ndarray, too_long: type[Exception] = FailedPreconditionError) -> None:
     if logits.ndim != 3 or not logits.shape[0] or not logits.shape[2]:
@@ -102,7 +104,7 @@ def _loss_and_gradient(logits: np.ndarray, target: np.ndarray, merge_repeated: b
     return -total, gradient
 
 
-@host_op("CTCLoss", reason="its labels are a sparse tensor of sequences of different lengths")
+@host_op("CTCLoss", reason=_SPARSE_LABELS)
 def ctc_loss(
     logits: np.ndarray,
     indices: np.ndarray,
@@ -128,3 +130,30 @@ def ctc_loss(
         elif not ignore_longer_outputs_than_inputs:
             raise InvalidArgumentError(f"sequence {row} has {len(labels)} labels but only {length} steps")
     return losses, gradients
+
+
+@host_op("CTCLossV2", reason=_SPARSE_LABELS)
+def ctc_loss_v2(
+    logits: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray,
+    lengths: np.ndarray,
+    *,
+    preprocess_collapse_repeated: bool,
+    ctc_merge_repeated: bool,
+    ignore_longer_outputs_than_inputs: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The blank is the first class, not the last."""
+    check_logits(logits, lengths, InvalidArgumentError)
+    if ((values < 1) | (values >= logits.shape[2])).any():
+        raise InvalidArgumentError(f"labels must be in [1, {logits.shape[2]})")
+    losses, gradients = ctc_loss(
+        np.roll(logits, -1, 2),
+        indices,
+        values - 1,
+        lengths,
+        preprocess_collapse_repeated=preprocess_collapse_repeated,
+        ctc_merge_repeated=ctc_merge_repeated,
+        ignore_longer_outputs_than_inputs=ignore_longer_outputs_than_inputs,
+    )
+    return losses, np.roll(gradients, 1, 2)
