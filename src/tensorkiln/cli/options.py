@@ -87,6 +87,9 @@ class RunOptions:
     device: Annotated[str | None, _running("--device", "NAME", "Such as GPU:0. By default CPU:0.")] = None
     symbolic: Annotated[bool, _running("--symbolic", None, "Compile for every value of the open sizes.")] = False
     require_native: Annotated[bool, _running("--require-native", None, "Refuse ops that run on the host.")] = False
+    precision: Annotated[str, _running("--precision", "NAME", "float32, or bfloat16 for products with weights.")] = (
+        "float32"
+    )
     no_cache: Annotated[bool, _running("--no-cache", None, "Neither read nor write cached code.")] = False
     cache_stores: CacheStores = None
 

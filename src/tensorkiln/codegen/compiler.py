@@ -30,15 +30,13 @@ _FEWEST_LONG_CYCLES = 50_000
 
 
 @collector_paused()
-def compile_function(
-    function: Function, target: Target, symbol: str = "program", profiled: bool = False, bfloat16: bool = False
-) -> Program:
-    """A `profiled` program records each launch in its context's trace. `bfloat16` needs a target that has it."""
-    return compile_for_targets(function, {symbol: target}, Weights(), profiled, bfloat16)[0]
+def compile_function(function: Function, target: Target, symbol: str = "program", profiled: bool = False) -> Program:
+    """A `profiled` program records each launch in its context's trace."""
+    return compile_for_targets(function, {symbol: target}, Weights(), profiled)[0]
 
 
 def compile_for_targets(
-    function: Function, targets: Mapping[str, Target], weights: Weights, profiled: bool = False, bfloat16: bool = False
+    function: Function, targets: Mapping[str, Target], weights: Weights, profiled: bool = False
 ) -> list[Program]:
     """A program for each symbol. All that are compiled with the same `weights` can run on its final blobs."""
     dtypes = [value.type.dtype for value in (*function.body.arguments, *function.body.results)]
@@ -46,12 +44,13 @@ def compile_for_targets(
     is_quantized = has_integer_weights(function)
 
     @functools.cache
-    def plan(codes: DType) -> tuple[Schedule, Layout]:
+    def plan(codes: DType, bfloat16: bool) -> tuple[Schedule, Layout]:
         return _plan(specialize(function, codes, bfloat16), weights)
 
+    plans = [plan(target.codes if is_quantized else I8, target.uses_bfloat16) for target in targets.values()]
     return [
-        _generate(function.name, *plan(target.codes if is_quantized else I8), dtypes, target, symbol, profiled)
-        for symbol, target in targets.items()
+        _generate(function.name, *planned, dtypes, target, symbol, profiled)
+        for planned, (symbol, target) in zip(plans, targets.items(), strict=True)
     ]
 
 

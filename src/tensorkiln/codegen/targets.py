@@ -30,6 +30,7 @@ class Target(NamedTuple):
     tuning: str = "generic"
     byte_dot: str = ""  # the instructions that add several products to each lane, if there are any
     bfloat16_dot: str = ""
+    uses_bfloat16: bool = False  # for float32 products, which only a user can ask for
 
     @property
     def key(self) -> str:

@@ -19,8 +19,9 @@ from tensorkiln.frontend.signature import Signature
 from tensorkiln.frontend.snapshot import Snapshot
 from tensorkiln.frontend.variables import UnknownNameError, Variables
 from tensorkiln.jit import forks
-from tensorkiln.jit.code_cache import Jit, Mode, Options, Stats
+from tensorkiln.jit.code_cache import Jit, Mode, Options, Precision, Stats
 from tensorkiln.jit.disk_cache import DiskCache
+from tensorkiln.jit.log import logger
 from tensorkiln.jit.origins import Origin
 from tensorkiln.jit.store import open_store, shared_addresses
 from tensorkiln.runtime.devices import find_device
@@ -47,6 +48,7 @@ def load(
     seed: int | None = None,
     device: str | None = None,
     keep_devices: bool = False,
+    precision: Precision = "float32",
 ) -> Model:
     """Open a SavedModel folder, a GraphDef (`.pb`, `.pbtxt`) or a checkpoint's `.meta` file.
 
@@ -63,11 +65,14 @@ def load(
         seed: Makes the stateful random ops repeatable.
         device: Where to run, such as `GPU:0`; by default that of the `tk.device` block, or `CPU:0`.
         keep_devices: Run each node that names a device on that one. Otherwise those names are ignored.
+        precision: With `bfloat16`, products with weights round their operands to that, if the CPU multiplies it.
     """
     if not isinstance(path, str | bytes | os.PathLike):
         raise errors.InvalidArgumentError(f"the path must be a string or a PathLike, not {type(path).__name__}")
     if mode not in ("strict", "lazy", "async"):
         raise errors.InvalidArgumentError(f"mode is {mode!r}; choose 'strict', 'lazy' or 'async'")
+    if precision not in ("float32", "bfloat16"):
+        raise errors.InvalidArgumentError(f"precision is {precision!r}; choose 'float32' or 'bfloat16'")
     if threads is not None and not (isinstance(threads, int | np.integer) and 1 <= threads <= MOST_THREADS):
         raise errors.InvalidArgumentError(f"threads is {threads!r}; give a whole number from 1 to {MOST_THREADS}")
     if seed is not None and not isinstance(seed, int | np.integer):
@@ -81,9 +86,13 @@ def load(
     placement = PLACEMENT.get()
     place = find_device(placement.device if device is None and placement else device)
     store = open_store() if cache and place.runs_our_code else None
-    options = Options(int(threads or min(usable_cores(), MOST_THREADS)), mode, bool(symbolic), bool(require_native))
+    threads = int(threads or min(usable_cores(), MOST_THREADS))
+    options = Options(threads, mode, bool(symbolic), bool(require_native), precision)
     snapshot = Snapshot(files) if store else None
     jit = Jit(options, DiskCache(store, snapshot.key, origin, addresses) if store and snapshot else None, place)
+    if precision == "bfloat16" and not jit.targets[0].uses_bfloat16:
+        reason = "this CPU has no bfloat16 dot products" if place.runs_our_code else "bfloat16 is only for CPUs"
+        logger().warning("%s; the model runs in float32", reason)
     chosen = None if tags is None else tuple(sorted(set(tags)))
     with origin.naming():
         return Model(
@@ -177,7 +186,8 @@ class Model:
             fetches: Compile for `run` with these, and with the tensors of `shapes` as feeds.
             target_cpus: Put code for these CPUs in the disk cache, rather than for this one.
         """
-        targets = [named_target(name) for name in target_cpus] or self._loader.jit.targets[:1]
+        jit = self._loader.jit
+        targets = [jit.as_asked(named_target(name)) for name in target_cpus] or jit.targets[:1]
         for each in shapes if isinstance(shapes, list | tuple) else [shapes or {}]:
             if not isinstance(each, Mapping):
                 raise errors.InvalidArgumentError("give shapes by input name, such as {'x': (1, 32)}")

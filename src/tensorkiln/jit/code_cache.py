@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Arrays: TypeAlias = Sequence[np.ndarray]
 Mode: TypeAlias = Literal["strict", "lazy", "async"]
+Precision: TypeAlias = Literal["float32", "bfloat16"]
 MOST_VARIANTS = 16  # of one cluster
 MOST_BACKGROUND_COMPILATIONS = 10
 _MOST_REQUESTS_REMEMBERED = 64
@@ -53,6 +54,7 @@ class Options(NamedTuple):
     mode: Mode = "strict"
     symbolic: bool = False
     require_native: bool = False
+    precision: Precision = "float32"
 
 
 class LateGuard(Exception):
@@ -66,11 +68,17 @@ class Jit:
         self, options: Options, disk: DiskCache | None, device: Device = CPU, stats: Stats | None = None
     ) -> None:
         self.options, self.disk, self.device, self.stats = options, disk, device, stats or Stats()
-        self.targets = device.targets()
+        best, *others = map(self.as_asked, device.targets())
+        self.targets = [best, *(each for each in others if each.uses_bfloat16 == best.uses_bfloat16)]
         self.profiler: Profiler | None = None  # only without a disk: profiled code has no key of its own
         self._caches: weakref.WeakValueDictionary[str, CodeCache] = weakref.WeakValueDictionary()
         self._siblings: dict[Device, Jit] = {}
         self._lock = forks.Lock()
+
+    def as_asked(self, target: Target) -> Target:
+        """With the model's precision, where the CPU has it."""
+        is_wanted = self.options.precision == "bfloat16" and self.device.runs_our_code
+        return target._replace(uses_bfloat16=is_wanted and bool(target.bfloat16_dot))
 
     def on(self, device: Device) -> Jit:
         """The same options and counters, for any device."""

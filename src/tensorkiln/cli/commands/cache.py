@@ -33,7 +33,7 @@ def warm(
     target_cpu: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="CPU", help="native (the default), skylake-avx512, haswell, x86-64 or aarch64. Repeatable."
+            metavar="CPU", help="native (the default), or a name such as znver4, haswell or aarch64. Repeatable."
         ),
     ] = None,
     cache_stores: CacheStores = None,
