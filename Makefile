@@ -11,7 +11,7 @@ demo: .venv-demo/pyproject.toml
 	@.venv-demo/bin/python examples/digits/demo.py
 
 test: .venv-test/pyproject.toml
-	OPENBLAS_NUM_THREADS=1 .venv-test/bin/python -m pytest -q -n 2 $(ARGS)
+	OPENBLAS_NUM_THREADS=1 .venv-test/bin/python -m pytest -q -n 2 --dist loadgroup $(ARGS)
 
 # Needs an NVIDIA GPU, and the zoo of `bench`. DEVICE=XLA_CPU:0 runs the same on the CPU.
 test-gpu: .venv-test-gpu/pyproject.toml $(ZOO)/built

@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "aot.api": "compile_aot",
+    "distributed.tasks": "connect",
     "frontend.export": "save",
     "frontend.inputs": "TensorSpec",
     "frontend.model": "Model load",
@@ -37,12 +38,14 @@ _EXPORTS = {
     "frontend.tracing.library": "FunctionLibrary",
     "frontend.tracing.tensors": "Tensor",
     "frontend.tracing.variables": "Variable",
+    "quantization.api": "quantize",
     "runtime.devices": "devices",
     "runtime.devices.logical": "add_cpu",
     "runtime.queues": "sync",
+    "scoring.api": "batch",
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
-_MODULES = ("extensions", "nn", "raw_ops")
+_MODULES = ("extensions", "math", "nn", "raw_ops")
 _DTYPES = """
     bfloat16 bool complex64 complex128 float16 float32 float64 int8 int16 int32 int64 string uint8 uint16 uint32 uint64
 """.split()  # noqa: SIM905

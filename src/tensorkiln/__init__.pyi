@@ -3,9 +3,11 @@
 # ruff: noqa
 from tensorkiln import errors as errors
 from tensorkiln import extensions as extensions
+from tensorkiln import math as math
 from tensorkiln import nn as nn
 from tensorkiln import raw_ops as raw_ops
 from tensorkiln.aot.api import compile_aot as compile_aot
+from tensorkiln.distributed.tasks import connect as connect
 from tensorkiln.frontend.export import save as save
 from tensorkiln.frontend.inputs import TensorSpec as TensorSpec
 from tensorkiln.frontend.model import Model as Model
@@ -101,9 +103,11 @@ from tensorkiln.frontend.tracing.gradients import vjp as vjp
 from tensorkiln.frontend.tracing.library import FunctionLibrary as FunctionLibrary
 from tensorkiln.frontend.tracing.tensors import Tensor as Tensor
 from tensorkiln.frontend.tracing.variables import Variable as Variable
+from tensorkiln.quantization.api import quantize as quantize
 from tensorkiln.runtime.devices import devices as devices
 from tensorkiln.runtime.devices.logical import add_cpu as add_cpu
 from tensorkiln.runtime.queues import sync as sync
+from tensorkiln.scoring.api import batch as batch
 from tensorkiln.ir.dtypes import DType
 
 __version__: str

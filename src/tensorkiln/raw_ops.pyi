@@ -346,7 +346,7 @@ def CTCLoss(*, inputs: TensorLike, labels_indices: TensorLike, labels_values: Te
     """(inputs: T, labels_indices: int64, labels_values: int32, sequence_length: int32) -> (loss: T, gradient: T). It runs on the host because its labels are a sparse tensor of sequences of different lengths."""
 _CTCLossV2 = NamedTuple('_CTCLossV2', [('loss', Tensor), ('gradient', Tensor)])
 def CTCLossV2(*, inputs: TensorLike, labels_indices: TensorLike, labels_values: TensorLike, sequence_length: TensorLike, preprocess_collapse_repeated: bool = False, ctc_merge_repeated: bool = True, ignore_longer_outputs_than_inputs: bool = False, name: str | None = None) -> _CTCLossV2:
-    """(inputs: float32, labels_indices: int64, labels_values: int32, sequence_length: int32) -> (loss: float32, gradient: float32). It is not supported."""
+    """(inputs: float32, labels_indices: int64, labels_values: int32, sequence_length: int32) -> (loss: float32, gradient: float32). It runs on the host because its labels are a sparse tensor of sequences of different lengths."""
 def CacheDataset(*, input_dataset: TensorLike, filename: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, filename: string) -> (handle: variant). It is not supported."""
 def CacheDatasetV2(*, input_dataset: TensorLike, filename: TensorLike, cache: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
@@ -374,7 +374,7 @@ def ChooseFastestDataset(*, input_datasets: Sequence[TensorLike], num_experiment
 def ClipByValue(*, t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None) -> Tensor:
     """(t: T, clip_value_min: T, clip_value_max: T) -> (output: T)."""
 def CloseSummaryWriter(*, writer: TensorLike, name: str | None = None) -> None:
-    """(writer: resource) -> (). It has state. It is not supported."""
+    """(writer: resource) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 _CombinedNonMaxSuppression = NamedTuple('_CombinedNonMaxSuppression', [('nmsed_boxes', Tensor), ('nmsed_scores', Tensor), ('nmsed_classes', Tensor), ('valid_detections', Tensor)])
 def CombinedNonMaxSuppression(*, boxes: TensorLike, scores: TensorLike, max_output_size_per_class: TensorLike, max_total_size: TensorLike, iou_threshold: TensorLike, score_threshold: TensorLike, pad_per_class: bool = False, clip_boxes: bool = True, name: str | None = None) -> _CombinedNonMaxSuppression:
     """(boxes: float32, scores: float32, max_output_size_per_class: int32, max_total_size: int32, iou_threshold: float32, score_threshold: float32) -> (nmsed_boxes: float32, nmsed_scores: float32, nmsed_classes: float32, valid_detections: int32)."""
@@ -459,7 +459,7 @@ def CountUpTo(*, ref: TensorLike, limit: int, name: str | None = None) -> Tensor
 def CreateSummaryDbWriter(*, writer: TensorLike, db_uri: TensorLike, experiment_name: TensorLike, run_name: TensorLike, user_name: TensorLike, name: str | None = None) -> None:
     """(writer: resource, db_uri: string, experiment_name: string, run_name: string, user_name: string) -> (). It has state. It is not supported."""
 def CreateSummaryFileWriter(*, writer: TensorLike, logdir: TensorLike, max_queue: TensorLike, flush_millis: TensorLike, filename_suffix: TensorLike, name: str | None = None) -> None:
-    """(writer: resource, logdir: string, max_queue: int32, flush_millis: int32, filename_suffix: string) -> (). It has state. It is not supported."""
+    """(writer: resource, logdir: string, max_queue: int32, flush_millis: int32, filename_suffix: string) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 def CropAndResize(*, image: TensorLike, boxes: TensorLike, box_ind: TensorLike, crop_size: TensorLike, method: str | bytes = 'bilinear', extrapolation_value: float = 0.0, name: str | None = None) -> Tensor:
     """(image: T, boxes: float32, box_ind: int32, crop_size: int32) -> (crops: float32)."""
 def CropAndResizeGradBoxes(*, grads: TensorLike, image: TensorLike, boxes: TensorLike, box_ind: TensorLike, method: str | bytes = 'bilinear', name: str | None = None) -> Tensor:
@@ -802,17 +802,17 @@ def FloorDiv(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor
 def FloorMod(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """(x: T, y: T) -> (z: T)."""
 def FlushSummaryWriter(*, writer: TensorLike, name: str | None = None) -> None:
-    """(writer: resource) -> (). It has state. It is not supported."""
+    """(writer: resource) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 def For(*, start: TensorLike, limit: TensorLike, delta: TensorLike, input: Sequence[TensorLike], body: object, name: str | None = None) -> list[Tensor]:
     """(start: int32, limit: int32, delta: int32, input: *T) -> (output: *T). It is not supported."""
 _FractionalAvgPool = NamedTuple('_FractionalAvgPool', [('output', Tensor), ('row_pooling_sequence', Tensor), ('col_pooling_sequence', Tensor)])
 def FractionalAvgPool(*, value: TensorLike, pooling_ratio: Sequence[float], pseudo_random: bool = False, overlapping: bool = False, deterministic: bool = False, seed: int = 0, seed2: int = 0, name: str | None = None) -> _FractionalAvgPool:
-    """(value: T) -> (output: T, row_pooling_sequence: int64, col_pooling_sequence: int64). It is not supported."""
+    """(value: T) -> (output: T, row_pooling_sequence: int64, col_pooling_sequence: int64)."""
 def FractionalAvgPoolGrad(*, orig_input_tensor_shape: TensorLike, out_backprop: TensorLike, row_pooling_sequence: TensorLike, col_pooling_sequence: TensorLike, overlapping: bool = False, name: str | None = None) -> Tensor:
     """(orig_input_tensor_shape: int64, out_backprop: T, row_pooling_sequence: int64, col_pooling_sequence: int64) -> (output: T). It is not supported."""
 _FractionalMaxPool = NamedTuple('_FractionalMaxPool', [('output', Tensor), ('row_pooling_sequence', Tensor), ('col_pooling_sequence', Tensor)])
 def FractionalMaxPool(*, value: TensorLike, pooling_ratio: Sequence[float], pseudo_random: bool = False, overlapping: bool = False, deterministic: bool = False, seed: int = 0, seed2: int = 0, name: str | None = None) -> _FractionalMaxPool:
-    """(value: T) -> (output: T, row_pooling_sequence: int64, col_pooling_sequence: int64). It is not supported."""
+    """(value: T) -> (output: T, row_pooling_sequence: int64, col_pooling_sequence: int64)."""
 def FractionalMaxPoolGrad(*, orig_input: TensorLike, orig_output: TensorLike, out_backprop: TensorLike, row_pooling_sequence: TensorLike, col_pooling_sequence: TensorLike, overlapping: bool = False, name: str | None = None) -> Tensor:
     """(orig_input: T, orig_output: T, out_backprop: T, row_pooling_sequence: int64, col_pooling_sequence: int64) -> (output: T). It is not supported."""
 def FresnelCos(*, x: TensorLike, name: str | None = None) -> Tensor:
@@ -903,7 +903,7 @@ def HashTableV2(*, container: str | bytes = '', shared_name: str | bytes = '', u
 def HistogramFixedWidth(*, values: TensorLike, value_range: TensorLike, nbins: TensorLike, dtype: DTypeLike = 'int32', name: str | None = None) -> Tensor:
     """(values: T, value_range: T, nbins: int32) -> (out: dtype)."""
 def HistogramSummary(*, tag: TensorLike, values: TensorLike, name: str | None = None) -> Tensor:
-    """(tag: string, values: T) -> (summary: string). It is not supported."""
+    """(tag: string, values: T) -> (summary: string). It runs on the host because it writes a protocol buffer."""
 def HostConst(*, value: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """() -> (output: dtype)."""
 def IFFT(*, input: TensorLike, name: str | None = None) -> Tensor:
@@ -951,7 +951,7 @@ def ImageSummary(*, tag: TensorLike, tensor: TensorLike, max_images: int = 3, ba
 def ImmutableConst(*, dtype: DTypeLike, shape: _Sizes, memory_region_name: str | bytes, name: str | None = None) -> Tensor:
     """() -> (tensor: dtype). It is not supported."""
 def ImportEvent(*, writer: TensorLike, event: TensorLike, name: str | None = None) -> None:
-    """(writer: resource, event: string) -> (). It has state. It is not supported."""
+    """(writer: resource, event: string) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 def InTopK(*, predictions: TensorLike, targets: TensorLike, k: int, name: str | None = None) -> Tensor:
     """(predictions: float32, targets: T) -> (precision: bool)."""
 def InTopKV2(*, predictions: TensorLike, targets: TensorLike, k: TensorLike, name: str | None = None) -> Tensor:
@@ -1228,7 +1228,7 @@ _Merge = NamedTuple('_Merge', [('output', Tensor), ('value_index', Tensor)])
 def Merge(*, inputs: Sequence[TensorLike], name: str | None = None) -> _Merge:
     """(inputs: N x T) -> (output: T, value_index: int32). It is not supported."""
 def MergeSummary(*, inputs: Sequence[TensorLike], name: str | None = None) -> Tensor:
-    """(inputs: N x string) -> (summary: string). It is not supported."""
+    """(inputs: N x string) -> (summary: string). It runs on the host because it writes a protocol buffer."""
 def MergeV2Checkpoints(*, checkpoint_prefixes: TensorLike, destination_prefix: TensorLike, delete_old_dirs: bool = True, allow_missing_files: bool = False, name: str | None = None) -> None:
     """(checkpoint_prefixes: string, destination_prefix: string) -> (). It has state. It is not supported."""
 def Mfcc(*, spectrogram: TensorLike, sample_rate: TensorLike, upper_frequency_limit: float = 4000.0, lower_frequency_limit: float = 20.0, filterbank_channel_count: int = 40, dct_coefficient_count: int = 13, name: str | None = None) -> Tensor:
@@ -1969,7 +1969,7 @@ def SaveSlices(*, filename: TensorLike, tensor_names: TensorLike, shapes_and_sli
 def SaveV2(*, prefix: TensorLike, tensor_names: TensorLike, shape_and_slices: TensorLike, tensors: Sequence[TensorLike], name: str | None = None) -> None:
     """(prefix: string, tensor_names: string, shape_and_slices: string, tensors: *dtypes) -> (). It has state. It is not supported."""
 def ScalarSummary(*, tags: TensorLike, values: TensorLike, name: str | None = None) -> Tensor:
-    """(tags: string, values: T) -> (summary: string). It is not supported."""
+    """(tags: string, values: T) -> (summary: string). It runs on the host because it writes a protocol buffer."""
 def ScaleAndTranslate(*, images: TensorLike, size: TensorLike, scale: TensorLike, translation: TensorLike, kernel_type: str | bytes = 'lanczos3', antialias: bool = True, name: str | None = None) -> Tensor:
     """(images: T, size: int32, scale: float32, translation: float32) -> (resized_images: float32)."""
 def ScaleAndTranslateGrad(*, grads: TensorLike, original_image: TensorLike, scale: TensorLike, translation: TensorLike, kernel_type: str | bytes = 'lanczos3', antialias: bool = True, name: str | None = None) -> Tensor:
@@ -2307,17 +2307,17 @@ def SquaredDifference(*, x: TensorLike, y: TensorLike, name: str | None = None) 
 def Squeeze(*, input: TensorLike, axis: Sequence[int] = (), name: str | None = None) -> Tensor:
     """(input: T) -> (output: T)."""
 def Stack(*, elem_type: DTypeLike, stack_name: str | bytes = '', name: str | None = None) -> Tensor:
-    """() -> (handle: string). It has state. It is not supported."""
+    """() -> (handle: string). It has state."""
 def StackClose(*, handle: TensorLike, name: str | None = None) -> None:
-    """(handle: string) -> (). It is not supported."""
+    """(handle: string) -> ()."""
 def StackCloseV2(*, handle: TensorLike, name: str | None = None) -> None:
     """(handle: resource) -> (). It has state."""
 def StackPop(*, handle: TensorLike, elem_type: DTypeLike, name: str | None = None) -> Tensor:
-    """(handle: string) -> (elem: elem_type). It is not supported."""
+    """(handle: string) -> (elem: elem_type)."""
 def StackPopV2(*, handle: TensorLike, elem_type: DTypeLike, name: str | None = None) -> Tensor:
     """(handle: resource) -> (elem: elem_type). It has state."""
 def StackPush(*, handle: TensorLike, elem: TensorLike, swap_memory: bool = False, name: str | None = None) -> Tensor:
-    """(handle: string, elem: T) -> (output: T). It is not supported."""
+    """(handle: string, elem: T) -> (output: T)."""
 def StackPushV2(*, handle: TensorLike, elem: TensorLike, swap_memory: bool = False, name: str | None = None) -> Tensor:
     """(handle: resource, elem: T) -> (output: T). It has state."""
 def StackV2(*, max_size: TensorLike, elem_type: DTypeLike, stack_name: str | bytes = '', name: str | None = None) -> Tensor:
@@ -2457,7 +2457,7 @@ def Substr(*, input: TensorLike, pos: TensorLike, len: TensorLike, unit: str | b
 def Sum(*, input: TensorLike, axis: TensorLike, keep_dims: bool = False, name: str | None = None) -> Tensor:
     """(input: T, reduction_indices: Tidx) -> (output: T)."""
 def SummaryWriter(*, shared_name: str | bytes = '', container: str | bytes = '', name: str | None = None) -> Tensor:
-    """() -> (writer: resource). It has state. It is not supported."""
+    """() -> (writer: resource). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 _Svd = NamedTuple('_Svd', [('s', Tensor), ('u', Tensor), ('v', Tensor)])
 def Svd(*, input: TensorLike, compute_uv: bool = True, full_matrices: bool = False, name: str | None = None) -> _Svd:
     """(input: T) -> (s: T, u: T, v: T). It runs on the host because dense factorisations are left to LAPACK."""
@@ -2492,16 +2492,16 @@ def TanhGrad(*, y: TensorLike, dy: TensorLike, name: str | None = None) -> Tenso
 def TemporaryVariable(*, shape: _Sizes, dtype: DTypeLike, var_name: str | bytes = '', name: str | None = None) -> Tensor:
     """() -> (ref: dtype). It has state. It is not supported."""
 def TensorArray(*, size: TensorLike, dtype: DTypeLike, dynamic_size: bool = False, clear_after_read: bool = True, tensor_array_name: str | bytes = '', element_shape: _Sizes = ..., name: str | None = None) -> Tensor:
-    """(size: int32) -> (handle: string). It has state. It is not supported."""
+    """(size: int32) -> (handle: string). It has state."""
 def TensorArrayClose(*, handle: TensorLike, name: str | None = None) -> None:
-    """(handle: string) -> (). It is not supported."""
+    """(handle: string) -> ()."""
 def TensorArrayCloseV2(*, handle: TensorLike, name: str | None = None) -> None:
     """(handle: string) -> ()."""
 def TensorArrayCloseV3(*, handle: TensorLike, name: str | None = None) -> None:
     """(handle: resource) -> (). It has state."""
 _TensorArrayConcat = NamedTuple('_TensorArrayConcat', [('value', Tensor), ('lengths', Tensor)])
 def TensorArrayConcat(*, handle: TensorLike, flow_in: TensorLike, dtype: DTypeLike, element_shape_except0: _Sizes = ..., name: str | None = None) -> _TensorArrayConcat:
-    """(handle: string, flow_in: float32) -> (value: dtype, lengths: int64). It is not supported."""
+    """(handle: string, flow_in: float32) -> (value: dtype, lengths: int64)."""
 _TensorArrayConcatV2 = NamedTuple('_TensorArrayConcatV2', [('value', Tensor), ('lengths', Tensor)])
 def TensorArrayConcatV2(*, handle: TensorLike, flow_in: TensorLike, dtype: DTypeLike, element_shape_except0: _Sizes = ..., name: str | None = None) -> _TensorArrayConcatV2:
     """(handle: string, flow_in: float32) -> (value: dtype, lengths: int64)."""
@@ -2509,13 +2509,13 @@ _TensorArrayConcatV3 = NamedTuple('_TensorArrayConcatV3', [('value', Tensor), ('
 def TensorArrayConcatV3(*, handle: TensorLike, flow_in: TensorLike, dtype: DTypeLike, element_shape_except0: _Sizes = ..., name: str | None = None) -> _TensorArrayConcatV3:
     """(handle: resource, flow_in: float32) -> (value: dtype, lengths: int64). It has state."""
 def TensorArrayGather(*, handle: TensorLike, indices: TensorLike, flow_in: TensorLike, dtype: DTypeLike, element_shape: _Sizes = ..., name: str | None = None) -> Tensor:
-    """(handle: string, indices: int32, flow_in: float32) -> (value: dtype). It is not supported."""
+    """(handle: string, indices: int32, flow_in: float32) -> (value: dtype)."""
 def TensorArrayGatherV2(*, handle: TensorLike, indices: TensorLike, flow_in: TensorLike, dtype: DTypeLike, element_shape: _Sizes = ..., name: str | None = None) -> Tensor:
     """(handle: string, indices: int32, flow_in: float32) -> (value: dtype)."""
 def TensorArrayGatherV3(*, handle: TensorLike, indices: TensorLike, flow_in: TensorLike, dtype: DTypeLike, element_shape: _Sizes = ..., name: str | None = None) -> Tensor:
     """(handle: resource, indices: int32, flow_in: float32) -> (value: dtype). It has state."""
 def TensorArrayGrad(*, handle: TensorLike, flow_in: TensorLike, source: str | bytes, name: str | None = None) -> Tensor:
-    """(handle: string, flow_in: float32) -> (grad_handle: string). It has state. It is not supported."""
+    """(handle: string, flow_in: float32) -> (grad_handle: string). It has state."""
 def TensorArrayGradV2(*, handle: TensorLike, flow_in: TensorLike, source: str | bytes, name: str | None = None) -> Tensor:
     """(handle: string, flow_in: float32) -> (grad_handle: string). It has state."""
 _TensorArrayGradV3 = NamedTuple('_TensorArrayGradV3', [('grad_handle', Tensor), ('flow_out', Tensor)])
@@ -2525,40 +2525,40 @@ _TensorArrayGradWithShape = NamedTuple('_TensorArrayGradWithShape', [('grad_hand
 def TensorArrayGradWithShape(*, handle: TensorLike, flow_in: TensorLike, shape_to_prepend: TensorLike, source: str | bytes, name: str | None = None) -> _TensorArrayGradWithShape:
     """(handle: resource, flow_in: float32, shape_to_prepend: int32) -> (grad_handle: resource, flow_out: float32). It has state."""
 def TensorArrayPack(*, handle: TensorLike, flow_in: TensorLike, dtype: DTypeLike, element_shape: _Sizes = ..., name: str | None = None) -> Tensor:
-    """(handle: string, flow_in: float32) -> (value: dtype). It is not supported."""
+    """(handle: string, flow_in: float32) -> (value: dtype)."""
 def TensorArrayRead(*, handle: TensorLike, index: TensorLike, flow_in: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
-    """(handle: string, index: int32, flow_in: float32) -> (value: dtype). It is not supported."""
+    """(handle: string, index: int32, flow_in: float32) -> (value: dtype)."""
 def TensorArrayReadV2(*, handle: TensorLike, index: TensorLike, flow_in: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """(handle: string, index: int32, flow_in: float32) -> (value: dtype)."""
 def TensorArrayReadV3(*, handle: TensorLike, index: TensorLike, flow_in: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
     """(handle: resource, index: int32, flow_in: float32) -> (value: dtype). It has state."""
 def TensorArrayScatter(*, handle: TensorLike, indices: TensorLike, value: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
-    """(handle: string, indices: int32, value: T, flow_in: float32) -> (flow_out: float32). It is not supported."""
+    """(handle: string, indices: int32, value: T, flow_in: float32) -> (flow_out: float32)."""
 def TensorArrayScatterV2(*, handle: TensorLike, indices: TensorLike, value: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
     """(handle: string, indices: int32, value: T, flow_in: float32) -> (flow_out: float32)."""
 def TensorArrayScatterV3(*, handle: TensorLike, indices: TensorLike, value: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
     """(handle: resource, indices: int32, value: T, flow_in: float32) -> (flow_out: float32). It has state."""
 def TensorArraySize(*, handle: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
-    """(handle: string, flow_in: float32) -> (size: int32). It is not supported."""
+    """(handle: string, flow_in: float32) -> (size: int32)."""
 def TensorArraySizeV2(*, handle: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
     """(handle: string, flow_in: float32) -> (size: int32)."""
 def TensorArraySizeV3(*, handle: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
     """(handle: resource, flow_in: float32) -> (size: int32). It has state."""
 def TensorArraySplit(*, handle: TensorLike, value: TensorLike, lengths: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
-    """(handle: string, value: T, lengths: int64, flow_in: float32) -> (flow_out: float32). It is not supported."""
+    """(handle: string, value: T, lengths: int64, flow_in: float32) -> (flow_out: float32)."""
 def TensorArraySplitV2(*, handle: TensorLike, value: TensorLike, lengths: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
     """(handle: string, value: T, lengths: int64, flow_in: float32) -> (flow_out: float32)."""
 def TensorArraySplitV3(*, handle: TensorLike, value: TensorLike, lengths: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
     """(handle: resource, value: T, lengths: int64, flow_in: float32) -> (flow_out: float32). It has state."""
 def TensorArrayUnpack(*, handle: TensorLike, value: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
-    """(handle: string, value: T, flow_in: float32) -> (flow_out: float32). It is not supported."""
+    """(handle: string, value: T, flow_in: float32) -> (flow_out: float32)."""
 def TensorArrayV2(*, size: TensorLike, dtype: DTypeLike, element_shape: _Sizes = ..., dynamic_size: bool = False, clear_after_read: bool = True, tensor_array_name: str | bytes = '', name: str | None = None) -> Tensor:
     """(size: int32) -> (handle: string). It has state."""
 _TensorArrayV3 = NamedTuple('_TensorArrayV3', [('handle', Tensor), ('flow', Tensor)])
 def TensorArrayV3(*, size: TensorLike, dtype: DTypeLike, element_shape: _Sizes = ..., dynamic_size: bool = False, clear_after_read: bool = True, identical_element_shapes: bool = False, tensor_array_name: str | bytes = '', name: str | None = None) -> _TensorArrayV3:
     """(size: int32) -> (handle: resource, flow: float32). It has state."""
 def TensorArrayWrite(*, handle: TensorLike, index: TensorLike, value: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
-    """(handle: string, index: int32, value: T, flow_in: float32) -> (flow_out: float32). It is not supported."""
+    """(handle: string, index: int32, value: T, flow_in: float32) -> (flow_out: float32)."""
 def TensorArrayWriteV2(*, handle: TensorLike, index: TensorLike, value: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
     """(handle: string, index: int32, value: T, flow_in: float32) -> (flow_out: float32)."""
 def TensorArrayWriteV3(*, handle: TensorLike, index: TensorLike, value: TensorLike, flow_in: TensorLike, name: str | None = None) -> Tensor:
@@ -2635,7 +2635,7 @@ def TensorStridedSliceUpdate(*, input: TensorLike, begin: TensorLike, end: Tenso
 def TensorSummary(*, tensor: TensorLike, description: str | bytes = '', labels: Sequence[str | bytes] = (), display_name: str | bytes = '', name: str | None = None) -> Tensor:
     """(tensor: T) -> (summary: string). It is not supported."""
 def TensorSummaryV2(*, tag: TensorLike, tensor: TensorLike, serialized_summary_metadata: TensorLike, name: str | None = None) -> Tensor:
-    """(tag: string, tensor: T, serialized_summary_metadata: string) -> (summary: string). It is not supported."""
+    """(tag: string, tensor: T, serialized_summary_metadata: string) -> (summary: string). It runs on the host because it writes a protocol buffer."""
 def TextLineDataset(*, filenames: TensorLike, compression_type: TensorLike, buffer_size: TensorLike, metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(filenames: string, compression_type: string, buffer_size: int64) -> (handle: variant). It has state. It is not supported."""
 def TextLineReader(*, skip_header_lines: int = 0, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
@@ -2779,23 +2779,25 @@ def WorkerHeartbeat(*, request: TensorLike, name: str | None = None) -> Tensor:
 def WrapDatasetVariant(*, input_handle: TensorLike, name: str | None = None) -> Tensor:
     """(input_handle: variant) -> (output_handle: variant). It is not supported."""
 def WriteAudioSummary(*, writer: TensorLike, step: TensorLike, tag: TensorLike, tensor: TensorLike, sample_rate: TensorLike, max_outputs: int = 3, name: str | None = None) -> None:
-    """(writer: resource, step: int64, tag: string, tensor: float32, sample_rate: float32) -> (). It has state. It is not supported."""
+    """(writer: resource, step: int64, tag: string, tensor: float32, sample_rate: float32) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 def WriteFile(*, filename: TensorLike, contents: TensorLike, name: str | None = None) -> None:
     """(filename: string, contents: string) -> (). It has state. It is not supported."""
 def WriteGraphSummary(*, writer: TensorLike, step: TensorLike, tensor: TensorLike, name: str | None = None) -> None:
-    """(writer: resource, step: int64, tensor: string) -> (). It has state. It is not supported."""
+    """(writer: resource, step: int64, tensor: string) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 def WriteHistogramSummary(*, writer: TensorLike, step: TensorLike, tag: TensorLike, values: TensorLike, name: str | None = None) -> None:
-    """(writer: resource, step: int64, tag: string, values: T) -> (). It has state. It is not supported."""
+    """(writer: resource, step: int64, tag: string, values: T) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 def WriteImageSummary(*, writer: TensorLike, step: TensorLike, tag: TensorLike, tensor: TensorLike, bad_color: TensorLike, max_images: int = 3, name: str | None = None) -> None:
-    """(writer: resource, step: int64, tag: string, tensor: T, bad_color: uint8) -> (). It has state. It is not supported."""
+    """(writer: resource, step: int64, tag: string, tensor: T, bad_color: uint8) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 def WriteRawProtoSummary(*, writer: TensorLike, step: TensorLike, tensor: TensorLike, name: str | None = None) -> None:
-    """(writer: resource, step: int64, tensor: string) -> (). It has state. It is not supported."""
+    """(writer: resource, step: int64, tensor: string) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 def WriteScalarSummary(*, writer: TensorLike, step: TensorLike, tag: TensorLike, value: TensorLike, name: str | None = None) -> None:
-    """(writer: resource, step: int64, tag: string, value: T) -> (). It has state. It is not supported."""
+    """(writer: resource, step: int64, tag: string, value: T) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 def WriteSummary(*, writer: TensorLike, step: TensorLike, tensor: TensorLike, tag: TensorLike, summary_metadata: TensorLike, name: str | None = None) -> None:
-    """(writer: resource, step: int64, tensor: T, tag: string, summary_metadata: string) -> (). It has state. It is not supported."""
+    """(writer: resource, step: int64, tensor: T, tag: string, summary_metadata: string) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 def Xdivy(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """(x: T, y: T) -> (z: T)."""
+def XlaAllReduce(*, input: TensorLike, group_assignment: TensorLike, reduce_op: str | bytes, mode: str | bytes, name: str | None = None) -> Tensor:
+    """(input: T, group_assignment: int32) -> (output: T). It runs on the host because the replicas meet there."""
 def XlaCallModule(*, args: Sequence[TensorLike], version: int, module: str | bytes, Sout: Sequence[_Sizes], Tout: Sequence[DTypeLike], dim_args_spec: Sequence[str | bytes] = (), platforms: Sequence[str | bytes] = (), function_list: Sequence[object] = (), has_token_input_output: bool = False, disabled_checks: Sequence[str | bytes] = (), use_shardy_partitioner: bool = False, name: str | None = None) -> list[Tensor]:
     """(args: *Tin) -> (output: *Tout). It has state. It is not supported."""
 def Xlog1py(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:

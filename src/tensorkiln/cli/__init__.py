@@ -12,8 +12,8 @@ from typing import Annotated, Any
 import typer
 
 import tensorkiln
-from tensorkiln import errors
-from tensorkiln.cli.commands import bench, cache, compile, drop_ins, export, inspect, profile, run, verify
+from tensorkiln import errors, storage
+from tensorkiln.cli.commands import batch, bench, cache, compile, drop_ins, export, inspect, profile, quantize, run, verify
 from tensorkiln.cli.terminal import printable
 
 _UsageError: Any = typer.BadParameter.__base__  # Click's or Typer's own, depending on the release
@@ -24,9 +24,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (inspect.inspect, run.run, bench.bench, verify.verify, profile.profile, compile.compile):
+for command in (
+    inspect.inspect,
+    run.run,
+    batch.batch,
+    bench.bench,
+    verify.verify,
+    profile.profile,
+    quantize.quantize,
+    compile.compile,
+    export.export,
+):
     app.command()(command)
-app.command()(export.export)
 for drop_in in (drop_ins.tfcompile, drop_ins.aot_compile_cpu):
     app.command(drop_in.__name__, cls=drop_ins.DropInCommand)(drop_in)
 app.add_typer(cache.app, name="cache")
@@ -79,4 +88,4 @@ def _report(problem: Exception) -> None:
 
 
 def _say(kind: str, message: str) -> None:
-    print(f"{kind}: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+    print(f"{kind}: {printable(storage.redact(' '.join(message.splitlines())))}", file=sys.stderr)
