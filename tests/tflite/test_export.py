@@ -73,7 +73,7 @@ def test_all_that_tflite_lacks_is_listed_and_nothing_is_written(command, tmp_pat
     def network(x):
         lengths = tf.strings.length(tf.strings.as_string(x, name="spell"), name="measure")
         wide = tf.exp(tf.cast(x, tf.float64), name="wide")
-        return tf.cast(lengths, tf.float32) + tf.math.lgamma(x, "first") + tf.math.lgamma(-x, "second"), wide
+        return tf.math.lgamma(tf.cast(lengths, tf.float32), "first") + tf.math.lgamma(-x, "second"), wide
 
     status, message = command(*graph_file(tmp_path, network, normal(3)))
     assert status == 1
@@ -123,9 +123,20 @@ def test_a_batch_that_cannot_stay_open_is_fixed_with_a_remark(command, tmp_path)
     assert details["shape_signature"].tolist() == [1, 3]
 
 
-@pytest.mark.parametrize("shape", [None, [2, None]])
-def test_other_sizes_that_are_needed_are_asked_for(command, tmp_path, shape):
-    arguments = graph_file(tmp_path, tf.squeeze, normal(2, 3), shapes=[shape])
+def test_numeric_ops_that_tflite_lacks_are_listed_together(command, tmp_path):
+    def network(x):
+        return tf.math.lgamma(x, "gamma"), tf.random.stateless_uniform([2], tf.cast(x, tf.int32), name="noise")
+
+    status, message = command(*graph_file(tmp_path, network, normal(2)))
+    assert (status, "'gamma'" in message, "'noise/" in message) == (1, True, True)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [(tf.squeeze, None), (tf.squeeze, [2, None]), (lambda x: tf.fill(tf.ones_like(x[0], "int32"), x[0, 0]), [2, None])],
+)
+def test_other_sizes_that_are_needed_are_asked_for(command, tmp_path, function, shape):
+    arguments = graph_file(tmp_path, function, normal(2, 3), shapes=[shape])
     status, message = command(*arguments)
     assert (status, "--shape" in message) == (1, True)
     assert command(*arguments, "--shape", "x0=2,3") == (0, "")

@@ -18,7 +18,7 @@ from tensorkiln.primitives.core import interpreting
 from tensorkiln.primitives.tracing import Tracer
 
 _LARGEST_SIZE = 2**31 - 1
-_EXAMPLE = 64  # of a size that is no batch
+_EXAMPLE = 240  # of a size that is no batch
 _DEFAULTS = (1, 8, 32, 64, 128, 256, 512)  # the first of these that the model takes
 
 
@@ -56,37 +56,39 @@ def trace_fixed(subject: Subject) -> Traced:
 
 
 def _trace(subject: Subject, fixes_batch: bool) -> Traced:
-    places: dict[str, tuple[str, int]] = {}
+    places: dict[Symbol, tuple[str, int]] = {}
     for each in subject.inputs:
-        places |= {size: (each.name, axis) for axis, size in enumerate(each.shape) if isinstance(size, str)} | places
-    symbols = {name: Symbol(name, 1, _LARGEST_SIZE) for name in places}
-    batches = {symbols[name] for name, (_, axis) in places.items() if not axis}
-    examples: dict[Symbol, Dim] = {unknown: 1 if unknown in batches else _EXAMPLE for unknown in symbols.values()}
-    spelled: dict[str, Dim] = {name: unknown.size for name, unknown in symbols.items()}
+        for axis, size in enumerate(each.shape):
+            if isinstance(size, str):
+                places.setdefault(Symbol(size, 1, _LARGEST_SIZE), (each.name, axis))
+    batches = {unknown for unknown, (_, axis) in places.items() if not axis}
+    examples: dict[Symbol, Dim] = {unknown: 1 if unknown in batches else _EXAMPLE for unknown in places}
+    spelled: dict[str, Dim] = {unknown.text: unknown.size for unknown in places}
     remarks = []
 
-    def fix(unknown: Symbol, reason: str) -> dict[Symbol, Dim]:
-        name, axis = places[unknown.text]
-        if axis:
-            raise errors.InvalidArgumentError(
-                f"axis {axis} of '{name}' cannot stay open, {reason}; give it with --shape"
-            )
-        remarks.append(f"the first size of '{name}' is fixed at 1, {reason}; --shape can give another")
-        return {unknown: 1}
+    def settle(unknown: Symbol, value: Dim, cause: object = None) -> None:
+        spelled.update({name: sizes.substitute(size, {unknown: value}) for name, size in spelled.items()})
+        if cause:
+            name, axis = places[unknown]
+            remarks.append(f"axis {axis} of '{name}' is fixed at {value} for {cause}; --shape can give another size")
 
-    solution: dict[Symbol, Dim] = {}
-    for unknown in sorted(batches if fixes_batch else (), key=str):
-        solution |= fix(unknown, "because an op needs it as a number")
+    for unknown in places:
+        if fixes_batch and unknown in batches:
+            settle(unknown, 1, "an op that needs it as a number")
     while True:
-        spelled = {name: sizes.substitute(size, solution) for name, size in spelled.items()}
         function = _Trace(subject, spelled, examples).function
-        solution = next(_ties(function, set(examples)), {})
-        guard = next((op for op in walk(function.body) if op.name == "guard"), None)
-        if guard and not solution:
+        if tie := next(_ties(function, set(places)), None):
+            op, unknown, value = tie
+            settle(unknown, value, op.location if op.name == "guard" and isinstance(value, int) else None)
+        elif guard := next((op for op in walk(function.body) if op.name == "guard"), None):
             unknown = min(guard.attrs["fact"].expression.symbols, key=lambda x: (x not in batches, x.key))
-            solution = fix(unknown, f"because {guard.location} depends on it")
-        if not solution:
-            unknowns = set().union(*map(sizes.symbols_of, spelled.values()))
+            if unknown not in batches:
+                name, axis = places[unknown]
+                problem = f"{guard.location} needs axis {axis} of '{name}' as a number; give it with --shape"
+                raise errors.InvalidArgumentError(problem)
+            settle(unknown, 1, guard.location or "an op")
+        else:
+            unknowns = set[Symbol]().union(*map(sizes.symbols_of, spelled.values()))
             return Traced(function, _defaults(function, unknowns, batches), remarks)
 
 
@@ -96,25 +98,31 @@ def _facts(function: Function) -> Iterator[tuple[Op, Condition]]:
     return ((op, op.attrs["fact"]) for op in checks if isinstance(op.attrs["fact"], Condition))
 
 
-def _ties(function: Function, entry: set[Symbol]) -> Iterator[dict[Symbol, Dim]]:
-    """A size that must equal another or a number. If it only might, so as not to broadcast, it is taken to."""
+def _ties(function: Function, entry: set[Symbol]) -> Iterator[tuple[Op, Symbol, Dim]]:
+    """A size that must equal another or a number. One that would otherwise have to be 1, to broadcast, is taken to."""
     for op, fact in _facts(function):
-        if fact.expression.symbols <= entry and (fact.relation == "==" or (fact.relation, op.name) == ("!=", "guard")):
-            unknown = max(fact.expression.symbols, key=lambda symbol: symbol.key)
-            scale, rest = sizes.factor_out(fact.expression, unknown)
-            value = rest if scale == -1 else -rest if scale == 1 else None
-            least = 1 if op.name == "require" else 2  # a guard that it is 1 comes only from the example
-            if value is not None and (sizes.as_symbol(value) or (isinstance(value, int) and value >= least)):
-                yield {unknown: value}
+        if not fact.expression.symbols <= entry or fact.relation == ">=":
+            continue
+        unknown = max(fact.expression.symbols, key=lambda symbol: symbol.key)
+        scale, rest = sizes.factor_out(fact.expression, unknown)
+        if scale not in (1, -1):
+            continue
+        value, is_required = -scale * rest, op.name == "require"
+        if isinstance(value, int):  # a guard that it equals a number only repeats the example
+            is_tied = fact.relation == "==" and value >= 1 if is_required else fact.relation == "!=" and value > 1
+        else:
+            is_tied = sizes.as_symbol(value) is not None and (fact.relation == "==" or not is_required)
+        if is_tied:
+            yield op, unknown, value
 
 
 def _defaults(function: Function, unknowns: set[Symbol], batches: set[Symbol]) -> dict[Symbol, Dim]:
     """The least sizes that break no requirement and leave no tensor empty."""
-    facts = [fact for _, fact in _facts(function)]
-    facts += [dim >= 1 for op in function.body.ops for x in op.results for dim in x.type.dims if sizes.symbols_of(dim)]
+    dims = {dim for op in function.body.ops for x in op.results for dim in x.type.dims if sizes.symbols_of(dim)}
+    facts = {*(fact for _, fact in _facts(function)), *(dim >= 1 for dim in dims)}
     choices: list[dict[Symbol, Dim]] = [
         {unknown: first if unknown in batches else other for unknown in unknowns}
         for first, other in [*((1, size) for size in _DEFAULTS), *((size, size) for size in _DEFAULTS)]
     ]
-    taken = (values for values in choices if not any(sizes.substitute_claim(x, values) is False for x in set(facts)))
+    taken = (values for values in choices if not any(sizes.substitute_claim(x, values) is False for x in facts))
     return next(taken, choices[0])

@@ -93,6 +93,12 @@ def weights(values: np.ndarray, steps: np.ndarray) -> Tensor:
     return builtin(WEIGHTS, [constant(values), constant(np.broadcast_to(np.abs(steps), values.shape))])
 
 
+def stored_weights(x: Tensor) -> tuple[np.ndarray, np.ndarray] | None:
+    """The values and the steps, if `x` is what `weights` gave."""
+    op = made_by(x, WEIGHTS)
+    return (np.asarray(op.operands[0].array), np.asarray(op.operands[1].array)) if op else None
+
+
 def as_levels(values: np.ndarray, steps: np.ndarray, axis: int | None = None) -> tuple[np.ndarray, Grid] | None:
     """Weights in int8, if they fit, with one scale or one for each index of an axis: of `axis`, if that is given."""
     varying = [at for at in range(steps.ndim) if steps.strides[at] and (steps != steps.take([0], at)).any()]

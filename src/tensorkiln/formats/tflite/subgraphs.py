@@ -19,7 +19,11 @@ from tensorkiln.primitives.core import compact
 
 _LARGEST_SPELLED_OUT = 1 << 14  # bytes of a constant that only repeats a smaller one
 _OTHERS = frozenset({BUILTIN.name, "constant", "read_size", "while", "case"})
-_WORDS = {"philox": "generator of TensorFlow's random numbers", "conv": "such convolution", "argsort": "such sort"}
+_WORDS = {
+    "philox": "generator of TensorFlow's random numbers",
+    "conv": "convolution in this dtype, or with a kernel of an open size",
+    "argsort": "such sort",
+}
 
 
 def find_lacks(function: Function) -> dict[Location | None, str]:

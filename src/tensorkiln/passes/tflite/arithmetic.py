@@ -212,7 +212,7 @@ def _erfc_fit() -> list[float]:
         return math.log(math.erfc(x) / (offset + 0.5)) + x * x
 
     fit = np.polynomial.Chebyshev.interpolate(np.vectorize(smooth), 9, domain=[1 / 7 - 0.5, 0.5])
-    return fit.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return fit.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist()
 
 
 def _erfc_of_magnitude(x: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.formats.tflite import schema
-from tensorkiln.formats.tflite.builtins import BUILTIN, FLOATS, WEIGHTS, Builtin, builtin, made_by, weights
+from tensorkiln.formats.tflite.builtins import BUILTIN, FLOATS, Builtin, builtin, made_by, stored_weights, weights
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
 from tensorkiln.passes.tflite.operands import channel_values, is_constant, number
@@ -47,8 +47,8 @@ def fold_into_layer(name: str, source: Source) -> Tensor | None:
         return None
     values = values if name == "MUL" else 1 / values
     scale = values.reshape(-1, *[1] * (kernel.rank - 1 - CHANNEL_AXES[layer.name]))
-    if stored := made_by(kernel, WEIGHTS):
-        kernel = weights(*(part.array * scale for part in stored.operands))
+    if stored := stored_weights(kernel):
+        kernel = weights(*(part * scale for part in stored))
     else:
         kernel = p.constant(kernel.array * scale)
     return _remade(layer, x, [first, kernel, *others, bias * p.constant(values)])

@@ -16,12 +16,12 @@ from tensorkiln.formats.tflite.builtins import (
     BUILTIN,
     LEVELS,
     SNAP,
-    WEIGHTS,
     Builtin,
     Grid,
     as_levels,
     builtin,
     made_by,
+    stored_weights,
 )
 from tensorkiln.ir.dtypes import F32, I8, I32
 from tensorkiln.passes.rules import Pattern as P
@@ -155,10 +155,10 @@ def _in_int8(x: Tensor, grid: Grid, depth: int) -> Tensor | None:
 def _layer(op: Builtin, result: Tensor, grid: Grid) -> Tensor | None:
     operands, axis = list(op.operands), CHANNEL_AXES[op.name]
     at = 2 if op.name == "TRANSPOSE_CONV" else 0
-    x, stored = _int8(operands[at]), made_by(operands[1], WEIGHTS)
+    x, stored = _int8(operands[at]), stored_weights(operands[1])
     if not x or not stored:
         return None
-    values, steps = (np.asarray(part.array) for part in stored.operands)
+    values, steps = stored
     # The int8 kernels take only symmetric weights. Others are rounded anew, as TensorFlow's converter does.
     widest = np.abs(values).max(tuple(other for other in range(values.ndim) if other != axis), keepdims=True)
     kernel = as_levels(values, steps, axis) or as_levels(values, np.broadcast_to(widest / 127, values.shape), axis)
@@ -208,8 +208,8 @@ def hybrid_layer(x: Tensor, name: str, source: Source) -> Tensor | None:
     if name not in ("CONV_2D", "FULLY_CONNECTED") or (original := _before_rounding(x)) is None:
         return None
     _, kernel, bias = source.operands
-    stored = made_by(kernel, WEIGHTS)
-    levels = as_levels(*(np.asarray(part.array) for part in stored.operands), axis=0) if stored else None
+    stored = stored_weights(kernel)
+    levels = as_levels(*stored, 0) if stored else None
     # A convolution with groups, or with one scale for all its channels, would take a kernel that does less.
     if levels is None or kernel.shape[-1] != x.shape[-1] or len(set(levels[1].scales)) == 1:
         return None

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.formats.tflite.builtins import BUILTIN, SNAP, WEIGHTS, indices, made_by, weights
+from tensorkiln.formats.tflite.builtins import BUILTIN, SNAP, indices, made_by, stored_weights, weights
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import symbols_in
 from tensorkiln.passes import simplify
@@ -39,10 +39,10 @@ Perm = tuple[int, ...]
 
 @MERGING.rule(P("reshape", "x"), P("transpose", "x"), P("slice", "x"))
 def view_of_weights(x: Tensor, source: Source) -> Tensor | None:
-    stored = made_by(x, WEIGHTS)
+    stored = stored_weights(x)
     if not stored or symbols_in(list(source.params.values())):
         return None
-    return weights(*(source.primitive.evaluate(part.array, **source.params) for part in stored.operands))
+    return weights(*(source.primitive.evaluate(part, **source.params) for part in stored))
 
 
 def _is_channels_first(perm: Perm) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.formats.tflite.builtins import BUILTIN, WEIGHTS, made_by
+from tensorkiln.formats.tflite.builtins import BUILTIN, stored_weights
 from tensorkiln.ir import sizes
 from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.core import Shape, Source, bind, compact
@@ -24,7 +24,7 @@ def number(x: Tensor) -> float | None:
 
 
 def is_constant(x: Tensor) -> bool:
-    return x.array is not None or made_by(x, WEIGHTS) is not None
+    return x.array is not None or stored_weights(x) is not None
 
 
 def channel_values(constant: Tensor, x: Tensor) -> np.ndarray | None:

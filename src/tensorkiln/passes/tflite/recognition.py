@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.formats.tflite.builtins import BUILTIN, WEIGHTS, builtin, made_by, weights
+from tensorkiln.formats.tflite.builtins import BUILTIN, builtin, made_by, stored_weights, weights
 from tensorkiln.ir.dtypes import F32, DType
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
@@ -21,10 +21,10 @@ rule = RULES.rule
 
 @rule(P("mul", "x", "scale"), P("mul", "scale", "x"))
 def scale_weights(x: Tensor, scale: Tensor) -> Tensor | None:
-    stored = made_by(x, WEIGHTS)
+    stored = stored_weights(x)
     if not stored or scale.array is None or not np.isfinite(scale.array).all():
         return None
-    return weights(*(part.array * scale.array for part in stored.operands))
+    return weights(*(part * scale.array for part in stored))
 
 
 @rule(P("convert", "x", dtype="dtype"))

@@ -224,9 +224,8 @@ def _pool(op: Op, result: Tensor, x: Tensor) -> Tensor | None:
     if layout.ordered(attrs["ksize"], "ksize")[-1] != 1:
         return None
     x, margins = layout.channels_last(x), layout.margins(attrs["padding"], attrs.get("explicit_paddings", ()))
-    windows = place_windows(
-        x.shape[1:3], *(layout.spatial(attrs[name], name) for name in ("ksize", "strides")), margins
-    )
+    taps, strides = (layout.spatial(attrs[name], name) for name in ("ksize", "strides"))
+    windows = place_windows(x.shape[1:3], taps, strides, margins)
     mode = padding_mode(windows)
     if mode is None:  # only a maximum can have explicit padding
         x, mode = windows.pad(x, dtypes.float_info(F32).min), schema.VALID
@@ -235,17 +234,17 @@ def _pool(op: Op, result: Tensor, x: Tensor) -> Tensor | None:
 
 
 @_keeps("Conv2DBackpropInput")
-def _transposed_convolution(op: Op, result: Tensor, _: Tensor, filter: Tensor, x: Tensor) -> Tensor | None:
+def _transposed_convolution(op: Op, result: Tensor, input_sizes: Tensor, filter: Tensor, x: Tensor) -> Tensor | None:
     layout, attrs = _layout(op), _attrs(op)
     shape, (*taps, outputs, _) = layout.ordered(result.shape, "a result"), filter.shape
     if set(attrs["dilations"]) != {1} or shape[-1] != outputs or not isinstance(filter.size, int):
         return None
     strides = layout.spatial(attrs["strides"], "strides")
     windows = place_windows(shape[1:3], taps, strides, layout.margins(attrs["padding"], attrs["explicit_paddings"]))
-    mode, corner, padded = padding_mode(windows), (0, 0, 0, 0), shape
+    mode, corner, padded = padding_mode(windows), [0, 0, 0, 0], shape
     if mode is None:  # the padding is computed too, and then cut off
         space = map(sizes.total, zip(windows.low, windows.space, windows.high, strict=True))
-        mode, corner, padded = schema.VALID, (0, *windows.low, 0), (shape[0], *space, outputs)
+        mode, corner, padded = schema.VALID, [0, *map(p.static, windows.low), 0], (shape[0], *space, outputs)
     bias = p.constant(np.zeros(p.static(outputs), F32))
     operands = [indices(padded), p.transpose(filter, (2, 0, 1, 3)), layout.channels_last(x), bias]
     options = {"padding": mode, "stride_h": strides[0], "stride_w": strides[1]}
@@ -287,8 +286,8 @@ def _snap(op: Op, result: Tensor, x: Tensor, *ranges: Tensor) -> Tensor | None:
     if x.array is not None:
         if bits > 8 or x.rank < 2:
             return None
-        low, high = ends(x.shape)
-        return weights(snapped(x.array), ((high - low) / gaps).astype(F32))
+        lowest, highest = ends(x.shape)
+        return weights(snapped(x.array), ((highest - lowest) / gaps).astype(F32))
     if bits != 8 or attrs.get("axis", -1) != -1 or op.name.endswith("PerChannel"):
         return None
     low, high = map(float, ends(()))
