@@ -45,7 +45,7 @@ def quantize(
         calibration: Typical inputs: a .npz file or a dict, with samples along each array's first axis, or an iterable
             of batches, each a dict. A model with one input also takes bare arrays.
         mode: `static`, the default with calibration data, `dynamic`, the default without, or `weights`.
-        method: How an activation's range is chosen: `minmax`, `percentile` or `mse`.
+        method: How an activation's range is chosen: `mse` (the default), `minmax` or `percentile`.
         percentile: The share of values, in percent, that each end of a range keeps. It implies that method.
         exclude: Layers to leave in float: op types, or regular expressions for nodes or functions.
         config: Overrides for layers: a JSON file, or what one would hold.

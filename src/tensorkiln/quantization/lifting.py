@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from tensorkiln.formats.export.contents import constant_of, make_op
 from tensorkiln.formats.export.names import Names
 from tensorkiln.formats.export.outlining import SMALL_BYTES
-from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value
+from tensorkiln.ir.graph import Function, FunctionRef, Location, Op, Region, TensorType, Value
 from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.quantization.flow import value_keys
+
+
+class Pattern(NamedTuple):
+    """Ops in order, of which only the last gives what others use. Their call is the node at `location`."""
+
+    name: str
+    ops: list[Op]
+    location: Location | None
 
 
 class Lifter:
@@ -16,21 +26,21 @@ class Lifter:
         self._names = Names(separator="_")
         self._known: dict[tuple[str, bytes], str] = {}
 
-    def lift(self, function: Function, patterns: list[tuple[str, list[Op]]]) -> None:
-        """A pattern is a name, and ops in order. The call takes the place of the last, and its node's name."""
-        inside = {op for _, ops in patterns for op in ops if not _is_passed(op)}
-        by_last = {ops[-1]: (name, [op for op in ops if op in inside]) for name, ops in patterns}
+    def lift(self, function: Function, patterns: list[Pattern]) -> None:
+        inside = {op for pattern in patterns for op in pattern.ops if not _is_passed(op)}
+        by_last = {pattern.ops[-1]: pattern for pattern in patterns}
 
         def visit(rewriter: Rewriter, op: Op) -> None:
             if op in by_last:
-                call = rewriter.insert(self._call(*by_last[op]))
+                call = rewriter.insert(self._call(by_last[op]))
                 rewriter.replace(op, call.results, [call])
             elif op in inside:
                 rewriter.replace(op, op.results, [])
 
         rewrite(function.body, visit)
 
-    def _call(self, name: str, ops: list[Op]) -> Op:
+    def _call(self, pattern: Pattern) -> Op:
+        ops = [op for op in pattern.ops if not _is_passed(op)]
         body, copies, passed = Region(), dict[Value, Value](), []
         for op in ops:
             for value in op.operands:
@@ -47,9 +57,9 @@ class Lifter:
             copies.update(zip(op.results, body.ops[-1].results, strict=True))
         body.arguments, body.results = [copies[value] for value in passed], body.ops[-1].results
 
-        location = ops[-1].location and ops[-1].location._replace(op="PartitionedCall")
+        location = pattern.location and pattern.location._replace(op="PartitionedCall")
         inputs, outputs = (tuple(value.type.dtype for value in values) for values in (passed, body.results))
-        callee = FunctionRef(self._name_of(Function(name, body)))
+        callee = FunctionRef(self._name_of(Function(pattern.name, body)))
         call = make_op("PartitionedCall", passed, location, Tin=inputs, Tout=outputs, f=callee)
         call.after = list(dict.fromkeys(earlier for op in ops for earlier in op.after))
         return call

@@ -57,6 +57,8 @@ def quantize_contents(
         report.layers.append(LayerReport(*names, layer.weights.values.size, *choice, added.get(layer)))
     if samples and (others := [f"'{name}'" for name in contents.methods if name not in samples.signatures]):
         report.notes.append(f"The data lacks inputs of {', '.join(others)}, so nothing is measured there.")
+    if samples and samples.unused:
+        report.notes.append(f"The data also holds {samples.unused}, which no calibrated signature takes.")
     return report
 
 

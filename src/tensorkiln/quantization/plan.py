@@ -11,6 +11,7 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.formats.export.contents import Contents
 from tensorkiln.formats.location import ModelFiles
+from tensorkiln.ir.dtypes import storage
 from tensorkiln.ir.graph import Value, walk
 from tensorkiln.ops.variable_use import variable_use
 from tensorkiln.passes.prune import prune
@@ -56,8 +57,9 @@ class Plan:
                 observers[graph.name] = Observer(graph, counted, self.contents, self.files)
         if samples:
             for call in samples:
-                for name, observer in observers.items():
-                    observer.observe(samples.arguments(name, call))
+                with samples.blaming(call):
+                    for name, observer in observers.items():
+                        observer.observe(samples.arguments(name, call))
         for observer in observers.values():
             for key, seen in observer.observations().items():
                 self._ranges[key] = choose_range(seen, methods[key], self.settings.percentile)
@@ -86,7 +88,7 @@ class Plan:
         lifter, methods = Lifter(), {}
         for graph in self.graphs:
             function, patterns = rewrite_graph(graph, modes, self.placement(graph, in_float))
-            lifter.lift(function, [(layer.function, ops) for layer, ops in patterns])
+            lifter.lift(function, patterns)
             function.library = function.library | lifter.functions
             prune(function).library = graph.function.library
             methods[graph.name] = graph.method._replace(function=function)
@@ -126,10 +128,10 @@ class Plan:
             self.modes[layer] = "weights"
 
     def _refuse(self) -> NoReturn:
-        functions = [graph.function for graph in self.graphs]
+        ops = [op for graph in self.graphs for op in walk(graph.function.body)]
         if "excluded" in self.reasons.values():
             cause = f"every layer is excluded, or has fewer than {FEWEST_WEIGHTS:,} weights"
-        elif any(is_dequantization(op) for function in functions for op in walk(function.body)):
+        elif any(is_dequantization(op) and storage(op.operands[0].type.dtype).itemsize == 1 for op in ops):
             cause = "its weights are quantised already"
         elif self.layers:
             cause = f"no layer has {FEWEST_WEIGHTS:,} or more finite weights"

@@ -13,14 +13,13 @@ from tensorkiln.quantization.editing import Draft, Run
 from tensorkiln.quantization.flow import SHAPE_READERS
 from tensorkiln.quantization.grids import Quantized, Range, round_bias, round_weights, steps_for_bias
 from tensorkiln.quantization.layers import Graph, Layer, Mode, Site
+from tensorkiln.quantization.lifting import Pattern
 from tensorkiln.quantization.placement import Placement
 from tensorkiln.quantization.products import LOOKUPS, lookup_axis
 
 
-def rewrite_graph(
-    graph: Graph, modes: Mapping[Layer, Mode], placement: Placement
-) -> tuple[Function, list[tuple[Layer, list[Op]]]]:
-    """The function, to be pruned, and the ops of each layer in it. Only the last of those gives what others use."""
+def rewrite_graph(graph: Graph, modes: Mapping[Layer, Mode], placement: Placement) -> tuple[Function, list[Pattern]]:
+    """The function, which is left to be pruned, and the ops of each quantised layer in it."""
     draft = Draft(graph.function)
     closing: dict[Value, list[Op]] = {}  # the rounding of a value that nothing reads in float
     for value, readers in placement.readers.items():
@@ -36,13 +35,11 @@ def rewrite_graph(
 
     patterns = []
     for site in graph.sites:
-        mode = modes[site.layer]
-        if mode != "float" and site.op.name in LOOKUPS:
-            patterns.append((site.layer, _lookup(draft, site)))
-        elif mode != "float":
+        mode, last = modes[site.layer], site.ops[-1]
+        if mode != "float":
             bounds = placement.ranges.get(site.input) if site.input and mode == "static" else None
-            ops = _product(draft, site, mode, bounds)
-            patterns.append((site.layer, ops + closing.get(site.ops[-1].results[0], [])))
+            ops = _lookup(draft, site) if site.op.name in LOOKUPS else _product(draft, site, mode, bounds)
+            patterns.append(Pattern(site.layer.function, ops + closing.get(last.results[0], []), last.location))
     return draft.finish(), patterns
 
 

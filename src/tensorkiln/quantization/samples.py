@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -22,7 +23,7 @@ _MOST_KEPT_CALLS, _MOST_KEPT_BYTES = 256, 1 << 26
 class Samples:
     """Iterate once for the calls. `kept` then has an evenly spread few of them, to measure errors on.
 
-    `signatures` are the names of those for which the data has every input.
+    `signatures` are the names of those for which the data has every input, and `unused` those of its other arrays.
     """
 
     def __init__(self, data: Any, methods: Mapping[str, Method]) -> None:
@@ -39,8 +40,9 @@ class Samples:
         first = self._named(next(batches, {}))
         self._batches = itertools.chain([first], map(self._named, batches))
         self.signatures = [name for name, method in methods.items() if self._admit(method, first)]
-        if not self.signatures or first.keys() != self._specs.keys():
+        if not self.signatures:
             self._refuse_names(first)
+        self.unused = [name for name in first if name not in self._specs]
         self.kept: list[Call] = []
         self.count = 0
 
@@ -63,6 +65,17 @@ class Samples:
         for key in inputs.keys() & call.keys():
             feeds.update(zip(inputs[key].tensors, call[key], strict=True))
         return [feeds[tensor] for tensor in method.feeds]
+
+    @contextlib.contextmanager
+    def blaming(self, call: Call) -> Iterator[None]:
+        """Add the latest call to an error with which the model refuses it."""
+        try:
+            yield
+        except (errors.InvalidArgumentError, errors.OutOfRangeError) as problem:
+            shapes = ", ".join(f"'{key}' is {show_shape(parts[0].shape)}" for key, parts in call.items())
+            raise type(problem)(
+                f"the model fails on calibration call {self.count}, where {shapes}: {problem}"
+            ) from None
 
     def _named(self, batch: Any) -> dict[str, Any]:
         """The values by input. One may also go by its tensor's name, and the only one by none."""
@@ -104,7 +117,7 @@ class Samples:
 
     def _calls(self) -> Iterator[Call]:
         for batch in self._batches:
-            if batch.keys() != self._specs.keys():
+            if not batch.keys() >= self._specs.keys():
                 self._refuse_names(batch)
             try:
                 call = {key: _converted(key, batch[key], specs) for key, specs in self._specs.items()}
@@ -133,33 +146,20 @@ class Samples:
             listed = ", ".join(f"'{key}' has {len(whole[key][0])}" for key in counts)
             raise errors.InvalidArgumentError(f"the inputs differ in their numbers of samples: {listed}")
         for at in range(max(counts.values(), default=1)):
-            yield {key: [whole[key][0][each[at]] if key in counts else whole[key][0]] for key, each in pieces.items()}
+            yield {key: [each[at if key in counts else 0]] for key, each in pieces.items()}
 
 
-class _Pieces:
-    """The index of each call's part of an array. `size` is None if a part is one sample, without the first axis."""
-
-    def __init__(self, total: int, size: int | None) -> None:
-        self._total, self._size = total, size
-
-    def __len__(self) -> int:
-        return -(-self._total // (self._size or 1))
-
-    def __getitem__(self, at: int) -> Any:
-        if self._size is None:
-            return at, ...
-        start = min(at * self._size, self._total - self._size)  # the last batch overlaps the one before
-        return slice(start, start + self._size)
-
-
-def _pieces(array: np.ndarray, spec: TensorSpec) -> _Pieces:
-    declared = spec.shape
-    if declared is None or array.ndim == len(declared) == 0:
-        return _Pieces(len(array) if array.ndim else 1, 1)
-    if declared and _fits(array.shape, (None, *declared[1:])) and len(array) >= (declared[0] or 1):
-        return _Pieces(len(array), declared[0] or 1)
+def _pieces(array: np.ndarray, spec: TensorSpec) -> Sequence[Any]:
+    """Each call's part of an array: some of its rows or, if it has an axis more than the input, one of its items."""
+    declared = (None,) * array.ndim if spec.shape is None else spec.shape
+    if not array.ndim and not declared:
+        return [array]
+    size = (declared and declared[0]) or 1
+    if declared and _fits(array.shape, (None, *declared[1:])) and len(array) >= size:
+        starts = (min(start, len(array) - size) for start in range(0, len(array), size))  # the last two may overlap
+        return [array[start : start + size] for start in starts]
     if _fits(array.shape, (None, *declared)):
-        return _Pieces(len(array), None)
+        return [array[at, ...] for at in range(len(array))]
     raise errors.InvalidArgumentError(
         f"'{spec.name}' has the shape {show_shape(array.shape)}, but the model takes {show_shape(declared)}; "
         "give samples along the first axis"

@@ -17,6 +17,7 @@ from tensorkiln.quantization.layers import Layer, Mode
 from tensorkiln.quantization.ranges import Method
 
 CONFIG_VERSION = 1
+DEFAULT_METHOD, _DEFAULT_PERCENTILE = "mse", 99.99
 _SELECTORS = ("op", "node", "function")
 _MOST_NODES_SHOWN = 5
 
@@ -58,7 +59,9 @@ class Settings(NamedTuple):
         measure: bool,
     ) -> Settings:
         mode = _choice("the mode", mode, ("static", "dynamic", "weights")) or ("static" if has_data else "dynamic")
-        method = _choice("the method", method, get_args(Method)) or ("minmax" if percentile is None else "percentile")
+        method = _choice("the method", method, get_args(Method)) or (
+            DEFAULT_METHOD if percentile is None else "percentile"
+        )
         if percentile is not None and not (isinstance(percentile, numbers.Real) and 50 < float(percentile) <= 100):
             raise errors.InvalidArgumentError(f"the percentile is {percentile!r}; give a number over 50, up to 100")
         if max_error is not None:
@@ -67,7 +70,7 @@ class Settings(NamedTuple):
             if not has_data or not measure:
                 raise errors.InvalidArgumentError("a maximum error needs calibration data, and measuring switched on")
         overrides = [*map(_exclusion, as_names("exclude", exclude)), *([] if config is None else _read_config(config))]
-        return cls(mode, method, float(percentile or 99.99), overrides, max_error, bool(measure))
+        return cls(mode, method, float(percentile or _DEFAULT_PERCENTILE), overrides, max_error, bool(measure))
 
     def assign(self, layers: Sequence[Layer]) -> dict[Layer, Override]:
         """The first override that matches each layer."""

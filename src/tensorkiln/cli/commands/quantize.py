@@ -28,7 +28,7 @@ def quantize(
         str | None, typer.Option(metavar="NAME", help="static (the default with data), dynamic (without) or weights.")
     ] = None,
     method: Annotated[
-        str | None, typer.Option(metavar="NAME", help="How ranges are chosen: minmax, percentile or mse.")
+        str | None, typer.Option(metavar="NAME", help="How ranges are chosen: mse (the default), minmax or percentile.")
     ] = None,
     percentile: Annotated[
         float | None, typer.Option(metavar="P", help="For the method percentile; by default 99.99.")
