@@ -19,14 +19,21 @@ _SUMMARISES, _DROPPED = "it writes a protocol buffer", "it stands for a summary 
 _LEAST_LIMIT, _GREATEST_LIMIT, _LIMIT_RATIO = 1e-12, 1e20, 1.1
 
 
-def _summary(**fields: Any) -> Any:
+def _parsed(kind: str, text: bytes) -> Any:
+    from google.protobuf.message import DecodeError
+
     from tensorkiln import protos
 
-    return protos.message_class("Summary")(**fields)
+    try:
+        return protos.message_class(kind).FromString(text)
+    except DecodeError:
+        raise InvalidArgumentError(f"{quoted(text)} is not a serialized {kind}") from None
 
 
 def _serialized(values: Sequence[Any]) -> np.ndarray:
-    return np.array(_summary(value=values).SerializeToString(), STRING)
+    from tensorkiln import protos
+
+    return np.array(protos.message_class("Summary")(value=values).SerializeToString(), STRING)
 
 
 def _tag(tag: bytes) -> str:
@@ -73,24 +80,17 @@ def histogram_summary(tag: np.ndarray, values: np.ndarray) -> np.ndarray:
 def tensor_summary(tag: np.ndarray, tensor: np.ndarray, metadata: np.ndarray) -> np.ndarray:
     from tensorkiln.protos.tensors import encode_tensor
 
-    name, described = _tag(scalar(tag, "tag")), scalar(metadata, "the metadata")
+    name, described = _tag(scalar(tag, "tag")), _parsed("SummaryMetadata", scalar(metadata, "the metadata"))
     return _serialized([{"tag": name, "tensor": encode_tensor(tensor), "metadata": described}])
 
 
 @host_op("MergeSummary", reason=_SUMMARISES)
 def merge_summary(inputs: Sequence[np.ndarray]) -> np.ndarray:
-    from google.protobuf.message import DecodeError
-
-    merged = _summary()
-    for text in (text for array in inputs for text in elements(array)):
-        try:
-            merged.MergeFromString(text)
-        except DecodeError:
-            raise InvalidArgumentError(f"{quoted(text)} is not a serialized Summary") from None
-    for tag, count in Counter(value.tag for value in merged.value if value.tag).most_common(1):
+    values = [value for array in inputs for text in elements(array) for value in _parsed("Summary", text).value]
+    for tag, count in Counter(value.tag for value in values if value.tag).most_common(1):
         if count > 1:
             raise InvalidArgumentError(f"{count} summaries have the tag '{tag}'")
-    return _serialized(merged.value)
+    return _serialized(values)
 
 
 @host_op("SummaryWriter", reason=_DROPPED)

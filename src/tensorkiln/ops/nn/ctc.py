@@ -9,8 +9,6 @@ import numpy as np
 from tensorkiln.errors import FailedPreconditionError, InvalidArgumentError
 from tensorkiln.ops.registry import host_op
 
-_SPARSE_LABELS = "its labels are a sparse tensor of sequences of different lengths"
-
 
 def check_logits(logits: np.ndarray, lengths: np.ndarray, too_long: type[Exception] = FailedPreconditionError) -> None:
     if logits.ndim != 3 or not logits.shape[0] or not logits.shape[2]:
@@ -104,56 +102,37 @@ def _loss_and_gradient(logits: np.ndarray, target: np.ndarray, merge_repeated: b
     return -total, gradient
 
 
-@host_op("CTCLoss", reason=_SPARSE_LABELS)
-def ctc_loss(
-    logits: np.ndarray,
-    indices: np.ndarray,
-    values: np.ndarray,
-    lengths: np.ndarray,
-    *,
-    preprocess_collapse_repeated: bool,
-    ctc_merge_repeated: bool,
-    ignore_longer_outputs_than_inputs: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    check_logits(logits, lengths, InvalidArgumentError)
-    _, batch, classes = logits.shape
-    if not batch or (lengths < 0).any():
-        raise InvalidArgumentError("the batch must not be empty, and no sequence length may be negative")
-    losses, gradients = np.zeros(batch, logits.dtype), np.zeros_like(logits)
-    for row, (labels, length) in enumerate(zip(_label_sequences(indices, values, batch), lengths, strict=True)):
-        target = _target(labels, classes - 1, preprocess_collapse_repeated)
-        if len(labels) <= length:
-            with np.errstate(all="ignore"):
-                losses[row], gradients[:length, row] = _loss_and_gradient(
-                    logits[:length, row], target, ctc_merge_repeated
-                )
-        elif not ignore_longer_outputs_than_inputs:
-            raise InvalidArgumentError(f"sequence {row} has {len(labels)} labels but only {length} steps")
-    return losses, gradients
+def _define_loss(name: str, is_blank_first: bool) -> None:
+    @host_op(name, reason="its labels are a sparse tensor of sequences of different lengths")
+    def ctc_loss(
+        logits: np.ndarray,
+        indices: np.ndarray,
+        values: np.ndarray,
+        lengths: np.ndarray,
+        *,
+        preprocess_collapse_repeated: bool,
+        ctc_merge_repeated: bool,
+        ignore_longer_outputs_than_inputs: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        check_logits(logits, lengths, InvalidArgumentError)
+        _, batch, classes = logits.shape
+        if not batch or (lengths < 0).any():
+            raise InvalidArgumentError("the batch must not be empty, and no sequence length may be negative")
+        if is_blank_first and ((values < 1) | (values >= classes)).any():
+            raise InvalidArgumentError(f"labels must be in [1, {classes})")
+        losses, gradients = np.zeros(batch, logits.dtype), np.zeros_like(logits)
+        sequences = _label_sequences(indices, values - is_blank_first, batch)
+        for row, (labels, length) in enumerate(zip(sequences, lengths, strict=True)):
+            target = (_target(labels, classes - 1, preprocess_collapse_repeated) + is_blank_first) % classes
+            if len(labels) <= length:
+                with np.errstate(all="ignore"):
+                    losses[row], gradients[:length, row] = _loss_and_gradient(
+                        logits[:length, row], target, ctc_merge_repeated
+                    )
+            elif not ignore_longer_outputs_than_inputs:
+                raise InvalidArgumentError(f"sequence {row} has {len(labels)} labels but only {length} steps")
+        return losses, gradients
 
 
-@host_op("CTCLossV2", reason=_SPARSE_LABELS)
-def ctc_loss_v2(
-    logits: np.ndarray,
-    indices: np.ndarray,
-    values: np.ndarray,
-    lengths: np.ndarray,
-    *,
-    preprocess_collapse_repeated: bool,
-    ctc_merge_repeated: bool,
-    ignore_longer_outputs_than_inputs: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The blank is the first class, not the last."""
-    check_logits(logits, lengths, InvalidArgumentError)
-    if ((values < 1) | (values >= logits.shape[2])).any():
-        raise InvalidArgumentError(f"labels must be in [1, {logits.shape[2]})")
-    losses, gradients = ctc_loss(
-        np.roll(logits, -1, 2),
-        indices,
-        values - 1,
-        lengths,
-        preprocess_collapse_repeated=preprocess_collapse_repeated,
-        ctc_merge_repeated=ctc_merge_repeated,
-        ignore_longer_outputs_than_inputs=ignore_longer_outputs_than_inputs,
-    )
-    return losses, np.roll(gradients, 1, 2)
+_define_loss("CTCLoss", is_blank_first=False)
+_define_loss("CTCLossV2", is_blank_first=True)

@@ -17,6 +17,7 @@ from tensorkiln.ops.strings.spans import Spans, cut_strings, overlapping
 _FIRST, _SECOND, _THIRD = 0x0A, 0x12, 0x1A  # the tags of fields that have a length
 KIND_TAGS = {STRING: _FIRST, F32: _SECOND, I64: _THIRD}
 _WORD = 8
+_LONGEST_KEY = 512  # bytes; every name costs as much to compare as the longest key
 _MASKS = np.array([(1 << 8 * count) - 1 for count in range(_WORD + 1)], U64)  # each keeps so many bytes of a word
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _FREE_STEPS, _ITEMS_PER_STEP = 64, 64  # a long walk that only a few records take part in is left to protobuf
@@ -33,20 +34,20 @@ class Keys:
         self.rows = {key: row for row, key in enumerate(dict.fromkeys(keys))}
         sizes = np.array(list(map(len, self.rows)), I64)
         self._width = int(sizes.max(initial=0))
+        if self._width > _LONGEST_KEY:
+            raise Irregular
         # For each word, and each length of a name, the mask of the bytes that are the name's.
-        self._masks = {
-            at: _MASKS[(np.arange(self._width + 1) - at).clip(0, _WORD)] for at in range(0, self._width, _WORD)
-        }
-        self._words = self._words_of(
-            b"".join([*self.rows, bytes(_WORD)]), Spans(sizes.cumsum() - sizes, sizes.cumsum())
-        )
+        lengths = np.arange(self._width + 1)
+        self._masks = {at: _MASKS[(lengths - at).clip(0, _WORD)] for at in range(0, self._width, _WORD)}
+        ends = sizes.cumsum()
+        self._words = self._words_of(b"".join([*self.rows, bytes(_WORD)]), Spans(ends - sizes, ends))
         hashes = _hashes(self._words)
         self._order = hashes.argsort()
         self._hashes = hashes[self._order]
+        _expect(self._hashes[1:] != self._hashes[:-1])
 
     def find(self, data: bytes, names: Spans) -> np.ndarray:
         """The number of each name, or else that of all the keys. A hash proposes one, and its bytes are compared."""
-        _expect(self._hashes[1:] != self._hashes[:-1])
         words = self._words_of(data, names)
         found = self._order.take(self._hashes[:-1].searchsorted(_hashes(words)))
         is_same = [ours.take(found) == theirs for ours, theirs in zip(self._words, words, strict=True)]
@@ -69,8 +70,8 @@ class Examples:
         self._bytes = np.frombuffer(self._data, U8)
         lengths = np.fromiter(map(len, serialized), I64, len(serialized))
         ends = lengths.cumsum()
-        # A row for each key, and one for all others. Of two entries with one name, the later stays.
         self._keys = keys
+        # A row for each key, and one for all others. Of two entries with one name, the later stays.
         self._starts, self._ends = np.zeros((2, len(keys.rows) + 1, len(serialized)), I64)
         for owners, entries in self._walk(self._sole(Spans(ends - lengths, ends), _FIRST)):
             names = self._field(entries.starts, _FIRST)

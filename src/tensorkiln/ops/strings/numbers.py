@@ -45,13 +45,12 @@ def parse_number_spans(data: bytes, spans: Spans, dtype: DType) -> np.ndarray:
     digits, is_point = columns - np.uint8(ord("0")), columns == ord(".")
     is_digit = digits < 10
     whole, decimals, point_count = np.zeros(len(lengths)), *np.zeros((2, len(lengths)), dtypes.U8)
-    for factor, digit, counts, point in zip(
-        is_digit * np.uint8(9) + 1, digits * is_digit, is_digit, is_point, strict=True
-    ):
-        whole *= factor
-        whole += digit
-        point_count += point
-        decimals += point_count * counts
+    factors, addends = is_digit * np.uint8(9) + 1, digits * is_digit  # what is no digit changes nothing
+    for at in range(len(places)):
+        whole *= factors[at]
+        whole += addends[at]
+        point_count += is_point[at]
+        decimals += point_count * is_digit[at]
     values = whole / _POWERS_OF_TEN.take(decimals, mode="clip") * (1 - 2 * is_negative)
     digit_count = is_digit.sum(0, dtypes.U8)
     is_read = is_short & (digit_count > 0) & (digit_count + point_count + is_negative == lengths)
