@@ -112,7 +112,8 @@ def _through_view(op: Op, channels: np.ndarray, rank: int | None, flow: Flow, sh
             return channels.reshape(shape[-count:])  # type: ignore[arg-type]
     user = flow.only_user(op.result)
     if user and user.name == "BiasAdd" and user.attrs["data_format"] == "NHWC":  # which insists on its last size
-        return channels.reshape(1, -1) if np.shape(constant_of(user.operands[1])) == (channels.size,) else None
+        bias = constant_of(user.operands[1])
+        return channels.reshape(1, -1) if bias is not None and bias.shape == (channels.size,) else None
     return None
 
 

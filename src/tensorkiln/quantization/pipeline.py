@@ -68,7 +68,7 @@ def _size(files: ModelFiles) -> int:
 
 def _meters(plan: Plan, samples: Samples) -> list[Meter]:
     """One for each signature that has data, and outputs of its own."""
-    meters, seen = [], set[bytes]()
+    meters, seen = list[Meter](), set[bytes]()
     for graph in plan.graphs:
         outputs = {graph.keys[value] for value in graph.function.body.results}
         if graph.name in samples.signatures and not (meters and outputs <= seen):

@@ -14,7 +14,7 @@ from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import Op, Value, walk
 from tensorkiln.quantization.flow import SHAPE_READERS, VIEWS
 from tensorkiln.quantization.grids import Range
-from tensorkiln.quantization.layers import Graph, Site, is_trained_rounding
+from tensorkiln.quantization.layers import Graph, Site, Weights, is_trained_rounding
 
 
 class _Kind(enum.Enum):
@@ -52,11 +52,17 @@ class Placement:
     inherited: set[Value] = field(default_factory=set)
 
 
+def lineage(value: Value) -> list[Value]:
+    """The value, then those from which it was only moved or picked."""
+    values = [value]
+    while (op := values[-1].op) and _KINDS.get(op.name) in (_Kind.MOVES, _Kind.PICKS):
+        values.append(_float_operands(op)[0])
+    return values
+
+
 def is_rounded_already(value: Value) -> bool:
     """Whether the model itself rounds a tensor to at most 8 bits, as after quantisation-aware training."""
-    op = value.op
-    while op and _KINDS.get(op.name) in (_Kind.MOVES, _Kind.PICKS):
-        op = _float_operands(op)[0].op
+    op = lineage(value)[-1].op
     if op is None or not is_trained_rounding(op) or "PerChannel" in op.name:
         return False
     return op.attrs.get("num_bits", 8) <= 8 and op.attrs.get("axis", -1) == -1
@@ -83,7 +89,7 @@ def place(graph: Graph, sites: Collection[Site], range_of: Callable[[Value], Ran
             groups.join([*step.inputs, *step.outputs])
         if step.kind in (_Kind.MOVES, _Kind.PICKS):
             placement.inherited.update(step.outputs)
-    by_weights = defaultdict(list)
+    by_weights: dict[Weights, list[Value]] = defaultdict(list)
     for site in sites:
         by_weights[site.layer.weights] += [inputs[site.op]] if site.op in inputs else []
     for values in by_weights.values():
@@ -96,7 +102,7 @@ def place(graph: Graph, sites: Collection[Site], range_of: Callable[[Value], Ran
     for value in placement.readers:
         if value not in placement.inherited and value not in joined:
             own[groups.leader(value)].append(range_of(value))
-    shared = {leader: functools.reduce(Range.union, ranges).nudged() for leader, ranges in own.items()}
+    shared = {leader: functools.reduce(Range.union, filter(None, each)).nudged() for leader, each in own.items()}
     placement.ranges = {value: shared[groups.leader(value)] for value in placement.readers}
     return placement
 

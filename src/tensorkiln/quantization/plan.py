@@ -20,7 +20,7 @@ from tensorkiln.quantization.constants import is_dequantization
 from tensorkiln.quantization.grids import Range
 from tensorkiln.quantization.layers import Graph, Layer, Mode, Site, find_layers
 from tensorkiln.quantization.lifting import Lifter
-from tensorkiln.quantization.placement import Placement, candidates, is_rounded_already, place
+from tensorkiln.quantization.placement import Placement, candidates, is_rounded_already, lineage, place
 from tensorkiln.quantization.products import CONVOLUTIONS, DEPTHWISE
 from tensorkiln.quantization.ranges import Method, choose_range
 from tensorkiln.quantization.rewriting import rewrite_graph
@@ -102,8 +102,8 @@ class Plan:
         sites = self._static_sites(graph)
         methods = dict.fromkeys(candidates(graph, sites), self.settings.method)
         for site in sites:
-            if (override := self._overrides.get(site.layer)) and override.method:
-                methods |= dict.fromkeys(candidates(graph, [site]), override.method)
+            if (override := self._overrides.get(site.layer)) and override.method and site.input:
+                methods |= {value: override.method for value in lineage(site.input) if value in methods}
         return {value: method for value, method in methods.items() if graph.keys[value] not in watched}
 
     def set_mode(self, layer: Layer, mode: Mode, reason: str) -> None:

@@ -16,6 +16,7 @@ from tensorkiln.quantization.grids import STEPS, Range
 Method: TypeAlias = Literal["minmax", "percentile", "mse"]
 DROPPED_BITS = 18
 BINS = 1 << (32 - DROPPED_BITS)
+_BITS_OF_INFINITY = 0x7F800000
 _CLIPS_TRIED = 160  # on each side: five powers of two below the extreme
 
 
@@ -51,7 +52,7 @@ def choose_range(seen: Observation, method: Method, percentile: float) -> Range:
 
 @functools.cache
 def _edges() -> np.ndarray:
-    bits = np.arange(0, np.float32(np.inf).view(np.uint32) + 1, 1 << DROPPED_BITS, np.uint32)
+    bits = np.arange(0, _BITS_OF_INFINITY + 1, 1 << DROPPED_BITS, np.uint32)
     return bits.view(np.float32).astype(np.float64)
 
 

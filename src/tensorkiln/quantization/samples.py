@@ -84,7 +84,7 @@ class Samples:
         ports = [port for method in self._methods.values() for port in method.signature.inputs.items()]
         keys = {name: key for key, info in ports for name in (info.tensors[0], info.tensors[0].removesuffix(":0"))}
         keys |= {key: key for key, _ in ports}
-        named = {keys.get(name, name): value for name, value in batch.items()}
+        named = {keys.get(str(name), str(name)): value for name, value in batch.items()}
         if len(named) < len(batch):
             raise errors.InvalidArgumentError(f"the calibration data has an input under two names: {_listed(batch)}")
         return named

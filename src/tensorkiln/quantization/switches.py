@@ -76,4 +76,4 @@ class Switchboard:
 
 
 def _both_arrays(weights: Weights) -> tuple[np.ndarray, np.ndarray]:
-    return np.require(weights.values, requirements="CA"), weights.quantized.values()
+    return np.require(weights.values, requirements=["C", "A"]), weights.quantized.values()
