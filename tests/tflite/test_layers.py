@@ -139,6 +139,17 @@ def test_channels_first_ops_need_transposes_only_at_the_ends():
         np.testing.assert_allclose(got.transpose(TO_LAST), network(IMAGE, "NHWC"), 1e-5, 1e-5)
 
 
+def test_transposes_cancel_past_axes_of_size_one():
+    def layer(x):
+        rows = tf.transpose(x[:, :, None], TO_LAST)
+        return tf.nn.relu(
+            tf.transpose(tf.nn.conv2d(rows, normal(1, 3, 4, 4), 1, "SAME"), TO_FIRST)[:, :, 0] + normal(4, 1)
+        )
+
+    names = assert_exports(lambda x: layer(layer(x)), normal(2, 4, 9)).names
+    assert names == ["RESHAPE", "TRANSPOSE", "CONV_2D", "CONV_2D", "RESHAPE", "TRANSPOSE"]
+
+
 def test_a_transpose_that_is_its_own_inverse():
     assert_exports(lambda x: tf.concat([tf.transpose(x, [0, 2, 1]) + x, x], 1), normal(2, 3, 3))
 

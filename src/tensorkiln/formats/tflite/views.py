@@ -23,6 +23,8 @@ def _sizes(b: Builder, result: Shape, dims: Shape, shape: Shape, dtype: DType) -
 
 
 def broadcast(b: Builder, result: Shape, x: Tensor, shape: Shape) -> Tensor:
+    if 0 in shape:  # LiteRT's Python interface cannot read an empty result of BROADCAST_TO
+        return b.reshape(b.constant(np.zeros(0, x.dtype), x.grid), shape)
     return x if x.shape == shape else b.op("BROADCAST_TO", [x, b.vector(shape)], shape)
 
 

@@ -87,6 +87,19 @@ def elementwise_before_transpose(source: Source) -> Tensor | None:
     return None
 
 
+@rule(P("reshape", P("transpose", "x", perm="perm"), shape="shape"))
+def unit_axes_before_transpose(x: Tensor, perm: Perm, shape: Shape) -> Tensor | None:
+    """A reshape that only adds or drops axes of size 1, if its result is then `x` with the channels put first."""
+    before = [axis for axis in perm if x.shape[axis] != 1]
+    after = [axis for axis, size in enumerate(shape) if size != 1]
+    if len(shape) < 3 or before == sorted(before) or [x.shape[axis] for axis in before] != [shape[at] for at in after]:
+        return None
+    first = (0, len(shape) - 1, *range(1, len(shape) - 1))
+    if np.argsort(before).tolist() != np.argsort([first[axis] for axis in after]).tolist():
+        return None
+    return p.transpose(p.reshape(x, _reordered(shape, first)), first)
+
+
 @rule(P("concat", axis="axis"))
 def concat_before_transpose(axis: int, source: Source) -> Tensor | None:
     if perm := _shared_perm(source.operands, source.operands):
