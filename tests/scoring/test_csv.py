@@ -115,6 +115,10 @@ def test_text_is_never_taken_for_a_null_or_a_list(score):
     assert score(name, signature="text")["echo"] == ["NA", "", "null", '["a"]']
 
 
+def test_one_column_of_tsv_may_hold_commas(score):
+    assert score(score.write("in.tsv", "text\na, b\n"), signature="text")["echo"] == ["a, b"]
+
+
 def test_a_missing_column_lists_those_that_exist(score):
     files = [score.write("1.csv", CLEAN), score.write("2.csv", "Title\nid;a;c\n1;2;3\n")]
     message = score.error(files, progress=pytest.fail, **AB)

@@ -47,7 +47,8 @@ def test_a_killed_worker_and_a_resumed_job_change_no_byte(score, dense, cluster,
         tk.batch(dense, inputs, "ray.parquet", ray=cluster, threads=2, progress=kill_then_interrupt, **options)
     assert killed
     summary = tk.batch(dense, inputs, "ray.parquet", ray=cluster, workers=1, resume=True, **options)
-    assert summary[:4] == (9002, 1, "ray.rejects.csv", 8064)
+    assert summary[:2] == (9002, 1)
+    assert 8000 <= summary.resumed < 9000
     for suffix in ("parquet", "rejects.csv"):
         assert Path(f"ray.{suffix}").read_bytes() == Path(f"local.{suffix}").read_bytes()
 

@@ -61,7 +61,7 @@ def test_a_last_batch_of_one_row_that_the_model_squeezes(score, batch_size):
 def test_outputs_without_a_batch_axis_are_those_of_each_row(score, caplog):
     result = score(score.write("in.parquet", {"x": [[1, 2], [3, 4]]}), signature="total")
     assert result == {"of": [[7, 8], [7, 8]], "total": [3, 7], "y": [1, 3]}
-    assert "'of', 'total' has no batch axis" in caplog.text
+    assert "lack of a batch axis in 'of', 'total'" in caplog.text
 
 
 def test_a_scalar_input_is_a_column_or_a_constant(score):

@@ -51,7 +51,7 @@ def batch(
         format: That of the inputs, if their suffixes do not say: `parquet`, `csv`, `jsonl`, `tfrecord` or `files`.
         encoding: That of CSV and JSON Lines inputs.
         decimal_comma: Whether numbers in text are written like 1,5.
-        batch_size: The most rows in one call. By default 256, or fewer if rows are large.
+        batch_size: The most rows in one call. By default 512, or fewer if rows are large.
         on_error: Whether a bad row stops the job, or goes to the rejects file.
         rejects: That file; by default the output's name with `.rejects.csv` as its suffix.
         overwrite: Replace an output that exists.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -21,7 +20,8 @@ from tensorkiln.scoring.subject import Subject
 
 Arrays = Mapping[str, np.ndarray]
 ROW_ERRORS = (errors.InvalidArgumentError, errors.OutOfRangeError, errors.ResourceExhaustedError, errors.DataLossError)
-_MOST_DEFAULT_ROWS, _BATCH_BYTES, _BATCHES_A_CHUNK = 256, 4 << 20, 32
+_MOST_DEFAULT_ROWS, _BATCH_BYTES = 512, 4 << 20
+_CHUNK_ROWS, _CHUNK_BATCHES = 8192, 32
 
 
 class Layout(NamedTuple):
@@ -134,7 +134,7 @@ def find_layout(
                 return _try(caller, next(caller.tensors(row, binding))[1], batch_size)
     size = _fixed_rows(subject, subject.inputs.keys() - scalars)
     rows = 1 if scalars else size or batch_size or _MOST_DEFAULT_ROWS
-    return Layout(rows, size or 1, rows * _BATCHES_A_CHUNK, scalars), None
+    return Layout(rows, size or 1, _chunk_rows(rows, 1), scalars), None
 
 
 def _try(caller: Caller, row: Arrays, batch_size: int | None) -> tuple[Layout, Arrays]:
@@ -155,14 +155,19 @@ def _try(caller: Caller, row: Arrays, batch_size: int | None) -> tuple[Layout, A
         whole_outputs |= {key for key, port in subject.outputs.items() if port.shape and port.shape[0] is None}
     if whole_outputs and not whole_inputs and fixed != 1 and batch_size != 1:
         listed = ", ".join(f"'{key}'" for key in sorted(whole_outputs))
-        logger().warning("%s has no batch axis, so each row is a call of its own; --fetch chooses outputs", listed)
+        logger().warning("each row is a call of its own, for lack of a batch axis in %s; see --fetch", listed)
     row_bytes = sum(map(_bytes, row.values())) + sum(map(_bytes, trials[least].values())) // least + 1
     if whole_inputs or whole_outputs or least == 1:
         rows = 1
     else:
-        rows = fixed or batch_size or min(max(2 ** int(math.log2(_BATCH_BYTES / row_bytes)), 2), _MOST_DEFAULT_ROWS)
-    batches = min(max(CHUNK_BYTES // (rows * row_bytes), 1), _BATCHES_A_CHUNK)
-    return Layout(rows, least, rows * batches, whole_inputs, frozenset(whole_outputs)), caller.inputs_for(row, least)
+        rows = fixed or batch_size or min(max(_BATCH_BYTES // row_bytes, 2), _MOST_DEFAULT_ROWS)
+    layout = Layout(rows, least, _chunk_rows(rows, row_bytes), whole_inputs, frozenset(whole_outputs))
+    return layout, caller.inputs_for(row, least)
+
+
+def _chunk_rows(batch_size: int, row_bytes: int) -> int:
+    batches = min(_CHUNK_BATCHES, _CHUNK_ROWS // batch_size, CHUNK_BYTES // (batch_size * row_bytes))
+    return batch_size * max(batches, 1)
 
 
 def _fixed_rows(subject: Subject, keys: Iterable[str]) -> int | None:

@@ -10,7 +10,9 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import math
 import pickle
+import sys
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -25,12 +27,14 @@ from tensorkiln.codegen.targets import host_target
 from tensorkiln.distributed.cluster import joined
 from tensorkiln.scoring.calling import Arrays
 from tensorkiln.scoring.outputs import to_stream
-from tensorkiln.scoring.scorer import Plan, Scored, Scorer, Table
+from tensorkiln.scoring.readers.base import CHUNK_BYTES
+from tensorkiln.scoring.scorer import Origin, Plan, Scored, Scorer, Table
 from tensorkiln.scoring.shipping import Parcel, pack, remove_from_node
 from tensorkiln.scoring.subject import Subject
 
 _NODE_SECONDS = 120  # for a node to start a process and answer
 _WORKERS_A_READER = 8
+_BYTES_A_WORKER = 8 * CHUNK_BYTES  # in the object store, which the readers would otherwise fill
 
 
 def score_on_ray(
@@ -46,26 +50,15 @@ def score_on_ray(
         raise errors.InvalidArgumentError(
             "Ray Data does not work through a ray:// address; run the job on one of the nodes, with --ray HOST:PORT"
         )
-    with joined(address), _configured():
+    with joined(address):
         cores = _nodes(threads)
         if not cores:
             raise errors.ResourceExhaustedError(f"no node of the Ray cluster has {threads} CPUs for a worker")
-        workers = workers or sum(count // threads for count in cores.values())
+        workers = workers or min(sum(count // threads for count in cores.values()), _chunks_in(tables, plan))
         parcel, compilations = pack(subject, example, set(_on_nodes(cores, host_target)))
-        source = _Tables(tables, plan.layout.chunk_rows)
-        readers = -(-workers // _WORKERS_A_READER)
-        # Reading reserves no CPU: the workers may hold them all.
-        chunks = ray.data.read_datasource(source, num_cpus=0, concurrency=readers, override_num_blocks=len(tables))
-        results = chunks.map_batches(
-            _Worker,
-            batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(size=workers),
-            fn_constructor_args=(parcel, plan),
-            num_cpus=threads,
-        )
         try:
-            for block in results.iter_batches(batch_size=None, batch_format="pyarrow"):
-                for scored in _unwrapped(block):
+            with _configured(workers):
+                for scored in _results(parcel, plan, tables, workers, threads):
                     if isinstance(scored, errors.Error):
                         raise scored
                     yield scored._replace(compilations=scored.compilations + compilations)
@@ -75,6 +68,32 @@ def score_on_ray(
             raise errors.UnavailableError(f"Ray could not finish the job, and --resume goes on: {cause}") from problem
         finally:
             _on_nodes(_nodes(threads), functools.partial(remove_from_node, parcel.name))
+
+
+def _results(
+    parcel: Parcel, plan: Plan, tables: Sequence[Table], workers: int, threads: int
+) -> Iterator[Scored | errors.Error]:
+    chunks = ray.data.read_datasource(
+        _Tables(tables, plan.layout.chunk_rows),
+        num_cpus=0,  # the workers may hold them all
+        concurrency=math.ceil(workers / _WORKERS_A_READER),
+        override_num_blocks=len(tables),
+    )
+    results = chunks.map_batches(
+        _Worker,
+        batch_format="pyarrow",
+        compute=ray.data.ActorPoolStrategy(size=workers),
+        fn_constructor_args=(parcel, plan),
+        num_cpus=threads,
+    )
+    for block in results.iter_batches(batch_size=None, batch_format="pyarrow"):
+        yield from _unwrapped(block)
+
+
+def _chunks_in(tables: Sequence[Table], plan: Plan) -> int:
+    """About how many workers can have something to do. Only some formats say how many rows they have."""
+    counts = (sys.maxsize if table.reader.rows is None else table.reader.rows - table.after for table in tables)
+    return sum(count // plan.layout.chunk_rows + 1 for count in counts)
 
 
 class _Tables(ray.data.Datasource):
@@ -116,7 +135,7 @@ class _Worker:
     def __call__(self, block: pa.Table) -> pa.Table:
         return _wrapped([each if isinstance(each, errors.Error) else self._score(*each) for each in _unwrapped(block)])
 
-    def _score(self, origin: Any, chunk: Any) -> Scored | errors.Error:
+    def _score(self, origin: Origin, chunk: Any) -> Scored | errors.Error:
         rows = pa.ipc.open_stream(chunk.rows).read_next_batch()
         try:
             scored = Scorer(self._subject, self._plan)(origin, dataclasses.replace(chunk, rows=rows))
@@ -153,17 +172,17 @@ def _on_nodes(nodes: Mapping[str, int], function: Callable[[], Any]) -> list[Any
 
 
 @contextlib.contextmanager
-def _configured() -> Iterator[None]:
+def _configured(workers: int) -> Iterator[None]:
     """Ray Data's settings and logging belong to the process, so they are put back afterwards."""
-    before, logger = ray.data.DataContext.get_current(), logging.getLogger("ray.data")
-    context, level = before.copy(), logger.level
+    context, logger = ray.data.DataContext.get_current().copy(), logging.getLogger("ray.data")
+    level, held = logger.level, (workers + 1) * _BYTES_A_WORKER
+    context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(object_store_memory=held)
     context.execution_options.preserve_order = True
     context.target_max_block_size = context.target_min_block_size = 1
     context.enable_progress_bars = context.print_on_execution_start = False
-    ray.data.DataContext._set_current(context)
     logger.setLevel(logging.CRITICAL)
     try:
-        yield
+        with ray.data.DataContext.current(context):
+            yield
     finally:
         logger.setLevel(level)
-        ray.data.DataContext._set_current(before)

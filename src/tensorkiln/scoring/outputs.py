@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from tensorkiln import errors
 from tensorkiln.scoring import text
-from tensorkiln.scoring.arrays import JSON, decoded, typed
+from tensorkiln.scoring.arrays import JSON, decoded, is_text, typed
 from tensorkiln.scoring.places import Format, Place
 
 Columns = Mapping[str, pa.Array]
@@ -81,7 +81,9 @@ def _read(parts: Path) -> Iterator[pa.RecordBatch]:
 def _write_parquet(parts: Path, empty: pa.Schema, draft: Path) -> None:
     schemas = list(dict.fromkeys(rows.schema for rows in _read(parts))) or [empty]
     schema = pa.schema({name: _common_type(parts, name, schemas) for name in empty.names})
-    with pa.OSFile(bytes(draft), "wb") as file, pq.ParquetWriter(file, schema) as writer:
+    # Scores and numeric keys seldom repeat, and trying a dictionary on them is most of the time that writing takes.
+    repeating = [field.name for field in schema if is_text(field.type)]
+    with pa.OSFile(bytes(draft), "wb") as file, pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
         group, count, size = [], 0, 0
         for rows in _read(parts):
             group.append(pa.record_batch([_as(field, rows[field.name]) for field in schema], schema))

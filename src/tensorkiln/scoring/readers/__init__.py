@@ -48,9 +48,9 @@ def _reader_class(kind: str) -> type[Reader]:
 
             return ParquetReader
         case "csv" | "tsv":
-            from tensorkiln.scoring.readers.delimited import DelimitedReader
+            from tensorkiln.scoring.readers.delimited import CsvReader, TsvReader
 
-            return DelimitedReader
+            return CsvReader if kind == "csv" else TsvReader
         case "jsonl":
             from tensorkiln.scoring.readers.json_lines import JsonLinesReader
 

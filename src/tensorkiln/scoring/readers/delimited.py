@@ -20,7 +20,6 @@ from tensorkiln import errors
 from tensorkiln.scoring.columns import folded
 from tensorkiln.scoring.readers.base import Chunk, Fault, Reader
 
-_DELIMITERS = ",;\t|"
 _HEADER_ROWS = 50  # among which the header is looked for
 _HEAD_LETTERS = 1 << 16
 _BLOCK_BYTES = 1 << 20
@@ -34,7 +33,9 @@ class _Header(NamedTuple):
     line: int
 
 
-class DelimitedReader(Reader):
+class CsvReader(Reader):
+    delimiters = ",;\t|"  # the first is that of a file with one column
+
     def columns(self, wanted: Sequence[str]) -> pa.Schema | None:
         """The header is the first row, under any delimiter, that has the most of the wanted names."""
         with self._text(newline="") as file:
@@ -50,7 +51,7 @@ class DelimitedReader(Reader):
             found = len(names.intersection(map(folded, header.names)))
             return found, -header.row * bool(found), sum(map(bool, header.names)), -header.row
 
-        header = max(_candidates(head), key=merit, default=None)
+        header = max(_candidates(head, self.delimiters), key=merit, default=None)
         if header is None:
             return None
         self._header, self._block_bytes = header, max(_BLOCK_BYTES, 8 * longest_line)
@@ -116,6 +117,10 @@ class DelimitedReader(Reader):
         return "".join(blocks).rstrip().endswith('"')
 
 
+class TsvReader(CsvReader):
+    delimiters = "\t,;|"
+
+
 class _Misfits:
     """The rows that Arrow leaves out because they have too few or too many cells."""
 
@@ -153,8 +158,8 @@ class _Misfits:
         return [row for row in taken if row.content.strip(f' \t\x1a"{self._header.delimiter}')]
 
 
-def _candidates(head: str) -> Iterator[_Header]:
-    for delimiter in _DELIMITERS:
+def _candidates(head: str, delimiters: str) -> Iterator[_Header]:
+    for delimiter in delimiters:
         rows = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
         with contextlib.suppress(csv.Error):  # a cell beyond the module's limit, which is no name
             for row, cells in enumerate(itertools.islice(rows, _HEADER_ROWS), 1):
