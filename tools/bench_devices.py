@@ -1,6 +1,7 @@
 """Time each model of the zoo on a device and on our CPU, and check its answer: bench_devices.py ZOO [--device GPU:0]
 
-A call goes from NumPy inputs to NumPy outputs, so copies to and from the device count.
+A call goes from NumPy inputs to NumPy outputs, so copies to and from the device count. For a remote task, give
+`--ray local --device /job:worker/task:0`.
 """
 
 from __future__ import annotations
@@ -36,14 +37,17 @@ def main() -> int:
     parser.add_argument("zoo", type=Path)
     parser.add_argument("--device", default="GPU:0")
     parser.add_argument("--seconds", type=float, default=1.0, help="for each model on each device")
+    parser.add_argument("--ray", metavar="ADDRESS", help="start remote tasks on this cluster")
     options = parser.parse_args()
-    print(f"{'model':18}{'device':12}{'first call, s':>14}{'call, ms':>12}  answer")
+    if options.ray:
+        tk.connect(options.ray)
+    print(f"{'model':18}{'device':20}{'first call, s':>14}{'call, ms':>12}  answer")
     wrong = 0
     for folder in sorted(path.parent for path in options.zoo.glob("*/inputs.npz")):
         for device in (options.device, "CPU:0"):
             first, call, is_right = measure(folder, device, options.seconds)
             print(
-                f"{folder.name:18}{device:12}{first:14.2f}{call:12.3f}  {'right' if is_right else 'WRONG'}", flush=True
+                f"{folder.name:18}{device:20}{first:14.2f}{call:12.3f}  {'right' if is_right else 'WRONG'}", flush=True
             )
             wrong += not is_right
     return 1 if wrong else 0

@@ -229,11 +229,11 @@ def test_a_dead_task_is_unavailable_until_the_next_connection(ray_address, dense
         find_device(name)
     with tk.connect(ray_address, 1, job="frail"), tk.device(name):
         np.testing.assert_allclose(model(dense_input(1))["y"], dense_answer(dense_input(1)), atol=1e-5)
-        assert (x * x).numpy().tolist() == [1, 4]
+        unread = x * x
         with pytest.raises(errors.UnavailableError, match="closed"):
             lost * x
         tk.function(lambda: kept.assign_add(2.0).read_value())()
-    assert float(kept) == 3
+    assert (float(kept), unread.numpy().tolist()) == (3, [1, 4])
 
 
 def test_a_forked_child_is_refused():

@@ -128,6 +128,24 @@ def test_one_model_with_one_state_runs_on_any_device(dense):
     assert device.executions == 3
 
 
+def test_a_model_that_is_given_tensors_leaves_its_results_on_its_own_device(dense):
+    device, x = counting_device(), dense_input(2)
+    y = tk.load(dense, device=device.name)(x=tk.constant(x))["y"]
+    downloads = device.downloads
+    np.testing.assert_allclose(y, dense_answer(x), atol=1e-5)
+    assert (y.device, device.downloads) == (device.name, downloads + 1)
+
+
+def test_a_function_without_inputs_leaves_its_results_and_its_variables_on_the_device():
+    device, count = counting_device(), tk.Variable(1)
+    step = tk.function(lambda: count.assign_add(1).read_value())
+    assert count.device == HOST
+    with tk.device(device.name):
+        result = step()
+    assert (count.device, device.downloads) == (device.name, 0)
+    assert int(result) == 2
+
+
 def test_host_ops_and_gradients_work_in_a_block():
     x = tk.constant([1.0, 2.0])
     with tk.device(counting_device().name):

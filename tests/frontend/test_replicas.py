@@ -35,6 +35,17 @@ def test_each_component_computes_on_its_own_value(parallel):
     assert values(parallel, tk.constant(7)) == [7, 7]
 
 
+def test_a_parallel_device_can_be_given_by_its_name(parallel):
+    x = parallel.pack([1, 2])
+    with tk.device(x.device):
+        assert values(parallel, x + 1) == [2, 3]
+
+
+def test_a_list_of_numbers_is_split_and_a_single_number_is_not():
+    scaled = tk.replicate(tk.multiply, cpus())([[1.0], [2.0], [3.0]], 2.0)
+    assert scaled.numpy().tolist() == [[2], [4], [6]]
+
+
 def test_a_tensor_is_broadcast_to_each_component_once():
     devices, x = [counting_device(), counting_device()], tk.constant([1.0, 2.0])
     parallel = tk.ParallelDevice([each.name for each in devices])

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tensorkiln.distributed.device import RemoteDevice
     from tensorkiln.distributed.key_values import KeyValueStore
     from tensorkiln.distributed.worker import Description
+    from tensorkiln.jit.device import Device
 
 MOST_TASKS = 1024
 _devices: dict[tuple[Any, ...], RemoteDevice] = {}  # all that there have been, by job, number and kind of CPU
@@ -68,17 +69,17 @@ def connect(
 class Connection:
     """`devices` has the name of each task's CPU, and `store` is the key-value store. Use it in `with`, or close it."""
 
-    def __init__(self, devices: Sequence[Any], store: KeyValueStore, resources: contextlib.ExitStack) -> None:
+    def __init__(self, devices: Sequence[Device], store: KeyValueStore, resources: contextlib.ExitStack) -> None:
         self.devices: list[str] = [device.name for device in devices]
         self.store = store
         self._devices, self._resources, self._process = list(devices), resources, os.getpid()
         atexit.register(self._end)
 
     def close(self) -> None:
-        """Bring home the variables that live on the tasks, and end the tasks. Other tensors there are lost."""
+        """End the tasks. The tensors and variables that live there, and are still referred to, are copied here."""
         devices, self._devices = self._devices, []
         try:
-            for value in [value for device in devices for value in device.variables]:
+            for value in [value for device in devices for value in device.results]:
                 with contextlib.suppress(errors.UnavailableError, errors.FailedPreconditionError):
                     np.asarray(value)  # which keeps the copy
         finally:

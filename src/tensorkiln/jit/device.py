@@ -56,7 +56,7 @@ class Device(abc.ABC):
         self.type, self.index = type, index
         self.name = f"/job:{job}/replica:0/task:{task}/device:{type}:{index}"
         self.short_name = f"{type}:{index}" if job == "localhost" else f"/job:{job}/task:{task}/device:{type}:{index}"
-        self.variables: weakref.WeakSet[Buffer] = weakref.WeakSet()  # the values that its programs have written
+        self.results: weakref.WeakSet[Buffer] = weakref.WeakSet()  # what its programs have left in its memory
 
     def __repr__(self) -> str:
         return f"<Device {self.name}>"
@@ -172,12 +172,10 @@ class _Copying:
         results = device.execute(self._program, handles)
         if results is None:
             return None
-        count = len(results) - writes
-        written = [Buffer(device, handle) for handle in results[count:]]
-        device.variables.update(written)
-        if _KEEPS_RESULTS.get():
-            return (*(Buffer(device, handle) for handle in results[:count]), *written)
-        return (*map(device.copy_out, results[:count]), *written)
+        count = 0 if _KEEPS_RESULTS.get() else len(results) - writes
+        kept = [Buffer(device, handle) for handle in results[count:]]
+        device.results.update(kept)
+        return (*map(device.copy_out, results[:count]), *kept)
 
     def _handle(self, at: int, array: Any, is_variable: bool) -> Any:
         if isinstance(array, Buffer) and array.is_on(self._device):

@@ -6,14 +6,14 @@ import operator
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir.graph import Function, Op
 from tensorkiln.jit.code_cache import CodeCache, Jit, LateGuard
-from tensorkiln.jit.device import Buffer, NotOnDevice
+from tensorkiln.jit.device import Buffer, NotOnDevice, keeping_results
 from tensorkiln.jit.fingerprint import fingerprint
 from tensorkiln.jit.keys import key_of
 from tensorkiln.jit.log import logger
@@ -25,8 +25,8 @@ from tensorkiln.primitives import NotCompilable, Tensor, constant
 from tensorkiln.primitives.core import EAGER, interpreting
 from tensorkiln.runtime.environment import Call, Environment, Rehearsal
 from tensorkiln.runtime.host import uninitialised
+from tensorkiln.runtime.steps import Kernel
 
-Kernel = Callable[[Sequence[Any], Call], Sequence[Any]]
 _LATE_GUARD = "what it needs to know about a size changes as it runs"
 
 
@@ -43,11 +43,12 @@ class PureFunction:
     frozen: Collection[str]
     frozen_value: Callable[[str], np.ndarray | None]
     host: Host
+    lowering: type[Lowering] = Lowering
 
     def __call__(self, *tensors: Tensor) -> list[Tensor]:
         body = self.function.body
         variables = _LocalVariables(self, dict(zip(self.passed, tensors[len(body.arguments) :], strict=True)))
-        lowering = Lowering(variables, self.host, self.function.library)
+        lowering = self.lowering(variables, self.host, self.function.library)
         results = lowering.run_region(body, tensors[: len(body.arguments)])
         if not variables.values.keys() >= set(self.written):
             raise NotCompilable("a variable may be left without a value")
@@ -122,7 +123,8 @@ class ClusterRunner:
             return self._update(arrays) if self.writes else self._compute(*self._operands(arrays))
         except (NotCompilable, LateGuard, NotOnDevice) as problem:
             fallback = self._fallback or self._fall_back(problem, arrays)
-        answer = fallback(list(map(np.asarray, arrays)), call)
+        with keeping_results(False):
+            answer = fallback(list(map(np.asarray, arrays)), call)
         self._fallback = fallback  # only now: bad input can make a trace fail, and must not slow later calls
         return answer
 
@@ -194,7 +196,7 @@ class ClusterRunner:
     def _fall_back(self, problem: Exception, arrays: Sequence[np.ndarray]) -> Kernel:
         ops, jit = self.function.body.ops, self._environment.jit
         reason = _LATE_GUARD if isinstance(problem, LateGuard) else str(problem)
-        if isinstance(problem, NotOnDevice | LateGuard) and not jit.device.is_host:
+        if isinstance(problem, NotOnDevice | LateGuard) and not jit.device.runs_our_code:
             return self._leave_to_cpu(reason, arrays)
         if isinstance(problem, OpNotCompilable):
             # The error may come from an equal cluster that shares our code, so the op is found by its node.

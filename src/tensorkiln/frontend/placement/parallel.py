@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.frontend.placement.scopes import Placement, located, run_on
+from tensorkiln.frontend.placement.scopes import PARALLEL_DEVICES, Placement, located, run_on
 from tensorkiln.frontend.placement.tensors import Located, Parallel
 from tensorkiln.frontend.tracing.operations import apply
 from tensorkiln.frontend.tracing.recording import Symbolic, convert, current_recorder
@@ -37,6 +37,7 @@ class ParallelDevice(Placement):
         self._team = Team(self._devices)
         self.components = tuple(each.name for each in self._devices)
         self.name = f"/job:localhost/replica:0/task:0/device:CUSTOM:{next(_numbers)}"
+        PARALLEL_DEVICES[self.name] = self
 
     def pack(self, values: Sequence[TensorLike]) -> Tensor:
         """One tensor, from a value for each component. They have one dtype and rank, and may differ in their sizes."""

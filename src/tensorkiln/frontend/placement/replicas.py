@@ -100,7 +100,9 @@ class _Splitter:
             return value
         if not isinstance(axis, int | np.integer):
             raise misuse(f"'{label}' takes one axis or None in in_axes, not {axis!r:.60}")
-        if not self._is_model:  # as for tk.function, Python's own values are part of the trace
+        if not self._is_model:  # as for tk.function, Python's other values are part of the trace
+            if isinstance(value, list) and value and all(isinstance(x, int | float) for x in flatten(value)[0]):
+                return self._leaf(label, axis, convert(value))
             is_tensor = Operand | np.ndarray | np.generic
             return map_leaves(lambda x: self._leaf(label, axis, convert(x)) if isinstance(x, is_tensor) else x, value)
         if isinstance(value, tuple) and any(isinstance(item, np.ndarray | list | Operand) for item in value):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from tensorkiln.frontend.inputs import Converter
 from tensorkiln.frontend.placement.tensors import Located, Parallel, Pending, content_on
 from tensorkiln.frontend.tracing.recording import current_recorder
 from tensorkiln.frontend.tracing.tensors import Form, Tensor, misuse
+from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.device import Buffer, keeping_results
 from tensorkiln.ops.placement import VIRTUAL_DEVICE
 from tensorkiln.runtime.devices import Device, find_device
@@ -22,6 +24,8 @@ from tensorkiln.runtime.queues import ErrorCallback, enqueue
 
 if TYPE_CHECKING:
     from tensorkiln.frontend.placement.parallel import ParallelDevice
+
+PARALLEL_DEVICES: weakref.WeakValueDictionary[str, ParallelDevice] = weakref.WeakValueDictionary()  # by name
 
 
 @contextlib.contextmanager
@@ -37,6 +41,7 @@ def device(
     """
     if on_error is not None and not (asynchronous and callable(on_error)):
         raise errors.InvalidArgumentError("on_error takes a function, and needs asynchronous=True")
+    name = PARALLEL_DEVICES.get(name, name) if isinstance(name, str) else name
     is_parallel, recorder = isinstance(name, Placement), current_recorder()
     target: Any = name
     if recorder and (asynchronous or is_parallel):
@@ -101,6 +106,11 @@ class Placement(abc.ABC):
 
     def call_model(self, graph: Portable, converters: Sequence[Converter], values: Sequence[Any]) -> Sequence[Any]:
         return self.run(graph, list(map(fitted, converters, values)))
+
+
+def placement_for(home: Device) -> Placement | None:
+    """For a call with tensors of a model that was loaded on `home`: that of the block, or else its own device."""
+    return PLACEMENT.get() or (None if home is CPU else _Immediate(home))
 
 
 def fitted(converter: Converter, value: Any) -> Any:

@@ -6,10 +6,10 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tensorkiln.frontend.context import PLACEMENT
 from tensorkiln.frontend.entry import Entry
 from tensorkiln.frontend.inputs import Shape
 from tensorkiln.frontend.loader import Loader
+from tensorkiln.frontend.placement.scopes import placement_for
 from tensorkiln.frontend.signature import Signature, assemble
 from tensorkiln.frontend.tracing.functions import ensure_form
 from tensorkiln.frontend.tracing.recording import convert, current_recorder, dtype_in
@@ -41,7 +41,7 @@ def call_entry(loader: Loader, entry: Entry, values: Sequence[Any], shapes: Sequ
     """`shapes` are those of the results, if they are declared."""
     pairs = list(zip(values, entry.specs, strict=True))
     recorder = current_recorder()
-    if recorder is None and (placement := PLACEMENT.get()):
+    if recorder is None and (placement := placement_for(loader.jit.device)):
         values = [x if dtype_in(x) is None or isinstance(x, Tensor) else convert(x, spec.dtype) for x, spec in pairs]
         return list(entry.run_placed(placement, values))
     if recorder is None:

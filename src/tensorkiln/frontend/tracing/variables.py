@@ -14,6 +14,7 @@ from tensorkiln.frontend.tracing.recording import convert, current_recorder
 from tensorkiln.frontend.tracing.state import STORE, Mount, unique_name
 from tensorkiln.frontend.tracing.tensors import OPAQUE, DTypeLike, Operand, Tensor, TensorLike, describe, fits, misuse
 from tensorkiln.ir import dtypes
+from tensorkiln.runtime.devices import Buffer, find_device
 from tensorkiln.runtime.host import uninitialised
 from tensorkiln.runtime.queues import wait_for_state
 from tensorkiln.runtime.variables import VariableStore
@@ -45,6 +46,13 @@ class Variable(Operand):
     @property
     def shape(self) -> Shape:
         return self._shape
+
+    @property
+    def device(self) -> str:
+        """The name of the device whose memory holds its value. All CPUs of this process share that of `CPU:0`."""
+        wait_for_state(writes=False)
+        (value,) = self._store.resident([self._key])
+        return find_device(value.device if isinstance(value, Buffer) else None).name
 
     @property
     def _array(self) -> np.ndarray:
