@@ -4,7 +4,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.codegen.compiler import compile_function
-from tensorkiln.codegen.targets import ROWS, host_target
+from tensorkiln.codegen.targets import ROWS, can_run, host_target
 from tensorkiln.ir.dtypes import is_float
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import symbol
@@ -13,9 +13,9 @@ from tensorkiln.primitives.tracing import trace
 
 
 def row_on_host(row):
-    """A row's vector width and registers with this CPU's instructions, so that every machine tests every tile."""
+    """A row that this CPU cannot run keeps its vector width and registers, so that every machine tests every tile."""
     host = host_target()
-    return row._replace(triple=host.triple, features=host.features, tuning=host.tuning)
+    return row if can_run(row) else row._replace(triple=host.triple, features=host.features, tuning=host.tuning)
 
 
 EVERY_ROW = {row.name: row_on_host(row) for row in ROWS}
@@ -52,7 +52,8 @@ def assert_agrees(executable, function, arrays, rtol=2e-5, atol=2e-5):
     for got, want in zip(results, _listed(function(*map(p.constant, arrays))), strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
         if is_float(got.dtype) or got.dtype.kind == "c":
-            np.testing.assert_allclose(got.astype(complex), want.array.astype(complex), rtol, atol)
+            with np.errstate(invalid="ignore"):  # converting a signalling NaN
+                np.testing.assert_allclose(got.astype(complex), want.array.astype(complex), rtol, atol)
         else:
             np.testing.assert_array_equal(got, want.array)
 

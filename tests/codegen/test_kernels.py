@@ -153,3 +153,9 @@ def test_a_long_sum_stays_accurate(shape, symbolic):
     np.testing.assert_allclose(executable.call(x)[0], x.sum(dtype=float), rtol=1e-5)
     if symbolic:
         assert_agrees(executable, p.reduce_sum, [normal(*[5] * x.ndim)])
+
+
+@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+@pytest.mark.parametrize("rows", [4, 8, 12, 13, 20, 28, 44])
+def test_a_transpose_ends_in_a_vector_of_any_width(rows, target):
+    check(lambda x: p.transpose(x, [1, 0]) + 1, normal(rows, 8), target=target)

@@ -148,7 +148,7 @@ def test_a_random_graph_gives_what_its_evaluators_give(seed, monkeypatch):
     generator = np.random.default_rng(seed)
 
     def inputs():
-        shapes = (generator.choice([2, 3, 4, 5, 8, 11, 17], rank) for rank in (2, 3))
+        shapes = (generator.choice([2, 3, 4, 5, 8, 11, 12, 17, 28], rank) for rank in (2, 3))
         return [generator.integers(-3, 4, shape).astype(F32) for shape in shapes]
 
     def graph(*xs):

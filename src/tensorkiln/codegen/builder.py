@@ -234,12 +234,18 @@ class Builder:
         return self.pure(f"shufflevector {vector}, {other}, {mask}", vector.dtype, len(lanes), vector, other)
 
     def concatenate(self, vectors: Sequence[Reg]) -> Reg:
-        """Equal vectors, whose number is a power of two."""
-        half = len(vectors) // 2
-        if not half:
+        """Equal vectors, end to end."""
+        half = (len(vectors) + 1) // 2
+        if len(vectors) == 1:
             return vectors[0]
         first, second = self.concatenate(vectors[:half]), self.concatenate(vectors[half:])
-        return self.shuffle(first, range(2 * first.lanes), second)
+        # A shuffle takes two vectors of one width.
+        padded = (
+            second
+            if second.lanes == first.lanes
+            else self.shuffle(second, np.resize(range(second.lanes), first.lanes).tolist())
+        )
+        return self.shuffle(first, range(first.lanes + second.lanes), padded)
 
     def select(self, condition: Reg, a: Any, b: Any) -> Reg:
         a, b = self.alike(a, b)
