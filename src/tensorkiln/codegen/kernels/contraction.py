@@ -198,11 +198,7 @@ class _Product:
             with e.loop(0, size) as position:
                 yield from self._depth_steps(e, counters[1:], {**outer, counter: position}, unrolled)
             return
-        # Where a step takes more than its products, LLVM moves too much within a long block, and spills.
-        is_short = isinstance(size, int) and 0 < size < 10 and self.multiplier.spare_registers == 1
-        count = (
-            1 if not unrolled else estimate(size) if is_short else self.tile.unrolling(estimate(size), self.multiplier)
-        )
+        count = self.tile.unrolling(size, self.multiplier) if unrolled else 1
         for positions in unrolled_steps(e, size, count):
             yield [{**outer, counter: position} for position in positions]
 

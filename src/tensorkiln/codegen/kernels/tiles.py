@@ -9,7 +9,7 @@ from tensorkiln.codegen.builder import Builder, Reg
 from tensorkiln.codegen.indices import Indices
 from tensorkiln.codegen.kernels.multipliers import Multiplier
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ir.sizes import Dim
+from tensorkiln.ir.sizes import Dim, estimate
 
 PANEL_BYTES = 64  # packed weights are columns of this width, on every target
 MOST_ROWS = 14
@@ -26,11 +26,16 @@ class Tile(NamedTuple):
     def columns(self) -> int:
         return self.vectors * self.lanes
 
-    def unrolling(self, depth: int, multiplier: Multiplier) -> int:
-        """Steps in one iteration: enough that the loop's own instructions do not count, but no more code than that."""
+    def unrolling(self, depth: Dim, multiplier: Multiplier) -> int:
+        """Steps in one iteration: enough that the loop's own instructions do not count, but no more code than that.
+
+        In a long block of anything but fused float products, LLVM moves too much, and spills.
+        """
         if multiplier.spare_registers > 1 and self.rows > 1:
             return 1
-        return 4 if self.rows * self.vectors <= (12 if depth >= 128 else 4) else 2
+        if isinstance(depth, int) and 0 < depth < 10:
+            return depth if multiplier.group == 1 else 1
+        return 4 if self.rows * self.vectors <= (12 if estimate(depth) >= 128 else 4) else 2
 
     def widths(self, columns: int) -> list[int]:
         return [min(self.lanes, columns - at) for at in range(0, columns, self.lanes)]
