@@ -13,7 +13,19 @@ import typer
 
 import tensorkiln
 from tensorkiln import errors, storage
-from tensorkiln.cli.commands import batch, bench, cache, compile, drop_ins, export, inspect, profile, quantize, run, verify
+from tensorkiln.cli.commands import (
+    batch,
+    bench,
+    cache,
+    compile,
+    drop_ins,
+    export,
+    inspect,
+    profile,
+    quantize,
+    run,
+    verify,
+)
 from tensorkiln.cli.terminal import printable
 
 _UsageError: Any = typer.BadParameter.__base__  # Click's or Typer's own, depending on the release

@@ -39,7 +39,7 @@ class KeyValueStore:
 def _seconds(timeout: float | None) -> float | None:
     if timeout is not None and not (isinstance(timeout, numbers.Real) and timeout >= 0):
         raise errors.InvalidArgumentError(f"timeout is {timeout!r:.60}; give a number of seconds, or None")
-    return None if timeout in (None, math.inf) else float(timeout)  # type: ignore[arg-type]
+    return None if timeout is None or timeout == math.inf else float(timeout)
 
 
 def _normalised(key: str) -> str:

@@ -61,7 +61,7 @@ def connect(
         devices = resources.enter_context(registry.job(job))
         from tensorkiln.distributed.key_values import Keeper, KeyValueStore
 
-        keeper = _opened(resources, Keeper.remote(), f"the key-value store of /job:{job}")  # type: ignore[attr-defined]
+        keeper = _opened(resources, Keeper.remote(), f"the key-value store of /job:{job}")
         devices += _start(resources, job, tasks and int(tasks), cores and int(cores), timeout)
         return Connection(devices, KeyValueStore(keeper), resources.pop_all())
 

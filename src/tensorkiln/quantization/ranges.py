@@ -52,7 +52,7 @@ def choose_range(seen: Observation, method: Method, percentile: float) -> Range:
 
 @functools.cache
 def _edges() -> np.ndarray:
-    bits = np.arange(0, _BITS_OF_INFINITY + 1, 1 << DROPPED_BITS, np.uint32)
+    bits = np.arange(0, _BITS_OF_INFINITY + 1, 1 << DROPPED_BITS, dtype=np.uint32)
     return bits.view(np.float32).astype(np.float64)
 
 

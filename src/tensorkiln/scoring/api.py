@@ -83,7 +83,7 @@ def batch(
         progress=progress,
     )
     if isinstance(model, Signature):
-        model, signature = Model(model._loader), signature or model.name
+        signature, model = signature or model.name, Model(model._loader)
     if not isinstance(model, Model):
         model = load(model, threads=threads, symbolic=True)
     elif threads and not ray:

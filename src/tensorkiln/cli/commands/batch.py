@@ -69,7 +69,8 @@ def batch(options: ModelOptions, given: JobOptions, running: RunOptions, as_json
     from tensorkiln.scoring.job import Job
 
     start = time.perf_counter()
-    arguments = dataclasses.asdict(given) | {"columns": assignments("--column", given.columns or ())}
+    arguments = dataclasses.asdict(given)
+    arguments["columns"] = assignments("--column", given.columns or ())
     with _progress() as progress:
         job = Job(**arguments, threads=running.threads, progress=progress)
         call = open_call(options, **running.for_load() | {"symbolic": True})

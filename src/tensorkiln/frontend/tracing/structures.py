@@ -65,22 +65,20 @@ def flatten(
 ) -> tuple[list[Any], Structure]:
     """None is a container with nothing in it."""
     leaves: list[Any] = []
-
-    def visit(node: Any) -> Structure:
-        if sorts_keys and isinstance(node, dict):
-            node = {key: node[key] for key in sorted(node, key=str)}
-        keys, items = (None, None) if is_leaf and is_leaf(node) else _children(node)
-        if items is None:
-            leaves.append(node)
-            return LEAF
-        return Structure(type(node), keys, tuple(map(visit, items)))
-
     try:
-        return leaves, visit(tree)
+        return leaves, _visit(tree, leaves, is_leaf, sorts_keys)
     except RecursionError:
         raise misuse("a structure of tensors holds itself, or is nested too deeply") from None
-    finally:
-        del visit  # it refers to itself, which would keep the leaves until a collection
+
+
+def _visit(node: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None, sorts_keys: bool) -> Structure:
+    if sorts_keys and isinstance(node, dict):
+        node = {key: node[key] for key in sorted(node, key=str)}
+    keys, items = (None, None) if is_leaf and is_leaf(node) else _children(node)
+    if items is None:
+        leaves.append(node)
+        return LEAF
+    return Structure(type(node), keys, tuple([_visit(item, leaves, is_leaf, sorts_keys) for item in items]))
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:

@@ -57,7 +57,9 @@ def _parsed(lines: Sequence[tuple[int, str]]) -> tuple[list[dict[str, Any]], lis
             if not isinstance(value, dict):
                 raise ValueError(f"it starts with {line.strip()[0]}")
         except (ValueError, RecursionError) as problem:
-            cause = f"{problem.msg} at character {problem.pos + 1}" if hasattr(problem, "pos") else problem
+            cause = str(problem)
+            if isinstance(problem, json.JSONDecodeError):
+                cause = f"{problem.msg} at character {problem.pos + 1}"
             faults.append(Fault(number, errors.InvalidArgumentError(f"it is not a JSON object: {cause}"), line.strip()))
         else:
             objects.append(value)
