@@ -159,3 +159,11 @@ def test_a_long_sum_stays_accurate(shape, symbolic):
 @pytest.mark.parametrize("rows", [4, 8, 12, 13, 20, 28, 44])
 def test_a_transpose_ends_in_a_vector_of_any_width(rows, target):
     check(lambda x: p.transpose(x, [1, 0]) + 1, normal(rows, 8), target=target)
+
+
+@every_target
+@pytest.mark.parametrize("symbolic", [(), ["n."]])
+def test_deep_products_of_one_or_two_rows(target, symbolic):
+    for rows, depth, columns in [(1, 32, 16), (1, 45, 37), (2, 67, 50)]:
+        weights = p.constant(normal(depth, columns))
+        check(lambda x, w=weights: p.tanh(p.dot(x, w)), normal(rows, depth), symbolic=symbolic, target=target)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import statistics
 import sys
 import threading
 import time
@@ -26,7 +25,7 @@ _TRIES, _SECONDS_A_TRY = 7, 0.008
 
 
 class Peaks:
-    """Each figure is for all the threads together, the median of a few tries, and measured when first asked for."""
+    """Each figure is for all the threads together, the best of a few tries, and measured when first asked for."""
 
     def __init__(self, target: Target, threads: int) -> None:
         self._target, self._threads = target, threads
@@ -66,7 +65,7 @@ class Peaks:
             return passes / _seconds(functools.partial(kernel, address, size, passes))
 
         with ThreadPoolExecutor(self._threads) as pool:
-            return statistics.median([sum(pool.map(rate, addresses)) for _ in range(_TRIES)])
+            return max(sum(pool.map(rate, addresses)) for _ in range(_TRIES))
 
 
 def _seconds(work: Callable[[], None]) -> float:

@@ -20,9 +20,11 @@ from tensorkiln.codegen.kernels.elements import INTERLEAVED, Elements, Point, Ro
 from tensorkiln.codegen.kernels.multipliers import Multiplier, choose_multiplier
 from tensorkiln.codegen.kernels.tiles import (
     MOST_ROWS,
+    PANEL_BYTES,
     Accumulators,
     Tile,
     choose_tile,
+    narrow_tile,
     panel_columns,
     prefetch_next_panels,
     tile_cycles,
@@ -35,6 +37,7 @@ from tensorkiln.ir.sizes import Dim, Symbol, estimate
 
 _MOST_ROW_POINTERS = 8  # rows that are not evenly spaced take a general register each
 _COST_OF_CROSSING_CORES = 16  # for a byte, against reading one from the caches
+_MOST_NARROW_ROWS, _FEWEST_NARROW_STEPS = 2, 32
 _CACHE_WAY_BYTES, _MOST_ROWS_IN_ONE_SET = 4096, 6
 
 
@@ -43,8 +46,7 @@ def prepare(kernel: Kernel) -> Kernel:
 
 
 def routines(kernel: Kernel, target: Target) -> list[Routine]:
-    rows, columns = extent(kernel.axes[-2]), extent(kernel.axes[-1])
-    left = kernel.nodes[kernel.inputs[0]]
+    rows, left = extent(kernel.axes[-2]), kernel.nodes[kernel.inputs[0]]
     multiplier = choose_multiplier(left.dtype, kernel.nodes[kernel.inputs[1]].dtype, target)
     spacing = stride(left.index, kernel.axes[-2])
     most_rows = MOST_ROWS if isinstance(spacing, int) else _MOST_ROW_POINTERS
@@ -53,16 +55,28 @@ def routines(kernel: Kernel, target: Target) -> list[Routine]:
     typical_rows = rows if isinstance(rows, int) else 840  # a multiple of every likely tile
     if typical_rows < 64 and typical_rows % 2 == 0 and _divides_rows(kernel):
         typical_rows //= 2
-    tile = choose_tile(typical_rows, estimate(columns, 96), multiplier, most_rows)
+    tile = _tile_for(kernel, typical_rows, multiplier, most_rows)
     whole = _Product(kernel, multiplier, tile).routine()
     if isinstance(rows, int) or tile.rows == 1:
         return [whole]
-    # Too few rows for that tile are taken one at a time, with a wide one.
-    single = _Product(kernel, multiplier, choose_tile(1, estimate(columns, 96), multiplier)).routine()
+    # Too few rows for that tile are taken one at a time.
+    single = _Product(kernel, multiplier, _tile_for(kernel, 1, multiplier)).routine()
     enough = sizes.clamp(rows - tile.rows + 1, 0, 1)
     if sizes.substitute(enough, dict.fromkeys(sizes.symbols_of(rows), 1)) == 1 and _is_product(rows):
         return [whole]
     return [whole._replace(tasks=whole.tasks * enough), single._replace(tasks=single.tasks * (1 - enough))]
+
+
+def _tile_for(kernel: Kernel, rows: int, multiplier: Multiplier, most_rows: int = MOST_ROWS) -> Tile:
+    steps = _steps_of(kernel, multiplier)
+    is_deep = steps and isinstance(depth := extent(steps[-1]), int) and depth >= _FEWEST_NARROW_STEPS
+    if rows <= _MOST_NARROW_ROWS and is_deep and multiplier.target.vector_bytes == PANEL_BYTES:
+        return narrow_tile(rows, multiplier)
+    return choose_tile(rows, estimate(extent(kernel.axes[-1]), 96), multiplier, most_rows)
+
+
+def _steps_of(kernel: Kernel, multiplier: Multiplier) -> Sequence[Symbol]:
+    return kernel.inner if multiplier.group == 1 else kernel.inner[:-1]
 
 
 def _divides_rows(kernel: Kernel) -> bool:
@@ -101,7 +115,7 @@ class _Product:
         *self.batch, self.row, self.column = self.kernel.axes
         self.rows, self.columns = extent(self.row), extent(self.column)
         self.target, group = self.multiplier.target, self.multiplier.group
-        self.steps = self.kernel.inner if group == 1 else self.kernel.inner[:-1]
+        self.steps = _steps_of(self.kernel, self.multiplier)
         self.group = {} if group == 1 else {self.kernel.inner[-1]: lanes(group)}
         self.depth = sizes.product(map(extent, self.steps))
         self.row_tiles = sizes.ceil_div(self.rows, self.tile.rows)
@@ -156,7 +170,7 @@ class _Product:
         left, right = self.kernel.inputs
         widths = self.tile.widths(count if isinstance(count, int) else self.tile.columns)
         columns = [start + at * self.tile.lanes + lanes(width) for at, width in enumerate(widths)]
-        sums = Accumulators(e.builder, len(rows), widths, self.multiplier)
+        sums = Accumulators(e.builder, len(rows), widths, self.multiplier, self.tile.chains)
         padded = [start + at * self.tile.lanes + lanes(sums.lanes) for at in range(len(widths))]
 
         def left_element(point: Point, row: int) -> Reg:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -18,9 +21,12 @@ _BROADCAST_CYCLES = 0.8
 
 
 class Tile(NamedTuple):
+    """Successive steps along the depth take turns among `chains` sets of sums, which are added up at the end."""
+
     rows: int
     vectors: int
     lanes: int
+    chains: int = 1
 
     @property
     def columns(self) -> int:
@@ -31,6 +37,8 @@ class Tile(NamedTuple):
 
         In a long block of anything but fused float products, LLVM moves too much, and spills.
         """
+        if self.chains > 1:
+            return self.chains
         if multiplier.spare_registers > 1 and self.rows > 1:
             return 1
         if isinstance(depth, int) and 0 < depth < 10:
@@ -74,6 +82,11 @@ def choose_tile(rows: int, columns: int, multiplier: Multiplier, most_rows: int 
     return min(candidates, key=lambda tile: (tile_cycles(tile, rows, columns, multiplier), -tile.rows * tile.vectors))
 
 
+def narrow_tile(rows: int, multiplier: Multiplier) -> Tile:
+    """For so few rows that loading the weights takes all the time: L2 delivers one stream far faster than several."""
+    return Tile(rows, 1, multiplier.lanes, max(_FMA_LATENCY * _ISSUE_WIDTH // (rows * multiplier.parts), 1))
+
+
 def unrolled_steps(indices: Indices, size: Dim, count: int) -> Iterator[list[Dim]]:
     """Yields, inside a loop, `count` positions at a time; then those that are left over."""
     count = count if isinstance(size, int) else 1
@@ -100,16 +113,22 @@ class Accumulators:
     Packed columns are padded, so the sums are taken in vectors of one width, `lanes`, and cut to size at the end.
     """
 
-    def __init__(self, builder: Builder, rows: int, widths: Sequence[int], multiplier: Multiplier) -> None:
+    def __init__(
+        self, builder: Builder, rows: int, widths: Sequence[int], multiplier: Multiplier, chains: int = 1
+    ) -> None:
         self.builder, self.widths, self.multiplier = builder, widths, multiplier
         self.lanes = multiplier.width(widths[0])
-        zero = builder.constant(0, multiplier.sums, self.lanes)
-        self._sums = [[builder.variable(zero) for _ in range(len(widths) * multiplier.parts)] for _ in range(rows)]
+        zero, count = builder.constant(0, multiplier.sums, self.lanes), len(widths) * multiplier.parts
+        self._chains = [[[builder.variable(zero) for _ in range(count)] for _ in range(rows)] for _ in range(chains)]
+        self._turns = itertools.cycle(self._chains)
 
     def vectors(self) -> list[list[Reg]]:
         """The sums with their padding."""
         count = self.multiplier.parts
-        rows = [[total.get() for total in row] for row in self._sums]
+        rows = [
+            [functools.reduce(operator.add, (each.get() for each in partial)) for partial in zip(*row, strict=True)]
+            for row in zip(*self._chains, strict=True)
+        ]
         return [[self.multiplier.joined(row[at : at + count]) for at in range(0, len(row), count)] for row in rows]
 
     def totals(self) -> list[list[Reg]]:
@@ -120,7 +139,7 @@ class Accumulators:
 
     def add_products(self, left: Callable[[int], Reg], right: Sequence[Reg]) -> None:
         weights = [part for vector in right for part in self.multiplier.split(vector)]
-        for row, sums in enumerate(self._sums):
+        for row, sums in enumerate(next(self._turns)):
             elements = self.multiplier.spread(left(row))
             for total, part in zip(sums, weights, strict=True):
                 total.set(self.multiplier.add_products(total.get(), elements, part))
