@@ -67,6 +67,14 @@ def test_nodes_get_the_model_and_code_that_is_compiled_once(score, dense, cluste
     assert not list(Path(tempfile.gettempdir()).glob(f"tensorkiln-batch-*-{'?' * 12}"))
 
 
+def test_workers_keep_the_models_precision(score, dense, cluster):
+    score.wide_rows("in.parquet", 101)
+    model = tk.load(dense, symbolic=True, precision="bfloat16")
+    tk.batch(model, "in.parquet", "local.parquet", **OPTIONS)
+    assert tk.batch(model, "in.parquet", "ray.parquet", ray=cluster, threads=2, **OPTIONS).compilations == 0
+    assert score.read("ray.parquet") == score.read("local.parquet")
+
+
 def test_errors_are_those_of_a_local_run(score, cluster):
     name = score.write("in.csv", "k\n" + "1\n" * 500 + "7\n" + "1\n" * 500 + "8\n")
     options = {"signature": "lookup", "batch_size": 4}

@@ -34,7 +34,7 @@ class Recipe(NamedTuple):
     tags: tuple[str, ...] | None
     shapes: Mapping[str, Any]
     seed: int | None
-    require_native: bool
+    options: Options
     variables: Mapping[str, np.ndarray]
     ports: Ports
 
@@ -43,13 +43,13 @@ class Recipe(NamedTuple):
         loader = subject.model._loader
         if not loader.jit.device.is_host:
             raise errors.UnimplementedError("a job on Ray runs on the workers' CPUs; give no --device")
-        settings = loader._tags, loader.shapes, loader._seed, loader.jit.options.require_native
+        settings = loader._tags, loader.shapes, loader._seed, loader.jit.options
         return cls(loader.files._replace(lease=None), *settings, subject.written_variables(), subject.ports)
 
     def load(self, cache: DiskCache | Store, threads: int) -> Subject:
         snapshot = Snapshot(self.files)
         disk = cache if isinstance(cache, DiskCache) else DiskCache(cache, snapshot.key)
-        jit = Jit(Options(threads, "strict", symbolic=True, require_native=self.require_native), disk)
+        jit = Jit(self.options._replace(threads=threads, mode="strict", symbolic=True), disk)
         model = Model(Loader(self.files, self.tags, self.shapes, self.seed, jit, snapshot=snapshot))
         for name, value in self.variables.items():
             model.variables[name] = value
@@ -88,6 +88,7 @@ def pack(subject: Subject, example: Arrays | None, targets: Collection[Target]) 
         folder = Path(name)
         disk = subject.model._loader.jit.disk
         twin = recipe.load(disk or _store_in(folder), threads=1)
+        targets = list(map(twin.model._loader.jit.as_asked, targets))
         if example is not None:
             twin.warm_up(example, targets)
         if disk:

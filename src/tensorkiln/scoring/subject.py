@@ -77,7 +77,8 @@ class Subject:
         values = {**self.written_variables(), **self.ports.fixed}
         contents = sorted((name, _digest(np.asarray(value))) for name, value in values.items())
         ports = [[tuple(port) for port in each.values()] for each in (self.inputs, self.outputs)]
-        return key_of(files_fingerprint(loader.files), loader._tags, loader._seed, ports, contents)
+        settings = loader._tags, loader._seed, loader.jit.options.precision
+        return key_of(files_fingerprint(loader.files), *settings, ports, contents)
 
     def _entry(self, keys: Iterable[str]) -> Entry:
         return self.model._request(self._fetches, tuple(self.feeds(dict.fromkeys(keys)))).entry

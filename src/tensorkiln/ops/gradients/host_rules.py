@@ -23,7 +23,6 @@ Attrs = Mapping[str, Any]
 
 op_rule("Print", lambda g: g, None)
 op_rule("CTCLoss CTCLossV2", lambda g, outs: g[None, :, None] * outs[1], None)
-op_rule("CrossReplicaSum", lambda g, y: call("CrossReplicaSum", g, y), None)
 op_rule("CTCGreedyDecoder CTCBeamSearchDecoder RaggedRange LookupTableFind LookupTableFindV2", None)
 
 
