@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorkiln.codegen.composer import Composer, Index
 from tensorkiln.codegen.kernels.multipliers import group_size
+from tensorkiln.codegen.kernels.tiles import panel_columns
 from tensorkiln.codegen.kernels.winograd_schemes import Scheme, choose_scheme
 from tensorkiln.codegen.packing import Groups, pack_panels, packed_offset, packed_shape
 from tensorkiln.codegen.steps import Buffer, Launch, Placement
@@ -245,9 +246,13 @@ def _pack_at_run_time(around: Surroundings, op: Op, right: _Matrices) -> Buffer:
     panels, *panel = packed_shape(right.shape, dtype)
     # A tile may read on past the last panel, into columns whose sums are dropped.
     buffer = around.temporary(TensorType(dtype, (panels + (0 if isinstance(right.shape[2], int) else 8), *panel)), op)
-    c = around.composer()
-    c.note(op)
-    index = c.loop_over(right.shape)
-    element = c.element(right.value, right.source(index))
-    around.launch(c.finish("loops", buffer, packed_offset(index, right.shape, dtype), dtype, element, kind="pack"))
+    # The whole panels are apart from the last, so that no index holds a division.
+    (count, depth, columns), width = right.shape, panel_columns(dtype)
+    for first, run in ((0, (columns // width, width)), (columns // width, (1, columns % width))):
+        c = around.composer()
+        c.note(op)
+        matrix, step, number, within = c.loop_over([count, depth, *run])
+        element = c.element(right.value, right.source([matrix, step, (first + number) * width + within]))
+        offset = flatten([matrix, first + number, step, within], [count, sizes.ceil_div(columns, width), depth, width])
+        around.launch(c.finish("loops", buffer, offset, dtype, element, kind="pack"))
     return buffer
