@@ -26,7 +26,7 @@ def library_of(folder):
 def test_the_demo_loses_under_a_point_of_accuracy(tmp_path):
     test = np.load(DIGITS / "test.npz")
     report = tk.quantize(DIGITS / "model", tmp_path / "int8", test["image"][:64, :, ::-1], measure=False)
-    assert set(modes_of(report).values()) == {"static"}
+    assert {(layer.weights >= 1024, layer.mode) for layer in report.layers} == {(True, "static"), (False, "float")}
     images = test["image"].astype(np.float32)
     before = np.mean(tk.load(DIGITS / "model")(images)["digit"] == test["label"])
     theirs = run_in_object_loader(tmp_path / "int8", {"image": images}, "serving_default")

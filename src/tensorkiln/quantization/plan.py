@@ -21,7 +21,7 @@ from tensorkiln.quantization.grids import Range
 from tensorkiln.quantization.layers import Graph, Layer, Mode, Site, find_layers
 from tensorkiln.quantization.lifting import Lifter
 from tensorkiln.quantization.placement import Placement, candidates, is_rounded_already, lineage, place
-from tensorkiln.quantization.products import CONVOLUTIONS, DEPTHWISE
+from tensorkiln.quantization.products import DEPTHWISE
 from tensorkiln.quantization.ranges import Method, choose_range
 from tensorkiln.quantization.rewriting import rewrite_graph
 from tensorkiln.quantization.samples import Samples
@@ -43,8 +43,7 @@ class Plan:
         self._trained = {s.layer for g in self.graphs for s in g.sites if s.input and is_rounded_already(s.input)}
         for layer in self.layers:
             self._choose_mode(layer)
-        chosen = [layer for layer in self.layers if self.modes[layer] != "float"]
-        if not any(layer.weights.values.size >= FEWEST_WEIGHTS or layer in self._overrides for layer in chosen):
+        if set(self.modes.values()) <= {"float"}:
             self._refuse()
 
     def calibrate(self, samples: Samples | None) -> None:
@@ -118,9 +117,7 @@ class Plan:
             self.set_mode(layer, mode, "excluded" if asked == "float" else "overridden" if asked else "")
         if mode == "float":
             return
-        # A convolution works with each weight many times, so even a small one is worth keeping in int8.
-        is_small = weights.size < FEWEST_WEIGHTS and not (mode == "static" and layer.op in CONVOLUTIONS)
-        if is_small and not asked:
+        if weights.size < FEWEST_WEIGHTS and not asked:
             self.set_mode(layer, "float", "few weights")
         elif not np.isfinite(weights).all():
             self.set_mode(layer, "float", "its weights are not finite")
