@@ -64,7 +64,7 @@ def test_decimal_commas_must_be_named(score):
 def test_bad_rows_are_numbered_as_in_a_spreadsheet(score):
     content = 'Title\n\nid,a,b\n"two\nlines",1,0\n\nshort,1\nempty,,1\nok,2,0\nword,x,1\nhuge,1e39,0\nlong,1,2,3\n'
     name = score.write("in.csv", content)
-    assert score.error(name, **AB).startswith("'in.csv', row 6: it has 2 cells, where the header has 3")
+    assert score.error(name, **AB).startswith("'in.csv', row 6: the header has 3 cells, and this row has 2")
     assert score(name, on_error="skip", **AB) == {"id": ["two\nlines", "ok"], "y": [1.0, 2.0]}
     assert score.rejects()[1:4] == [
         ("7", "'a' is empty"),

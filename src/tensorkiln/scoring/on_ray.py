@@ -13,6 +13,7 @@ import logging
 import math
 import pickle
 import sys
+import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -182,7 +183,9 @@ def _configured(workers: int) -> Iterator[None]:
     context.enable_progress_bars = context.print_on_execution_start = False
     logger.setLevel(logging.CRITICAL)
     try:
-        with ray.data.DataContext.current(context):
+        with ray.data.DataContext.current(context), warnings.catch_warnings():
+            # Only some formats say beforehand that they have too few rows for the workers.
+            warnings.filterwarnings("ignore", "The minimum number of concurrent actors")
             yield
     finally:
         logger.setLevel(level)

@@ -131,7 +131,7 @@ class _Misfits:
 
     def add(self, row: pyarrow.csv.InvalidRow) -> str:
         number = row.number - self._header.line + self._header.row
-        problem = f"it has {row.actual_columns} cells, where the header has {row.expected_columns}"
+        problem = f"the header has {row.expected_columns} cells, and this row has {row.actual_columns}"
         if row.actual_columns > row.expected_columns and self._header.delimiter == ",":
             problem += " (a cell with a comma, such as a decimal one, needs quotation marks)"
         self.rows.append(Fault(number, errors.InvalidArgumentError(problem), row.text))
