@@ -17,7 +17,7 @@ from tensorkiln.primitives.core import PRIMITIVES, bind
 from tensorkiln.primitives.tracing import trace
 
 RNG = np.random.default_rng(0)
-EMULATED = ("cascadelake", "skylake-avx512", "neoverse-n1")
+EMULATED = ("sapphirerapids", "cascadelake", "skylake-avx512", "neoverse-n1")
 REAL = {target.name: target for target in runnable_targets()}
 
 
@@ -82,6 +82,24 @@ def test_convolutions(target):
     check(functions, *(codes(target, *shape) for shape in shapes), symbolic=["nhw."], target=target)
 
 
+def test_blocks_of_rows_against_many_columns(target):
+    shapes = [(300, 96, 70), (49, 2304, 260), (17, 24, 16), (33, 68, 129), (5, 20_000, 20)]
+    arrays = [codes(target, rows, depth) for rows, depth, _ in shapes]
+    check(together(*(dot(weights(*shape[1:])) for shape in shapes)), *arrays, target=target)
+
+
+def test_deep_products_of_any_number_of_rows(target):
+    first, second = dot(weights(144, 80)), dot(weights(3, 32, 9))
+    functions = together(first, second, lambda x: first(p.transpose(x, (1, 0))), conv(weights(3, 3, 12, 34), groups=2))
+
+    def arrays(rows):
+        return [codes(target, *shape) for shape in [(rows, 144), (3, rows, 32), (144, rows), (rows, 4, 5, 24)]]
+
+    executable = check(functions, *arrays(19), symbolic=["n.", ".n.", ".n", "n..."], target=target)
+    for rows in (0, 1, 16, 32, 33, 270):
+        assert_agrees(executable, functions, arrays(rows))
+
+
 def test_winograd_is_exact(target):
     layers = [((1, 18, 14, 32), weights(3, 3, 32, 45)), ((2, 5, 33, 130), weights(3, 3, 130, 144))]
     if target.codes == I16:
@@ -120,7 +138,7 @@ def test_floats_meet_bytes(target):
     check(functions, normal(9, 33), normal(1, 6, 6, 5), codes(target, 1, 7, 9, 20), target=target, atol=1e-3)
 
 
-@pytest.mark.parametrize("row", ["cooperlake", "neoverse-v1"])
+@pytest.mark.parametrize("row", ["sapphirerapids", "cooperlake", "neoverse-v1"])
 def test_bfloat16_products_have_float32_sums(row, monkeypatch):
     if row not in REAL:
         emulate(monkeypatch)
@@ -132,6 +150,8 @@ def test_bfloat16_products_have_float32_sums(row, monkeypatch):
 @pytest.mark.parametrize(
     ("row", "instruction"),
     [
+        ("sapphirerapids", "tdpbusd"),
+        ("sapphirerapids", "tdpbf16ps"),
         ("cooperlake", "vdpbf16ps"),
         ("cascadelake", "vpdpbusd"),
         ("cascadelake", "vpdpwssd"),
@@ -147,7 +167,7 @@ def test_each_row_compiles_to_its_own_instruction(row, instruction, monkeypatch,
     shape = (24, 64)
     if instruction == "vpdpwssd":
         function, dtype, shape = conv(weights(3, 3, 64, 64)), target.codes, (1, 34, 34, 64)
-    elif target.bfloat16_dot:
+    elif "bf" in instruction:
         function, dtype = dot(normal(64, 64, dtype=dtypes.BF16), F32), dtypes.BF16
     else:
         function, dtype = dot(weights(64, 64)), target.codes

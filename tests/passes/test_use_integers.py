@@ -21,9 +21,9 @@ def compiled(monkeypatch):
     """The ops of each function that reaches the scheduler."""
     functions, schedule = [], compiler.schedule
 
-    def recording(function, blobs):
+    def recording(function, *options):
         functions.append(list(walk(function.body)))
-        return schedule(function, blobs)
+        return schedule(function, *options)
 
     monkeypatch.setattr(compiler, "schedule", recording)
     return functions
@@ -54,7 +54,7 @@ def test_activations_stay_codes_from_layer_to_layer(compiled):
         assert kinds(ops, "reduce_window")[0] == "code"
 
 
-@pytest.mark.parametrize("row", ["cascadelake", "neoverse-n1"])
+@pytest.mark.parametrize("row", ["sapphirerapids", "cascadelake", "neoverse-n1"])
 def test_other_targets_give_the_same_levels(row, monkeypatch):
     emulate(monkeypatch)
     compile_function = compiler.compile_function

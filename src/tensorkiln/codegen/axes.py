@@ -54,14 +54,14 @@ def _merge_neighbours(kernel: Kernel, group: Group) -> Kernel:
     for at in reversed(range(len(getattr(kernel, group)) - 1)):
         counters = getattr(kernel, group)
         outer, inner = counters[at : at + 2]
-        if all(_is_contiguous(node.index, outer, inner) for node in kernel.nodes):
+        if all(is_contiguous(node.index, outer, inner) for node in kernel.nodes):
             joined = axis(outer.text, extent(outer) * extent(inner))
             merged = (*counters[:at], joined, *counters[at + 2 :])
             kernel = kernel.reindexed({outer: 0, inner: joined.size}, **{group: merged})
     return kernel
 
 
-def _is_contiguous(index: Dim, outer: Symbol, inner: Symbol) -> bool:
+def is_contiguous(index: Dim, outer: Symbol, inner: Symbol) -> bool:
     outer_stride, inner_stride = stride(index, outer), stride(index, inner)
     return outer_stride is not None and inner_stride is not None and outer_stride == inner_stride * extent(inner)
 

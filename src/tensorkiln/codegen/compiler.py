@@ -44,19 +44,19 @@ def compile_for_targets(
     is_quantized = has_integer_weights(function)
 
     @functools.cache
-    def plan(codes: DType, bfloat16: bool) -> tuple[Schedule, Layout]:
-        return _plan(specialize(function, codes, bfloat16), weights)
+    def plan(codes: DType, bfloat16: bool, has_amx: bool) -> tuple[Schedule, Layout]:
+        return _plan(specialize(function, codes, bfloat16), weights, has_amx)
 
-    plans = [plan(target.codes if is_quantized else I8, target.uses_bfloat16) for target in targets.values()]
+    plans = [plan(each.codes if is_quantized else I8, each.uses_bfloat16, each.has_amx) for each in targets.values()]
     return [
         _generate(function.name, *planned, dtypes, target, symbol, profiled)
         for planned, (symbol, target) in zip(plans, targets.items(), strict=True)
     ]
 
 
-def _plan(function: Function, weights: Weights) -> tuple[Schedule, Layout]:
+def _plan(function: Function, weights: Weights, has_amx: bool) -> tuple[Schedule, Layout]:
     start = time.perf_counter()
-    plan = schedule(function, weights)
+    plan = schedule(function, weights, has_amx)
     remove_copies(plan.steps, plan.results)
     form_waves(plan.steps)
     layout = lay_out(plan.steps, plan.results)

@@ -49,8 +49,8 @@ class Schedule:
     weights: Weights
 
 
-def schedule(function: Function, weights: Weights) -> Schedule:
-    return _Scheduler(function.body, weights).run()
+def schedule(function: Function, weights: Weights, has_amx: bool = False) -> Schedule:
+    return _Scheduler(function.body, weights, has_amx).run()
 
 
 def _check_of(op: Op) -> Check:
@@ -61,8 +61,8 @@ def _check_of(op: Op) -> Check:
 
 
 class _Scheduler:
-    def __init__(self, body: Region, weights: Weights) -> None:
-        self.body, self.weights = body, weights
+    def __init__(self, body: Region, weights: Weights, has_amx: bool) -> None:
+        self.body, self.weights, self.has_amx = body, weights, has_amx
         self.entry_sizes = symbols_in(types_of(body.arguments))
         self.entry_checks = entry_checks(body, self.entry_sizes)
         self.fusion = fuse(body)
@@ -203,7 +203,7 @@ class _Scheduler:
                 family, place.buffer, place.offset(index), dtype, element, inputs, options, _kind(op, family)
             )
 
-        scheme = choose_winograd(op)
+        scheme = choose_winograd(op, self.has_amx)
         if scheme is None:
             return self.launch(compose(compose_anchor))
         # The plain convolution takes an image that is too small, and floats for which the kernel raises its flag.

@@ -30,6 +30,7 @@ class Target(NamedTuple):
     tuning: str = "generic"
     byte_dot: str = ""  # the instructions that add several products to each lane, if there are any
     bfloat16_dot: str = ""
+    has_amx: bool = False  # a matrix unit, for those same products
     uses_bfloat16: bool = False  # for float32 products, which only a user can ask for
 
     @property
@@ -52,17 +53,20 @@ class Target(NamedTuple):
 _SSE4 = ("sse3", "ssse3", "sse4.1", "sse4.2", "popcnt")
 _AVX2 = (*_SSE4, "avx", "avx2", "fma")
 _AVX512 = (*_AVX2, "f16c", "avx512f", "avx512vl", "avx512bw", "avx512dq")
+_AMX = ("amx-tile", "amx-int8", "amx-bf16")
 
 _SKYLAKE = Target("skylake-avx512", X86_64, _AVX512, vector_bytes=64, registers=32, l2=1 << 20, tuning="skylake-avx512")
 _CASCADE_LAKE = _SKYLAKE._replace(name="cascadelake", features=(*_AVX512, "avx512vnni"), byte_dot="vpdpbusd")
+_COOPER_LAKE = _CASCADE_LAKE._replace(
+    name="cooperlake", features=(*_CASCADE_LAKE.features, "avx512bf16"), bfloat16_dot="vdpbf16ps"
+)
 _NEON = Target("aarch64", AARCH64, ("neon",), vector_bytes=16, registers=32, l1=64 << 10, l2=1 << 20)
 _NEOVERSE = _NEON._replace(name="neoverse-n1", features=("neon", "dotprod"), byte_dot="sdot")
 
 # Within an architecture, the best comes first.
 ROWS = (
-    _CASCADE_LAKE._replace(
-        name="cooperlake", features=(*_CASCADE_LAKE.features, "avx512bf16"), bfloat16_dot="vdpbf16ps"
-    ),
+    _COOPER_LAKE._replace(name="sapphirerapids", features=(*_COOPER_LAKE.features, *_AMX), l2=2 << 20, has_amx=True),
+    _COOPER_LAKE,
     _CASCADE_LAKE,
     _SKYLAKE,
     Target("haswell", X86_64, _AVX2, vector_bytes=32, registers=16, tuning="skylake"),
@@ -72,7 +76,8 @@ ROWS = (
     _NEON,
 )
 _ALIASES = {
-    "cooperlake": "sapphirerapids emeraldrapids graniterapids znver4 znver5",
+    "sapphirerapids": "emeraldrapids graniterapids",
+    "cooperlake": "znver4 znver5",
     "cascadelake": "icelake-server icelake-client tigerlake",
     "skylake-avx512": "avx512 x86-64-v4",
     "haswell": "avx2 x86-64-v3 core-avx2 broadwell skylake alderlake znver1 znver2 znver3",
@@ -83,6 +88,7 @@ _ALIASES = {
 }
 # Linux tells of each in a bit of one entry of the auxiliary vector: AT_HWCAP or AT_HWCAP2.
 AARCH64_CAPABILITIES = {"neon": (16, 1 << 1), "dotprod": (16, 1 << 20), "bf16": (26, 1 << 14)}
+_REQUEST_AMX = (158, 0x1023, 18)  # arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
 _MACHINES = {"x86_64": X86_64, "amd64": X86_64, "aarch64": AARCH64, "arm64": AARCH64}
 
 
@@ -130,6 +136,8 @@ def _has_feature(feature: str) -> bool:
     if feature in AARCH64_CAPABILITIES:
         entry, bit = AARCH64_CAPABILITIES[feature]
         return bool(ctypes.CDLL(None).getauxval(entry) & bit)
+    if feature in _AMX:  # Linux lends it only to a process that asks, and refuses if there is none
+        return ctypes.CDLL(None).syscall(*map(ctypes.c_long, _REQUEST_AMX)) == 0
     # NumPy has asked the processor already.
     present = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
     return present.get("FMA3" if feature == "fma" else feature.replace(".", "").upper(), False)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tensorkiln.codegen.formula import Kernel
-from tensorkiln.codegen.kernels import contraction, loops, philox, sequential, sort, winograd
+from tensorkiln.codegen.kernels import amx, contraction, loops, philox, sequential, sort, winograd
 from tensorkiln.codegen.kernels.elements import Routine
 from tensorkiln.codegen.targets import Target
 
 _FAMILIES: dict[str, Callable[[Kernel, Target], list[Routine]]] = {
     "loops": loops.routines,
-    "contraction": contraction.routines,
+    "contraction": lambda kernel, target: amx.routines(kernel, target) or contraction.routines(kernel, target),
     "winograd": winograd.routines,
     "scan": sequential.scan_routines,
     "scatter": sequential.scatter_routines,

@@ -53,7 +53,7 @@ def routines(kernel: Kernel, target: Target) -> list[Routine]:
     if isinstance(spacing, int) and spacing and spacing * left.dtype.itemsize % _CACHE_WAY_BYTES == 0:
         most_rows = _MOST_ROWS_IN_ONE_SET
     typical_rows = rows if isinstance(rows, int) else 840  # a multiple of every likely tile
-    if typical_rows < 64 and typical_rows % 2 == 0 and _divides_rows(kernel):
+    if typical_rows < 64 and typical_rows % 2 == 0 and divides_rows(kernel):
         typical_rows //= 2
     tile = _tile_for(kernel, typical_rows, multiplier, most_rows)
     whole = _Product(kernel, multiplier, tile).routine()
@@ -79,7 +79,7 @@ def _steps_of(kernel: Kernel, multiplier: Multiplier) -> Sequence[Symbol]:
     return kernel.inner if multiplier.group == 1 else kernel.inner[:-1]
 
 
-def _divides_rows(kernel: Kernel) -> bool:
+def divides_rows(kernel: Kernel) -> bool:
     """Whether threads should take different rows, as in the kernels before and after, rather than different columns.
 
     Each then reads all the weights, but that is far cheaper than reading what another core has just written.
@@ -87,10 +87,10 @@ def _divides_rows(kernel: Kernel) -> bool:
     rows, columns = estimate(extent(kernel.axes[-2]), unknown=1), estimate(extent(kernel.axes[-1]))
     depth = estimate(sizes.product(map(extent, kernel.inner)))
     left, result = (kernel.nodes[at].dtype.itemsize for at in (kernel.inputs[0], -1))
-    return rows >= 8 and _COST_OF_CROSSING_CORES * rows * (depth * left + columns * result) >= _weight_bytes(kernel)
+    return rows >= 8 and _COST_OF_CROSSING_CORES * rows * (depth * left + columns * result) >= weight_bytes(kernel)
 
 
-def _weight_bytes(kernel: Kernel) -> int:
+def weight_bytes(kernel: Kernel) -> int:
     """Of one matrix."""
     right = kernel.inputs[1]
     depth = sizes.product(extent(counter) for counter in kernel.inner if counter in kernel.dependencies[right])
@@ -120,9 +120,9 @@ class _Product:
         self.depth = sizes.product(map(extent, self.steps))
         self.row_tiles = sizes.ceil_div(self.rows, self.tile.rows)
         self.column_tiles = sizes.ceil_div(self.columns, self.tile.columns)
-        self.streams = _weight_bytes(self.kernel) > self.target.l2 // 4
+        self.streams = weight_bytes(self.kernel) > self.target.l2 // 4
         self.blocks = sizes.ceil_div(self.row_tiles, self._tiles_per_block())
-        if _divides_rows(self.kernel) and estimate(self.row_tiles, unknown=1) > 1:
+        if divides_rows(self.kernel) and estimate(self.row_tiles, unknown=1) > 1:
             self.blocks = 2 * sizes.ceil_div(self.blocks, 2)
 
     def _tiles_per_block(self) -> int:

@@ -97,6 +97,15 @@ def unrolled_steps(indices: Indices, size: Dim, count: int) -> Iterator[list[Dim
         yield list(range(size - size % count, size))
 
 
+def vector_runs(indices: Indices, count: int, width: int) -> Iterator[tuple[Dim, int]]:
+    """Yields, inside a loop, the start and the length of each whole vector of `count` elements; then of the rest."""
+    if count >= width:
+        with indices.loop(0, count // width) as vector:
+            yield vector * width, width
+    if count % width:
+        yield count - count % width, count % width
+
+
 def prefetch_next_panels(indices: Indices, start: Reg, step_bytes: int, progress: Dim, steps: int, passes: int) -> None:
     """Fetch the weights that come next, evenly over the `passes` that tiles make over the present ones.
 

@@ -25,6 +25,7 @@ from tensorkiln.codegen.kernels.tiles import (
     panel_columns,
     prefetch_next_panels,
     unrolled_steps,
+    vector_runs,
 )
 from tensorkiln.codegen.kernels.winograd_schemes import Scheme
 from tensorkiln.codegen.targets import Target
@@ -109,16 +110,9 @@ class _Convolution:
                 corner.append(e.opaque(at * side - overlaps[-1]))
             yield square, corner, overlaps
 
-    def _vectors(self, e: Elements, count: int, width: int) -> Iterator[tuple[Dim, int]]:
-        if count >= width:
-            with e.loop(0, count // width) as vector:
-                yield vector * width, width
-        if count % width:
-            yield count - count % width, count % width
-
     def _transform_input(self, e: Elements, square: Dim, corner: Sequence[Dim]) -> None:
         (y, x, _, channel), points = self.kernel.inner, range(self.scheme.points)
-        for start, width in self._vectors(e, self.channels, self.target.lanes(self.dtype.itemsize)):
+        for start, width in vector_runs(e, self.channels, self.target.lanes(self.dtype.itemsize)):
             origin = {self.kernel.axes[0]: corner[0], channel: start + lanes(width)}
 
             def pixel(row: int, column: int, origin: dict = origin) -> Reg:
@@ -169,7 +163,7 @@ class _Convolution:
             return e.address(halfway, row * len(points) + column, self.target.vector_bytes)
 
         for square, (image, top, left), (skipped_rows, skipped_columns) in self._squares(e, block):
-            for offset, width in self._vectors(e, count, self.tile.lanes):
+            for offset, width in vector_runs(e, count, self.tile.lanes):
                 first = e.address(self.products, square * self.tile.columns + offset, WORD_BYTES)
                 for column in points:
                     planes = [(row * len(points) + column) * self.product_plane for row in points]
