@@ -8,6 +8,9 @@ from native import normal
 from oracle import build_graph
 from quantized_graphs import network
 
+from tensorkiln.aot.cpus import needed_targets
+from tensorkiln.codegen.targets import named_target
+
 PROGRAM = """
   M m;
   FILE* file = fopen("image", "rb");
@@ -41,3 +44,13 @@ def test_each_cpu_gets_its_integer_kernels(shop, machine):
     for cpu, row in CPUS[machine].items():
         assert shop.execute(f"qemu-{machine}", "-cpu", cpu, "./a.out") == row
         np.testing.assert_array_equal(np.fromfile("result", np.float32), built.run_in_tensorflow()[0].ravel())
+
+
+def test_this_cpu_gets_its_best_integer_kernels(shop):
+    image = normal(1, 8, 8, 16) * 3
+    built = build_graph(lambda x: network(x)[0], image, shapes="fixed")
+    image.tofile("image")
+    shop.compile(built.save("graph.pb"), "--feed", "x0", "--fetch", built.fetches[0], "--threads", "2", cpu=None)
+    shop.build(PROGRAM)
+    assert shop.execute("./a.out") == needed_targets([named_target("native")], is_quantized=True)[0].name
+    np.testing.assert_array_equal(np.fromfile("result", np.float32), built.run_in_tensorflow()[0].ravel())

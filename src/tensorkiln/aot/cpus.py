@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from tensorkiln import errors
 from tensorkiln.codegen import system
 from tensorkiln.codegen.builder import Builder, Reg
-from tensorkiln.codegen.targets import AARCH64, AARCH64_CAPABILITIES, ROWS, X86_64, Target, named_target
+from tensorkiln.codegen.targets import AARCH64, AARCH64_CAPABILITIES, REQUEST_AMX, ROWS, X86_64, Target, named_target
 from tensorkiln.ir.dtypes import I32
 
 _TRIPLE = re.compile(r"(x86_64|amd64|aarch64|arm64)(?:(?:-\w+)?-linux(?:-gnu|-musl)?)?")
@@ -51,8 +51,9 @@ def needed_targets(targets: Sequence[Target], is_quantized: bool) -> list[Target
 
     def least(target: Target) -> Target:
         alike = [row for row in ROWS if (row.triple, row.vector_bytes) == (target.triple, target.vector_bytes)]
-        row = [row for row in alike if not is_quantized or row.byte_dot == target.byte_dot][-1]
-        return row._replace(l1=target.l1, l2=target.l2)
+        if is_quantized:
+            alike = [row for row in alike if (row.byte_dot, row.has_amx) == (target.byte_dot, target.has_amx)]
+        return alike[-1]._replace(l1=target.l1, l2=target.l2)
 
     return list(dict.fromkeys(map(least, targets)))
 
@@ -66,6 +67,11 @@ def can_run(b: Builder, target: Target) -> Reg:
         return functools.reduce(operator.and_, present, always)
     if not target.features:
         return always
+    if target.has_amx:  # the system grants it only on a CPU that has it, and all of those have the row's other features
+        refusal = b.variable(b.constant(-1))
+        with b.when(can_run(b, named_target("cascadelake"))):
+            refusal.set(system.call(b, "syscall", *REQUEST_AMX))
+        return refusal.get().eq(0)
     assert set(target.features) <= {*_LEAF_1_ECX, *_LEAF_7_EBX, *_LEAF_7_ECX}
     masks = [{name: 1 << bit for name, bit in bits.items()} for bits in (_LEAF_1_ECX, _LEAF_7_EBX, _LEAF_7_ECX)]
     wanted = [sum(table.get(name, 0) for name in target.features) for table in (*masks, _SAVED_REGISTERS)]

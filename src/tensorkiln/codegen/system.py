@@ -16,6 +16,7 @@ _RESULTS: dict[str, DType | None] = {
     "getpid": I32,
     "sched_getaffinity": I32,
     "sched_yield": I32,
+    "syscall": I64,
     "pthread_create": I32,
     "pthread_join": I32,
     "pthread_mutex_lock": I32,

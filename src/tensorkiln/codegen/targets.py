@@ -65,7 +65,7 @@ _NEOVERSE = _NEON._replace(name="neoverse-n1", features=("neon", "dotprod"), byt
 
 # Within an architecture, the best comes first.
 ROWS = (
-    _COOPER_LAKE._replace(name="sapphirerapids", features=(*_COOPER_LAKE.features, *_AMX), l2=2 << 20, has_amx=True),
+    _COOPER_LAKE._replace(name="sapphirerapids", features=(*_COOPER_LAKE.features, *_AMX), has_amx=True),
     _COOPER_LAKE,
     _CASCADE_LAKE,
     _SKYLAKE,
@@ -88,7 +88,7 @@ _ALIASES = {
 }
 # Linux tells of each in a bit of one entry of the auxiliary vector: AT_HWCAP or AT_HWCAP2.
 AARCH64_CAPABILITIES = {"neon": (16, 1 << 1), "dotprod": (16, 1 << 20), "bf16": (26, 1 << 14)}
-_REQUEST_AMX = (158, 0x1023, 18)  # arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
+REQUEST_AMX = (158, 0x1023, 18)  # arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
 _MACHINES = {"x86_64": X86_64, "amd64": X86_64, "aarch64": AARCH64, "arm64": AARCH64}
 
 
@@ -137,7 +137,7 @@ def _has_feature(feature: str) -> bool:
         entry, bit = AARCH64_CAPABILITIES[feature]
         return bool(ctypes.CDLL(None).getauxval(entry) & bit)
     if feature in _AMX:  # Linux lends it only to a process that asks, and refuses if there is none
-        return ctypes.CDLL(None).syscall(*map(ctypes.c_long, _REQUEST_AMX)) == 0
+        return ctypes.CDLL(None).syscall(*map(ctypes.c_long, REQUEST_AMX)) == 0
     # NumPy has asked the processor already.
     present = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
     return present.get("FMA3" if feature == "fma" else feature.replace(".", "").upper(), False)

@@ -7,7 +7,6 @@ which in a convolution are not evenly spaced, are gathered on the stack a block 
 from __future__ import annotations
 
 import contextlib
-import math
 import struct
 from collections.abc import Sequence
 
@@ -17,7 +16,7 @@ from tensorkiln.codegen.formula import Kernel, extent
 from tensorkiln.codegen.kernels.contraction import divides_rows, weight_bytes
 from tensorkiln.codegen.kernels.elements import Elements, Point, Routine, lanes
 from tensorkiln.codegen.kernels.multipliers import WORD_BYTES
-from tensorkiln.codegen.kernels.tiles import PANEL_BYTES, prefetch_next_panels, vector_runs
+from tensorkiln.codegen.kernels.tiles import PANEL_BYTES, vector_runs
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I8, I32, U8, is_bfloat16
@@ -33,7 +32,7 @@ _MOST_STACK_BYTES = 512 << 10
 
 
 def routines(kernel: Kernel, target: Target) -> list[Routine]:
-    """None, if vectors suit the product better."""
+    """There are none if vectors suit the product better."""
     left = kernel.nodes[kernel.inputs[0]].dtype
     if not target.has_amx or not (left == U8 or is_bfloat16(left)) or len(kernel.inner) < 2:
         return []
@@ -67,11 +66,11 @@ class _Product:
         self.depth = estimate(sizes.product(map(extent, self.steps)))
         self.steps_at_once = max(count for count in range(1, _SIDE + 1) if self.depth % count == 0)
         self.row_bytes = (-(-self.depth // _SIDE) | 1) * PANEL_BYTES  # an odd number of lines fills all cache sets
-        self.streams = weight_bytes(kernel) > target.l2 // 4
-        room = min(target.l2 // 4, _MOST_STACK_BYTES) if self.streams else target.l1 // 2
+        streams = weight_bytes(kernel) > target.l2 // 4  # then reading them takes the time, so threads share them out
+        room = min(target.l2 // 4, _MOST_STACK_BYTES) if streams else target.l1 // 2
         self.most_rows = min(max(room // self.row_bytes // _TILE_ROWS, 1), 8) * _TILE_ROWS
         self.blocks = sizes.ceil_div(self.rows, self.most_rows)
-        if divides_rows(kernel) and estimate(self.rows, unknown=1) > _SIDE:
+        if divides_rows(kernel) and not streams and estimate(self.rows, unknown=1) > _SIDE:
             self.blocks = 2 * sizes.ceil_div(self.blocks, 2)
         self.column_tiles = -(-self.columns // _TILE_COLUMNS)
 
@@ -147,16 +146,9 @@ class _Product:
                         weights = e.address(self._panel(e, batch, start + (first + at) * _SIDE), step, PANEL_BYTES)
                         _issue(b, "tileloadd64", [_RIGHT[at]], weights, PANEL_BYTES)
                     _issue(b, self.instruction, [_SUMS[half][at], _LEFT[half], _RIGHT[at]])
-                self._prefetch(e, batch, start, (2 * tile + first // 2) * self.depth + step)
             for half, at in cells:
                 corner = self._total(e, half * _SIDE, (first + at) * _SIDE)
                 _issue(b, "tilestored64", [_SUMS[half][at]], corner, _TILE_COLUMNS * WORD_BYTES)
-
-    def _prefetch(self, e: Elements, batch: Point, start: Dim, progress: Dim) -> None:
-        tiles = math.ceil(estimate(self.rows, unknown=1) / max(estimate(self.blocks, unknown=1), 1) / _TILE_ROWS)
-        if self.streams and tiles > 1:
-            following = self._panel(e, batch, start + _TILE_COLUMNS)
-            prefetch_next_panels(e, following, _TILE_COLUMNS * WORD_BYTES, progress, self.steps_at_once, 2 * tiles)
 
     def _finish(self, e: Elements, point: Point, row: Dim, start: Dim, count: int) -> None:
         vectors = [(at, min(_SIDE, count - at)) for at in range(0, count, _SIDE)]
