@@ -41,9 +41,7 @@ def test_a_layers_error_is_that_of_quantising_it_alone(mode, tmp_path):
     assert error == pytest.approx(alone.outputs["y"].error, rel=0.02)
 
 
-@pytest.mark.parametrize(
-    ("bound", "in_float"), [(1, set()), (0.03, {"fragile"}), (0, {"first", "fragile", "last"})], ids=str
-)
+@pytest.mark.parametrize(("bound", "in_float"), [(1, set()), (0.03, {"fragile"}), (0, {"first", "fragile", "last"})])
 def test_the_worst_layers_stay_in_float_until_the_bound_holds(bound, in_float, tmp_path):
     report = quantized(tmp_path, with_a_fragile_layer, ROWS, max_error=bound, measure=True)
     assert {node for node, mode in modes_of(report).items() if mode == "float"} == in_float
