@@ -30,27 +30,29 @@ CPUS = {
 }
 
 
+def compile_network(shop, *options):
+    """Writes the object and the program's input, and returns TensorFlow's answer."""
+    image = normal(1, 8, 8, 16) * 3
+    built = build_graph(lambda x: network(x)[0], image, shapes="fixed")
+    image.tofile("image")
+    shop.compile(built.save("graph.pb"), "--feed", "x0", "--fetch", built.fetches[0], *options, cpu=None)
+    return built.run_in_tensorflow()[0].ravel()
+
+
 @pytest.mark.parametrize("machine", CPUS)
 def test_each_cpu_gets_its_integer_kernels(shop, machine):
     compiler = shop.cross_compiler(machine)
     shop.need(f"qemu-{machine}", compiler)
-    image = normal(1, 8, 8, 16) * 3
-    built = build_graph(lambda x: network(x)[0], image, shapes="fixed")
-    image.tofile("image")
-    options = "--feed", "x0", "--fetch", built.fetches[0], "--target-triple", f"{machine}-linux-gnu"
-    shop.compile(built.save("graph.pb"), *options, cpu=None)
+    expected = compile_network(shop, "--target-triple", f"{machine}-linux-gnu")
     assert (b"cascadelake" in Path("m.o").read_bytes()) == (machine == "x86_64")
     shop.build(PROGRAM, compiler=compiler, flags=["-static"])
     for cpu, row in CPUS[machine].items():
         assert shop.execute(f"qemu-{machine}", "-cpu", cpu, "./a.out") == row
-        np.testing.assert_array_equal(np.fromfile("result", np.float32), built.run_in_tensorflow()[0].ravel())
+        np.testing.assert_array_equal(np.fromfile("result", np.float32), expected)
 
 
 def test_this_cpu_gets_its_best_integer_kernels(shop):
-    image = normal(1, 8, 8, 16) * 3
-    built = build_graph(lambda x: network(x)[0], image, shapes="fixed")
-    image.tofile("image")
-    shop.compile(built.save("graph.pb"), "--feed", "x0", "--fetch", built.fetches[0], "--threads", "2", cpu=None)
+    expected = compile_network(shop, "--threads", "2")
     shop.build(PROGRAM)
     assert shop.execute("./a.out") == needed_targets([named_target("native")], is_quantized=True)[0].name
-    np.testing.assert_array_equal(np.fromfile("result", np.float32), built.run_in_tensorflow()[0].ravel())
+    np.testing.assert_array_equal(np.fromfile("result", np.float32), expected)

@@ -51,13 +51,13 @@ def compose_anchor(op: Op, c: Composer, around: Surroundings) -> Anchored:
 
 
 def choose_winograd(op: Op, has_amx: bool) -> Scheme | None:
-    """A matrix unit takes bytes faster than vectors take their 16-bit transforms."""
     kernel = _constant(op.operands[1]) if op.name == "conv" else None
     if kernel is None or kernel.ndim != 4 or kernel.shape[0] != kernel.shape[1]:
         return None
     if {*op.attrs["strides"], *op.attrs["dilations"], op.attrs["groups"]} != {1}:
         return None
     is_suited = kernel.dtype == I8 or (kernel.dtype == F32 and "sums" not in op.attrs)
+    # A matrix unit takes bytes faster than vectors take their 16-bit transforms.
     is_suited = is_suited and op.result.type.dtype in ((F32,) if has_amx else (F32, I32))
     return choose_scheme(op.result.type.dims[:-1], kernel, op.operands[0].type.dtype) if is_suited else None
 

@@ -49,7 +49,7 @@ class Schedule:
     weights: Weights
 
 
-def schedule(function: Function, weights: Weights, has_amx: bool = False) -> Schedule:
+def schedule(function: Function, weights: Weights, has_amx: bool) -> Schedule:
     return _Scheduler(function.body, weights, has_amx).run()
 
 

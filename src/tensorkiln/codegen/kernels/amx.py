@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from tensorkiln.codegen.axes import is_contiguous
 from tensorkiln.codegen.builder import Builder, Reg
 from tensorkiln.codegen.formula import Kernel, extent
-from tensorkiln.codegen.kernels.contraction import divides_rows, weight_bytes
+from tensorkiln.codegen.kernels.contraction import divides_rows, streams_weights
 from tensorkiln.codegen.kernels.elements import Elements, Point, Routine, lanes
 from tensorkiln.codegen.kernels.multipliers import WORD_BYTES
 from tensorkiln.codegen.kernels.tiles import PANEL_BYTES, vector_runs
@@ -66,7 +66,7 @@ class _Product:
         self.depth = estimate(sizes.product(map(extent, self.steps)))
         self.steps_at_once = max(count for count in range(1, _SIDE + 1) if self.depth % count == 0)
         self.row_bytes = (-(-self.depth // _SIDE) | 1) * PANEL_BYTES  # an odd number of lines fills all cache sets
-        streams = weight_bytes(kernel) > target.l2 // 4  # then reading them takes the time, so threads share them out
+        streams = streams_weights(kernel, target)  # then reading them takes the time, so threads share them out
         room = min(target.l2 // 4, _MOST_STACK_BYTES) if streams else target.l1 // 2
         self.most_rows = min(max(room // self.row_bytes // _TILE_ROWS, 1), 8) * _TILE_ROWS
         self.blocks = sizes.ceil_div(self.rows, self.most_rows)

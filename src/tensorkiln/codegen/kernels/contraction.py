@@ -87,10 +87,15 @@ def divides_rows(kernel: Kernel) -> bool:
     rows, columns = estimate(extent(kernel.axes[-2]), unknown=1), estimate(extent(kernel.axes[-1]))
     depth = estimate(sizes.product(map(extent, kernel.inner)))
     left, result = (kernel.nodes[at].dtype.itemsize for at in (kernel.inputs[0], -1))
-    return rows >= 8 and _COST_OF_CROSSING_CORES * rows * (depth * left + columns * result) >= weight_bytes(kernel)
+    return rows >= 8 and _COST_OF_CROSSING_CORES * rows * (depth * left + columns * result) >= _weight_bytes(kernel)
 
 
-def weight_bytes(kernel: Kernel) -> int:
+def streams_weights(kernel: Kernel, target: Target) -> bool:
+    """Whether they are too large to stay in L2 beside the rows."""
+    return _weight_bytes(kernel) > target.l2 // 4
+
+
+def _weight_bytes(kernel: Kernel) -> int:
     """Of one matrix."""
     right = kernel.inputs[1]
     depth = sizes.product(extent(counter) for counter in kernel.inner if counter in kernel.dependencies[right])
@@ -120,7 +125,7 @@ class _Product:
         self.depth = sizes.product(map(extent, self.steps))
         self.row_tiles = sizes.ceil_div(self.rows, self.tile.rows)
         self.column_tiles = sizes.ceil_div(self.columns, self.tile.columns)
-        self.streams = weight_bytes(self.kernel) > self.target.l2 // 4
+        self.streams = streams_weights(self.kernel, self.target)
         self.blocks = sizes.ceil_div(self.row_tiles, self._tiles_per_block())
         if divides_rows(self.kernel) and estimate(self.row_tiles, unknown=1) > 1:
             self.blocks = 2 * sizes.ceil_div(self.blocks, 2)
