@@ -28,6 +28,7 @@ Function calls and TensorFlow 1's `Switch`, `Merge`, `Enter`, `Exit` and `NextIt
 resolved when the graph is read, and so are the ops that restore the model's checkpoint. See [formats.md](formats.md).
 """
 TITLES = {
+    "xla": "XLA's operations",
     "containers": "Lists, stacks, maps and optionals",
     "control": "Control flow and datasets",
     "linalg": "Linear algebra",

@@ -1,0 +1,1 @@
+"""The ops that stand for single operations of XLA. TensorFlow compiles them wherever it meets them."""
