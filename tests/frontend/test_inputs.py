@@ -103,3 +103,19 @@ def test_shapes_as_users_give_them():
     for wrong in (3, "13", [1.5], [-2]):
         with pytest.raises(errors.InvalidArgumentError, match="'x'"):
             parse_shape("x", wrong)
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "blame"),
+    [
+        ([1.5, 2, None], np.float32, "not None at [2]"),
+        ([[1.5, 2], ["n/a", 3]], np.float32, "not 'n/a' (str) at [1, 0]"),
+        ([1, 2**70], np.int64, f"not {2**70} (int) at [1]"),
+        (["a", float("nan")], "string", "not nan (float) at [1]"),
+        ([["a"], ["b", "c"]], "string", "in rows of equal length"),
+    ],
+)
+def test_an_error_blames_the_item_that_is_bad(value, dtype, blame):
+    with pytest.raises(errors.InvalidArgumentError) as caught:
+        convert(value, dtype)
+    assert str(caught.value).endswith(blame)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -136,7 +137,7 @@ def assignments(option: str, items: Iterable[str]) -> dict[str, str]:
 
 def writable(path: Path) -> Path:
     """Refuse a place for a result before the work, not after it."""
-    path = path.expanduser()
+    path = Path(os.path.expanduser(path))
     if not path.parent.is_dir():
         raise errors.MissingFileError(f"'{path}' cannot be written: the folder '{path.parent}' does not exist")
     if path.is_dir():

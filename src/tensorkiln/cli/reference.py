@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from tensorkiln import errors
+from tensorkiln import errors, os_errors
 from tensorkiln.cli import tensorflow_process
 from tensorkiln.cli.terminal import show_type
 
@@ -72,7 +72,7 @@ def start_reference(python: str) -> Iterator[Reference]:
                 env=os.environ | _SETTINGS,
             )
         except OSError as problem:
-            raise errors.MissingFileError(f"the Python '{python}' cannot be started: {problem.strerror}") from None
+            raise os_errors.translate(problem, f"the Python '{python}' cannot be started") from None
         with contextlib.suppress(BrokenPipeError), process:
             try:
                 yield Reference(process, log)

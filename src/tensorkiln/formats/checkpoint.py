@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import reading, refuse_lfs_pointer
+from tensorkiln.formats.open_files import hold_open
 from tensorkiln.formats.table import DamagedTable, masked_crc, read_table
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
@@ -133,10 +133,9 @@ class _Shard:
     def __init__(self, path: str, needed_bytes: int) -> None:
         self.path = path
         with reading(path):
-            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang us
-            weakref.finalize(self, os.close, self._descriptor)
-            refuse_lfs_pointer(path, os.pread(self._descriptor, 64, 0))
-            size = os.fstat(self._descriptor).st_size
+            self._file = hold_open(path)
+            refuse_lfs_pointer(path, os.pread(self._file.descriptor, 64, 0))
+            size = self._file.size
         if size < needed_bytes:
             raise errors.DataLossError(f"'{path}' is truncated: it has {size} of {needed_bytes} bytes; {_RECOPY}")
 
@@ -145,7 +144,7 @@ class _Shard:
         done = 0
         with reading(self.path):
             while done < size:
-                count = os.preadv(self._descriptor, [raw.data[done:]], offset + done)
+                count = os.preadv(self._file.descriptor, [raw.data[done:]], offset + done)
                 if count == 0:
                     raise errors.DataLossError(f"'{self.path}' was cut short after the model was loaded; load it again")
                 done += count

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from tensorkiln import errors
+from tensorkiln import errors, os_errors
 
 SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 META_SUFFIXES = (".meta", ".meta.pbtxt")
@@ -66,12 +66,10 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
         raise errors.MissingFileError(
             f"'{name}' {cause}; check the path, and that the whole model was copied"
         ) from None
-    except PermissionError as problem:
-        raise errors.PermissionDeniedError(
-            f"'{problem.filename or path}' may not be read; check its permissions"
-        ) from None
     except OSError as problem:
-        raise errors.DataLossError(f"'{problem.filename or path}' cannot be read: {problem.strerror}") from None
+        raise os_errors.translate(problem, f"'{problem.filename or path}' cannot be read") from None
+    except MemoryError:
+        raise errors.ResourceExhaustedError(f"'{path}' does not fit in memory") from None
 
 
 @contextmanager
@@ -81,8 +79,7 @@ def writing(path: str | os.PathLike[str]) -> Iterator[None]:
     except errors.Error:
         raise
     except OSError as problem:
-        kind = errors.PermissionDeniedError if isinstance(problem, PermissionError) else errors.FailedPreconditionError
-        raise kind(f"'{path}' cannot be written: {problem.strerror}") from None
+        raise os_errors.translate(problem, f"'{path}' cannot be written") from None
 
 
 def refuse_lfs_pointer(path: str | os.PathLike[str], head: bytes) -> None:

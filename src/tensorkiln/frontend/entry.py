@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tensorkiln import errors
+from tensorkiln import errors, os_errors
 from tensorkiln.frontend.context import OPEN_PLACEMENTS, PLACEMENT
 from tensorkiln.frontend.inputs import Converter, Shape, TensorSpec
 from tensorkiln.frontend.loader import Loader
@@ -42,6 +42,7 @@ class Outline(NamedTuple):
 class Entry:
     """`feeds` maps tensors to the user's names for them. `fetches` names tensors, or ops that are only to be run."""
 
+    @os_errors.reporting_shortages()
     def __init__(self, loader: Loader, name: str, feeds: Mapping[str, str], fetches: Sequence[str]) -> None:
         self._loader, self._name, self._feeds, self._fetches = loader, name, feeds, fetches
         self._variables, self._stats = loader.variables, loader.jit.stats
@@ -74,13 +75,17 @@ class Entry:
                     self._stats.memory_hits += 1
                     return results
         arrays = list(map(operator.call, self._converters, values))
-        if self._outline.code and (code := self._current_code()):
-            operands = [arrays[at] for at in self._outline.used]
-            results = code.run(operands)
-            results = code.recall(operands) if results is None and not self._plan else results
-            if results is not None:
-                return results
-        return (self._plan or self.plan()).run(arrays)
+        try:
+            if self._outline.code and (code := self._current_code()):
+                operands = [arrays[at] for at in self._outline.used]
+                results = code.run(operands)
+                results = code.recall(operands) if results is None and not self._plan else results
+                if results is not None:
+                    return results
+            return (self._plan or self.plan()).run(arrays)
+        except os_errors.SHORTAGES:  # entered only now, so that a call that succeeds pays nothing for it
+            with os_errors.reporting_shortages():
+                raise
 
     def run_placed(self, placement: Any, values: Sequence[Any]) -> Sequence[Any]:
         """The results as tensors, from a call in a `tk.device` block."""

@@ -125,7 +125,9 @@ class Converter:
         flat = items.ravel().tolist()
         for at, item in enumerate(flat):
             if not isinstance(item, str | bytes):
-                raise self._refusal(f"must hold strings or bytes, in rows of equal length, not {type(item).__name__}")
+                if isinstance(item, list | tuple | np.ndarray):
+                    raise self._refusal("must hold strings or bytes, in rows of equal length")
+                raise self._refusal(f"must hold strings or bytes, not {_shown(item, at, items.shape)}")
             flat[at] = item.encode() if isinstance(item, str) else bytes(item)
         return np.array(flat, object).reshape(items.shape)
 
@@ -136,8 +138,7 @@ class Converter:
         if dtypes.is_bfloat16(given.dtype):
             given = given.astype(np.float32)
         if given.dtype.kind not in "biufc":
-            first = given.ravel()[:1].tolist()
-            raise self._refusal(f"must hold numbers that fit {dtype}" + (f", not {first[0]!r:.40}" if first else ""))
+            raise self._refusal(f"must hold numbers that fit {dtype}{_first_misfit(value)}")
         if given.dtype.kind == "c" and dtype.kind != "c":
             self._refuse_any(given.imag != 0, given)
             given = given.real
@@ -160,3 +161,18 @@ class Converter:
 
     def _refusal(self, problem: str) -> errors.Error:
         return errors.InvalidArgumentError(f"'{self._spec.name}' {problem}")
+
+
+def _first_misfit(value: object) -> str:
+    """The end of a message about it. The items are taken as given: NumPy makes text of all if one is text."""
+    items = np.array(value, object)
+    for at, item in enumerate(items.flat):
+        if np.asarray(item).dtype.kind not in "biufc":
+            return f", not {_shown(item, at, items.shape)}"
+    return f", not {np.asarray(value).dtype}"
+
+
+def _shown(item: object, at: int, shape: tuple[int, ...]) -> str:
+    """An item's value, type and place in its array."""
+    place = f" at {list(map(int, np.unravel_index(at, shape)))}" if shape else ""
+    return f"{item!r:.40}{place}" if item is None else f"{item!r:.40} ({type(item).__name__}){place}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensorkiln import errors
+from tensorkiln import errors, os_errors
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.frontend.inputs import Shape
 from tensorkiln.frontend.snapshot import Snapshot
@@ -68,7 +68,7 @@ class Loader:
     def session(self) -> Session:
         with self._lock:
             if self._session is None:
-                with forks.holding_off_forks():
+                with forks.holding_off_forks(), os_errors.reporting_shortages():
                     self._session = self._open()
             return self._session
 

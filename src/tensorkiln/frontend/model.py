@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from tensorkiln import errors
+from tensorkiln import errors, os_errors
 from tensorkiln.codegen.targets import named_target, usable_cores
 from tensorkiln.frontend.context import PLACEMENT, TENSOR_TYPES, is_among_tensors
 from tensorkiln.frontend.entry import Entry
@@ -34,6 +34,7 @@ _MOST_REQUESTS = 256  # distinct sets of feeds and fetches that keep their code 
 _DEFAULT_SIGNATURE = "serving_default"
 
 
+@os_errors.reporting_shortages()
 def load(
     path: str | os.PathLike[str],
     tags: str | Iterable[str] | None = None,
@@ -169,6 +170,7 @@ class Model:
             raise UnknownNameError.among("variable", name, self.variables)
         return model_variable(mount_of(self._loader), name)
 
+    @os_errors.reporting_shortages()
     def warm_up(
         self,
         shapes: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,

@@ -6,10 +6,10 @@ release has written.
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 from tensorkiln.formats.location import ModelFiles, reading
+from tensorkiln.formats.open_files import OpenFile, hold_open
 from tensorkiln.jit.keys import hash_file, key_of
 
 NO_MODEL = "0" * 32  # for eager ops and traced functions
@@ -18,24 +18,20 @@ SEVERAL_MODELS = "f" * 32  # for a traced function that calls more than one. Eve
 Digests = list[tuple[str, bytes]]
 
 
-def file_digests(files: ModelFiles, descriptors: dict[Path, int] | None = None) -> Digests:
+def file_digests(files: ModelFiles, held: dict[Path, OpenFile] | None = None) -> Digests:
     """Each file's content, with the end of its name. Assets are left out: no code depends on them.
 
-    With `descriptors`, the files stay open.
+    With `held`, the files are put there, open.
     """
     digests = []
     for path in files.contents:
         if files.assets and path.is_relative_to(files.assets):
             continue
         with reading(path):
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                digests.append(("" if path == files.graph else path.suffix or path.name, hash_file(descriptor)))
-            finally:
-                if descriptors is None:
-                    os.close(descriptor)
-                else:
-                    descriptors[path] = descriptor
+            file = hold_open(path)
+            digests.append(("" if path == files.graph else path.suffix or path.name, hash_file(file.descriptor)))
+        if held is not None:
+            held[path] = file
     return digests
 
 

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
+from tensorkiln import errors
 from tensorkiln.jit.keys import hash_file
 from tensorkiln.jit.log import logger
 from tensorkiln.storage.settings import bytes_setting, seconds_setting
@@ -45,19 +46,32 @@ class Entry(NamedTuple):
 
 
 def open_store() -> Store | None:
-    """The cache in TENSORKILN_CACHE_DIR or the platform's folder, or None if it cannot be trusted."""
-    store = configured_store()
-    return store if store.is_trusted() else None
+    """The cache in TENSORKILN_CACHE_DIR or the platform's folder, or None if there is none that can be trusted."""
+    store = _find_store()
+    return store if store and store.is_trusted() else None
 
 
 def configured_store() -> Store:
+    """The cache, for those who cannot do without it."""
+    store = _find_store()
+    if store is None:
+        raise errors.FailedPreconditionError("with no home folder there is no cache; set TENSORKILN_CACHE_DIR")
+    return store
+
+
+def _find_store() -> Store | None:
     folder = os.environ.get("TENSORKILN_CACHE_DIR")
     if folder:
         # Others may read a folder that was asked for: an image is often built by one user and run by another.
-        return Store(os.path.abspath(os.path.expanduser(folder)), _size_limit(), private=False)
+        folder = os.path.expanduser(folder)
+        return None if folder.startswith("~/") else Store(os.path.abspath(folder), _size_limit(), private=False)
     import platformdirs
 
-    return Store(platformdirs.user_cache_dir("tensorkiln"), _size_limit(), private=True)
+    # With no home folder, platformdirs raises an error or, in its older releases, leaves the ~ as it is.
+    with contextlib.suppress(RuntimeError):
+        if os.path.isabs(folder := platformdirs.user_cache_dir("tensorkiln")):
+            return Store(folder, _size_limit(), private=True)
+    return None
 
 
 def shared_addresses() -> list[str]:

@@ -1,0 +1,37 @@
+"""Files that stay open, so that a model outlives their deletion. All who hold one file share one descriptor."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Iterator
+
+_CHUNK_BYTES = 1 << 20
+
+
+class OpenFile:
+    """It closes when it is dropped. The descriptor's position is shared too, so read at offsets."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang us
+        weakref.finalize(self, os.close, self.descriptor)
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self.descriptor).st_size
+
+    def chunks(self) -> Iterator[bytes]:
+        offset = 0
+        while chunk := os.pread(self.descriptor, _CHUNK_BYTES, offset):
+            yield chunk
+            offset += len(chunk)
+
+
+# No other file can get the number of an inode that is open.
+_by_inode: weakref.WeakValueDictionary[tuple[int, int], OpenFile] = weakref.WeakValueDictionary()
+
+
+def hold_open(path: str | os.PathLike[str]) -> OpenFile:
+    file = OpenFile(path)
+    status = os.fstat(file.descriptor)
+    return _by_inode.setdefault((status.st_dev, status.st_ino), file)
