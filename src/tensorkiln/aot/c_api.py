@@ -273,7 +273,7 @@ class _Emitter:
 
     def emit_revive(self) -> None:
         """`revive(instance)` forgets the workers if this is another process, as after `fork`."""
-        with self.module.function("tk.idle", [POINTER, I64, I64]):
+        with self.module.function("tk.idle", [POINTER, I64, I64, I64]):
             pass
         with self.module.function("tk.revive", [POINTER]) as b:
             (instance,) = b.parameters

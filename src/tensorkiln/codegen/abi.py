@@ -6,7 +6,11 @@
 `sizes` holds each argument's sizes and then each result's; `data` holds their addresses, in the same order.
 `shapes` tests the arguments' sizes and fills in those of the results. `run` may only follow its success, and fills in
 the sizes and addresses of late results, which stay valid until the context's next run. With null for `data` it only
-reserves the arena.
+reserves the arena, which ends in scratch space for each thread of the context's pool.
+
+    void kernel(i64* frame, i64 first_task, i64 last_task, i64 thread)
+
+`thread` is the number of the pool's thread that runs these tasks. The caller's is 0.
 """
 
 from __future__ import annotations

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from tensorkiln.codegen import arithmetic, system
-from tensorkiln.codegen.abi import Context
+from tensorkiln.codegen.abi import Context, Pool
 from tensorkiln.codegen.builder import POINTER, Builder, Module, Reg, Variable
 from tensorkiln.codegen.indices import Indices
 from tensorkiln.codegen.launcher import Launcher, frame_words
@@ -105,6 +105,7 @@ class _Driver(Indices):
         ]
         self.changing: dict[Symbol, Variable] = {}
         self.slots: list[Reg] = []
+        self.scratch = b.constant(None, POINTER)
 
     def leave_if(self, condition: Reg, status: int) -> None:
         with self.builder.when(condition):
@@ -136,7 +137,9 @@ class _Driver(Indices):
     def emit_run(self, layout: Layout) -> None:
         b, steps = self.builder, list(all_steps(self.plan.steps))
         self.data = b.parameters[1]
-        self.frame = b.stack(8 * max((frame_words(x.launches) for x in steps if isinstance(x, Wave)), default=1))
+        waves = [step.launches for step in steps if isinstance(step, Wave)]
+        self.launcher.compile(launch for wave in waves for launch in wave)
+        self.frame = b.stack(8 * max(map(frame_words, waves), default=1))
         assigned = (unknown for step in steps if isinstance(step, SetSizes) for unknown, _ in step.values)
         self.changing = {unknown: b.variable(b.constant(0)) for unknown in dict.fromkeys(assigned)}
         self.iterations = b.variable(b.constant(0))
@@ -165,7 +168,7 @@ class _Driver(Indices):
         self.leave_if(self.builder.call("reserve", I32, self.block(number), size).eq(0), status)
 
     def reserve_arena(self, slots: Sequence[Slot]) -> None:
-        """The slots of constant size come first, so that their offsets are constants."""
+        """The slots of constant size come first, so that their offsets are constants. Scratch space is last."""
         b, offsets, fixed = self.builder, dict[Slot, Reg](), 0
         for slot in slots:
             if all(isinstance(buffer.bytes, int) for buffer in slot.buffers):
@@ -178,10 +181,20 @@ class _Driver(Indices):
                 size = functools.reduce(lambda x, y: b.select(x > y, x, y), map(self.float_bytes, types))
                 offsets[slot] = b.select(end < MOST_BYTES, end, 0.0).cast("fptosi", I64) & -_ALIGNMENT
                 end = end + size + (_SLOT_GAP + _ALIGNMENT)
-        if slots:
+        if scratch_bytes := self.launcher.scratch_bytes:
+            self.reserve(0, end + (self.count_threads() * scratch_bytes).cast("sitofp", F64), status=1)
+            self.scratch = b.offset(b.load(self.block(0), POINTER), end.cast("fptosi", I64) & -_ALIGNMENT, 1)
+        elif slots:
             self.reserve(0, end, status=1)
-            self.arena = b.load(self.block(0), POINTER)
-            self.slots = [offsets[slot] for slot in slots]
+        self.arena = b.load(self.block(0), POINTER)
+        self.slots = [offsets[slot] for slot in slots]
+
+    def count_threads(self) -> Reg:
+        b = self.builder
+        pool, threads = b.load(b.offset(self.context, Context.POOL), POINTER), b.variable(b.constant(1))
+        with b.when(pool.ne(b.constant(None, POINTER))):
+            threads.set(b.load(b.offset(pool, Pool.THREADS)))
+        return threads.get()
 
     def pointer(self, address: Address) -> Reg:
         b, buffer = self.builder, address.buffer.merged
@@ -209,7 +222,7 @@ class _Driver(Indices):
         b = self.builder
         match step:
             case Wave(launches):
-                self.launcher.emit(launches, self, self.context, self.frame, self.pointer)
+                self.launcher.emit(launches, self, self.context, self.frame, self.scratch, self.pointer)
             case Reserve(buffer, type):
                 self.reserve(buffer.merged.number, self.float_bytes(type), self.status_of(out_of_memory(buffer)))
             case Copy(source, destination, size):

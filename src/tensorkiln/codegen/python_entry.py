@@ -49,8 +49,9 @@ class _Call:
         self.null = b.constant(None, POINTER)
         self.table = self.field(b.parameters[0], _DATA)
         self.arguments, self.results = self.number(Entry.ARGUMENTS), self.number(Entry.RESULTS)
-        self.data = b.effect(f"alloca i64, {self.arguments + self.results}", POINTER)
-        self.sizes = b.effect(f"alloca i64, {self.number(Entry.SIZES)}", POINTER)
+        self.context = self.take_context()
+        self.data = b.offset(self.context, self.number(Entry.CONTEXT_BYTES), 1)
+        self.sizes = b.offset(self.data, self.arguments + self.results)
 
     def field(self, array: Reg, word: int) -> Reg:
         return self.b.load(self.b.offset(array, _HEADER + word), POINTER)
@@ -73,6 +74,10 @@ class _Call:
         self.end_of_sizes = cursor.get()
 
     def decline(self) -> None:
+        self.give_back()
+        self.return_none()
+
+    def return_none(self) -> None:
         none = self.b.address_of("_Py_NoneStruct")
         self.b.module.declarations["_Py_NoneStruct"] = "@_Py_NoneStruct = external global i8"
         self.b.call("Py_IncRef", None, none)
@@ -81,21 +86,21 @@ class _Call:
     def emit(self) -> None:
         b = self.b
         self.read_arguments()
-        result_sizes, context = self.end_of_sizes, self.take_context()
+        result_sizes = self.end_of_sizes
         outputs, status = b.call("PyTuple_New", POINTER, self.results), b.variable(b.constant(OUT_OF_MEMORY, I32))
         with b.forever() as finish_if:
             finish_if(outputs.eq(self.null))
-            status.set(b.call(self.pointer(Entry.SHAPES), I32, context, self.sizes))
+            status.set(b.call(self.pointer(Entry.SHAPES), I32, self.context, self.sizes))
             finish_if(status.get().ne(0))
             self.make_results(outputs, result_sizes, False, status)
             finish_if(status.get().ne(0))
-            status.set(self.run(context))
+            status.set(self.run())
             finish_if(status.get().ne(0))
             self.make_results(outputs, result_sizes, True, status)
             finish_if(status.get().ne(0))
-            self.give_back(context)
+            self.give_back()
             b.ret(outputs)
-        self.fail(context, outputs, status.get())
+        self.fail(outputs, status.get())
 
     def read_arguments(self) -> None:
         b, (_, objects, count) = self.b, self.b.parameters
@@ -119,20 +124,22 @@ class _Call:
                 b.store(b.offset(shape, axis), b.load(b.offset(self.field(array, _SHAPE), axis)))
 
     def take_context(self) -> Reg:
+        """Its memory goes on with the run's `data` and `sizes`, which may be too many for a small stack."""
         b = self.b
         context = b.variable(self.pointer(Entry.IDLE))
         with b.when(context.get().eq(self.null)):
             size = self.number(Entry.CONTEXT_BYTES)
-            context.set(system.call(b, "malloc", size))
+            words = self.arguments + self.results + self.number(Entry.SIZES)
+            context.set(system.call(b, "malloc", size + words * 8))
             with b.when(context.get().eq(self.null)):
                 b.ret(b.call("PyErr_NoMemory", POINTER))
             b.copy(context.get(), self.pointer(Entry.TEMPLATE), size)
         b.store(b.offset(self.table, Entry.IDLE), b.load(b.offset(context.get(), Context.NEXT)))
         return context.get()
 
-    def give_back(self, context: Reg) -> None:
-        self.b.store(self.b.offset(context, Context.NEXT), self.pointer(Entry.IDLE))
-        self.b.store(self.b.offset(self.table, Entry.IDLE), context)
+    def give_back(self) -> None:
+        self.b.store(self.b.offset(self.context, Context.NEXT), self.pointer(Entry.IDLE))
+        self.b.store(self.b.offset(self.table, Entry.IDLE), self.context)
 
     def make_results(self, outputs: Reg, sizes: Reg, late: bool, status: Variable) -> None:
         b, null = self.b, self.null
@@ -156,25 +163,25 @@ class _Call:
             size.set(size.get() * b.load(b.offset(shape, axis)))
         b.copy(self.field(array, _DATA), data, size.get())
 
-    def run(self, context: Reg) -> Reg:
+    def run(self) -> Reg:
         b = self.b
         thread, is_long = b.variable(self.null), self.number(Entry.IS_LONG).ne(0)
         with b.when(is_long):
             thread.set(b.call("PyEval_SaveThread", POINTER))
-        status = b.call(self.pointer(Entry.RUN), I32, context, self.data, self.sizes)
+        status = b.call(self.pointer(Entry.RUN), I32, self.context, self.data, self.sizes)
         with b.when(is_long):
             b.call("PyEval_RestoreThread", None, thread.get())
         return status
 
-    def fail(self, context: Reg, outputs: Reg, status: Reg) -> None:
+    def fail(self, outputs: Reg, status: Reg) -> None:
         b = self.b
         details = b.stack(8 * (MOST_DETAILS + 1))
         b.store(details, status.resized(I64))
-        b.copy(b.offset(details, 1), b.offset(context, Context.DETAILS), b.constant(8 * MOST_DETAILS))
-        self.give_back(context)
+        b.copy(b.offset(details, 1), b.offset(self.context, Context.DETAILS), b.constant(8 * MOST_DETAILS))
+        self.give_back()
         b.call("Py_DecRef", None, outputs)
         with b.when(status.eq(MISMATCH)):
-            self.decline()
+            self.return_none()
         with b.when(status.eq(CANCELLED)):  # a signal's handler has raised, or ON_POLL
             b.ret(self.null)
         b.call("PyErr_Clear", None)

@@ -71,7 +71,7 @@ def _drain(b: Builder, pool: Reg, me: Reg) -> None:
             kernel, frame = (b.load(b.offset(share, word), POINTER) for word in (Share.KERNEL, Share.FRAME))
             tasks, each = _get(b, share, Share.TASKS), _get(b, share, Share.CHUNKS)
             chunk, chunks = (owner + 1) * each - unclaimed, threads * each
-            b.call(kernel, None, frame, chunk * tasks / chunks, (chunk + 1) * tasks / chunks)
+            b.call(kernel, None, frame, chunk * tasks / chunks, (chunk + 1) * tasks / chunks, me)
             _update(b, share, Share.UNFINISHED, "sub", 1)
 
 
@@ -135,7 +135,7 @@ def _run_job(
     b: Builder, target: Target, prefix: str, pool: Reg, kernel: Reg, frame: Reg, tasks: Reg, chunks: Reg
 ) -> None:
     with b.when(_update(b, pool, Pool.BUSY, "xchg", 1).ne(0)):  # another caller has the workers
-        b.call(kernel, None, frame, 0, tasks)
+        b.call(kernel, None, frame, 0, tasks, 0)
         b.ret()
     with b.when(_get(b, pool, Pool.TRIED).eq(0)):
         _start_workers(b, prefix, pool)

@@ -1,7 +1,7 @@
 """Products of bytes or of bfloat16s on Intel's matrix unit, for the kernels that `contraction` describes.
 
 A matrix register holds 16 rows of up to 16 words, so 16 steps of a packed panel are one already. The left-hand rows,
-which in a convolution are not evenly spaced, are gathered on the stack a block at a time.
+which in a convolution are not evenly spaced, are gathered in scratch space a block at a time.
 """
 
 from __future__ import annotations
@@ -25,10 +25,11 @@ from tensorkiln.ir.sizes import Dim, estimate
 
 _SIDE = 16  # the rows of a matrix register, and the most words in each
 _TILE_ROWS, _TILE_COLUMNS = 2 * _SIDE, 4 * _SIDE
+_TOTALS_BYTES = _TILE_ROWS * _TILE_COLUMNS * WORD_BYTES
 _SUMS, _LEFT, _RIGHT = ((0, 1), (2, 3)), (4, 5), (6, 7)  # the registers, for two by two instructions
 _INSTRUCTION_CYCLES = 16  # however few steps it takes
 _FEWEST_ROWS, _FEWEST_STEPS_AT_ONCE = 4, 6
-_MOST_STACK_BYTES = 512 << 10
+_MOST_GATHERED_BYTES = 512 << 10
 
 
 def routines(kernel: Kernel, target: Target) -> list[Routine]:
@@ -67,7 +68,7 @@ class _Product:
         self.steps_at_once = max(count for count in range(1, _SIDE + 1) if self.depth % count == 0)
         self.row_bytes = (-(-self.depth // _SIDE) | 1) * PANEL_BYTES  # an odd number of lines fills all cache sets
         streams = streams_weights(kernel, target)  # then reading them takes the time, so threads share them out
-        room = min(target.l2 // 4, _MOST_STACK_BYTES) if streams else target.l1 // 2
+        room = min(target.l2 // 4, _MOST_GATHERED_BYTES) if streams else target.l1 // 2
         self.most_rows = min(max(room // self.row_bytes // _TILE_ROWS, 1), 8) * _TILE_ROWS
         self.blocks = sizes.ceil_div(self.rows, self.most_rows)
         if divides_rows(kernel) and not streams and estimate(self.rows, unknown=1) > _SIDE:
@@ -79,7 +80,7 @@ class _Product:
         return (
             estimate(self.rows) >= _FEWEST_ROWS
             and self.steps_at_once >= _FEWEST_STEPS_AT_ONCE
-            and self.most_rows * self.row_bytes <= _MOST_STACK_BYTES
+            and self.most_rows * self.row_bytes <= _MOST_GATHERED_BYTES
             and all(is_contiguous(index, self.steps[-1], self.within) for index in indices)
         )
 
@@ -88,15 +89,15 @@ class _Product:
         instructions = -(-self.columns // _SIDE) * (self.depth // self.steps_at_once + 4)  # 4 stand for the epilogue
         cycles = matrices * sizes.ceil_div(self.rows, _SIDE) * instructions * _INSTRUCTION_CYCLES
         blocks = matrices * self.blocks
-        return Routine(blocks * self.column_tiles, cycles, self._emit_task, most_chunks=blocks)
+        scratch = _TOTALS_BYTES + self.most_rows * self.row_bytes
+        return Routine(blocks * self.column_tiles, cycles, self._emit_task, most_chunks=blocks, scratch=scratch)
 
     def _emit_task(self, e: Elements, task: Dim) -> None:
         b, counts = e.builder, [*map(extent, self.batch), self.blocks, self.column_tiles]
         *batch, block, column_tile = (e.opaque(digit) for digit in unflatten(task, counts))
         point = dict(zip(self.batch, batch, strict=True))
         first, last = (e.opaque(self._start_of(edge)) for edge in (block, block + 1))
-        self.gathered = b.stack(self.most_rows * self.row_bytes)
-        self.totals = b.stack(_TILE_ROWS * _TILE_COLUMNS * WORD_BYTES)
+        self.totals, self.gathered = e.scratch, b.offset(e.scratch, _TOTALS_BYTES, 1)
         is_first = e.value(task).eq(e.first_task)
         with b.when(is_first):
             _configure(b, self.steps_at_once)

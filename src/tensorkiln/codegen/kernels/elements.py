@@ -22,12 +22,16 @@ INTERLEAVED = 4  # vectors whose epilogues are computed together
 
 
 class Routine(NamedTuple):
-    """Code for a kernel, as independent tasks. `emit` writes the code of one task, given its number."""
+    """Code for a kernel, as independent tasks. `emit` writes the code of one task, given its number.
+
+    A caller's stack may be small, so anything larger than a register tile goes in `Elements.scratch`.
+    """
 
     tasks: Dim
     cycles: Dim  # an estimate for all tasks together, which decides whether threads are worth waking
     emit: Callable[[Elements, Dim], None]
     most_chunks: Dim | None = None  # where a run of tasks shares work, so that cutting it finer would repeat that
+    scratch: int = 0  # bytes for each thread, which keep their content through a run of tasks
 
 
 @functools.cache
@@ -45,15 +49,22 @@ def _width(dims: list[Dim]) -> int:
 
 
 class Elements(Indices):
-    """A kernel's frame is its pointers, then its sizes, in 64-bit words."""
+    """A kernel's frame is its pointers, then its sizes, in 64-bit words.
 
-    def __init__(self, builder: Builder, kernel: Kernel) -> None:
+    If it declares scratch space, two more follow: the first thread's, and the distance to the next one's.
+    """
+
+    def __init__(self, builder: Builder, kernel: Kernel, has_scratch: bool) -> None:
         super().__init__(builder)
-        frame, self.first_task, self.last_task = builder.parameters
+        frame, self.first_task, self.last_task, thread = builder.parameters
         self.kernel = kernel
         self.pointers = [builder.load(builder.offset(frame, at), POINTER) for at in range(kernel.pointer_count)]
         for at, unknown in enumerate(kernel.sizes, kernel.pointer_count):
             self.registers[unknown] = builder.load(builder.offset(frame, at))
+        if has_scratch:
+            words = builder.offset(frame, kernel.pointer_count + len(kernel.sizes))
+            first, distance = builder.load(words, POINTER), builder.load(builder.offset(words, 1))
+            self.scratch = builder.offset(first, thread * distance, 1)
         self._varying = [sorted(axes, key=lambda counter: counter.key) for axes in kernel.dependencies]
 
     @functools.cached_property

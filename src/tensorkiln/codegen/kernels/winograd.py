@@ -66,6 +66,8 @@ class _Convolution:
             self.block * size + PANEL_BYTES // dtype.itemsize
             for size, dtype in ((self.channels, self.dtype), (self.tile.columns, self.sums))
         )
+        self.input_bytes = -(-self.pairs * self.input_plane * self.dtype.itemsize // PANEL_BYTES) * PANEL_BYTES
+        self.product_bytes = self.pairs * self.product_plane * WORD_BYTES
 
     def _block_size(self) -> int:
         """Just a tile's rows if the weights stay in cache, and otherwise as many squares as do."""
@@ -82,13 +84,15 @@ class _Convolution:
         blocks = sizes.ceil_div(self.squares, self.block)
         large_enough = sizes.clamp(sizes.minimum(self.height, self.width) - self.scheme.side + 1, 0, 1)
         cycles = self.squares * (self.pairs * self.channels * self.outputs // (2 * self.tile.lanes))
-        return Routine(blocks * self.column_tiles * large_enough, cycles, self._emit_task, most_chunks=blocks)
+        scratch = self.input_bytes + self.product_bytes
+        return Routine(
+            blocks * self.column_tiles * large_enough, cycles, self._emit_task, most_chunks=blocks, scratch=scratch
+        )
 
     def _emit_task(self, e: Elements, task: Dim) -> None:
         b = e.builder
         block, column_tile = e.opaque(task // self.column_tiles), e.opaque(task % self.column_tiles)
-        self.inputs = b.stack(self.pairs * self.input_plane * self.dtype.itemsize)
-        self.products = b.stack(self.pairs * self.product_plane * WORD_BYTES)
+        self.inputs, self.products = e.scratch, b.offset(e.scratch, self.input_bytes, 1)
         with b.when(e.holds(sizes.equal(column_tile, 0)) | e.value(task).eq(e.first_task)):
             for square, corner, _ in self._squares(e, block):
                 self._transform_input(e, square, corner)

@@ -18,7 +18,7 @@ from tensorkiln.ir.sizes import Dim, estimate
 
 # The points are zero, infinity, and each of these with both signs. The pairs for floats lose the fewest digits.
 _MAGNITUDES = {F32: ((1.0,), (0.625, 1.5)), I16: ((1.0,), (1.0, 2.0))}
-_MOST_STACK_BYTES = 720 << 10
+_MOST_SCRATCH_BYTES = 720 << 10
 _MEMORY_BYTES_PER_CYCLE = 4.5  # for each core, when weights do not fit in a cache
 _FEWEST_CHANNELS = 8
 _WIDEST_LIKELY_TILE = 64
@@ -55,7 +55,7 @@ class Scheme(NamedTuple):
 
     def most_squares(self, channels: int, columns: int = _WIDEST_LIKELY_TILE) -> int:
         """Each needs room for its channels, and for its row of a tile."""
-        return _MOST_STACK_BYTES // (self.points**2 * (channels * self.dtype.itemsize + columns * F32.itemsize))
+        return _MOST_SCRATCH_BYTES // (self.points**2 * (channels * self.dtype.itemsize + columns * F32.itemsize))
 
     @property
     def _denominators(self) -> dict[float, float]:
