@@ -35,7 +35,7 @@ def test_a_truncated_v1_checkpoint_is_named(old_checkpoint):
         tk.load(prefix, cache=False)
 
 
-def test_a_graph_restores_only_from_its_own_folder(tmp_path):
+def test_a_graph_restores_only_from_where_it_is_allowed(tmp_path):
     table = np.arange(6, dtype=np.float32).reshape(3, 2)
     for prefix in ("model/inside", "outside"):
         tf.raw_ops.SaveV2(prefix=str(tmp_path / prefix), tensor_names=["t"], shape_and_slices=[""], tensors=[table])
@@ -44,7 +44,7 @@ def test_a_graph_restores_only_from_its_own_folder(tmp_path):
         return tf.raw_ops.RestoreV2(prefix=prefix, tensor_names=["t"], shape_and_slices=["3 2 1,2:-"], dtypes=["float"])
 
     built = build_graph(restore, "inside")
-    model = tk.load(built.save(tmp_path / "model" / "graph.pb"), cache=False)
+    model = tk.load(built.save(tmp_path / "model" / "graph.pb"), cache=False, allow_read=[tmp_path / "model"])
     np.testing.assert_array_equal(model.run(built.fetches, built.feeds)[0], table[1:])
     with pytest.raises(tk.errors.PermissionDeniedError):
         model.run(built.fetches, {"x0:0": "../outside"})

@@ -143,7 +143,7 @@ def test_vocabulary_files(tmp_path, content, attrs):
         return after(filled, lambda: raw.LookupTableFindV2(table_handle=handle, keys=keys, default_value=np.int64(-1)))
 
     built = build_graph(model, [b"a", b"\xef\xbb\xbfa", b"b", b"bc", b"b c ", b"\xff"])
-    ours = tk.load(built.save(tmp_path / "graph.pb"))
+    ours = tk.load(built.save(tmp_path / "graph.pb"), allow_read=[path])
     try:
         (expected,) = built.run_in_tensorflow()
     except tf.errors.OpError as problem:
@@ -154,13 +154,13 @@ def test_vocabulary_files(tmp_path, content, attrs):
             assert_same(ours.run(built.fetches, built.feeds)[0], expected)
 
 
-def test_a_graph_reads_only_its_own_folder_and_writes_nothing(tmp_path):
+def test_a_graph_reads_only_what_is_allowed_and_writes_nothing(tmp_path):
     folder = tmp_path / "model"
     folder.mkdir()
     (folder / "inside").write_bytes(b"\0text")
     (tmp_path / "outside").write_bytes(b"private")
     built = build_graph(lambda name: (tf.io.read_file(name), after(tf.io.write_file(name, ""), lambda: name + "")), "")
-    model = tk.load(built.save(folder / "graph.pb"))
+    model = tk.load(built.save(folder / "graph.pb"), allow_read=[folder])
     assert model.run(built.fetches[:1], {"x0:0": "inside"})[0].item() == b"\0text"
     with pytest.raises(tk.errors.PermissionDeniedError):
         model.run(built.fetches[:1], {"x0:0": "../outside"})

@@ -133,23 +133,6 @@ def test_tables_are_filled_at_each_load_and_clusters_come_from_disk(tmp_path):
     assert (cold.stats.compilations, warm.stats.compilations, warm.stats.disk_hits) == (1, 0, 1)
 
 
-def test_a_graph_reads_only_inside_its_folder(tmp_path):
-    folder = tmp_path / "model"
-    folder.mkdir()
-    (folder / "inside").write_bytes(b"fine")
-    (tmp_path / "outside").write_bytes(b"private")
-    (folder / "link").symlink_to(tmp_path / "outside")
-    built = build_graph(tf.io.read_file, "")
-    model = tk.load(built.save(folder / "graph.pb"))
-    for path in ("inside", str(folder / "inside")):
-        assert model.run(built.fetches, {"x0": path}) == [b"fine"]
-    for path in ("../outside", str(tmp_path / "outside"), "link"):
-        with pytest.raises(tk.errors.PermissionDeniedError):
-            model.run(built.fetches, {"x0": path})
-    with pytest.raises(FileNotFoundError):
-        model.run(built.fetches, {"x0": "absent"})
-
-
 def test_a_parser_is_prepared_again_only_if_its_defaults_can_change():
     built = build_graph(lambda lines, default: tf.io.decode_csv(lines, [default, 1]), [","], [5])
     model, default = built.load(), np.int32([5])

@@ -13,6 +13,7 @@ from tensorkiln.aot.library import Library, Settings, build_library
 from tensorkiln.aot.requests import make_request, open_model, with_variables
 from tensorkiln.aot.subject import refuse_repeats
 from tensorkiln.aot.traced import TracedSession
+from tensorkiln.formats.read_access import Places
 from tensorkiln.frontend.loader import Port, full_name
 from tensorkiln.frontend.tracing.functions import TracedFunction
 from tensorkiln.frontend.variables import UnknownNameError
@@ -34,6 +35,7 @@ def compile_aot(
     target_cpu: str | None = None,
     threads: int | None = 1,
     shared: bool = False,
+    allow_read: Places = None,
 ) -> list[Path]:
     """Compile a model to `output_prefix` + `.h` and `.o`, for C and C++ programs. Returns the files that it wrote.
 
@@ -51,6 +53,7 @@ def compile_aot(
         target_cpu: The one CPU to compile for. By default there is code for each kind, and it is chosen at run time.
         threads: The threads that a run may use. None stands for the cores of the process that runs it.
         shared: Also link `output_prefix` + `.so`, with the system's C compiler.
+        allow_read: As for `load`, since the model's init op runs first.
     """
     settings = Settings.parse(cpp_class, target_triple, target_cpu, threads)
 
@@ -59,7 +62,7 @@ def compile_aot(
             traced, names = TracedSession(path), [each and _names(each) for each in (feeds, fetches)]
             request = traced.request(names[0], names[1], constants or {}, input_shapes or {}, variables)
             return build_library(traced, request, settings)
-        model, fixed = open_model(path, tags), dict(constants or {})
+        model, fixed = open_model(path, tags, allow_read), dict(constants or {})
         has_signature = signature is not None or model._default or not fetches
         if has_signature and not model.signatures:
             raise errors.InvalidArgumentError("the model has no signature; give feeds and fetches by tensor name")

@@ -11,6 +11,7 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.aot.interface import FedVariable, Feed, Fetch, Request
 from tensorkiln.formats.nodes import VARIABLES
+from tensorkiln.formats.read_access import Places, allowing
 from tensorkiln.formats.source import Source
 from tensorkiln.frontend.inputs import Converter, TensorSpec, parse_shape
 from tensorkiln.frontend.loader import Loader, Port
@@ -22,9 +23,11 @@ from tensorkiln.jit.origins import Origin
 from tensorkiln.runtime.devices import find_device
 
 
-def open_model(path: str | os.PathLike[str], tags: str | Iterable[str] | None, checkpoint: str | None = None) -> Model:
+def open_model(
+    path: str | os.PathLike[str], tags: str | Iterable[str] | None, allow_read: Places, checkpoint: str | None = None
+) -> Model:
     """With no cache and a fixed seed, so that what is compiled depends on the files alone."""
-    files = Origin.of(path).files()
+    files = allowing(Origin.of(path).files(), allow_read)
     if checkpoint:
         files = files._replace(checkpoint=os.path.expanduser(checkpoint).removesuffix(".index"))
     if isinstance(tags, str):

@@ -37,24 +37,26 @@ def with_graph(model: Model, graph: Path) -> Model:
     return Model(Loader(files, source_of(model).tags or None, loader.shapes, None, jit))
 
 
+def load_model(options: ModelOptions, **load_options: Any) -> Model:
+    return load(options.model, options.tags, allow_read=options.allow_read, **load_options)
+
+
 def open_call(options: ModelOptions, **load_options: Any) -> Call:
     """A `--shape` overrides the model's only if they conflict, so that the cache is shared with a plain `load`."""
-    call = Call(load(options.model, options.tags, **load_options), options)
+    call = Call(load_model(options, **load_options), options)
     conflicts = {
         call.inputs[key].tensors[0]: shape
         for key, shape in call.shapes.items()
         if not _fits(shape, call.declared_shape(key))
     }
-    return (
-        Call(load(options.model, options.tags, input_shapes=conflicts, **load_options), options) if conflicts else call
-    )
+    return Call(load_model(options, input_shapes=conflicts, **load_options), options) if conflicts else call
 
 
 def every_call(options: ModelOptions, **load_options: Any) -> list[Call]:
     """The call that the options choose or, if they choose none, one for each signature."""
     if options.chooses_call:
         return [open_call(options, **load_options)]
-    model = load(options.model, options.tags, **load_options)
+    model = load_model(options, **load_options)
     names: list[str | None] = [*model.signatures] or [None]
     return [Call(model, ModelOptions(options.model, signature=name)) for name in names]
 

@@ -28,6 +28,9 @@ CacheStores: TypeAlias = Annotated[
     list[str] | None,
     _running("--cache-store", "URL", "A shared cache; by default those of TENSORKILN_CACHE_STORES. Repeatable."),
 ]
+AllowRead: TypeAlias = Annotated[
+    list[str] | None, _model("--allow-read", "PATH", "A file or folder that the model's ops may read. Repeatable.")
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +57,7 @@ class ModelOptions:
         list[str] | None,
         _model("--shape", "NAME=1,32", "An input's shape. A letter is an open size that inputs share. Repeatable."),
     ] = None
+    allow_read: AllowRead = None
 
     @property
     def chooses_call(self) -> bool:

@@ -29,9 +29,10 @@ class ModelFiles(NamedTuple):
     graph: Path
     checkpoint: str | None  # the prefix of the index and shards: a string, since it can end in a slash
     assets: Path | None
-    folder: Path  # a graph may read files under this folder only
+    folder: Path  # the one that holds the graph
     contents: tuple[Path, ...]  # every file whose content defines the model, in a fixed order
     lease: object = None  # keeps a downloaded or unpacked copy from being evicted
+    allowed: tuple[Path, ...] = ()  # what the caller lets its ops read: see `read_access`
 
 
 def locate(path: str | os.PathLike[str]) -> ModelFiles:

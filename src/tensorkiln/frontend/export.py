@@ -218,7 +218,7 @@ def _with_state(
         if name and name in values and values[name] is None and name not in written:
             raise uninitialised(name)
 
-    assets = {os.fsencode(path) for session in models for path in session.source.assets.values()}
+    assets = {os.fsencode(path): each.environment.host for each in models for path in each.source.assets.values()}
     paths = {name: value for name, value in values.items() if single_string(value) in assets}
 
     def read_path(rewriter: Rewriter, op: Op) -> None:
@@ -233,7 +233,7 @@ def _with_state(
     contents.tables = _tables(ops, environment, models)
     needed = {single_string(op.attrs["value"]) for each in functions for op in walk(each.body) if op.name == "Const"}
     needed |= {entries.file[0] for entries in contents.tables.values() if entries.file}
-    contents.assets = {path: environment.host.read_file(path) for path in assets if path in needed}
+    contents.assets = {path: host.read_file(path) for path, host in assets.items() if path in needed}
     return contents
 
 

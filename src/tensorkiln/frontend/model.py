@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorkiln import errors, os_errors
 from tensorkiln.codegen.targets import named_target, usable_cores
+from tensorkiln.formats.read_access import Places, allowing
 from tensorkiln.frontend.context import PLACEMENT, TENSOR_TYPES, is_among_tensors
 from tensorkiln.frontend.entry import Entry
 from tensorkiln.frontend.inputs import parse_shape
@@ -50,6 +51,7 @@ def load(
     device: str | None = None,
     keep_devices: bool = False,
     precision: Precision = "float32",
+    allow_read: Places = None,
 ) -> Model:
     """Open a SavedModel folder, a GraphDef (`.pb`, `.pbtxt`) or a checkpoint's `.meta` file.
 
@@ -67,6 +69,7 @@ def load(
         device: Where to run, such as `GPU:0`; by default that of the `tk.device` block, or `CPU:0`.
         keep_devices: Run each node that names a device on that one. Otherwise those names are ignored.
         precision: With `bfloat16`, products with weights round their operands to that, if the CPU multiplies it.
+        allow_read: Files and folders that the model's ops may read. Otherwise only a SavedModel reads any: its own.
     """
     if not isinstance(path, str | bytes | os.PathLike):
         raise errors.InvalidArgumentError(f"the path must be a string or a PathLike, not {type(path).__name__}")
@@ -83,7 +86,7 @@ def load(
     shapes = {name: parse_shape(name, shape) for name, shape in (input_shapes or {}).items()}
     addresses = _store_addresses(cache_stores)
     origin = Origin.of(path)
-    files = origin.files()
+    files = allowing(origin.files(), allow_read)
     placement = PLACEMENT.get()
     place = find_device(placement.device if device is None and placement else device)
     store = open_store() if cache and place.runs_our_code else None
@@ -99,6 +102,15 @@ def load(
         return Model(
             Loader(files, chosen, shapes, None if seed is None else int(seed), jit, bool(keep_devices), snapshot)
         )
+
+
+def as_model(model: str | os.PathLike[str] | Model, allow_read: Places, **options: Any) -> Model:
+    """For the functions that take a path or a loaded model. `options` are for `load`."""
+    if not isinstance(model, Model):
+        return load(model, allow_read=allow_read, **options)
+    if allow_read:
+        raise errors.InvalidArgumentError("a loaded model reads what it was loaded with; give allow_read to load")
+    return model
 
 
 def _store_addresses(given: Any) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 from tensorkiln.ir.graph import Function, Region, Value
+from tensorkiln.ops.context import MODEL
 from tensorkiln.ops.placement import DEVICE, SWITCHED
 
 
@@ -31,7 +32,7 @@ def fingerprint(function: Function) -> str:
     def add(region: Region) -> None:
         state.update(ascii(defined(region.arguments)).encode())
         for op in region.ops:
-            names = sorted(name for name in op.attrs if name in (DEVICE, SWITCHED) or not name.startswith("_"))
+            names = sorted(name for name in op.attrs if name in (DEVICE, MODEL, SWITCHED) or not name.startswith("_"))
             attrs = [(name, plain(op.attrs[name])) for name in names]
             operands = [numbers[value] for value in op.operands]
             state.update(ascii((op.name, operands, attrs, op.location, len(op.regions), defined(op.results))).encode())

@@ -14,6 +14,8 @@ from tensorkiln.primitives.core import current_interpreter
 
 T = TypeVar("T")
 
+MODEL = "_model"  # in a trace, the attribute that says which model a host op came from, and so what it may read
+
 
 @dataclass(frozen=True)
 class VariableHandle:
@@ -39,11 +41,14 @@ class Host(Protocol):
     def resource(self, key: str, create: Callable[[], T]) -> T:
         """The model's one object under `key`, such as a table, made on first use."""
 
+    def of_model(self, name: str) -> Host:
+        """The host for the ops whose attribute `MODEL` has this value."""
+
     def read_file(self, path: bytes) -> bytes:
-        """The content of a file inside the model's folder. Any other path is an error."""
+        """The content of a file that the model may read. Any other path is an error."""
 
     def read_checkpoint(self, prefix: bytes, keys: Sequence[str], slices: Sequence[str]) -> list[Any]:
-        """Arrays from a checkpoint inside the model's folder, as RestoreV2 names them."""
+        """Arrays from a checkpoint that the model may read, as RestoreV2 names them."""
 
 
 class Cell:

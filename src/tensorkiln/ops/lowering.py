@@ -18,7 +18,7 @@ from tensorkiln import errors
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value
 from tensorkiln.ops.containers.boxing import with_containers
-from tensorkiln.ops.context import Context, Host, State, Variables
+from tensorkiln.ops.context import MODEL, Context, Host, State, Variables
 from tensorkiln.ops.gradients.calling import with_gradient
 from tensorkiln.ops.registry import Definition, find_definition
 from tensorkiln.ops.shortcuts import SHORTCUTS
@@ -60,7 +60,8 @@ class Lowering:
             values.update(zip(op.results, kernel([values[value] for value in op.operands], self), strict=True))
 
     def context(self, op: Op) -> Context:
-        return Context(op, self._state, self._host, self._library, self.run_region)
+        host = self._host.of_model(op.attrs[MODEL]) if MODEL in op.attrs else self._host
+        return Context(op, self._state, host, self._library, self.run_region)
 
 
 def evaluate(function: Function, arguments: Sequence[Any], variables: Variables, host: Host) -> list[Any]:

@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 from tensorkiln import errors
 from tensorkiln.formats.export.contents import DEFAULT_SIGNATURE, Contents
+from tensorkiln.formats.read_access import Places
 from tensorkiln.frontend.export import every_signature, likely_signature, model_contents, place_of
 from tensorkiln.frontend.inputs import Converter, TensorSpec
 from tensorkiln.frontend.loader import full_name
-from tensorkiln.frontend.model import Model, load
+from tensorkiln.frontend.model import Model, as_model
 from tensorkiln.ir.dtypes import storage
 from tensorkiln.quantization.pipeline import check_output, quantize_contents
 from tensorkiln.quantization.ranges import Method
@@ -36,6 +37,7 @@ def quantize(
     fetches: Sequence[str] | None = None,
     constants: Mapping[str, Any] | None = None,
     overwrite: bool = False,
+    allow_read: Places = None,
 ) -> Report:
     """Write a model as a SavedModel with int8 weights, and report what that has cost and gained.
 
@@ -56,9 +58,10 @@ def quantize(
         fetches: Tensors to make the outputs.
         constants: Values that inputs or tensors are to have for good.
         overwrite: Whether to replace a SavedModel that is there.
+        allow_read: As for `load`.
     """
     settings = Settings.parse(calibration is not None, mode, method, percentile, exclude, config, max_error, measure)
-    place, loaded = place_of(output), model if isinstance(model, Model) else load(model, cache=False)
+    place, loaded = place_of(output), as_model(model, allow_read, cache=False)
     check_output(place, loaded._loader.files, overwrite)
     contents = _contents(loaded, signature, as_names("feeds", feeds), as_names("fetches", fetches), constants or {})
     return quantize_contents(contents, loaded._loader.files, calibration, settings, place, overwrite)

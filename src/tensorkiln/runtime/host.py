@@ -1,14 +1,14 @@
-"""What ops that run on the host can reach: the model's resources, its variables, and the files in its folder."""
+"""What ops that run on the host can reach: the model's resources, its variables, and the files that it may read."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 from tensorkiln import errors
-from tensorkiln.formats.location import ModelFiles, checkpoint_files, reading
+from tensorkiln.formats.location import ModelFiles, reading
+from tensorkiln.formats.read_access import readable_checkpoint, readable_file
 from tensorkiln.jit import forks
 from tensorkiln.primitives import Tensor, constant
 from tensorkiln.runtime.variables import VariableStore
@@ -18,9 +18,7 @@ T = TypeVar("T")
 
 class ModelHost:
     def __init__(self, files: ModelFiles) -> None:
-        self._folder = files.folder
-        # A model may be a tree of links into one place, as download caches and build tools lay it out.
-        self._roots = (files.folder.resolve(), files.graph.resolve().parent)
+        self._files = files
         self._resources: dict[str, Any] = {}
         self._lock = forks.Lock()
 
@@ -31,8 +29,12 @@ class ModelHost:
                     self._resources[key] = create()
         return self._resources[key]
 
+    def of_model(self, name: str) -> ModelHost:
+        """Its ops may come from a trace of the model, but never from another one."""
+        return self
+
     def read_file(self, path: bytes) -> bytes:
-        real = self._permitted(os.fsdecode(path))
+        real = readable_file(self._files, os.fsdecode(path))
         with reading(real):
             return real.read_bytes()
 
@@ -40,25 +42,8 @@ class ModelHost:
         from tensorkiln.formats.old_checkpoint import open_checkpoint
         from tensorkiln.formats.restore import parse_slice
 
-        place = os.path.join(self._folder, os.fsdecode(prefix))
-        self._permitted(f"{place}.index")
-        for path in checkpoint_files(place):
-            self._permitted(str(path))
-        checkpoint = open_checkpoint(place)
+        checkpoint = open_checkpoint(readable_checkpoint(self._files, os.fsdecode(prefix)))
         return [checkpoint.read(key, parse_slice(text)) for key, text in zip(keys, slices, strict=True)]
-
-    def _permitted(self, name: str) -> Path:
-        if not name or "\0" in name:
-            raise errors.MissingFileError(f"{name!r} is not a path")
-        place = self._folder / name
-        real = Path(os.path.realpath(place))
-        is_listed = Path(os.path.normpath(place)).is_relative_to(os.path.normpath(self._folder))
-        if not (real.is_relative_to(self._roots[0]) or (is_listed and real.is_relative_to(self._roots[1]))):
-            raise errors.PermissionDeniedError(f"'{name}' is outside the model's folder '{self._folder}'")
-        with reading(place):
-            if real.exists() and not real.is_file():
-                raise errors.FailedPreconditionError(f"'{name}' is not a regular file")
-        return real
 
 
 class LiveVariables:

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from tensorkiln import errors, extras
+from tensorkiln.formats.read_access import Places
 from tensorkiln.frontend.inputs import Converter
-from tensorkiln.frontend.model import Model, load
+from tensorkiln.frontend.model import Model, as_model
 from tensorkiln.frontend.signature import Signature
 from tensorkiln.scoring.subject import Ports, Subject
 
@@ -37,6 +38,7 @@ def batch(
     workers: int | None = None,
     threads: int | None = None,
     progress: Callable[[int, int | None], object] | None = None,
+    allow_read: Places = None,
 ) -> Summary:
     """Score every row of some files, and write the results in the same order. Returns the counts of rows.
 
@@ -60,6 +62,7 @@ def batch(
         workers: How many of Ray's workers to use; by default, as many as fit.
         threads: The cores to use; on Ray, those of each worker, which are 1 by default.
         progress: Is called now and then with the rows done so far, and with their total if that is known.
+        allow_read: As for `load`. On Ray, each node reads its own files at those paths.
     """
     extras.require("pyarrow", "batch")
     from tensorkiln.scoring.job import Job
@@ -84,10 +87,9 @@ def batch(
     )
     if isinstance(model, Signature):
         signature, model = signature or model.name, Model(model._loader)
-    if not isinstance(model, Model):
-        model = load(model, threads=threads, symbolic=True)
-    elif threads and not ray:
+    if isinstance(model, Model) and threads and not ray:
         raise errors.InvalidArgumentError("a loaded model has its threads already; give them to load")
+    model = as_model(model, allow_read, threads=threads, symbolic=True)
     if not model.signatures:
         raise errors.InvalidArgumentError(
             "the model has no signature; the command 'tensorkiln batch' takes --feed and --fetch in its place"

@@ -76,7 +76,7 @@ class Parcel(NamedTuple):
             if files_fingerprint(recipe.files) != self.fingerprint:
                 _unpack(self.model, folder / "model")
                 graph = recipe.files.graph.relative_to(recipe.files.folder)
-                recipe = recipe._replace(files=locate(folder / "model" / graph))
+                recipe = recipe._replace(files=locate(folder / "model" / graph)._replace(allowed=recipe.files.allowed))
         return recipe.load(_store_in(folder / "code"), threads)
 
 

@@ -43,7 +43,7 @@ def compile(
     refuse_repeats("fetch", map(full_name, options.fetch or ()))
 
     def build() -> Library:
-        call = Call(open_model(options.model, options.tags), options)
+        call = Call(open_model(options.model, options.tags, options.allow_read), options)
         session = loader_of(call.model).session()
         if call.are_outputs_guessed:
             note(f"No --fetch is given, so the results are: {', '.join(call.outputs)}")

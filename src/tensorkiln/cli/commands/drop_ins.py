@@ -13,6 +13,7 @@ from typer.core import TyperCommand
 
 from tensorkiln import errors
 from tensorkiln.cli.calls import loader_of
+from tensorkiln.cli.options import AllowRead
 from tensorkiln.cli.terminal import progress
 from tensorkiln.jit.log import logger
 
@@ -70,6 +71,7 @@ def tfcompile(
     out_constant_buffers_object: Annotated[str, _flag("out_constant_buffers_object", "FILE", "An empty object.")] = "",
     gen_name_to_index: Annotated[str, _flag("gen_name_to_index", "BOOL", "Look-ups by name always work.")] = "true",
     dump_fetch_nodes: Annotated[str, _flag("dump_fetch_nodes", "BOOL", "Only print the fetched nodes.")] = "false",
+    allow_read: AllowRead = None,
 ) -> None:
     """Compile a graph as TensorFlow's tfcompile does. Its other flags are accepted with a warning."""
     from tensorkiln.aot import outputs
@@ -90,7 +92,7 @@ def tfcompile(
     spare = filter(None, (out_metadata_object, out_constant_buffers_object))
     header, code, *empty = outputs.check_places([out_header, out_function_object, *spare])
     with progress("Compiling"):
-        session = loader_of(open_model(graph, None)).session()
+        session = loader_of(open_model(graph, None, allow_read)).session()
         library = build_library(session, config_request(message, session.source), settings)
     files = {header: library.header, code: library.object}
     outputs.write_files(files | dict.fromkeys(empty, ObjectFile(settings.triple).chunks()))
@@ -107,6 +109,7 @@ def aot_compile_cpu(
     target_triple: Annotated[str, _TRIPLE] = "",
     target_cpu: Annotated[str, _CPU] = "",
     multithreading: Annotated[str, _flag("multithreading", "BOOL", "Run on all the process's cores.")] = "false",
+    allow_read: AllowRead = None,
 ) -> None:
     """Compile a SavedModel as `saved_model_cli aot_compile_cpu` does."""
     from tensorkiln.aot import outputs
@@ -119,7 +122,7 @@ def aot_compile_cpu(
     endings = (".h", ".o", "_makefile.inc", "_metadata.o", "_constants.o")
     header, code, makefile, *empty = outputs.with_endings(output_prefix, endings)
     with progress("Compiling"):
-        model = open_model(folder, tag_set or None, checkpoint_path)
+        model = open_model(folder, tag_set or None, allow_read, checkpoint_path)
         name, session = model.signatures[signature_def_key].name, loader_of(model).session()
         request = make_request(session.source, name, *loader_of(model).signatures[name], {}, {})
         request = request._replace(

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tensorkiln.cli.calls import Call, loader_of, source_of
+from tensorkiln.cli.calls import Call, load_model, loader_of, source_of
 from tensorkiln.cli.options import ModelOptions, with_groups
 from tensorkiln.cli.terminal import note, progress
 from tensorkiln.frontend.inputs import Converter, TensorSpec, parse_shape
-from tensorkiln.frontend.model import Model, load
+from tensorkiln.frontend.model import Model
 from tensorkiln.frontend.signature import split_parts
 from tensorkiln.ir.dtypes import storage
 
@@ -56,7 +56,7 @@ def _stablehlo(options: ModelOptions, output: Path, overwrite: bool) -> None:
     from tensorkiln.formats.export.destination import staged_file
 
     with staged_file(output, overwrite) as draft:
-        model = open_model(options.model, options.tags)
+        model = open_model(options.model, options.tags, options.allow_read)
         draft.write_text(export_stablehlo(loader_of(model).session(), _request(model, options)), "ascii")
 
 
@@ -67,7 +67,7 @@ def _tflite(options: ModelOptions, output: Path, overwrite: bool) -> None:
     from tensorkiln.formats.export.destination import check_place, staged_file
 
     check_place(output, False, overwrite)
-    model = open_model(options.model, options.tags)
+    model = open_model(options.model, options.tags, options.allow_read)
     if model.signatures and not options.chooses_call:
         names = sorted(model.signatures, key=lambda name: (name != DEFAULT_SIGNATURE, name))
         requests = [_request(model, dataclasses.replace(options, signature=name)) for name in names]
@@ -111,7 +111,7 @@ def contents_of(options: ModelOptions, every_signature: bool) -> Contents:
     from tensorkiln.formats.export.contents import DEFAULT_SIGNATURE
     from tensorkiln.frontend.export import model_contents, tensor_signature
 
-    model = load(options.model, options.tags, cache=False)
+    model = load_model(options, cache=False)
     source = source_of(model)
     if every_signature and source.signatures and not options.chooses_call:
         return model_contents(loader_of(model), source.signatures)

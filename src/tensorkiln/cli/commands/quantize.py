@@ -11,6 +11,7 @@ import typer
 from tensorkiln.cli.commands.export import contents_of
 from tensorkiln.cli.options import Json, ModelOptions, with_groups
 from tensorkiln.cli.terminal import counted, progress, say, show_bytes, show_json, show_seconds, show_table
+from tensorkiln.formats.read_access import allowing
 from tensorkiln.jit.origins import Origin
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def quantize(
 
     has_data = calibration is not None
     settings = Settings.parse(has_data, mode, method, percentile, exclude, config, max_error, not no_measure)
-    place, files = place_of(output), Origin.of(options.model).files()
+    place, files = place_of(output), allowing(Origin.of(options.model).files(), options.allow_read)
     check_output(place, files, overwrite)
     contents = contents_of(options, every_signature=True)
     with progress("Quantising"):

@@ -18,7 +18,9 @@ from tensorkiln.frontend.tracing.tensors import Form, Tensor, has_gradient
 from tensorkiln.frontend.tracing.variables import Variable, model_variable
 from tensorkiln.frontend.variables import Variables
 from tensorkiln.ir.graph import Function, FunctionRef, Location, Op, walk
+from tensorkiln.ops.context import MODEL
 from tensorkiln.ops.effects import Effect, effect_of
+from tensorkiln.ops.registry import find_definition
 from tensorkiln.ops.variable_use import generator_name
 
 
@@ -69,6 +71,9 @@ def _with_process_names(function: Function, mount: Mount) -> _Inlinable:
     variables: dict[str, Variable] = {}
     for each in (function, *function.library.values()):
         for op in walk(each.body):
+            definition = find_definition(op.name)
+            if definition and definition.host_reason and "context" in definition.keywords:
+                op.attrs[MODEL] = mount.name
             original = op.attrs.get("shared_name")
             if original and effect_of(op.name) == Effect.NAMES:
                 op.attrs["shared_name"] = mount.name_for(original)

@@ -57,7 +57,7 @@ class Mount:
     """A loaded model's state, as traced code names it. `originals` gives the model's own name for each name."""
 
     def __init__(self, loader: Loader) -> None:
-        self.session = loader.session()
+        self.name, self.session = unique_name("a model"), loader.session()
         self.environment = self.session.environment
         self.originals: dict[str, str] = {}
         self.variables: dict[str, Any] = {}  # the `Variable` for each of the model's names, once it is asked for
@@ -148,32 +148,33 @@ class RoutedVariables(VariableStore):
 
 
 class RoutedHost:
-    """A model's tables stay the model's, and the only files in reach are those in the models' folders."""
+    """A model's tables stay the model's, and its ops read only what it may, whichever models are traced with it."""
 
-    def __init__(self, mounts: Sequence[Mount]) -> None:
-        self._mounts = mounts
+    def __init__(self, mounts: Sequence[Mount], model: Host | None = None) -> None:
+        self._mounts, self._model = mounts, model
 
     def resource(self, key: str, create: Callable[[], T]) -> T:
         kind, _, name = key.partition(" ")
         for mount in self._mounts:
             if name in mount.originals:
                 return mount.environment.host.resource(f"{kind} {mount.originals[name]}", create)
+        if self._model:
+            return self._model.resource(key, create)
         with _lock:
             if key not in _resources:
                 _resources[key] = create()
             return _resources[key]
 
+    def of_model(self, name: str) -> Host:
+        return RoutedHost(self._mounts, next(x.environment.host for x in self._mounts if x.name == name))
+
     def read_checkpoint(self, prefix: bytes, keys: Sequence[str], slices: Sequence[str]) -> list[Any]:
-        return self._ask_models(lambda host: host.read_checkpoint(prefix, keys, slices))
+        return self._reader().read_checkpoint(prefix, keys, slices)
 
     def read_file(self, path: bytes) -> bytes:
-        return self._ask_models(lambda host: host.read_file(path))
+        return self._reader().read_file(path)
 
-    def _ask_models(self, read: Callable[[Host], T]) -> T:
-        refusal: errors.Error = errors.PermissionDeniedError("a graph reads no files: pass their content as a tensor")
-        for mount in self._mounts:
-            try:
-                return read(mount.environment.host)
-            except (errors.PermissionDeniedError, errors.MissingFileError) as problem:
-                refusal = problem
-        raise refusal
+    def _reader(self) -> Host:
+        if self._model is None:
+            raise errors.PermissionDeniedError("a traced function reads no files: pass their content as a tensor")
+        return self._model
