@@ -1,8 +1,16 @@
 """The errors that tensorkiln raises. They carry TensorFlow's names."""
 
+from tensorkiln.credentials import redact
+
 
 class Error(Exception):
-    """The base of every error that a model, a file or an input can cause."""
+    """The base of every error that a model, a file or an input can cause.
+
+    Its message shows no URL's credentials, whatever the URL was taken for.
+    """
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(redact(each) if isinstance(each, str) else each for each in args))
 
 
 class InvalidArgumentError(Error):

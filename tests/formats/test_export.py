@@ -16,6 +16,7 @@ from tensorkiln.formats.checkpoint import Checkpoint
 from tensorkiln.formats.export.bundle import Stored, write_bundle
 from tensorkiln.formats.export.frozen import write_graph_def
 from tensorkiln.frontend.export import model_contents, tensor_signature
+from tensorkiln.storage.destinations import Destination
 
 v1 = tf.compat.v1
 
@@ -23,7 +24,9 @@ v1 = tf.compat.v1
 def freeze(model, path, feeds, fetches):
     """A function from the feeds to the fetches, as TensorFlow computes them from the frozen graph."""
     source = model._loader.session().source
-    write_graph_def(model_contents(model._loader, {"main": tensor_signature(source, feeds, fetches)}), path)
+    write_graph_def(
+        model_contents(model._loader, {"main": tensor_signature(source, feeds, fetches)}), Destination.of(path, False)
+    )
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(v1.GraphDef.FromString(path.read_bytes()), name="")
     return lambda *arrays: v1.Session(graph=graph).run(fetches, dict(zip(feeds, arrays, strict=True)))

@@ -10,7 +10,7 @@ import pytest
 
 import tensorkiln as tk
 from tensorkiln.cli import main
-from tensorkiln.formats.location import reading, writing
+from tensorkiln.system.failures import reading, writing
 
 
 @pytest.fixture

@@ -23,6 +23,11 @@ from tensorkiln.storage import is_url, locate, redact, reporting
         ("https://host/m?c2VjcmV0==", "https://host/m?***"),
         ("s3://b/m?endpoint_url=http://host:9000", "s3://b/m?endpoint_url=http://host:9000"),
         ("403, url='https://a:b@host/m?sig=c'; see gs://b/m.", "403, url='https://***@host/m?sig=***'; see gs://b/m."),
+        ("/home/s3:/KEY:secret@bucket/m", "/home/s3:/***@bucket/m"),
+        ("zip::https://me:pass@host/m?sig=a", "zip::https://***@host/m?sig=***"),
+        ("https://proxy/https://me:pass@host/m", "https://proxy/https://***@host/m"),
+        ("see 'ftp://me:a b@host/m', a@b", "see 'ftp://***@host/m', a@b"),
+        ("file:///home/a:b@c/m", "file:///home/a:b@c/m"),
         ("no URL: a@b?c=d", "no URL: a@b?c=d"),
     ],
 )

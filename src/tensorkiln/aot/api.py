@@ -17,6 +17,7 @@ from tensorkiln.formats.read_access import Places
 from tensorkiln.frontend.loader import Port, full_name
 from tensorkiln.frontend.tracing.functions import TracedFunction
 from tensorkiln.frontend.variables import UnknownNameError
+from tensorkiln.storage.destinations import LocalDestination, write_outputs
 
 
 def compile_aot(
@@ -36,8 +37,10 @@ def compile_aot(
     threads: int | None = 1,
     shared: bool = False,
     allow_read: Places = None,
-) -> list[Path]:
+) -> list[Path | str]:
     """Compile a model to `output_prefix` + `.h` and `.o`, for C and C++ programs. Returns the files that it wrote.
+
+    The prefix may be a URL. The files are then returned as strings, without credentials.
 
     Args:
         path: A model, as for `load`; or a `tk.function` with an input signature.
@@ -87,16 +90,16 @@ def compile_aot(
 
 def write_library(
     build: Callable[[], Library], prefix: str | os.PathLike[str], triple: str, shared: bool
-) -> list[Path]:
+) -> list[Path | str]:
     """What can be refused about the outputs is refused before `build` is called."""
-    paths = outputs.with_endings(prefix, [".h", ".o", ".so"] if shared else [".h", ".o"])
+    places = outputs.with_endings(prefix, [".h", ".o", ".so"] if shared else [".h", ".o"])
     linker = outputs.find_linker(triple) if shared else None
     library = build()
-    files = {paths[0]: library.header, paths[1]: library.object}
+    files = {places[0]: library.header, places[1]: library.object}
     if linker:
-        files[paths[2]] = [outputs.link_shared(linker, paths[2].name, library.object)]
-    outputs.write_files(files)
-    return paths
+        files[places[2]] = [outputs.link_shared(linker, places[2].file_name, library.object)]
+    write_outputs(files)
+    return [place.path if isinstance(place, LocalDestination) else place.name for place in places]
 
 
 def _names(names: Sequence[str]) -> Sequence[str]:

@@ -1,63 +1,30 @@
-"""Writes a set of files so that a failure leaves those that were there as they were."""
+"""The names of a compiled library's files, and the linker that makes one of them."""
 
 from __future__ import annotations
 
 import os
-import secrets
 import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from tensorkiln import errors
 from tensorkiln.aot.elf import Bytes
 from tensorkiln.codegen.targets import named_target
-from tensorkiln.formats.location import writing
+from tensorkiln.storage.destinations import Destination, outputs_at
+from tensorkiln.storage.urls import Url, url_or_path
+from tensorkiln.system.failures import writing
 
 
-def with_endings(prefix: str | os.PathLike[str], endings: Sequence[str]) -> list[Path]:
-    text = os.path.expanduser(os.fsdecode(prefix))
-    if os.path.basename(text) in ("", ".", ".."):
-        raise errors.InvalidArgumentError(f"the output prefix '{text}' names no file; give one such as out/model")
-    return check_places([text + ending for ending in endings])
-
-
-def check_places(names: Sequence[str]) -> list[Path]:
-    """Refuse places for results before the work, not after it."""
-    paths, seen = [Path(name) for name in names], set[str]()
-    for path in paths:
-        with writing(path):
-            if path.is_dir():
-                raise errors.InvalidArgumentError(f"'{path}' is a folder; give the name of a file")
-            if not (nearest := next(folder for folder in path.absolute().parents if folder.exists())).is_dir():
-                raise errors.InvalidArgumentError(f"'{path}' cannot be written: '{nearest}' is not a folder")
-            if os.path.realpath(path) in seen and not _is_special(path):
-                raise errors.InvalidArgumentError(f"'{path}' is given for two different outputs")
-            seen.add(os.path.realpath(path))
-    return paths
-
-
-def write_files(files: Mapping[Path, Sequence[Bytes]]) -> None:
-    """None is put in place before all have been written. Missing folders are made."""
-    drafts: dict[Path, Path] = {}
-    try:
-        for path, chunks in files.items():
-            with writing(path):
-                place = path
-                if not _is_special(path):
-                    real = Path(os.path.realpath(path))
-                    real.parent.mkdir(parents=True, exist_ok=True)
-                    place = drafts[real] = real.with_name(f".tensorkiln-{secrets.token_hex(8)}")
-                with place.open("wb") as file:
-                    file.writelines(chunks)
-        for path, draft in drafts.items():
-            with writing(path):
-                draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+def with_endings(prefix: str | os.PathLike[str], endings: Sequence[str]) -> list[Destination]:
+    start = url_or_path(prefix)
+    if (start.name if isinstance(start, Url) else os.path.basename(os.path.expanduser(start))) in ("", ".", ".."):
+        raise errors.InvalidArgumentError(f"the output prefix '{start}' names no file; give one such as out/model")
+    if isinstance(start, Url):
+        return outputs_at(str(start._replace(place=start.place + ending)) for ending in endings)
+    return outputs_at(start + ending for ending in endings)
 
 
 def find_linker(triple: str) -> list[str]:
@@ -74,14 +41,10 @@ def find_linker(triple: str) -> list[str]:
 def link_shared(linker: Sequence[str], name: str, object_file: Sequence[Bytes]) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         source, output = Path(scratch, "model.o"), Path(scratch, "model.so")
-        write_files({source: object_file})
+        with writing(source), source.open("wb") as file:
+            file.writelines(object_file)
         flags = ["-shared", "-Xlinker", f"-soname={name}", "-o", str(output), str(source), "-lm", "-pthread"]
         done = subprocess.run([*linker, *flags], capture_output=True, text=True, errors="replace", check=False)
         if done.returncode:
             raise errors.FailedPreconditionError(f"'{linker[0]}' could not link '{name}': {done.stderr.strip()}")
         return output.read_bytes()
-
-
-def _is_special(path: Path) -> bool:
-    """Such as /dev/null, which is to be written to and not replaced."""
-    return path.exists() and not path.is_file()

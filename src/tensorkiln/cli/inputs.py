@@ -13,6 +13,7 @@ from tensorkiln.cli.calls import Call
 from tensorkiln.cli.options import InputOptions, Pattern
 from tensorkiln.cli.terminal import note
 from tensorkiln.cli.values import converted, gather_parts, is_file_name, read_value
+from tensorkiln.credentials import redact
 from tensorkiln.formats.value_files import read_file
 from tensorkiln.frontend.inputs import show_shape
 from tensorkiln.frontend.loader import Port
@@ -47,7 +48,7 @@ def missing_inputs(call: Call, inputs: Mapping[str, Any]) -> list[str]:
 
 def _read_item(call: Call, item: str) -> Iterator[tuple[str, Any]]:
     name, equals, text = item.partition("=")
-    is_file = item.startswith("@") or (is_file_name(item) and os.path.exists(item))
+    is_file = item.startswith("@") or ":/" in name or (is_file_name(item) and os.path.exists(item))
     if equals and not is_file:
         key = call.key(name.strip())
         yield key, read_value(call.inputs[key], text)
@@ -73,7 +74,7 @@ def _only_input(call: Call, item: str) -> str:
     if len(keys) != 1:
         listed = ", ".join(f"'{key}'" for key in call.inputs) or "none"
         raise errors.InvalidArgumentError(
-            f"say which input '{item[:60]}' is, as in NAME=VALUE; the inputs are {listed}"
+            f"say which input '{redact(item)[:60]}' is, as in NAME=VALUE; the inputs are {listed}"
         )
     return keys[0]
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-import os
 import re
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import typer
 
 from tensorkiln import errors
+from tensorkiln.storage.destinations import Destination, LocalDestination, outputs_at
 
 Pattern: TypeAlias = tuple[int | str | None, ...]  # a shape whose open sizes may have names
 Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
@@ -139,14 +138,12 @@ def assignments(option: str, items: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def writable(path: Path) -> Path:
+def writable(name: str) -> Destination:
     """Refuse a place for a result before the work, not after it."""
-    path = Path(os.path.expanduser(path))
-    if not path.parent.is_dir():
-        raise errors.MissingFileError(f"'{path}' cannot be written: the folder '{path.parent}' does not exist")
-    if path.is_dir():
-        raise errors.InvalidArgumentError(f"'{path}' is a folder; give the name of a file")
-    return path
+    (place,) = outputs_at([name])
+    if isinstance(place, LocalDestination) and not place.path.parent.is_dir():
+        raise errors.MissingFileError(f"'{place}' cannot be written: the folder '{place.path.parent}' does not exist")
+    return place
 
 
 def _pattern(name: str, text: str) -> Pattern:

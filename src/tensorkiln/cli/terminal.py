@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tensorkiln.credentials import redact
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -31,7 +33,7 @@ def say(text: str = "", style: str | None = None) -> None:
 
 def note(text: str) -> None:
     """A remark that is no part of the result."""
-    print(printable(text), file=sys.stderr)
+    print(printable(redact(text)), file=sys.stderr)
 
 
 def show_table(rows: Iterable[Sequence[object]], headings: Sequence[str] = (), right: Iterable[int] = ()) -> None:

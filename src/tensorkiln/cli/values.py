@@ -6,25 +6,27 @@ import json
 import os
 import zipfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.location import reading
+from tensorkiln.credentials import redact
 from tensorkiln.formats.value_files import LENGTHS, read_file
 from tensorkiln.frontend.inputs import Converter, TensorSpec
 from tensorkiln.frontend.loader import Port
 from tensorkiln.frontend.signature import part_label, split_parts
 from tensorkiln.ir.dtypes import is_bfloat16
+from tensorkiln.storage.destinations import Destination
+from tensorkiln.storage.sources import file_name, local_copy
+from tensorkiln.storage.urls import is_url
 
 FILE_SUFFIXES = (".npy", ".npz", ".json")
 _PYTHON_TRUTHS = {"True": "true", "False": "false"}
 
 
 def is_file_name(text: str) -> bool:
-    return text.lower().endswith(FILE_SUFFIXES) and not text.startswith("@")
+    return not text.startswith("@") and file_name(text).lower().endswith(FILE_SUFFIXES)
 
 
 def read_value(port: Port, text: str) -> Any:
@@ -35,9 +37,9 @@ def read_value(port: Port, text: str) -> Any:
             raise errors.InvalidArgumentError(
                 f"'{port.key}' is {port.dtype}, and @FILE gives a string; leave out the @"
             )
-        with reading(path := os.path.expanduser(text[1:])):
-            return converted(port, _batch_of_one(port, Path(path).read_bytes()))
-    if is_file_name(text):
+        with local_copy(text[1:]) as path:
+            return converted(port, _batch_of_one(port, path.read_bytes()))
+    if is_file_name(text) or (is_url(text) and not is_text):
         return converted(port, _pick(port, read_file(text), text))
     if is_text and not text.lstrip().startswith(("[", '"')):
         return converted(port, _batch_of_one(port, os.fsencode(text)))
@@ -45,8 +47,9 @@ def read_value(port: Port, text: str) -> Any:
         value = json.loads(_PYTHON_TRUTHS.get(text, text))
     except (ValueError, RecursionError):
         example = '["a", "b"]' if is_text else "[[1, 2.5]]"
+        shown = redact(text)[:60]
         raise errors.InvalidArgumentError(
-            f"the value of '{port.key}' is {text[:60]!r}; give JSON such as {example}, or a .npy, .npz or .json file"
+            f"the value of '{port.key}' is {shown!r}; give JSON such as {example}, or a .npy, .npz or .json file"
         ) from None
     return converted(port, _batch_of_one(port, value) if isinstance(value, str) else value)
 
@@ -80,26 +83,19 @@ def labelled(ports: Mapping[str, Port], values: Mapping[str, Any]) -> dict[str, 
     }
 
 
-def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+def write_arrays(place: Destination, arrays: Mapping[str, np.ndarray]) -> None:
     """A .npz file, or a .npy file of the only array. It appears whole or not at all, and holds no pickle."""
     stored = dict(pair for name, array in arrays.items() for pair in _storable(name, array))
-    is_archive = path.suffix.lower() == ".npz"
+    is_archive = place.file_name.lower().endswith(".npz")
     if not is_archive and len(stored) != 1:
         raise errors.InvalidArgumentError(
             f"a .npy file holds one array, and there are {len(stored)}; write a .npz file"
         )
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        with temporary.open("wb") as file:
-            if is_archive:
-                _write_archive(file, stored)
-            else:
-                np.save(file, next(iter(stored.values())), allow_pickle=False)
-        temporary.replace(path)
-    except OSError as problem:
-        raise errors.PermissionDeniedError(f"'{path}' cannot be written: {problem.strerror}") from None
-    finally:
-        temporary.unlink(missing_ok=True)
+    with place.file() as draft, draft.open("wb") as file:
+        if is_archive:
+            _write_archive(file, stored)
+        else:
+            np.save(file, next(iter(stored.values())), allow_pickle=False)
 
 
 def _write_archive(file: Any, arrays: Mapping[str, np.ndarray]) -> None:

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensorkiln import errors
+from tensorkiln.credentials import redact
 from tensorkiln.formats.location import EXPORT_KERAS, META_SUFFIXES, SAVED_MODEL_NAMES, ModelFiles
-from tensorkiln.storage.urls import Url, redact
+from tensorkiln.storage.urls import Url
 
 if TYPE_CHECKING:
     from tensorkiln.storage.remote_files import RemoteFile

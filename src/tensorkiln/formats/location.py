@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from tensorkiln import errors, os_errors
+from tensorkiln import errors
+from tensorkiln.system.failures import reading
 
 SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 META_SUFFIXES = (".meta", ".meta.pbtxt")
@@ -33,6 +32,7 @@ class ModelFiles(NamedTuple):
     contents: tuple[Path, ...]  # every file whose content defines the model, in a fixed order
     lease: object = None  # keeps a downloaded or unpacked copy from being evicted
     allowed: tuple[Path, ...] = ()  # what the caller lets its ops read: see `read_access`
+    url: str | None = None  # from which the copy was downloaded, without credentials
 
 
 def locate(path: str | os.PathLike[str]) -> ModelFiles:
@@ -52,35 +52,6 @@ def locate(path: str | os.PathLike[str]) -> ModelFiles:
         if place.name.endswith(META_SUFFIXES):
             return _meta_graph(place)
         return ModelFiles("graph_def", place, None, None, place.parent, (place,))
-
-
-@contextmanager
-def reading(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Turn the operating system's complaints about a file into our errors."""
-    try:
-        yield
-    except errors.Error:
-        raise
-    except (FileNotFoundError, NotADirectoryError) as problem:
-        name = problem.filename or path
-        cause = "is a symbolic link whose target does not exist" if os.path.islink(name) else "does not exist"
-        raise errors.MissingFileError(
-            f"'{name}' {cause}; check the path, and that the whole model was copied"
-        ) from None
-    except OSError as problem:
-        raise os_errors.translate(problem, f"'{problem.filename or path}' cannot be read") from None
-    except MemoryError:
-        raise errors.ResourceExhaustedError(f"'{path}' does not fit in memory") from None
-
-
-@contextmanager
-def writing(path: str | os.PathLike[str]) -> Iterator[None]:
-    try:
-        yield
-    except errors.Error:
-        raise
-    except OSError as problem:
-        raise os_errors.translate(problem, f"'{path}' cannot be written") from None
 
 
 def refuse_lfs_pointer(path: str | os.PathLike[str], head: bytes) -> None:

@@ -6,23 +6,22 @@ import json
 import os
 import zipfile
 import zlib
-from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.location import reading, refuse_lfs_pointer
+from tensorkiln.formats.location import refuse_lfs_pointer
+from tensorkiln.storage.sources import local_copy
 
 LENGTHS = ".lengths"  # NumPy's byte strings lose the zero bytes at their ends
 _NUMPY_MAGICS = (np.lib.format.MAGIC_PREFIX, b"PK")
 
 
 def read_file(name: str | os.PathLike[str]) -> Any:
-    """A .npy file's array, a .npz file's arrays by name, or a .json file's value."""
-    path = Path(os.path.expanduser(name))
-    with reading(path), path.open("rb") as file:
+    """A .npy file's array, a .npz file's arrays by name, or a .json file's value. `name` may be a URL."""
+    with local_copy(name) as path, path.open("rb") as file:
         head = file.peek(64)
         if not head:
             raise errors.DataLossError(f"'{path}' is empty")

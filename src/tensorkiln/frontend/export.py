@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,8 +22,7 @@ from tensorkiln.formats.export.contents import (
     make_op,
     single_string,
 )
-from tensorkiln.formats.export.destination import check_place
-from tensorkiln.formats.export.saved_model import write_saved_model
+from tensorkiln.formats.export.saved_model import SAVED_MODEL, write_saved_model
 from tensorkiln.formats.export.spelling import respell
 from tensorkiln.formats.graph_ends import OPTIONAL_PLACEHOLDER, likely_outputs, needed_placeholders
 from tensorkiln.formats.linking import split_name
@@ -44,6 +42,7 @@ from tensorkiln.passes.graph_pipeline import prepare_graph, simplify_graph
 from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.host import LiveVariables, uninitialised
 from tensorkiln.runtime.session import Session
+from tensorkiln.storage.destinations import Destination
 
 if TYPE_CHECKING:
     from tensorkiln.frontend.tracing.functions import ConcreteFunction, TracedFunction
@@ -57,26 +56,17 @@ def save(
     Args:
         function_or_model: A loaded model, with all its signatures, or a `tk.function` with an `input_signature`, which
             becomes the signature `serving_default`.
-        path: The folder. It is written whole or not at all.
+        path: The folder, as a path or a URL. It is written whole or not at all.
         overwrite: Whether to replace a SavedModel that is there.
     """
-    place = place_of(path)
-    check_place(place, True, overwrite)
+    place = Destination.of(path, overwrite)
+    place.check_folder(SAVED_MODEL)
     if isinstance(function_or_model, Model):
         loader = function_or_model._loader
         contents = model_contents(loader, every_signature(loader.session().source))
     else:
         contents = _function_contents(function_or_model)
-    write_saved_model(contents, place, overwrite)
-
-
-def place_of(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise errors.InvalidArgumentError(f"the path must be a string or a PathLike, not {type(path).__name__}")
-    text = os.fsdecode(path)
-    if not text or "\0" in text:
-        raise errors.InvalidArgumentError(f"{text!r} is not a path")
-    return Path(os.path.expanduser(text))
+    write_saved_model(contents, place)
 
 
 def tensor_signature(source: Source, feeds: Iterable[str], fetches: Iterable[str]) -> SignatureInfo:

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from tensorkiln import errors
 from tensorkiln.formats.bundles import RemoteModel, graph_among, named_files, survey
-from tensorkiln.formats.location import ModelFiles, locate, reading, writing
+from tensorkiln.formats.location import ModelFiles, locate
 from tensorkiln.jit import forks
 from tensorkiln.jit.identity import identity
 from tensorkiln.jit.keys import hash_file, key_of
@@ -32,6 +32,7 @@ from tensorkiln.storage.archives import is_archive, unpack
 from tensorkiln.storage.remote_files import download
 from tensorkiln.storage.requests import metadata_cache
 from tensorkiln.storage.settings import metadata_seconds
+from tensorkiln.system.failures import reading, writing
 
 _FORMAT = 1
 _MOST_ATTEMPTS = 3  # at a model that changes while it is downloaded
@@ -95,7 +96,7 @@ def _open(store: Store, name: str, origin: Origin) -> Copy | None:
     folder = Path(store.path(name))
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError, errors.Error):
         lease, about = Lease(folder), _about(folder)
-        files = locate(folder / about["graph"])._replace(lease=lease)
+        files = locate(folder / about["graph"])._replace(lease=lease, url=origin.shown if origin.is_remote else None)
         if name == _entry_name(origin, about["versions"], files):
             return Copy(store, name, about["versions"], files)
     return None

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tensorkiln import errors, storage
-from tensorkiln.formats.location import ModelFiles, locate, reading
+from tensorkiln import errors
+from tensorkiln.formats.location import ModelFiles, locate
 from tensorkiln.jit.keys import key_of
+from tensorkiln.storage.urls import Url, url_or_path
+from tensorkiln.system.failures import reading
 
 
 class Origin(NamedTuple):
@@ -23,16 +25,9 @@ class Origin(NamedTuple):
 
     @classmethod
     def of(cls, model: str | os.PathLike[str]) -> Origin:
-        address = os.fsdecode(model)
-        if address.startswith(("http:/", "https:/", "s3:/", "gs:/")):
-            address = re.sub(":/+", "://", address, count=1)  # `pathlib` takes a slash out of a URL
-        if "://" in address and storage.is_url(address):
-            from tensorkiln.storage.urls import Url
-
-            url = Url.parse(address)
-            if url.scheme != "file":
-                return cls(str(url), key_of(str(url.unsigned())), str(url.redacted()), is_remote=True)
-            address = url.local_path
+        address = url_or_path(model)
+        if isinstance(address, Url):
+            return cls(str(address), key_of(str(address.unsigned())), str(address.redacted()), is_remote=True)
         place = os.path.abspath(address)
         return cls(address, key_of(place), place, is_remote=False)
 

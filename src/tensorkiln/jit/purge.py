@@ -16,12 +16,13 @@ from pathlib import Path
 from typing import Literal
 
 from tensorkiln import errors
-from tensorkiln.formats.location import reading, writing
 from tensorkiln.jit.identity import SEVERAL_MODELS, identity, owner_of
 from tensorkiln.jit.log import logger
 from tensorkiln.jit.origins import Origin
 from tensorkiln.jit.shared_store import SharedStore
 from tensorkiln.jit.store import Store
+from tensorkiln.system.atomic import staged_file
+from tensorkiln.system.failures import reading, writing
 
 State = Literal["PENDING", "COMPLETE", "FAILED"]
 LOCAL = "local"
@@ -149,14 +150,5 @@ def _read(path: Path) -> Purge | None:
 
 def _write(local: Store, purge: Purge) -> None:
     """Unlike an entry, a record cannot be made again, so it is on the disk before this returns."""
-    path = Path(local.purge_record(purge.model))
-    with (temporary := path.with_suffix(".tmp")).open("w") as file:
-        json.dump({"format": _FORMAT, **dataclasses.asdict(purge)}, file, indent=2)
-        file.flush()
-        os.fsync(file.fileno())
-    temporary.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    with staged_file(local.purge_record(purge.model)) as draft:
+        draft.write_text(json.dumps({"format": _FORMAT, **dataclasses.asdict(purge)}, indent=2))

@@ -15,6 +15,7 @@ import stat
 import time
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from tensorkiln import errors
 from tensorkiln.jit.keys import hash_file
 from tensorkiln.jit.log import logger
 from tensorkiln.storage.settings import bytes_setting, seconds_setting
+from tensorkiln.system.atomic import renaming
 
 _MAGIC = b"tensorkiln cache, format 1\n"
 _HEADER_BYTES = 64  # keeps mapped content aligned for any vector
@@ -258,14 +260,9 @@ class Store:
     def _write_atomically(self, name: str, parts: Sequence[Any]) -> None:
         # There is no fsync: what a power cut leaves fails its checksum.
         self.make_folder(name)
-        temporary = f"{name}.{os.urandom(8).hex()}.tmp"
-        try:
-            with open(self.path(temporary), "xb", opener=_create) as file:
-                file.writelines(parts)
-            os.replace(self.path(temporary), self.path(name))
-        except BaseException:
-            self._remove_quietly(temporary)
-            raise
+        draft = Path(self.path(f"{name}.{os.urandom(8).hex()}.tmp"))
+        with renaming(draft, Path(self.path(name))), open(draft, "xb", opener=_create) as file:
+            file.writelines(parts)
 
     def make_folder(self, name: str = "") -> None:
         os.makedirs(self.folder, 0o700 if self._private else 0o755, exist_ok=True)

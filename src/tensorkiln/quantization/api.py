@@ -9,7 +9,7 @@ from typing import Any, Literal
 from tensorkiln import errors
 from tensorkiln.formats.export.contents import DEFAULT_SIGNATURE, Contents
 from tensorkiln.formats.read_access import Places
-from tensorkiln.frontend.export import every_signature, likely_signature, model_contents, place_of
+from tensorkiln.frontend.export import every_signature, likely_signature, model_contents
 from tensorkiln.frontend.inputs import Converter, TensorSpec
 from tensorkiln.frontend.loader import full_name
 from tensorkiln.frontend.model import Model, as_model
@@ -18,6 +18,7 @@ from tensorkiln.quantization.pipeline import check_output, quantize_contents
 from tensorkiln.quantization.ranges import Method
 from tensorkiln.quantization.report import Report
 from tensorkiln.quantization.settings import Settings, as_names
+from tensorkiln.storage.destinations import Destination
 
 
 def quantize(
@@ -43,7 +44,7 @@ def quantize(
 
     Args:
         model: A path as for `load`, or a loaded model. It is not changed.
-        output: The folder. It is written whole or not at all.
+        output: The folder, as a path or a URL. It is written whole or not at all.
         calibration: Typical inputs: a .npz file or a dict, with samples along each array's first axis, or an iterable
             of batches, each a dict. A model with one input also takes bare arrays.
         mode: `static`, the default with calibration data, `dynamic`, the default without, or `weights`.
@@ -61,10 +62,10 @@ def quantize(
         allow_read: As for `load`.
     """
     settings = Settings.parse(calibration is not None, mode, method, percentile, exclude, config, max_error, measure)
-    place, loaded = place_of(output), as_model(model, allow_read, cache=False)
-    check_output(place, loaded._loader.files, overwrite)
+    place, loaded = Destination.of(output, overwrite), as_model(model, allow_read, cache=False)
+    check_output(place, loaded._loader.files)
     contents = _contents(loaded, signature, as_names("feeds", feeds), as_names("fetches", fetches), constants or {})
-    return quantize_contents(contents, loaded._loader.files, calibration, settings, place, overwrite)
+    return quantize_contents(contents, loaded._loader.files, calibration, settings, place)
 
 
 def _contents(

@@ -11,27 +11,40 @@ from typing import Any
 
 from tensorkiln import errors
 from tensorkiln.formats.export.contents import Contents
-from tensorkiln.formats.export.destination import check_place
-from tensorkiln.formats.export.saved_model import write_saved_model
-from tensorkiln.formats.location import ModelFiles, locate
+from tensorkiln.formats.export.saved_model import SAVED_MODEL, write_saved_model
+from tensorkiln.formats.location import ModelFiles
 from tensorkiln.quantization.layers import Layer
 from tensorkiln.quantization.measuring import Meter
 from tensorkiln.quantization.plan import Plan
 from tensorkiln.quantization.report import LayerReport, OutputError, Report
 from tensorkiln.quantization.samples import Samples
 from tensorkiln.quantization.settings import Settings
+from tensorkiln.storage.destinations import Destination, LocalDestination
+from tensorkiln.storage.urls import Url
 
 
-def check_output(place: Path, files: ModelFiles, overwrite: bool) -> None:
-    real, folder = Path(os.path.realpath(place)), Path(os.path.realpath(files.folder))
-    is_inside = files.kind == "saved_model" and real.is_relative_to(folder)
-    if is_inside or any(each.is_relative_to(real) for each in (folder, *map(Path.resolve, files.contents))):
+def check_output(place: Destination, files: ModelFiles) -> None:
+    if isinstance(place, LocalDestination):
+        output, folder = Path(os.path.realpath(place.path)), Path(os.path.realpath(files.folder))
+        sources = [folder, *map(Path.resolve, files.contents)]
+    else:
+        output, folder = _as_path(place.name), _as_path(files.url) if files.url else files.folder
+        sources = [folder]
+    is_inside = files.kind == "saved_model" and output.is_relative_to(folder)
+    if is_inside or any(each.is_relative_to(output) for each in sources):
         raise errors.InvalidArgumentError(f"writing '{place}' would change the source model; choose another output")
-    check_place(place, True, overwrite)
+    place.check_folder(SAVED_MODEL)
+
+
+def _as_path(address: str) -> Path:
+    """A URL as a path, so that one model can be seen to lie inside another."""
+    url = Url.parse(address)
+    path = Path(url.scheme, url.query.replace("/", "_"), url.place)
+    return path.parent if path.name in SAVED_MODEL.marks else path
 
 
 def quantize_contents(
-    contents: Contents, files: ModelFiles, calibration: Any, settings: Settings, place: Path, overwrite: bool
+    contents: Contents, files: ModelFiles, calibration: Any, settings: Settings, place: Destination
 ) -> Report:
     samples = None if calibration is None else Samples(calibration, contents.methods)
     plan = Plan(contents, files, settings)
@@ -48,9 +61,8 @@ def quantize_contents(
         result = plan.quantized()
         cause = "Measuring is switched off" if samples else "There is no calibration data"
         report.notes.append(f"{cause}, so the speed, the outputs' errors and the layers' errors are not measured.")
-    write_saved_model(result, place, overwrite)
+    report.size_after = write_saved_model(result, place)
 
-    report.size_after = _size(locate(place))
     for layer in sorted(plan.layers, key=lambda layer: -added.get(layer, -1)):
         names = layer.location.node, layer.op, layer.function
         choice = plan.modes[layer], plan.reasons[layer]

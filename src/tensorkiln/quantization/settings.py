@@ -8,13 +8,13 @@ import numbers
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from tensorkiln import errors
-from tensorkiln.formats.location import reading
+from tensorkiln.credentials import redact
 from tensorkiln.quantization.layers import Layer, Mode
 from tensorkiln.quantization.ranges import Method
+from tensorkiln.storage.sources import local_copy
 
 CONFIG_VERSION = 1
 DEFAULT_METHOD, _DEFAULT_PERCENTILE = "mse", 99.99
@@ -127,10 +127,9 @@ def _exclusion(pattern: str) -> Override:
 def _read_config(config: Any) -> list[Override]:
     place = "the config"
     if isinstance(config, str | os.PathLike):
-        path = Path(config).expanduser()
-        place = f"'{path}'"
+        place = f"'{redact(os.fsdecode(config))}'"
         try:
-            with reading(path):
+            with local_copy(config) as path:
                 config = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as problem:
             raise errors.InvalidArgumentError(f"{place} is not valid JSON: {problem}") from None

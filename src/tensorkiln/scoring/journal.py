@@ -15,11 +15,12 @@ from pathlib import Path
 import filelock
 
 from tensorkiln import errors
-from tensorkiln.formats.location import writing
 from tensorkiln.jit.keys import key_of
 from tensorkiln.jit.log import logger
 from tensorkiln.scoring.places import Place
 from tensorkiln.scoring.scorer import Scored
+from tensorkiln.system.atomic import staged_file, sync
+from tensorkiln.system.failures import writing
 
 VERSION = 1
 _COMMIT_SECONDS = 1.0
@@ -72,12 +73,10 @@ class Journal:
             self._commit()
 
     def _commit(self) -> None:
-        draft = self._record.with_suffix(".draft")
-        draft.write_text(json.dumps({"version": VERSION, "job": self._job, **dataclasses.asdict(self.progress)}))
-        for path in (self.output, self.rejects, draft):
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
-        draft.replace(self._record)
+        sync(self.output)
+        sync(self.rejects)
+        with staged_file(self._record) as draft:
+            draft.write_text(json.dumps({"version": VERSION, "job": self._job, **dataclasses.asdict(self.progress)}))
         self._next_commit = time.monotonic() + _COMMIT_SECONDS
 
     def _start(self, name: str, resume: bool) -> None:

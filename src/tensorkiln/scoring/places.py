@@ -19,7 +19,8 @@ import pyarrow as pa
 
 from tensorkiln import errors, storage
 from tensorkiln.formats import location
-from tensorkiln.formats.export.destination import check_place, staged_file
+from tensorkiln.storage.destinations import Destination
+from tensorkiln.storage.urls import Url
 
 _KINDS = {
     **{"parquet": "parquet", "pq": "parquet", "csv": "csv", "tsv": "tsv"},
@@ -160,28 +161,15 @@ class Place(NamedTuple):
 
     def check_free(self, overwrite: bool) -> None:
         """Refuse a place for a result before the work, not after it."""
-        if not self.url:
-            return check_place(Path(self.path), False, overwrite)
-        if self.is_web:
-            raise errors.InvalidArgumentError(f"'{self.name}' cannot be written; give a file, s3:// or gs://")
-        with self._store() as store, contextlib.suppress(FileNotFoundError):
-            store.info(self.path)
-            if not overwrite:
-                raise errors.AlreadyExistsError(
-                    f"'{self.name}' exists; to replace it, give --overwrite or overwrite=True"
-                )
+        Destination.of(self._address, overwrite).check_file()
 
     def receive(self, draft: Path, overwrite: bool) -> None:
-        """Put a finished file here at one stroke: by renaming it, or by an upload, which a store shows only whole."""
-        if self.url:
-            self.check_free(overwrite)
-            with self._store() as store:
-                store.put_file(str(draft), self.path)
-            return
-        with staged_file(Path(self.path), overwrite) as staged:
-            shutil.move(draft, staged)
-            with staged.open("rb") as file:
-                os.fsync(file.fileno())
+        """Put a finished file here at one stroke."""
+        Destination.of(self._address, overwrite).receive(draft)
+
+    @property
+    def _address(self) -> str:
+        return str(Url.parse(self.url)._replace(place=self.path)) if self.url else self.path
 
 
 class _RemoteFile(io.RawIOBase):

@@ -6,13 +6,15 @@ Each name is imported when it is first used, and fsspec only for a URL: a warm s
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from tensorkiln.credentials import redact
+
 if TYPE_CHECKING:
     from tensorkiln.storage.failures import reporting
     from tensorkiln.storage.filesystems import locate
-    from tensorkiln.storage.urls import is_url, redact
+    from tensorkiln.storage.urls import is_url
 
 __all__ = ["is_url", "locate", "redact", "reporting"]
-_HOMES = {"is_url": "urls", "locate": "filesystems", "redact": "urls", "reporting": "failures"}
+_HOMES = {"is_url": "urls", "locate": "filesystems", "reporting": "failures"}
 
 
 def __getattr__(name: str) -> Any:

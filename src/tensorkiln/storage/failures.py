@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tensorkiln import errors
-from tensorkiln.storage.urls import Url, is_url, redact
+from tensorkiln.credentials import redact
+from tensorkiln.storage.urls import Url, is_url
 
 _LIBRARIES = {"aiobotocore", "aiohttp", "botocore", "fsspec", "gcsfs", "google", "requests", "s3fs", "urllib3"}
 

@@ -7,9 +7,10 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tensorkiln import errors, extras
+from tensorkiln.credentials import redact
 from tensorkiln.storage.failures import reporting
 from tensorkiln.storage.settings import patience
-from tensorkiln.storage.urls import Url, redact
+from tensorkiln.storage.urls import Url
 
 if TYPE_CHECKING:
     import logging

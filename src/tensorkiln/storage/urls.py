@@ -1,15 +1,15 @@
-"""URLs as text: their parts, and how to show them without their credentials."""
+"""URLs as text: their parts, and whether what a user has given is one or a path."""
 
 from __future__ import annotations
 
+import os
 import re
 from typing import NamedTuple
 
-_SCHEME = r"[A-Za-z][A-Za-z0-9+.-]*://"
-# People paste passwords that hold / ? # or @. One follows a colon that does not start a port.
-_USER = r"(?:[^/?#:\[\s]*:{unless}.*?|[^/?#\s]*)@(?![^/?#]*@)"
-_BUCKET_SCHEMES = ("s3", "s3a", "gs", "gcs")  # which have no ports
-_HARMLESS = ("endpoint_url", "profile", "region", "tf-hub-format")
+from tensorkiln import errors
+from tensorkiln.credentials import SCHEME, redact_query, split_query, split_user
+
+_WELL_KNOWN_SCHEME = r"(?i:https?|s3a?|gs|gcs|file)"
 # The parameters with which S3, Cloud Storage, CloudFront and Azure sign a URL.
 _SIGNING = (
     r"(?i:x-amz-[a-z0-9-]*|x-goog-[a-z]*|awsaccesskeyid|googleaccessid|key-pair-id|policy|signature|expires"
@@ -26,17 +26,12 @@ class Url(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Url:
         scheme, _, rest = text.strip().partition("://")
-        scheme = scheme.lower()
-        user = re.match(_USER.format(unless="" if scheme in _BUCKET_SCHEMES else r"(?!\d+[/?#\s])"), rest)
-        rest = rest[user.end() :] if user else rest
-        if scheme in ("http", "https"):
-            place, _, query = rest.partition("#")[0].partition("?")
-        else:  # a question mark alone is a wildcard
-            place, query, *_ = *re.split(r"\?(?=[\w-]+=)", rest, maxsplit=1), ""
-        return cls(scheme, user[0][:-1] if user else "", place, query)
+        user, rest = split_user(scheme, rest)
+        return cls(scheme.lower(), user, *split_query(scheme, rest))
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{self.user}{'@' * bool(self.user)}{self.place}{'?' * bool(self.query)}{self.query}"
+        user, query = f"{self.user}@" if self.user else "", f"?{self.query}" if self.query else ""
+        return f"{self.scheme}://{user}{self.place}{query}"
 
     @property
     def is_web(self) -> bool:
@@ -72,26 +67,26 @@ class Url(NamedTuple):
         return Url(self.scheme, "", self.place.rstrip("/"), query)
 
     def redacted(self) -> Url:
-        def shown(parameter: str) -> str:
-            name, equals, value = parameter.partition("=")
-            if name in _HARMLESS and "@" not in value and "%40" not in value:
-                return parameter
-            return f"{name}=***" if value.strip("=") else "***" * bool(name or equals)
-
-        return self._replace(user="***" * bool(self.user), query="&".join(map(shown, self.query.split("&"))))
+        return self._replace(user="***" if self.user else "", query=redact_query(self.query))
 
 
 def is_url(text: object) -> bool:
-    return isinstance(text, str) and "://" in text and re.match(rf"\s*{_SCHEME}", text) is not None
+    return isinstance(text, str) and "://" in text and re.match(rf"\s*{SCHEME}://", text) is not None
 
 
-def redact(text: str) -> str:
-    """The text, with stars for the user, the password and the query's values of each URL in it."""
-    # Only a URL that stands alone is known to go on past a space or a quotation mark.
-    if is_url(text) and (url := Url.parse(text)).user:
-        text = str(url._replace(user="***"))
-    return re.sub(rf"(?<![A-Za-z0-9+.-]){_SCHEME}\S*[^\s'\"),.:;>]", _redact_match, text)
-
-
-def _redact_match(match: re.Match[str]) -> str:
-    return str(Url.parse(match[0]).redacted())
+def url_or_path(given: str | os.PathLike[str]) -> Url | str:
+    """What a user means by a place: a URL, or a path on this machine, which `file://` also gives."""
+    if not isinstance(given, str | bytes | os.PathLike):
+        raise errors.InvalidArgumentError(f"a path or a URL must be a string or a PathLike, not {type(given).__name__}")
+    text = os.fsdecode(given)
+    if ":/" not in text:
+        return text
+    if re.match(rf"\s*({SCHEME}::)+{SCHEME}:/", text):
+        raise errors.InvalidArgumentError(f"'{text}' is a chain of URLs, which is not supported; give the last alone")
+    # `pathlib` takes a slash out of a URL.
+    scheme = _WELL_KNOWN_SCHEME if isinstance(given, str) else SCHEME
+    text = re.sub(rf"^({scheme}):/(?!/)", lambda match: match[0] + ("//" if match[1] == "file" else "/"), text)
+    if not is_url(text):
+        return text
+    url = Url.parse(text)
+    return url.local_path if url.scheme == "file" else url

@@ -16,6 +16,8 @@ from tensorkiln.cli.calls import loader_of
 from tensorkiln.cli.options import AllowRead
 from tensorkiln.cli.terminal import progress
 from tensorkiln.jit.log import logger
+from tensorkiln.storage.destinations import Destination, LocalDestination, outputs_at, write_outputs
+from tensorkiln.storage.sources import local_copy
 
 _SWITCHES = re.compile(r"--(dump_fetch_nodes|gen_name_to_index|multithreading)")
 _IDLE_SWITCHES = re.compile(
@@ -74,14 +76,14 @@ def tfcompile(
     allow_read: AllowRead = None,
 ) -> None:
     """Compile a graph as TensorFlow's tfcompile does. Its other flags are accepted with a warning."""
-    from tensorkiln.aot import outputs
     from tensorkiln.aot.config import config_request, read_config
     from tensorkiln.aot.elf import ObjectFile
     from tensorkiln.aot.library import Settings, build_library
     from tensorkiln.aot.requests import open_model
 
     _is_on("gen_name_to_index", gen_name_to_index)
-    message = read_config(Path(config))
+    with local_copy(config) as path:
+        message = read_config(path)
     if _is_on("dump_fetch_nodes", dump_fetch_nodes):
         print(",".join(sorted({fetch.id.node_name for fetch in message.fetch})), end="")
         return
@@ -90,12 +92,12 @@ def tfcompile(
             raise errors.InvalidArgumentError(f"--{name} is needed")
     settings = Settings.parse(cpp_class, target_triple, target_cpu, threads=1)
     spare = filter(None, (out_metadata_object, out_constant_buffers_object))
-    header, code, *empty = outputs.check_places([out_header, out_function_object, *spare])
+    header, code, *empty = outputs_at([out_header, out_function_object, *spare])
     with progress("Compiling"):
         session = loader_of(open_model(graph, None, allow_read)).session()
         library = build_library(session, config_request(message, session.source), settings)
     files = {header: library.header, code: library.object}
-    outputs.write_files(files | dict.fromkeys(empty, ObjectFile(settings.triple).chunks()))
+    write_outputs(files | dict.fromkeys(empty, ObjectFile(settings.triple).chunks()))
 
 
 def aot_compile_cpu(
@@ -131,11 +133,12 @@ def aot_compile_cpu(
         )
         request = with_variables(request, session.source, variables_to_feed, prefix="param_")
         library = build_library(session, request, settings)
-    files = {header: library.header, code: library.object, makefile: _makefile(header.parent)}
-    outputs.write_files(files | dict.fromkeys(empty, ObjectFile(settings.triple).chunks()))
+    files = {header: library.header, code: library.object, makefile: _makefile(header)}
+    write_outputs(files | dict.fromkeys(empty, ObjectFile(settings.triple).chunks()))
 
 
-def _makefile(folder: Path) -> list[bytes | memoryview]:
+def _makefile(header: Destination) -> list[bytes | memoryview]:
+    folder = header.path.parent if isinstance(header, LocalDestination) else Path()  # wherever they are fetched to
     if "\n" in str(folder):
         raise errors.InvalidArgumentError(f"a makefile cannot name the folder {str(folder)!r}")
     quoted = shlex.quote(str(folder)).replace("$", "$$").replace("#", "\\#")

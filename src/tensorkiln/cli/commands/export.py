@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,26 +15,25 @@ from tensorkiln.frontend.inputs import Converter, TensorSpec, parse_shape
 from tensorkiln.frontend.model import Model
 from tensorkiln.frontend.signature import split_parts
 from tensorkiln.ir.dtypes import storage
+from tensorkiln.storage.destinations import Destination
 
 if TYPE_CHECKING:
     from tensorkiln.aot.interface import Request
     from tensorkiln.formats.export.contents import Contents
 
 
-def _saved_model(options: ModelOptions, output: Path, overwrite: bool) -> None:
-    from tensorkiln.formats.export.destination import check_place
-    from tensorkiln.formats.export.saved_model import write_saved_model
+def _saved_model(options: ModelOptions, output: Destination) -> None:
+    from tensorkiln.formats.export.saved_model import SAVED_MODEL, write_saved_model
 
-    check_place(output, True, overwrite)
-    write_saved_model(contents_of(options, every_signature=True), output, overwrite)
+    output.check_folder(SAVED_MODEL)
+    write_saved_model(contents_of(options, every_signature=True), output)
 
 
-def _graph_def(options: ModelOptions, output: Path, overwrite: bool) -> None:
-    from tensorkiln.formats.export.destination import check_place
+def _graph_def(options: ModelOptions, output: Destination) -> None:
     from tensorkiln.formats.export.frozen import write_graph_def
 
-    check_place(output, False, overwrite)
-    names = write_graph_def(contents_of(options, every_signature=False), output, overwrite)
+    output.check_file()
+    names = write_graph_def(contents_of(options, every_signature=False), output)
     for heading, tensors in zip(("Feed", "Fetch"), names, strict=True):
         note(f"{heading}: {', '.join(tensors) or 'nothing'}")
 
@@ -50,23 +48,21 @@ def _request(model: Model, options: ModelOptions) -> Request:
     return make_request(source_of(model), call.name, *ports, call.constants, call.shapes)
 
 
-def _stablehlo(options: ModelOptions, output: Path, overwrite: bool) -> None:
+def _stablehlo(options: ModelOptions, output: Destination) -> None:
     from tensorkiln.aot.requests import open_model
     from tensorkiln.aot.stablehlo import export_stablehlo
-    from tensorkiln.formats.export.destination import staged_file
 
-    with staged_file(output, overwrite) as draft:
+    with output.file() as draft:
         model = open_model(options.model, options.tags, options.allow_read)
         draft.write_text(export_stablehlo(loader_of(model).session(), _request(model, options)), "ascii")
 
 
-def _tflite(options: ModelOptions, output: Path, overwrite: bool) -> None:
+def _tflite(options: ModelOptions, output: Destination) -> None:
     from tensorkiln.aot.requests import open_model
     from tensorkiln.aot.tflite import export_tflite
     from tensorkiln.formats.export.contents import DEFAULT_SIGNATURE
-    from tensorkiln.formats.export.destination import check_place, staged_file
 
-    check_place(output, False, overwrite)
+    output.check_file()
     model = open_model(options.model, options.tags, options.allow_read)
     if model.signatures and not options.chooses_call:
         names = sorted(model.signatures, key=lambda name: (name != DEFAULT_SIGNATURE, name))
@@ -75,14 +71,13 @@ def _tflite(options: ModelOptions, output: Path, overwrite: bool) -> None:
         request = _request(model, options)
         requests = [request if request.name in model.signatures else request._replace(name=DEFAULT_SIGNATURE)]
     content, remarks = export_tflite(loader_of(model).session(), requests)
-    with staged_file(output, overwrite) as draft:
+    with output.file() as draft:
         draft.write_bytes(content)
     for remark in remarks:
         note(remark)
 
 
-# Each takes the model's options, the path, and whether to overwrite.
-FORMATS: dict[str, Callable[[ModelOptions, Path, bool], None]] = {
+FORMATS: dict[str, Callable[[ModelOptions, Destination], None]] = {
     "savedmodel": _saved_model,
     "graphdef": _graph_def,
     "stablehlo": _stablehlo,
@@ -94,16 +89,14 @@ FORMATS: dict[str, Callable[[ModelOptions, Path, bool], None]] = {
 def export(
     options: ModelOptions,
     to: Annotated[str, typer.Option(metavar="FORMAT", help=f"One of {', '.join(FORMATS)}.")],
-    output: Annotated[str, typer.Option("--output", "-o", metavar="PATH", help="The file or folder to write.")],
+    output: Annotated[str, typer.Option("--output", "-o", metavar="PATH", help="The file, folder or URL to write.")],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier export.")] = False,
 ) -> None:
     """Write a model in a format that other programs load."""
-    from tensorkiln.frontend.export import place_of
-
     if to.lower() not in FORMATS:
         raise typer.BadParameter(f"'{to}' is not one of {', '.join(FORMATS)}", param_hint="--to")
     with progress("Exporting"):
-        FORMATS[to.lower()](options, place_of(output), overwrite)
+        FORMATS[to.lower()](options, Destination.of(output, overwrite))
 
 
 def contents_of(options: ModelOptions, every_signature: bool) -> Contents:

@@ -7,7 +7,6 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
@@ -18,6 +17,7 @@ from tensorkiln.cli.options import InputOptions, Json, ModelOptions, RunOptions,
 from tensorkiln.cli.terminal import counted, note, progress, say, show_bytes, show_json, show_seconds, show_table
 from tensorkiln.cli.timing import Seconds, repeats
 from tensorkiln.jit.profiler import Event, Profiler, Site
+from tensorkiln.storage.destinations import write_outputs
 
 if TYPE_CHECKING:
     from tensorkiln.codegen.peaks import Peaks
@@ -53,13 +53,13 @@ def profile(
     running: RunOptions,
     seconds: Seconds = 1,
     top: Annotated[int, typer.Option(metavar="N", min=0, help="List the N slowest; 0 lists all, as they ran.")] = 0,
-    trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Chrome trace, for Perfetto.")] = None,
+    trace: Annotated[str | None, typer.Option(metavar="FILE", help="Write a Chrome trace, for Perfetto.")] = None,
     as_json: Json = False,
 ) -> None:
     """List each kernel and host op with its time, and its share of what this machine can do."""
     from tensorkiln.codegen.peaks import Peaks
 
-    trace = trace and writable(trace)
+    place = writable(trace) if trace else None
     with progress("Loading"):
         call = open_call(options, seed=given.seed, **running.for_load() | {"cache": False})
     jit, run = loader_of(call.model).jit, call.bind(gather_inputs(call, given, random_if_none=True))
@@ -70,8 +70,8 @@ def profile(
     typical = sorted(runs, key=lambda each: each.end - each.start)[len(runs) // 2]
     if profiler.has_overflowed:
         note("a call launches more kernels than can be recorded; the later ones count as time between kernels")
-    if trace:
-        trace.write_text(json.dumps(_chrome_trace(typical)))
+    if place:
+        write_outputs({place: [json.dumps(_chrome_trace(typical)).encode()]})
 
     peaks = Peaks(jit.targets[0], jit.options.threads)
     rows = _rows(runs, peaks)

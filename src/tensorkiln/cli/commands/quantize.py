@@ -13,6 +13,7 @@ from tensorkiln.cli.options import Json, ModelOptions, with_groups
 from tensorkiln.cli.terminal import counted, progress, say, show_bytes, show_json, show_seconds, show_table
 from tensorkiln.formats.read_access import allowing
 from tensorkiln.jit.origins import Origin
+from tensorkiln.storage.destinations import Destination
 
 if TYPE_CHECKING:
     from tensorkiln.quantization.report import Report
@@ -49,17 +50,16 @@ def quantize(
     json: Json = False,
 ) -> None:
     """Write a model with int8 weights, and show what that costs and gains."""
-    from tensorkiln.frontend.export import place_of
     from tensorkiln.quantization.pipeline import check_output, quantize_contents
     from tensorkiln.quantization.settings import Settings
 
     has_data = calibration is not None
     settings = Settings.parse(has_data, mode, method, percentile, exclude, config, max_error, not no_measure)
-    place, files = place_of(output), allowing(Origin.of(options.model).files(), options.allow_read)
-    check_output(place, files, overwrite)
+    place, files = Destination.of(output, overwrite), allowing(Origin.of(options.model).files(), options.allow_read)
+    check_output(place, files)
     contents = contents_of(options, every_signature=True)
     with progress("Quantising"):
-        report = quantize_contents(contents, files, calibration, settings, place, overwrite)
+        report = quantize_contents(contents, files, calibration, settings, place)
     if json:
         show_json(dataclasses.asdict(report))
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -25,13 +24,13 @@ def run(
     given: InputOptions,
     running: RunOptions,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the outputs to a .npz or .npy file.")
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the outputs to a .npz or .npy file.")
     ] = None,
 ) -> None:
     """Run a model once, and print or save its outputs."""
-    if output and output.suffix.lower() not in (".npz", ".npy"):
-        raise errors.InvalidArgumentError(f"--output is '{output}'; give a name that ends in .npz or .npy")
-    output = output and writable(output)
+    place = writable(output) if output else None
+    if place and not place.file_name.lower().endswith((".npz", ".npy")):
+        raise errors.InvalidArgumentError(f"--output is '{place}'; give a name that ends in .npz or .npy")
     with progress("Loading"):
         call = open_call(options, seed=given.seed, **running.for_load())
     inputs = gather_inputs(call, given)
@@ -40,8 +39,8 @@ def run(
         raise errors.InvalidArgumentError(f"the model needs inputs; give {listed}, or --random")
     with progress("Compiling and running"):
         results = labelled(call.outputs, call.bind(inputs)())
-    if output:
-        write_arrays(output, results)
+    if place:
+        write_arrays(place, results)
         return
     for name, array in results.items():
         _summarise(name, array)

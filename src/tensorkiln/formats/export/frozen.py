@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import numpy as np
 
 from tensorkiln import errors, protos
@@ -16,25 +14,25 @@ from tensorkiln.formats.export.contents import (
     make_op,
     single_string,
 )
-from tensorkiln.formats.export.destination import staged_file
 from tensorkiln.formats.export.graph_def import GraphWriter, serialize
 from tensorkiln.formats.export.spelling import respell
 from tensorkiln.ir.dtypes import I32, STRING
 from tensorkiln.ir.graph import Function, Op, Value, walk
 from tensorkiln.ir.rewriter import Rewriter, count_uses, rewrite
 from tensorkiln.ops.effects import Effect, effect_of
+from tensorkiln.storage.destinations import Destination
 
 _ADVICE = "so the graph cannot be frozen; export a SavedModel, or choose other outputs"
 
 
-def write_graph_def(contents: Contents, path: Path, overwrite: bool = False) -> tuple[list[str], list[str]]:
+def write_graph_def(contents: Contents, place: Destination) -> tuple[list[str], list[str]]:
     """Gives the names of the tensors to feed and to fetch. A `.pbtxt` file is text."""
-    with staged_file(path, overwrite) as draft:
+    with place.file() as draft:
         (method,) = contents.methods.values()
         writer = GraphWriter(graph := protos.GraphDef(), [method])
         names = writer.method(method, writer.library.outline(freeze(method.function, contents)))
         writer.finish()
-        if path.suffix == ".pbtxt":
+        if place.file_name.endswith(".pbtxt"):
             from google.protobuf import text_format
 
             draft.write_text(text_format.MessageToString(graph), encoding="utf-8")

@@ -8,27 +8,30 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 
 from tensorkiln import protos
 from tensorkiln.formats.export.bundle import Stored, write_bundle
 from tensorkiln.formats.export.contents import Contents, Method
-from tensorkiln.formats.export.destination import staged_saved_model
 from tensorkiln.formats.export.graph_def import GraphWriter, serialize
 from tensorkiln.formats.export.names import Names
 from tensorkiln.formats.export.object_graph import CHECKPOINT_KEY, ObjectGraph
 from tensorkiln.formats.export.spelling import respell
 from tensorkiln.formats.export.state import Closure, Shared, State
+from tensorkiln.formats.location import SAVED_MODEL_NAMES
 from tensorkiln.formats.meta_graph import INIT_SIGNATURE, SignatureTensor
 from tensorkiln.ir.dtypes import STRING
 from tensorkiln.ir.graph import Value
 from tensorkiln.protos.tensors import encode_dtype, encode_shape, encode_tensor
+from tensorkiln.storage.destinations import Destination, FolderKind
+
+SAVED_MODEL = FolderKind("SavedModel", SAVED_MODEL_NAMES)
 
 
-def write_saved_model(contents: Contents, path: Path, overwrite: bool = False) -> None:
-    with staged_saved_model(path, overwrite) as folder:
+def write_saved_model(contents: Contents, place: Destination) -> int:
+    """Returns its size in bytes."""
+    with place.folder(SAVED_MODEL) as folder:
         builder = _Builder(contents)
         (folder / "saved_model.pb").write_bytes(serialize(builder.model))
         for name in ("variables", "assets"):
@@ -36,6 +39,7 @@ def write_saved_model(contents: Contents, path: Path, overwrite: bool = False) -
         write_bundle(folder / "variables" / "variables", builder.tensors)
         for name, content in builder.files.items():
             (folder / "assets" / name).write_bytes(content)
+        return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 class _Builder:

@@ -1,0 +1,40 @@
+"""A small input, such as a file of values or a config, at a path or a URL."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from tensorkiln import errors
+from tensorkiln.storage.allowance import Allowance
+from tensorkiln.storage.remote_files import download, look_up
+from tensorkiln.storage.urls import Url, is_url, url_or_path
+from tensorkiln.system.failures import reading, writing
+
+
+def file_name(text: str) -> str:
+    """The last part of a path or a URL, whose suffix tells its format. A URL's query is no part of it."""
+    return Url.parse(text).name if is_url(text) else os.path.basename(text)
+
+
+@contextlib.contextmanager
+def local_copy(given: str | os.PathLike[str]) -> Iterator[Path]:
+    """Gives the file itself, or a temporary download with the same suffix. The block's errors name what was given."""
+    place = url_or_path(given)
+    if not isinstance(place, Url):
+        with reading(path := Path(os.path.expanduser(place))):
+            yield path
+        return
+    (found,) = look_up([str(place)], str(place))
+    if isinstance(found, errors.Error):
+        raise found
+    with writing(tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="tensorkiln-") as folder:
+        allowance, name = Allowance(Path(folder), str(place.redacted())), f"file{Path(place.name).suffix}"
+        download(found, name, allowance)
+        try:
+            yield (copy := allowance.path(name))
+        except errors.Error as problem:
+            raise type(problem)(str(problem).replace(str(copy), allowance.shown)) from None

@@ -1,0 +1,119 @@
+"""Write a file or a folder whole or not at all: it is made under another name, and renamed when it is complete.
+
+What is replaced passes its permissions on, as it would if it were written in place.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+DRAFT_PREFIX = ".tensorkiln-"
+_ACCESS_LIST = "system.posix_acl_access"
+
+
+def draft_name() -> str:
+    return DRAFT_PREFIX + os.urandom(8).hex()
+
+
+@contextlib.contextmanager
+def renaming(draft: Path, place: Path) -> Iterator[None]:
+    """Rename the file or folder `draft` when the block succeeds, and remove it when it fails.
+
+    This alone suits a cache, whose entries check themselves and have permissions of their own.
+    """
+    try:
+        yield
+        if draft.is_dir() and place.is_dir():
+            _replace_folder(draft, place)
+        else:
+            draft.replace(place)
+    except BaseException:
+        _remove(draft)
+        raise
+
+
+@contextlib.contextmanager
+def staged_file(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Gives an empty file to write, which then takes the place of `path` and is on the disk."""
+    with _staged(path, is_folder=False) as draft:
+        yield draft
+
+
+@contextlib.contextmanager
+def staged_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Gives an empty folder to fill, which then takes the place of `path` and is on the disk."""
+    with _staged(path, is_folder=True) as draft:
+        yield draft
+
+
+def sync(path: str | os.PathLike[str]) -> None:
+    """Wait until a file's content, or a folder's list of names, would survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def _staged(path: str | os.PathLike[str], is_folder: bool) -> Iterator[Path]:
+    place = Path(os.path.realpath(path))  # a symbolic link stays, and leads to the new content
+    place.parent.mkdir(parents=True, exist_ok=True)
+    draft = place.with_name(draft_name())
+    with renaming(draft, place):
+        # What it replaces may be private, so the draft is too until it has that one's permissions.
+        if is_folder:
+            draft.mkdir(0o700 if place.exists() else 0o777)
+        else:
+            draft.touch(0o600 if place.exists() else 0o666, exist_ok=False)
+        yield draft
+        for each in [*draft.rglob("*"), draft] if is_folder else [draft]:
+            if each.is_file():
+                sync(each)
+            _inherit_permissions(each, place / each.relative_to(draft))
+    with contextlib.suppress(OSError):  # not every folder may be read, nor every file system synchronise one
+        sync(place.parent)
+
+
+def _inherit_permissions(new: Path, old: Path) -> None:
+    if not old.exists() or old.is_dir() != new.is_dir():
+        return
+    status = old.stat()
+    mode = stat.S_IMODE(status.st_mode)
+    with contextlib.suppress(OSError):  # only root may give a file away
+        os.chown(new, status.st_uid, -1)
+    try:
+        os.chown(new, -1, status.st_gid)
+    except OSError:
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3  # our group gets no more than it had as a stranger
+    if hasattr(os, "setxattr"):
+        with contextlib.suppress(OSError):  # most files have no such list
+            os.setxattr(new, _ACCESS_LIST, os.getxattr(old, _ACCESS_LIST))
+    with contextlib.suppress(OSError):  # FAT and some network file systems have no permissions
+        new.chmod(mode)
+
+
+def _replace_folder(draft: Path, place: Path) -> None:
+    """A rename cannot replace a folder that holds files, so the old one steps aside first."""
+    old = draft.with_name(f"{draft.name}-old")
+    try:
+        place.rename(old)
+        draft.rename(place)
+    finally:
+        if old.exists() and not place.exists():
+            old.rename(place)
+    _remove(old)
+
+
+def _remove(path: Path) -> None:
+    import shutil
+
+    with contextlib.suppress(OSError):
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink()
