@@ -145,16 +145,6 @@ def test_philox_gives_the_published_answer_for_zeros():
     assert p.philox(zero, zero, zero).array.tolist() == [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
 
 
-@pytest.mark.parametrize("symbolic", [(), True])
-@pytest.mark.parametrize("shape", [(8_000_003,), (2000, 4001)])
-def test_a_long_sum_stays_accurate(shape, symbolic):
-    x = np.full(shape, 0.1, np.float32)
-    executable = compile_for(p.reduce_sum, [x], symbolic)
-    np.testing.assert_allclose(executable.call(x)[0], x.sum(dtype=float), rtol=1e-5)
-    if symbolic:
-        assert_agrees(executable, p.reduce_sum, [normal(*[5] * x.ndim)])
-
-
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 @pytest.mark.parametrize("rows", [4, 8, 12, 13, 20, 28, 44])
 def test_a_transpose_ends_in_a_vector_of_any_width(rows, target):

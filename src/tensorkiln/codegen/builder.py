@@ -107,12 +107,14 @@ class Variable:
     slot: Reg
     dtype: DType
     lanes: int
+    qualifier: str
 
     def get(self) -> Reg:
-        return self.builder.effect(f"load {spell(self.dtype, self.lanes)}, {self.slot}", self.dtype, self.lanes)
+        text = f"load {self.qualifier}{spell(self.dtype, self.lanes)}, {self.slot}"
+        return self.builder.effect(text, self.dtype, self.lanes)
 
     def set(self, value: Reg | int) -> None:
-        self.builder.line(f"store {self.builder.like(value, self.dtype, self.lanes)}, {self.slot}")
+        self.builder.line(f"store {self.qualifier}{self.builder.like(value, self.dtype, self.lanes)}, {self.slot}")
 
 
 @dataclass
@@ -293,8 +295,10 @@ class Builder:
         """`size` bytes that last for the call, aligned to a cache line."""
         return self._allocate(f"[{size} x i8], align 64" if size > 256 else f"[{size} x i8], align 16")
 
-    def variable(self, initial: Reg) -> Variable:
-        variable = Variable(self, self._allocate(initial.type), initial.dtype, initial.lanes)
+    def variable(self, initial: Reg, in_memory: bool = False) -> Variable:
+        """One that is seldom used can be kept `in_memory`, where it does not compete for registers."""
+        qualifier = "volatile " if in_memory else ""
+        variable = Variable(self, self._allocate(initial.type), initial.dtype, initial.lanes, qualifier)
         variable.set(initial)
         return variable
 

@@ -158,7 +158,7 @@ def unroll_short_reduction(x: Tensor, combine: str, axes: tuple[int, ...]) -> Te
 
 @rule(P("reduce", "x", combine="combine", axes="axes"))
 def reduce_in_stages(x: Tensor, combine: str, axes: tuple[int, ...]) -> Tensor | None:
-    """Threads can share the first stage, and a sum's rounding errors do not pile up."""
+    """Threads can share the first stage."""
     count = sizes.product(x.shape[axis] for axis in axes)
     if not isinstance(count, int) and (combine != "add" or x.dtype.kind != "f"):
         return None

@@ -6,6 +6,7 @@ Sums may be taken in any order. The functions here compute 16-bit floats in floa
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from tensorkiln.primitives.core import Primitive, Shape, Tensor, bind, expect
 from tensorkiln.primitives.elementwise import bitcast, convert, is_nan, select
 from tensorkiln.primitives.shaping import as_dims, broadcast, broadcast_shapes, reshape, simpler, with_shape
 
+_LONGEST_NARROW_SUM = 1024
 COMBINERS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 _SIZE_COMBINERS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "add": lambda a, b: a + b,
@@ -41,7 +43,12 @@ def _reduce_type(x: TensorType, combine: str, axes: tuple[int, ...]) -> TensorTy
 
 
 def _reduce(x: np.ndarray, combine: str, axes: tuple[int, ...]) -> np.ndarray:
-    return COMBINERS[combine].reduce(x, axes, x.dtype, initial=identity(combine, x.dtype))
+    # NumPy adds pairwise only along contiguous memory. Elsewhere a long float32 sum would lose digits.
+    is_long_sum = (
+        combine == "add" and x.dtype.kind in "fc" and math.prod(x.shape[axis] for axis in axes) > _LONGEST_NARROW_SUM
+    )
+    wide = np.promote_types(x.dtype, dtypes.F64) if is_long_sum else x.dtype
+    return np.asarray(COMBINERS[combine].reduce(x, axes, wide, initial=identity(combine, x.dtype)), x.dtype)
 
 
 def _reduce_sizes(x: np.ndarray, combine: str, axes: tuple[int, ...]) -> Dim | None:

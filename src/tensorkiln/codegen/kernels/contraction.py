@@ -18,6 +18,7 @@ from tensorkiln.codegen.builder import Reg
 from tensorkiln.codegen.formula import Kernel, extent
 from tensorkiln.codegen.kernels.elements import INTERLEAVED, Elements, Point, Routine, lanes
 from tensorkiln.codegen.kernels.multipliers import Multiplier, choose_multiplier
+from tensorkiln.codegen.kernels.summation import Summation
 from tensorkiln.codegen.kernels.tiles import (
     MOST_ROWS,
     PANEL_BYTES,
@@ -39,6 +40,7 @@ _MOST_ROW_POINTERS = 8  # rows that are not evenly spaced take a general registe
 _COST_OF_CROSSING_CORES = 16  # for a byte, against reading one from the caches
 _MOST_NARROW_ROWS, _FEWEST_NARROW_STEPS = 2, 32
 _CACHE_WAY_BYTES, _MOST_ROWS_IN_ONE_SET = 4096, 6
+_STRETCH = 1024  # steps that a tile takes at a time along a long depth
 
 
 def prepare(kernel: Kernel) -> Kernel:
@@ -183,12 +185,15 @@ class _Product:
             return e.builder.like(elements, elements.dtype, self.multiplier.group)
 
         is_remainder = len(rows) < self.tile.rows and self.row_tiles != 1
-        for steps in self._depth_steps(e, self.steps, batch, unrolled=not is_remainder):
+        floats = sums.variables if self.multiplier.sums.kind == "f" else []
+        summation = Summation(e, floats, {counter: extent(counter) for counter in self.steps}, _STRETCH)
+        for steps in self._depth_steps(e, summation, self.steps, batch, unrolled=not is_remainder):
             self._prefetch(e, steps, start, turn)
             for point in steps:
                 with e.builder.apart():  # the windows of neighbouring pixels overlap
                     vectors = [e.at(right, {**point, self.column: column}) for column in padded]
                     sums.add_products(functools.partial(left_element, point), vectors)
+        summation.finish()
         if not isinstance(count, int):
             spilled = self._spill(e, sums)
             with e.loop(0, len(rows)) as row, e.loop(0, count) as column:
@@ -207,18 +212,18 @@ class _Product:
             e.finish(points, [total for totals in sums.totals() for total in totals])
 
     def _depth_steps(
-        self, e: Elements, counters: Sequence[Symbol], outer: Point, unrolled: bool
+        self, e: Elements, summation: Summation, counters: Sequence[Symbol], outer: Point, unrolled: bool
     ) -> Iterator[list[Point]]:
         if not counters:
             yield [outer]
             return
         counter, size = counters[0], extent(counters[0])
         if len(counters) > 1:
-            with e.loop(0, size) as position:
-                yield from self._depth_steps(e, counters[1:], {**outer, counter: position}, unrolled)
+            with summation.loop(counter, size) as position:
+                yield from self._depth_steps(e, summation, counters[1:], {**outer, counter: position}, unrolled)
             return
         count = self.tile.unrolling(size, self.multiplier) if unrolled else 1
-        for positions in unrolled_steps(e, size, count):
+        for positions in unrolled_steps(e, size, count, functools.partial(summation.loop, counter)):
             yield [{**outer, counter: position} for position in positions]
 
     def _prefetch(self, e: Elements, steps: Sequence[Point], start: Dim, turn: Dim) -> None:

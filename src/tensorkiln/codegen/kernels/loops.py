@@ -16,6 +16,7 @@ from tensorkiln.codegen.axes import in_store_order, simplify_axes, stride
 from tensorkiln.codegen.builder import Reg, Variable
 from tensorkiln.codegen.formula import Kernel, Node, extent
 from tensorkiln.codegen.kernels.elements import INTERLEAVED, Elements, Point, Routine, lanes
+from tensorkiln.codegen.kernels.summation import Summation
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import widened
@@ -27,6 +28,7 @@ _INSTRUCTIONS_PER_CYCLE, _BYTES_PER_CYCLE = 2, 6
 _TINY_AXIS = 4
 _MOST_UNROLLED_TAPS = 27
 _ENOUGH_TASKS = 48
+_STRETCH = 128  # terms that one accumulator of a long sum takes at a time
 _TASK_ELEMENTS = 2048  # where the innermost axis has to be split into tasks
 
 
@@ -188,13 +190,14 @@ class _Nest:
         points: list[Point],
         parts: dict[Symbol, tuple[Dim, int]],
         body: Callable[[list[Point]], None],
+        summation: Summation | None = None,
     ) -> None:
         if not counters:
             return body(points)
         counter = counters[0]
-        for positions in _blocks(e, extent(counter), self.steps[counter], parts.get(counter)):
+        for positions in _blocks(e, counter, self.steps[counter], parts.get(counter), summation):
             deeper: list[Point] = [{**point, counter: position} for point in points for position in positions]
-            self._nest(e, counters[1:], deeper, parts, body)
+            self._nest(e, counters[1:], deeper, parts, body, summation)
 
     def _emit_points(self, e: Elements, points: list[Point]) -> None:
         totals: Sequence[Reg | None] = self._combine(e, points) if self.kernel.inputs else [None] * len(points)
@@ -230,7 +233,13 @@ class _Nest:
                 for point, partial in zip(points, totals, strict=True):
                     partial[key].set(self._accumulated(e, partial[key].get(), {**point, **tap}))
 
-        self._nest(e, kernel.inner, [{}], {}, accumulate)
+        is_float_sum = combine == "add" and dtype.kind == "f"
+        sums = [variable for partial in totals for variable in partial.values()] if is_float_sum else []
+        terms = {counter: extent(counter) for counter in kernel.inner}
+        terms |= {across: sizes.ceil_div(extent(across), step.size)} if across else {}
+        summation = Summation(e, sums, terms, _STRETCH)
+        self._nest(e, kernel.inner, [{}], {}, accumulate, summation)
+        summation.finish()
         partials = [[variable.get() for variable in partial.values()] for partial in totals]
         return [_combine_lanes(combine, values) if across else values[0] for values in partials]
 
@@ -247,18 +256,21 @@ def _remainder(size: Dim, step: _Step) -> int:
     return (size % step.width or step.width) if isinstance(size, int) else 1
 
 
-def _blocks(e: Elements, size: Dim, step: _Step, part: tuple[Dim, int] | None) -> Iterator[list[Dim]]:
+def _blocks(
+    e: Elements, counter: Symbol, step: _Step, part: tuple[Dim, int] | None, summation: Summation | None
+) -> Iterator[list[Dim]]:
     """Yields, inside the loop that it has opened, the positions of a whole step; then those of what is left over.
 
-    `part` is `(number, span)` where a task has only `span` steps of the axis.
+    `part` is `(number, span)` where a task has only `span` steps of the axis. An inner axis has a `summation` instead.
     """
+    size = extent(counter)
     whole = size // step.size
     number, span = part or (0, 0)
     first, last = number * span, sizes.minimum((number + 1) * span, whole) if part else whole
     if span == 1 and size % step.size == 0:
         last = first + 1
     if whole != 0:
-        with e.loop(first, last) as block:
+        with summation.loop(counter, whole) if summation else e.loop(first, last) as block:
             yield step.positions(block * step.size, step.size)
     if size % step.size == 0:
         return

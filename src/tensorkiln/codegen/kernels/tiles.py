@@ -6,9 +6,10 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from tensorkiln.codegen.builder import Builder, Reg
+from tensorkiln.codegen.builder import Builder, Reg, Variable
 from tensorkiln.codegen.indices import Indices
 from tensorkiln.codegen.kernels.multipliers import Multiplier
 from tensorkiln.ir.dtypes import DType
@@ -87,11 +88,16 @@ def narrow_tile(rows: int, multiplier: Multiplier) -> Tile:
     return Tile(rows, 1, multiplier.lanes, max(_FMA_LATENCY * _ISSUE_WIDTH // (rows * multiplier.parts), 1))
 
 
-def unrolled_steps(indices: Indices, size: Dim, count: int) -> Iterator[list[Dim]]:
-    """Yields, inside a loop, `count` positions at a time; then those that are left over."""
+def unrolled_steps(
+    indices: Indices, size: Dim, count: int, loop: Callable[[Dim, int], AbstractContextManager[Dim]] | None = None
+) -> Iterator[list[Dim]]:
+    """Yields, inside a loop, `count` positions at a time; then those that are left over.
+
+    `loop` opens that loop, given its iterations and the positions in each, where a plain one will not do.
+    """
     count = count if isinstance(size, int) else 1
     if size // count != 0:
-        with indices.loop(0, size // count) as block:
+        with loop(size // count, count) if loop else indices.loop(0, size // count) as block:
             yield [block * count + at for at in range(count)]
     if isinstance(size, int) and size % count:
         yield list(range(size - size % count, size))
@@ -130,6 +136,10 @@ class Accumulators:
         zero, count = builder.constant(0, multiplier.sums, self.lanes), len(widths) * multiplier.parts
         self._chains = [[[builder.variable(zero) for _ in range(count)] for _ in range(rows)] for _ in range(chains)]
         self._turns = itertools.cycle(self._chains)
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [variable for chain in self._chains for row in chain for variable in row]
 
     def vectors(self) -> list[list[Reg]]:
         """The sums with their padding."""

@@ -1,0 +1,79 @@
+"""Long float sums, whose rounding errors must not pile up.
+
+A running sum loses more of each term the larger it grows: four million 0.1s, added in turn, come out 4% short. So the
+accumulators are emptied into totals after every stretch of terms, and keep only what that addition rounded away. The
+error is then that of one stretch, however long the sum. A sum that turns out short never touches its totals.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+
+from tensorkiln.codegen.builder import Variable
+from tensorkiln.codegen.indices import Indices
+from tensorkiln.ir import sizes
+from tensorkiln.ir.sizes import Dim, Symbol
+
+_MOST_PLAIN_STRETCHES = 8  # a sum that is known to be no longer gets no totals
+
+
+class Summation:
+    """The loops of a sum into `accumulators`. `terms` has how many each of them takes along each axis, outermost first.
+
+    Open each axis's loop with `loop`, and call `finish` after them all. With no accumulators, the loops are plain.
+    """
+
+    def __init__(
+        self, indices: Indices, accumulators: Sequence[Variable], terms: Mapping[Symbol, Dim], stretch: int
+    ) -> None:
+        self._indices, b = indices, indices.builder
+        self._cut: Symbol | None = None
+        count = sizes.product(terms.values())
+        if not accumulators or (count <= _MOST_PLAIN_STRETCHES * stretch) is True:
+            return
+        # Stretches are cut along the innermost axis that does not fit in one whole.
+        self._positions = stretch
+        for counter, along in reversed(list(terms.items())):
+            if not isinstance(along, int) or along > self._positions:
+                self._cut = counter
+                break
+            self._positions //= along
+        self._is_long = indices.holds(count > stretch)
+        self._taken = b.variable(b.constant(0))  # positions since the accumulators were last emptied
+        with b.when(self._is_long):
+            self._sums = [
+                (each, b.variable(b.constant(0, each.dtype, each.lanes), in_memory=True)) for each in accumulators
+            ]
+
+    @contextlib.contextmanager
+    def loop(self, counter: Symbol, steps: Dim, step: int = 1) -> Iterator[Dim]:
+        """Counts up to `steps`, each of which takes `step` terms along the axis."""
+        e, b = self._indices, self._indices.builder
+        if counter != self._cut:
+            with e.loop(0, steps) as number:
+                yield number
+            return
+        span = max(self._positions // step, 1)
+        with e.loop(0, steps // span + 1) as stretch:
+            with b.when(self._is_long & (self._taken.get() >= span)):
+                self._empty_accumulators()
+            first, last = stretch * span, e.opaque(sizes.minimum((stretch + 1) * span, steps))
+            with e.loop(first, last) as number:
+                yield number
+            self._taken.set(self._taken.get() + e.value(last - first + 1))  # one more, for the terms left over
+
+    def finish(self) -> None:
+        """Afterwards the accumulators hold the whole sums."""
+        if self._cut:
+            with self._indices.builder.when(self._is_long):
+                for accumulator, total in self._sums:
+                    accumulator.set(total.get() + accumulator.get())
+
+    def _empty_accumulators(self) -> None:
+        self._taken.set(0)
+        for accumulator, total in self._sums:
+            before, part = total.get(), accumulator.get()
+            total.set(after := before + part)
+            is_finite = (after - after).eq(0.0)
+            accumulator.set(after.builder.select(is_finite, part - (after - before), 0.0))
