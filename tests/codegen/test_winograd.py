@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from native import TARGETS, assert_agrees, check, normal
+from native import TARGETS, assert_agrees, check, compile_for, normal
 
 from tensorkiln import primitives as p
+from tensorkiln.codegen.kernels import winograd
+from tensorkiln.codegen.kernels.winograd_safety import are_ordinary
 from tensorkiln.codegen.kernels.winograd_schemes import choose_scheme
-from tensorkiln.ir.dtypes import F32
+from tensorkiln.ir.dtypes import BF16, F32
 
 every_target = pytest.mark.parametrize(
     "target", [TARGETS["haswell"], TARGETS["skylake-avx512"]], ids=["avx2", "avx512"]
@@ -43,9 +45,105 @@ def test_open_sizes_down_to_images_smaller_than_a_square(target):
         assert_agrees(executable, convolve, [normal(*shape, 17)])
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf])
-@pytest.mark.parametrize("pixel", [(0, 0), (5, 6), (13, 13)])
-def test_what_is_not_finite_reaches_only_its_own_windows(bad, pixel):
-    x = normal(1, 14, 14, 16)
-    x[(0, *pixel, 3)] = bad
-    check(layer(3, 16, 16), x)
+def bare_layer(kernel):
+    border = [0, len(kernel) // 2, len(kernel) // 2, 0]
+    return lambda x: p.conv(p.pad(x, border, border), p.constant(kernel.astype(x.dtype)), (1, 1))
+
+
+def assert_errors_stay_in_their_windows(executable, kernel, x):
+    """Each is measured against the terms of its own sum, so a blank window must give exactly zero."""
+    with np.errstate(all="ignore"):
+        exact, scale = (bare_layer(f(kernel))(p.constant(f(x.astype(float)))).array for f in (np.positive, np.abs))
+    (got,), is_finite = executable.call(x), np.isfinite(exact)
+    np.testing.assert_array_equal(got[~is_finite], exact[~is_finite])
+    assert np.all(np.abs(got[is_finite] - exact[is_finite]) <= 2e-5 * scale[is_finite])
+
+
+@pytest.mark.parametrize(
+    ("pixels", "window", "channels", "target"),
+    [((2, 14, 15), 3, 19, "haswell"), ((2, 3, 30), 3, 64, "skylake-avx512"), ((2, 9, 11), 5, 24, "haswell")],
+)
+def test_an_outlier_reaches_only_its_own_windows(pixels, window, channels, target):
+    kernel, ordinary = normal(window, window, channels, 45), normal(*pixels, channels)
+    assert choose_scheme(pixels, kernel, F32) and are_ordinary(kernel)
+    executable = compile_for(bare_layer(kernel), [ordinary], target=TARGETS[target])
+    for bad in (np.nan, np.inf, -1e30, -9999):
+        for row, column in np.ndindex(min(pixels[1], 6), 6):
+            x = ordinary.copy()
+            x[1, -row, -column, (7 * row + column) % channels] = bad
+            assert_errors_stay_in_their_windows(executable, kernel, x)
+    for scale in (1e-30, 1e-18, 1, 1e25):
+        x = ordinary * np.float32(scale)
+        x[0, :, 3:9], x[1, 2, 5] = 0, x[1, 2, 5] * 1e5
+        assert_errors_stay_in_their_windows(executable, kernel, x)
+
+
+def test_an_outlier_is_not_hidden_by_a_channel_in_larger_units():
+    kernel, x = normal(3, 3, 16, 16), normal(1, 16, 16, 16)
+    kernel[:, :, 0], x[..., 0], x[0, 6, 6, 5] = kernel[:, :, 0] / 1e6, x[..., 0] * 1e6, -99999
+    assert_errors_stay_in_their_windows(compile_for(bare_layer(kernel), [x]), kernel, x)
+
+
+def test_ordinary_squares_keep_the_fast_method(monkeypatch):
+    def passed(self, e, square, place, values):
+        return [e.builder.load(e.address(self.verdicts, square, 1), np.dtype(np.uint8)).cast("uitofp", F32)] * 4
+
+    monkeypatch.setattr(winograd._Convolution, "_checked", passed)
+    x = np.maximum(normal(4, 24, 24, 16), 0)
+    x[1], x[2, ::2], x[3] = 0, 0, x[3] * 1e6  # blank; stuffed with zeros; unlike the rest of its batch
+    executable = compile_for(bare_layer(normal(3, 3, 16, 16)), [x])
+    assert executable.call(x)[0].all()
+    x[0, 9, 9, 0] = -9999
+    assert np.count_nonzero(executable.call(x)[0][..., 0] == 0) == 16
+
+
+def changed(index, value, kernel=None):
+    kernel = normal(3, 3, 32, 32) if kernel is None else kernel
+    kernel[index] = value
+    return kernel
+
+
+def as_codes(kernel):
+    return np.round(kernel * (127 / np.abs(kernel).max())).astype(np.int8)
+
+
+STRUCTURED = {
+    "ones": np.ones((3, 3, 32, 32), F32),
+    "mean in one output": changed(np.s_[..., 5], 1 / 288),
+    "whole numbers": np.round(1e5 * normal(3, 3, 32, 32)) * 2 + 1,
+    "sixty-fourths": (np.round(64 * normal(3, 3, 32, 32)) * 2 + 1) / 64,
+    "causal": changed(np.s_[2], 0),
+    "centre masked for some channels": changed(np.s_[1, 1, 16:, :16], 0),
+    "one masked filter": changed(np.s_[2, :, 3, 4], 0, normal(3, 3, 128, 128)),
+    "blocks": changed(np.s_[:, :, :16, :16], 0),
+    "pruned": changed(np.abs(normal(3, 3, 32, 32)) < 0.2, 0),
+    "causal codes": as_codes(changed(np.s_[2, 2, :, 7], 0)),
+    "pruned codes": as_codes(changed(np.abs(normal(3, 3, 32, 32)) < 0.2, 0)),
+    "infinite": changed((0, 0, 0, 0), np.inf),
+    "NaN": changed((0, 0, 0, 0), np.nan),
+    "huge": normal(3, 3, 32, 32) * 1e30,
+}
+ORDINARY = {
+    "normal": normal(3, 3, 8, 8),
+    "from float16": (normal(3, 3, 256, 256) / 100).astype(np.float16).astype(F32),
+    "from bfloat16": normal(3, 3, 32, 32).astype(BF16).astype(F32),
+    "codes": as_codes(normal(3, 3, 32, 32)),
+    "dead channel and output": changed(np.s_[..., 3], 0, changed(np.s_[:, :, 9], 0)),
+    "a zero by chance": changed((0, 1, 2, 3), 0, normal(3, 3, 64, 64)),
+}
+
+
+@pytest.mark.parametrize("name", [*STRUCTURED, *ORDINARY])
+def test_which_weights_are_ordinary(name):
+    assert are_ordinary((STRUCTURED | ORDINARY)[name]) == (name in ORDINARY)
+
+
+def test_a_mask_is_counted_exactly():
+    check(bare_layer(STRUCTURED["ones"]), (normal(1, 16, 16, 32) > 0).astype(F32), rtol=0, atol=0)
+
+
+def test_a_causal_layer_does_not_see_the_future():
+    x = normal(1, 16, 16, 32)
+    executable, other = compile_for(bare_layer(STRUCTURED["causal"]), [x]), x.copy()
+    other[:, 6:] *= 2
+    np.testing.assert_array_equal(executable.call(x)[0][:, :6], executable.call(other)[0][:, :6])

@@ -11,12 +11,13 @@ import numpy as np
 from tensorkiln.codegen.composer import Composer, Index
 from tensorkiln.codegen.kernels.multipliers import group_size
 from tensorkiln.codegen.kernels.tiles import panel_columns
+from tensorkiln.codegen.kernels.winograd_safety import are_ordinary, channel_gains
 from tensorkiln.codegen.kernels.winograd_schemes import Scheme, choose_scheme
 from tensorkiln.codegen.packing import Groups, pack_panels, packed_offset, packed_shape
 from tensorkiln.codegen.steps import Buffer, Launch, Placement
 from tensorkiln.codegen.weights import Weights
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import F32, I8, I32, I64
+from tensorkiln.ir.dtypes import F32, I8, I32
 from tensorkiln.ir.graph import Op, TensorType, Value
 from tensorkiln.ir.shapes import flatten, unflatten
 from tensorkiln.ir.sizes import Dim, estimate
@@ -59,10 +60,11 @@ def choose_winograd(op: Op, has_amx: bool) -> Scheme | None:
     is_suited = kernel.dtype == I8 or (kernel.dtype == F32 and "sums" not in op.attrs)
     # A matrix unit takes bytes faster than vectors take their 16-bit transforms.
     is_suited = is_suited and op.result.type.dtype in ((F32,) if has_amx else (F32, I32))
-    return choose_scheme(op.result.type.dims[:-1], kernel, op.operands[0].type.dtype) if is_suited else None
+    scheme = choose_scheme(op.result.type.dims[:-1], kernel, op.operands[0].type.dtype) if is_suited else None
+    return scheme if scheme and (scheme.dtype != F32 or are_ordinary(kernel)) else None
 
 
-def compose_winograd(op: Op, c: Composer, around: Surroundings, scheme: Scheme, flag: Buffer | None) -> Anchored:
+def compose_winograd(op: Op, c: Composer, around: Surroundings, scheme: Scheme) -> Anchored:
     c.anchor(op)
     x, sums, (*_, channels, outputs) = op.operands[0], op.result.type.dtype, op.operands[1].type.dims
     index = [c.counter(size).size for size in op.result.type.dims]
@@ -77,7 +79,15 @@ def compose_winograd(op: Op, c: Composer, around: Surroundings, scheme: Scheme, 
         pixel if x.type.dtype == scheme.dtype else c.node("convert", scheme.dtype, [pixel]),
         c.load(_winograd_weights(op, around, scheme, shape), offset, sums),
     ]
-    return Anchored("winograd", index, inputs + ([c.load(flag, 0, I64)] if flag else []), [scheme])
+    if sums == F32:
+        kernel = _constant(op.operands[1])
+        assert kernel is not None
+        matrix = kernel.reshape(1, -1, kernel.shape[-1])
+        offset = packed_offset([0, pair * depth + channel, index[-1]], matrix.shape, F32)
+        weight = c.load(around.weights.add(pack_panels(matrix, F32)), offset, kernel.dtype)
+        inputs.append(weight if kernel.dtype == F32 else c.node("convert", F32, [weight]))
+        inputs.append(c.load(around.weights.add(channel_gains(kernel)), channel, F32))
+    return Anchored("winograd", index, inputs, [scheme])
 
 
 def _winograd_weights(op: Op, around: Surroundings, scheme: Scheme, shape: tuple[Dim, ...]) -> Buffer:
@@ -99,15 +109,6 @@ def _winograd_weights(op: Op, around: Surroundings, scheme: Scheme, shape: tuple
     offset = flatten([panel, pair, *within], [padded.shape[1], scheme.points**2, *padded.shape[2:]])
     around.launch(c.finish("loops", buffer, offset, F32, c.node("combined", F32), [product], ["add"], "pack"))
     return buffer
-
-
-def compose_plain_conv(op: Op, c: Composer, around: Surroundings) -> Anchored:
-    """Slow but small, for the inputs that Winograd's method cannot take."""
-    c.anchor(op)
-    index = c.loop_over(op.result.type.dims)
-    *taps, channel = c.loop_over(op.operands[1].type.dims[:-1], inner=True)
-    left = c.element(op.operands[0], [index[0], *_window_index(op, index[1:-1], taps), channel])
-    return _summed_products(c, op, index, left, c.element(op.operands[1], [*taps, channel, index[-1]]))
 
 
 def _reduce(op: Op, c: Composer, around: Surroundings) -> Anchored:

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tensorkiln.codegen.anchors import Anchored, choose_winograd, compose_anchor, compose_plain_conv, compose_winograd
+from tensorkiln.codegen.anchors import Anchored, choose_winograd, compose_anchor, compose_winograd
 from tensorkiln.codegen.composer import Composer, carried_index, uniform_bytes
 from tensorkiln.codegen.containers import Containers, entry_checks
 from tensorkiln.codegen.fusion import fuse
@@ -30,7 +30,7 @@ from tensorkiln.codegen.steps import (
 )
 from tensorkiln.codegen.weights import Weights
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import F32, I64, is_bfloat16
+from tensorkiln.ir.dtypes import is_bfloat16
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, symbols_in, types_of
 from tensorkiln.ir.shapes import unflatten
 from tensorkiln.ir.sizes import Dim, Symbol
@@ -206,16 +206,14 @@ class _Scheduler:
         scheme = choose_winograd(op, self.has_amx)
         if scheme is None:
             return self.launch(compose(compose_anchor))
-        # The plain convolution takes an image that is too small, and floats for which the kernel raises its flag.
-        needs_plain = sizes.maximum(scheme.side - sizes.minimum(*op.result.type.dims[1:3]), 0)
-        flag = self.temporary(TensorType(I64, ()), op) if scheme.dtype == F32 or needs_plain != 0 else None
-        fast = compose(compose_winograd, scheme, flag)._replace(flops=_direct_flops(op))
-        if flag is None:
+        fast = compose(compose_winograd, scheme)._replace(flops=_direct_flops(op))
+        shortfall = sizes.maximum(scheme.side - sizes.minimum(*op.result.type.dims[1:3]), 0)
+        if shortfall == 0:
             return self.launch(fast)
-        spoilt = Symbol(f".r{next(self.numbers)}")
-        self.steps.append(WriteSizes(Address(flag), (needs_plain,), I64))
-        self.launch(fast)
-        self.steps += [ReadSize(Address(flag), I64, spoilt), Branch(spoilt, [[], [compose(compose_plain_conv)]])]
+        # An image of open size may turn out smaller than a square.
+        choice = Symbol(f".r{next(self.numbers)}")
+        self.steps += [SetSizes(((choice, shortfall),)), GetSizes(((choice, choice),))]
+        self.steps.append(Branch(choice, [[fast], [compose(compose_anchor)]]))
 
     def _reshaped_buffer(self, value: Value) -> Buffer | None:
         while value not in self.placements and value.op and value.op.name == "reshape":

@@ -241,7 +241,7 @@ class _Nest:
         self._nest(e, kernel.inner, [{}], {}, accumulate, summation)
         summation.finish()
         partials = [[variable.get() for variable in partial.values()] for partial in totals]
-        return [_combine_lanes(combine, values) if across else values[0] for values in partials]
+        return [combine_lanes(combine, values) if across else values[0] for values in partials]
 
     def _accumulated(self, e: Elements, total: Reg, point: Point) -> Reg:
         (combine,), node = self.kernel.options, self.kernel.nodes[self.kernel.inputs[0]]
@@ -288,7 +288,7 @@ def _blocks(
             yield [position]
 
 
-def _combine_lanes(combine: str, vectors: list[Reg]) -> Reg:
+def combine_lanes(combine: str, vectors: list[Reg]) -> Reg:
     """All lanes of all vectors, pairwise."""
     scalars = []
     for _, group in itertools.groupby(vectors, lambda vector: vector.lanes):

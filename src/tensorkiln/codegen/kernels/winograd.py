@@ -3,15 +3,14 @@
 A square of the input and the window are evaluated as polynomials at a few points, multiplied there, and interpolated
 back into a square of the output. Over channels, the multiplications are one matrix product for each pair of points.
 
-In floats this smears a NaN or an infinity over its square, so the kernel raises a flag when it meets one, for a direct
-convolution to do the work again. In integers it is exact.
+In integers this is exact. In floats it smears rounding errors, a NaN or an infinity over the square, so each square is
+tested (see `winograd_safety`), and the outputs of one that fails are plain sums over their windows.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import operator
 from collections.abc import Iterator, Sequence
 
 from tensorkiln.codegen.builder import Reg
@@ -27,19 +26,21 @@ from tensorkiln.codegen.kernels.tiles import (
     unrolled_steps,
     vector_runs,
 )
+from tensorkiln.codegen.kernels.winograd_safety import RangeTest
 from tensorkiln.codegen.kernels.winograd_schemes import Scheme
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import F32, I32
+from tensorkiln.ir.dtypes import F32, I32, U8
 from tensorkiln.ir.shapes import unflatten
 from tensorkiln.ir.sizes import Dim, estimate
 
 
 def routines(kernel: Kernel, target: Target) -> list[Routine]:
-    """The inner axes are the input's row and column, the pair of points, and the channel.
+    """The inner axes are the input's row and column, the pair of points (or a window's tap), and the channel.
 
-    The inputs are the image, the transformed weights, and for floats the flag. Integer weights are in words of two
-    channels, and are indexed by the number of the word.
+    The inputs are the image and the transformed weights; for floats also the plain weights and the channels' gains.
+    Integer weights are in words of two channels, and are indexed by the number of the word. No side of the result may
+    be shorter than a square's.
     """
     return [_Convolution(kernel, target).routine()]
 
@@ -82,17 +83,15 @@ class _Convolution:
 
     def routine(self) -> Routine:
         blocks = sizes.ceil_div(self.squares, self.block)
-        large_enough = sizes.clamp(sizes.minimum(self.height, self.width) - self.scheme.side + 1, 0, 1)
         cycles = self.squares * (self.pairs * self.channels * self.outputs // (2 * self.tile.lanes))
-        scratch = self.input_bytes + self.product_bytes
-        return Routine(
-            blocks * self.column_tiles * large_enough, cycles, self._emit_task, most_chunks=blocks, scratch=scratch
-        )
+        scratch = self.input_bytes + self.product_bytes + self.block
+        return Routine(blocks * self.column_tiles, cycles, self._emit_task, most_chunks=blocks, scratch=scratch)
 
     def _emit_task(self, e: Elements, task: Dim) -> None:
         b = e.builder
         block, column_tile = e.opaque(task // self.column_tiles), e.opaque(task % self.column_tiles)
         self.inputs, self.products = e.scratch, b.offset(e.scratch, self.input_bytes, 1)
+        self.verdicts = b.offset(self.products, self.product_bytes, 1)  # a byte for each square: whether it passed
         with b.when(e.holds(sizes.equal(column_tile, 0)) | e.value(task).eq(e.first_task)):
             for square, corner, _ in self._squares(e, block):
                 self._transform_input(e, square, corner)
@@ -114,21 +113,32 @@ class _Convolution:
                 corner.append(e.opaque(at * side - overlaps[-1]))
             yield square, corner, overlaps
 
+    def _pixel(self, e: Elements, corner: Sequence[Dim], row: Dim, column: Dim, channel: Dim, width: int) -> Reg:
+        y, x, _, channel_axis = self.kernel.inner
+        place = {self.kernel.axes[0]: corner[0], y: corner[1] + row, x: corner[2] + column}
+        value = e.at(self.kernel.inputs[0], {**place, channel_axis: channel + lanes(width)})
+        return e.builder.like(value, self.dtype, width)
+
+    def _gains(self, e: Elements, channel: Dim, width: int) -> Reg:
+        return e.at(self.kernel.inputs[3], {self.kernel.inner[-1]: channel + lanes(width)})
+
     def _transform_input(self, e: Elements, square: Dim, corner: Sequence[Dim]) -> None:
-        (y, x, _, channel), points = self.kernel.inner, range(self.scheme.points)
-        for start, width in vector_runs(e, self.channels, self.target.lanes(self.dtype.itemsize)):
-            origin = {self.kernel.axes[0]: corner[0], channel: start + lanes(width)}
-
-            def pixel(row: int, column: int, origin: dict = origin) -> Reg:
-                return e.at(self.kernel.inputs[0], {**origin, y: corner[1] + row, x: corner[2] + column})
-
-            rows = [self.scheme.evaluate([pixel(row, column) for column in points]) for row in points]
+        b, points, most_lanes = e.builder, range(self.scheme.points), self.target.lanes(self.dtype.itemsize)
+        pixel, gains = functools.partial(self._pixel, e, corner), functools.partial(self._gains, e)
+        test = RangeTest(e, self.scheme, self.channels, most_lanes) if self.sums == F32 else None
+        for start, width in vector_runs(e, self.channels, most_lanes):
+            rows = []
+            for row in points:
+                pixels = [pixel(row, column, start, width) for column in points]
+                if test:
+                    test.add_row(row, pixels, gains(start, width))
+                rows.append(self.scheme.evaluate(pixels))
             for column in points:
                 for row, value in enumerate(self.scheme.evaluate([each[column] for each in rows])):
                     at = (row * len(points) + column) * self.input_plane + square * self.channels + start
-                    e.builder.store(
-                        e.address(self.inputs, at, self.dtype.itemsize), e.builder.like(value, self.dtype, width)
-                    )
+                    b.store(e.address(self.inputs, at, self.dtype.itemsize), value)
+        if test:
+            b.store(e.address(self.verdicts, square, 1), test.passes(pixel, gains).resized(U8))
 
     def _multiply(self, e: Elements, pair: Dim, rows: Sequence[Dim], start: Dim, widths: Sequence[int]) -> None:
         b, (_, _, pair_axis, channel_axis), output_axis = e.builder, self.kernel.inner, self.kernel.axes[-1]
@@ -161,7 +171,6 @@ class _Convolution:
     def _transform_output(self, e: Elements, block: Dim, start: Dim, count: int) -> None:
         b, points, side = e.builder, range(self.scheme.points), self.scheme.side
         halfway = b.stack(side * len(points) * self.target.vector_bytes)
-        probes = {width: b.variable(b.constant(0, F32, width)) for width in self.tile.widths(count) if self.sums == F32}
 
         def kept(row: Dim, column: int) -> Reg:
             return e.address(halfway, row * len(points) + column, self.target.vector_bytes)
@@ -176,14 +185,25 @@ class _Convolution:
                         b.store(kept(at, column), value)
                 with e.loop(skipped_rows, side) as row:
                     values = self.scheme.interpolate([b.load(kept(row, column), self.sums, width) for column in points])
-                    if probes:
-                        probes[width].set(b.multiply_add(values[0] + values[-1], 0.0, probes[width].get()))
+                    first_place = [image, top + row, left, start + offset]
+                    if self.sums == F32:
+                        values = self._checked(e, square, first_place, values)
                     places = [[image, top + row, left + at, start + offset + lanes(width)] for at in range(side)]
                     self._finish(e, places, list(map(self.scheme.unscaled, values)), skipped_columns)
-        for probe in probes.values():
-            spoilt = probe.get().ne(0.0)
-            with b.when(functools.reduce(operator.or_, map(spoilt.lane, range(spoilt.lanes)))):
-                b.line(f"store atomic i64 1, {e.address_of(self.kernel.inputs[2], {})} monotonic, align 8")
+
+    def _checked(self, e: Elements, square: Dim, place: Sequence[Dim], values: Sequence[Reg]) -> list[Reg]:
+        """The row of a square's outputs that starts at `place`: `values`, or plain sums if the square failed."""
+        b, (_, _, tap_axis, channel_axis), window = e.builder, self.kernel.inner, self.scheme.window
+        sums, outputs = list(map(b.variable, values)), place[-1] + lanes(values[0].lanes)
+        with b.when(b.load(e.address(self.verdicts, square, 1), U8).eq(0)):
+            for total in sums:
+                total.set(0)
+            with e.loop(0, window) as row, e.loop(0, window) as column, e.loop(0, self.channels) as channel:
+                point = {tap_axis: row * window + column, channel_axis: channel, self.kernel.axes[-1]: outputs}
+                weights = e.at(self.kernel.inputs[2], point)
+                for at, total in enumerate(sums):
+                    total.set(b.multiply_add(self._pixel(e, place, row, column + at, channel, 1), weights, total.get()))
+        return [total.get() for total in sums]
 
     def _finish(self, e: Elements, places: list[list[Dim]], values: Sequence[Reg], skipped: Dim) -> None:
         """A pixel that two squares cover is written by the first alone, so that its bits never depend on a race."""

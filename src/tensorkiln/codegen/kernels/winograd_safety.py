@@ -1,0 +1,160 @@
+"""Which weights, and which squares of an image, Winograd's method may take in floats.
+
+Every output of a square picks up rounding errors from all of the square's input, not only from its own window. With
+ordinary numbers those hide among the window's own errors. They show where a plain sum would be exact, as with weights
+that are whole numbers or masked, and where a window is far fainter than the rest of its square, or blank.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from tensorkiln.codegen.builder import Reg
+from tensorkiln.codegen.indices import Indices
+from tensorkiln.codegen.kernels.loops import combine_lanes
+from tensorkiln.codegen.kernels.tiles import vector_runs
+from tensorkiln.codegen.kernels.winograd_schemes import Scheme
+from tensorkiln.ir.dtypes import F32, F64, I8
+from tensorkiln.ir.sizes import Dim
+
+_FEWEST_MAGNITUDES = 9  # among the weights of one output, which has 72 or more
+_MOST_GRID_STEPS = 1 << 12
+_MOST_CHANCE_ZEROS = 1e-4  # as a share of float weights: float16 rounds a few to zero
+# A square's energy over its faintest window's. It is about 4 in even data, and errors grow with its square root.
+_MOST_WINDOW_RATIO = 1024.0
+# The same over its faintest pixel's, blank ones aside. This finds an outlier that lies in every window.
+_MOST_PIXEL_RATIO = 16 * _MOST_WINDOW_RATIO
+# Within these limits nothing overflows or underflows on the way.
+_LEAST_WEIGHT, _GREATEST_WEIGHT = 1e-12, 1e12
+_LEAST_ENERGY, _GREATEST_ENERGY = 1e-30, 1e36
+_LEAST_GAIN = 1e-30
+
+_Gains: TypeAlias = Callable[[Dim, int], Reg]  # loads so many channels, from a first one
+_Pixels: TypeAlias = Callable[[Dim, Dim, Dim, int], Reg]  # the same, after a row and a column of the square
+
+
+def are_ordinary(kernel: np.ndarray) -> bool:
+    """Whether weights `[window, window, channels, outputs]`, as floats or as int8 codes of floats, have no structure.
+
+    A channel or an output that has only zeros does no harm: its transform is exactly zero too.
+    """
+    magnitudes = np.abs(kernel.reshape(-1, *kernel.shape[2:]), dtype=F32)
+    peaks = magnitudes.max(0)
+    if not _LEAST_WEIGHT < peaks.max() < _GREATEST_WEIGHT:
+        return False
+    if not peaks.all():
+        magnitudes = magnitudes[:, peaks.any(1)][:, :, peaks.any(0)]
+    columns = magnitudes.reshape(-1, magnitudes.shape[-1])
+    if _has_few_values(columns):
+        return False
+    is_zero = magnitudes == 0
+    if kernel.dtype == I8:
+        # Rounding alone makes no more zeros than ones, and never clears a whole tap.
+        is_pruned = np.count_nonzero(is_zero) > np.count_nonzero(magnitudes == 1)
+        return not (is_pruned or is_zero.all(1).any() or is_zero.all(2).any())
+    is_masked = is_zero.any() and (is_zero.mean() > _MOST_CHANCE_ZEROS or is_zero.sum(0).max() > 1)
+    return not (is_masked or _lies_on_grid(columns))
+
+
+def _has_few_values(columns: np.ndarray) -> bool:
+    """Whether some output is a count, a mean or a stencil, at whatever scale. A sample clears most outputs."""
+
+    def are_few(rows: np.ndarray) -> np.ndarray:
+        return 1 + np.count_nonzero(np.diff(np.sort(rows, 0), axis=0), 0) < _FEWEST_MAGNITUDES
+
+    return bool(are_few(columns[:, are_few(columns[:64])]).any())
+
+
+def _lies_on_grid(columns: np.ndarray) -> bool:
+    """Whether some output's weights are whole numbers, or small ones times a power of two, whose sums are exact."""
+    peaks = columns.max(0).astype(F64)
+    steps = np.minimum(np.exp2(np.ceil(np.log2(peaks / _MOST_GRID_STEPS))), 1)
+
+    def are_whole(multiples: np.ndarray) -> np.ndarray:
+        return np.all(multiples == np.round(multiples), 0)
+
+    suspects = are_whole(columns[:64] / steps)
+    return bool(are_whole(columns[:, suspects] / steps[suspects]).any())
+
+
+def channel_gains(kernel: np.ndarray) -> np.ndarray:
+    """How much the square of each input channel counts towards the outputs, relative to the one that counts most."""
+    energies = np.square(kernel, dtype=F32).sum((0, 1), F64)
+    shares = (energies / np.maximum(energies.sum(0), np.finfo(F64).tiny)).sum(1)
+    return np.maximum(shares / shares.max(), _LEAST_GAIN).astype(F32)
+
+
+class RangeTest:
+    """Emits the test of one square: whether no window is much fainter than the whole.
+
+    A pixel's *energy* is the sum of its channels' squares, each times its gain. Every window holds one of the four
+    central pixels, so their energies and the square's nearly always settle it. Those cost about a multiply-add for each
+    vector that the transform loads anyway. Only if they leave doubt is every pixel measured, in float64.
+    """
+
+    def __init__(self, indices: Indices, scheme: Scheme, channels: int, lanes: int) -> None:
+        self._indices, self._scheme, self._channels, self._lanes = indices, scheme, channels, lanes
+        b, widths = indices.builder, sorted({min(channels, lanes), channels % lanes} - {0})
+        # The square's energy, then each central pixel's, with a variable for each width of vector.
+        self._energies = [{width: b.variable(b.constant(0, F32, width)) for width in widths} for _ in range(5)]
+
+    def add_row(self, row: int, pixels: Sequence[Reg], gains: Reg) -> None:
+        """Take in one vector of channels at each pixel of a row."""
+        (whole, *central), middle = self._energies, len(pixels) // 2 - 1
+        parts = [(whole, pixels)]
+        if row in (middle, middle + 1):
+            parts += [(central[2 * (row - middle) + at], [pixels[middle + at]]) for at in range(2)]
+        for energy, values in parts:
+            total = energy[gains.lanes]
+            total.set(gains.builder.multiply_add(_sum_of_squares(values), gains, total.get()))
+
+    def passes(self, pixel: _Pixels, gains: _Gains) -> Reg:
+        """Call this after all rows have been added."""
+        b = self._indices.builder
+        whole, *central = (combine_lanes("add", [part.get() for part in each.values()]) for each in self._energies)
+        verdict = b.variable(_is_even(whole, central))
+        with b.when(~verdict.get()):
+            verdict.set(self._passes_closer_look(pixel, gains))
+        return verdict.get()
+
+    def _passes_closer_look(self, pixel: _Pixels, gains: _Gains) -> Reg:
+        e, b = self._indices, self._indices.builder
+        points, window, side = self._scheme.points, self._scheme.window, self._scheme.side
+        energies = b.stack(points**2 * F64.itemsize)
+        total, faintest = b.variable(b.constant(0, F64)), b.variable(b.constant(np.inf, F64))
+
+        def energy_at(row: Dim, column: Dim) -> Reg:
+            return e.address(energies, row * points + column, F64.itemsize)
+
+        with e.loop(0, points) as row, e.loop(0, points) as column:
+            parts = {width: b.variable(b.constant(0, F64, width)) for width in self._energies[0]}
+            for start, width in vector_runs(e, self._channels, self._lanes):
+                value, gain = (x.cast("fpext", F64) for x in (pixel(row, column, start, width), gains(start, width)))
+                parts[width].set(b.multiply_add(value * value, gain, parts[width].get()))
+            energy = combine_lanes("add", [part.get() for part in parts.values()])
+            b.store(energy_at(row, column), energy)
+            total.set(total.get() + energy)
+            faintest.set(b.select((energy > 0.0) & (energy < faintest.get()), energy, faintest.get()))
+        strips = [
+            functools.reduce(operator.add, (b.load(energy_at(row, column), F64, side) for column in range(window)))
+            for row in range(points)
+        ]
+        whole, windows = total.get(), [functools.reduce(operator.add, strips[at : at + window]) for at in range(side)]
+        return whole.eq(0.0) | (_is_even(whole, windows) & (faintest.get() * _MOST_PIXEL_RATIO >= whole))
+
+
+def _sum_of_squares(values: Sequence[Reg]) -> Reg:
+    first, *rest = values
+    return functools.reduce(lambda total, x: x.builder.multiply_add(x, x, total), rest, first * first)
+
+
+def _is_even(whole: Reg, parts: Sequence[Reg]) -> Reg:
+    """Whether no part has much less energy than the whole. A NaN or an infinity makes it false."""
+    enough = functools.reduce(operator.and_, (part >= whole * (1 / _MOST_WINDOW_RATIO) for part in parts))
+    in_range = (whole > _LEAST_ENERGY) & (whole < _GREATEST_ENERGY)
+    return functools.reduce(operator.and_, map(enough.lane, range(enough.lanes)), in_range)
