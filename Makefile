@@ -33,6 +33,9 @@ bench: $(SHARED)/bench/race.py $(ZOO)/built
 conformance: $(SHARED)/conformance/check.py .venv-demo/pyproject.toml
 	.venv-demo/bin/python $< $(SHARED)/conformance/models $(SHARED)/conformance/reports
 	.venv-demo/bin/python $< $(SHARED)/conformance/ops --every 6 --need 98
+	@# 22 of 23 must pass: exported_from_jax_conv needs XlaCallModule, and is refused.
+	.venv-demo/bin/python $< $(SHARED)/conformance/hard --need 95
+	.venv-demo/bin/python $< $(SHARED)/conformance/hard --need 95 --symbolic
 
 $(ZOO)/built: $(SHARED)/bench/zoo.py | .venv-bench/pyproject.toml
 	.venv-bench/bin/python $< $(ZOO)

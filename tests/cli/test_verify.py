@@ -42,6 +42,19 @@ def test_the_first_divergence_is_found_inside_nested_functions(cli, tmp_path):
     )
 
 
+def test_nan_is_pointed_out_though_both_sides_agree(cli, write_graph):
+    graph = write_graph(lambda: tf.sqrt(tf.compat.v1.placeholder(tf.float32, [3], "x"), "y"))
+    said = cli("verify", graph, "-i", "[4, -1, -2]")
+    assert "agree with" in said and "'y' is NaN in 2 of 3 elements" in said and "--tensorflow-defaults" in said
+
+
+@pytest.mark.parametrize(("options", "setting"), [([], "0"), (["--tensorflow-defaults"], "None")])
+def test_onednn_is_off_unless_the_defaults_are_asked_for(cli, dense, tmp_path, monkeypatch, options, setting):
+    (tmp_path / "tensorflow.py").write_text("import os; raise SystemExit(str(os.getenv('TF_ENABLE_ONEDNN_OPTS')))")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert f"ended: {setting}" in cli.error("verify", dense, "-i", str([[0] * 160]), *options)
+
+
 def test_without_tensorflow(cli, dense, tmp_path, monkeypatch):
     given = ("verify", dense, "-i", str([[0] * 160]))
     assert "cannot be started" in cli.error(*given, "--python", "gone")

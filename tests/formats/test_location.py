@@ -60,7 +60,7 @@ def test_linked_files_keep_their_place(tmp_path):
         ("graph.pb", GRAPH.SerializeToString()[:-3], "truncated"),
         ("graph.pbtxt", TEXT[:-3].encode(), "truncated"),
         ("graph.pbtxt", TEXT.encode("utf-16"), "UTF-8"),
-        ("graph.pbtxt", b"a {" * 5000, "too deeply"),
+        ("graph.pbtxt", b"node { experimental_type {" + b"args {" * 5000, "too deeply"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, name, content, message):
@@ -84,7 +84,7 @@ def test_missing_things_are_file_not_found_errors(tmp_path):
         TEXT,
         "# old line ends\r" + TEXT.replace("\n", "\r"),
         "\ufeff" + TEXT.replace("\n", "\r\n"),
-        "# é\n" + TEXT.replace("}", 'experimental_type { type_id: TFT_PRODUCT args { s: "}" } } other: [1, 2] }'),
+        "# é\n" + TEXT.replace("}", 'input: []  # }\n}'),
     ],
 )
 @pytest.mark.parametrize("name", ["graph.pbtxt", "graph.pb"])

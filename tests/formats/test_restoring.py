@@ -1,11 +1,15 @@
 """V1 checkpoints, and graphs that run a restore op themselves."""
 
+import itertools
+
+import fsspec
 import numpy as np
 import pytest
 import tensorflow as tf
 from oracle import build_graph
 
 import tensorkiln as tk
+from tensorkiln.cli import main
 
 v1 = tf.compat.v1
 
@@ -26,6 +30,42 @@ def test_a_v1_checkpoint_is_read(old_checkpoint, suffix):
     prefix, fetches, expected = old_checkpoint
     for got, want in zip(tk.load(f"{prefix}{suffix}", cache=False).run(fetches), expected, strict=True):
         np.testing.assert_array_equal(got, want)
+
+
+@pytest.fixture
+def sharded(tmp_path):
+    """What the saver returns for a V1 checkpoint in two shards, with a variable that lies in both."""
+    config = v1.ConfigProto(device_count={"CPU": 2})
+    with tf.Graph().as_default(), v1.Session(config=config) as session:
+        devices = itertools.cycle(["/cpu:0", "/cpu:1"])
+        with v1.device(lambda op: next(devices) if op.type == "VariableV2" else op.device):
+            parts = {"partitioner": v1.fixed_size_partitioner(2), "use_resource": False}
+            tf.identity(v1.get_variable("parted", [3], initializer=tf.constant([1.0, 2.0, 3.0]), **parts), "y")
+        session.run(v1.global_variables_initializer())
+        return v1.train.Saver(sharded=True, write_version=1).save(session, str(tmp_path / "old"))
+
+
+def test_a_sharded_v1_checkpoint_is_read(sharded, tmp_path):
+    assert sharded.endswith("old-?????-of-00002")
+    for path in (sharded, tmp_path / "old", tmp_path / "old.meta"):
+        assert tk.load(path).run("y").tolist() == [1, 2, 3]
+    (tmp_path / "old-00001-of-00002").rename(tmp_path / "old-00001-of-00003")
+    with pytest.raises(tk.errors.InvalidArgumentError, match="stale"):
+        tk.load(sharded)
+    (tmp_path / "old-00001-of-00003").unlink()
+    with pytest.raises(FileNotFoundError, match="old-00001-of-00002"):
+        tk.load(sharded)
+
+
+def test_verify_restores_a_sharded_v1_checkpoint(sharded):
+    assert main(["verify", sharded, "--fetch", "y"]) == 0
+
+
+def test_a_sharded_v1_checkpoint_is_fetched(sharded, tmp_path):
+    store = fsspec.filesystem("memory")
+    for path in tmp_path.iterdir():
+        store.pipe(f"/{tmp_path.name}/{path.name}", path.read_bytes())
+    assert tk.load(f"memory://{tmp_path.name}/old.meta").run("y").tolist() == [1, 2, 3]
 
 
 def test_a_truncated_v1_checkpoint_is_named(old_checkpoint):

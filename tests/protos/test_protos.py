@@ -20,6 +20,19 @@ def describe(field):
     return field.number, field.type, field.is_repeated, named_type and named_type.full_name, oneof and oneof.name
 
 
+def test_a_saved_model_has_every_field_that_tensorflow_has():
+    """Or a sound text file would be refused."""
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    def fields(root):
+        messages = [root]
+        for message in messages:
+            messages += {field.message_type for field in message.fields} - {None, *messages}
+        return {field.full_name for message in messages for field in message.fields}
+
+    assert fields(protos.SavedModel.DESCRIPTOR) == fields(SavedModel.DESCRIPTOR)
+
+
 def test_fields_agree_with_tensorflow():
     from tensorflow.core.protobuf import tensor_bundle_pb2  # noqa: F401
     from tensorflow.core.util import saved_tensor_slice_pb2  # noqa: F401
@@ -27,7 +40,7 @@ def test_fields_agree_with_tensorflow():
     theirs = descriptor_pool.Default()
     files = [protos.POOL.FindFileByName(file.name) for file in OUR_FILES]
     messages = [message for file in files for message in file.message_types_by_name.values()]
-    enums = [protos.DATA_TYPE]
+    enums = [enum for file in files for enum in file.enum_types_by_name.values()]
     for message in messages:
         messages += message.nested_types
         enums += message.enum_types

@@ -142,7 +142,7 @@ def test_what_holds_no_single_sound_model_is_named_with_its_cause(dense, archive
         (tgz[:-100], "truncated"),
         (tgz[:-8] + bytes(8), "CRC"),
         (zipped[:-30], "truncated"),
-        (gzip.compress(GRAPH), "no zip or tar archive"),
+        (gzip.compress(GRAPH)[:-9], "no zip or tar archive"),
         (as_tgz({"a": b""}, pax_headers={"comment": "x" * (2 << 20)}), "more than 1 MiB"),
         (as_zip({"a": b"", "a/b": b""}), "corrupt"),
         (as_zip({}), "no SavedModel.* but nothing"),

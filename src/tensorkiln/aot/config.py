@@ -15,7 +15,7 @@ from tensorkiln.protos.tensors import decode_dtype, decode_full_shape, decode_sh
 
 
 def read_config(path: Path) -> protos.Message:
-    config = read_message(path, protos.message_class("Config", "tensorflow.tf2xla"), strict=True)
+    config = read_message(path, protos.message_class("Config", "tensorflow.tf2xla"))
     if not config.fetch:
         raise errors.InvalidArgumentError(f"'{path}' has no fetch")
     for kind, entries in (("feed", config.feed), ("fetch", config.fetch)):

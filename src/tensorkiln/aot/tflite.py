@@ -17,6 +17,7 @@ from tensorkiln.formats.tflite.subgraphs import initializer, write_subgraph
 from tensorkiln.ir.graph import Op, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.ops.lowering import OpNotCompilable
+from tensorkiln.ops.omissions import ASSERTIONS, NO_ASSERTION_IN_TFLITE
 from tensorkiln.ops.placement import host_reason
 from tensorkiln.passes.prune import prune
 from tensorkiln.passes.tflite.whole_ops import KeepingOps
@@ -44,6 +45,7 @@ class _Subject(Subject):
         return [variable.name for variable in self.variables if variable.is_written and not variable.is_hidden]
 
     def admit_ops(self) -> None:
+        self.assertions = [op for op in walk(self.function.body) if op.name in ASSERTIONS]
         rewrite(self.function.body, _drop_assertion)
         prune(self.function)
         if any(host_reason(op, self.function.library) for op in walk(self.function.body)):
@@ -81,6 +83,10 @@ def export_tflite(session: Session, requests: Sequence[Request]) -> Exported:
             remarks += [f"In '{request.name}', {remark}" for remark in traced.remarks]
     if refused:
         raise refusal(refused, [signature.name for signature in signatures])
+    if assertions := [op for subject in subjects.values() for op in subject.assertions]:
+        others = len({op.location for op in assertions}) - 1
+        more = f" and {others} more" if others else ""
+        remarks.append(f"At {assertions[0].location}{more}, {NO_ASSERTION_IN_TFLITE}")
     return Exported(write_file(signatures), remarks)
 
 

@@ -17,8 +17,9 @@ from tensorkiln.cli import tensorflow_process
 from tensorkiln.cli.terminal import show_type
 
 # The oracle is TensorFlow's own kernels on the CPU. It has no reason to look for a cloud either.
+_ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 _SETTINGS = {
-    "TF_ENABLE_ONEDNN_OPTS": "0",
+    _ONEDNN: "0",
     "CUDA_VISIBLE_DEVICES": "",
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "NO_GCE_CHECK": "true",
@@ -61,7 +62,11 @@ class Reference(NamedTuple):
 
 
 @contextlib.contextmanager
-def start_reference(python: str) -> Iterator[Reference]:
+def start_reference(python: str, uses_defaults: bool = False) -> Iterator[Reference]:
+    """By default TensorFlow uses oneDNN on most CPUs, and some of those kernels turn NaN into a number."""
+    environment = os.environ | _SETTINGS
+    if uses_defaults:
+        del environment[_ONEDNN]
     with tempfile.TemporaryFile() as log:
         try:
             process = subprocess.Popen(
@@ -69,7 +74,7 @@ def start_reference(python: str) -> Iterator[Reference]:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=os.environ | _SETTINGS,
+                env=environment,
             )
         except OSError as problem:
             raise os_errors.translate(problem, f"the Python '{python}' cannot be started") from None
@@ -81,11 +86,15 @@ def start_reference(python: str) -> Iterator[Reference]:
 
 
 class Difference(NamedTuple):
-    """`largest` is None for strings, and where the types differ or only one side is NaN or infinite."""
+    """`largest` is None for strings, and where the types differ or only one side is NaN or infinite.
+
+    `nans` counts the elements that are NaN on both sides, which agree.
+    """
 
     agrees: bool
     largest: float | None
     detail: str
+    nans: int = 0
 
 
 def compare(ours: np.ndarray, theirs: np.ndarray, rtol: float, atol: float) -> Difference:
@@ -94,24 +103,24 @@ def compare(ours: np.ndarray, theirs: np.ndarray, rtol: float, atol: float) -> D
     if types[0] != types[1]:
         return Difference(False, None, f"{types[0]} here, {types[1]} in TensorFlow")
     shape, ours, theirs = ours.shape, ours.ravel(), theirs.ravel()
-    wrong, gaps = ours != theirs, np.where(ours != theirs, np.inf, 0)
+    wrong, gaps, nans = ours != theirs, np.where(ours != theirs, np.inf, 0), 0
     if ours.dtype.kind in "biu":
         gaps = np.maximum(ours, theirs).astype(np.uint64) - np.minimum(ours, theirs).astype(np.uint64)
     elif not ours.dtype.hasobject:
         import ml_dtypes
 
         a, b = (each.astype(complex if each.dtype.kind == "c" else float) for each in (ours, theirs))
+        are_nan = np.isnan(a) & np.isnan(b)
+        nans = int(are_nan.sum())
         with np.errstate(all="ignore"):
-            gaps = np.nan_to_num(
-                np.where(wrong & ~(np.isnan(a) & np.isnan(b)), abs(a - b), 0), nan=np.inf, posinf=np.inf
-            )
+            gaps = np.nan_to_num(np.where(wrong & ~are_nan, abs(a - b), 0), nan=np.inf, posinf=np.inf)
         step = _ROUNDINGS_ALLOWED * float(ml_dtypes.finfo(ours.dtype).eps) * (ours.dtype.itemsize == 2)
         wrong = ~np.isclose(a, b, max(rtol, step), max(atol, step), equal_nan=True)
     largest = float(gaps.max(initial=0))
     if not wrong.any():
-        return Difference(True, largest, "")
+        return Difference(True, largest, "", nans)
     worst = np.where(wrong, gaps, 0).argmax()
     place = [int(index) for index in np.unravel_index(worst, shape)]
     values = f"{ours[worst]!s:.40} here, {theirs[worst]!s:.40} in TensorFlow"
     detail = f"{wrong.sum():,} of {wrong.size:,} differ; at {place}, {values}"
-    return Difference(False, largest if np.isfinite(largest) else None, detail)
+    return Difference(False, largest if np.isfinite(largest) else None, detail, nans)

@@ -36,11 +36,25 @@ class Reference:
 
         self.tf = tf
 
-    def load(self, kind: str, path: str, checkpoint: str | None, tags: list[str], shapes: dict[str, Any]) -> str:
-        """Returns TensorFlow's version. `shapes` replace those of placeholders."""
+    def load(
+        self,
+        kind: str,
+        path: str,
+        checkpoint: str | None,
+        tags: list[str],
+        shapes: dict[str, Any],
+        initializers: list[str],
+        named_tables: list[tuple[str, str, str]],
+    ) -> str:
+        """Returns TensorFlow's version. `shapes` replace those of placeholders.
+
+        The last two make a Session start as `tf.saved_model.load` does: they are the ops to run first, and the
+        function, node and new op of each anonymous table that must last.
+        """
         from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
         self._kind, self._folder, self._checkpoint = kind, os.path.dirname(path), checkpoint
+        self._initializers = initializers
         if kind == "saved_model":
             metas = _read(path, SavedModel).meta_graphs
             self._meta = next(meta for meta in metas if set(meta.meta_info_def.tags) == set(tags))
@@ -52,6 +66,10 @@ class Reference:
             node.attr.pop("_output_shapes", None)  # TensorFlow refuses old files over these stale hints
             if f"{node.name}:0" in shapes and "shape" in node.attr:
                 node.attr["shape"].shape.CopyFrom(self.tf.TensorShape(shapes[f"{node.name}:0"]).as_proto())
+        bodies = {function.signature.name: function.node_def for function in self._meta.graph_def.library.function}
+        for function, name, op in named_tables:
+            node = next(node for node in bodies.get(function, self._meta.graph_def.node) if node.name == name)
+            node.op, node.attr["shared_name"].s = op, f"{function}/{name}".encode()
         self._start()
         return self.tf.__version__
 
@@ -87,10 +105,10 @@ class Reference:
         session = self._session = tf.Session(graph=tf.Graph(), config=tf.ConfigProto(allow_soft_placement=True))
         with session.graph.as_default():
             saver = tf.train.import_meta_graph(meta, clear_devices=True)
-            if saver and tf.io.gfile.exists(f"{self._checkpoint}.index"):
+            if saver and self._checkpoint and tf.train.checkpoint_exists(self._checkpoint):
                 saver.restore(session, self._checkpoint)
-            if self._kind == "saved_model" and (init_op := loader_impl.get_init_op(meta)) is not None:
-                session.run(init_op, loader_impl.get_asset_tensors(self._folder, meta))
+            if self._initializers:
+                session.run(self._initializers, loader_impl.get_asset_tensors(self._folder, meta))
 
 
 def _read(path: str, message_class: Any) -> Any:

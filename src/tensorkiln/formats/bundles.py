@@ -6,13 +6,14 @@ A web server may list nothing, so a graph is asked for its assets and a checkpoi
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensorkiln import errors
 from tensorkiln.credentials import redact
-from tensorkiln.formats.location import EXPORT_KERAS, META_SUFFIXES, SAVED_MODEL_NAMES, ModelFiles
+from tensorkiln.formats.location import EXPORT_KERAS, META_SUFFIXES, OLD_SHARD_SUFFIX, SAVED_MODEL_NAMES, ModelFiles
 from tensorkiln.storage.urls import Url
 
 if TYPE_CHECKING:
@@ -56,15 +57,26 @@ def survey(url: str, known: Iterable[str] = ()) -> RemoteModel:
     """The files that are known without reading any, and those of `known` that still exist."""
     from tensorkiln.storage.remote_files import names_under
 
-    model = _find_graph(url)
+    model, prefix = _find_graph(url), ""
     (graph,), names = model.files, [*known]
     if graph in SAVED_MODEL_NAMES:
-        names += ["variables/variables", "variables/variables.index"]
+        prefix = "variables/variables"
         names += [f"assets/{name}" for name in names_under(str(model.folder.child("assets")))]
     elif graph.endswith(META_SUFFIXES):
         prefix = graph.removesuffix(".pbtxt").removesuffix(".meta")
-        names += filter(None, [prefix, f"{prefix}.index"])
-    return model.with_files(names)
+    if not prefix:
+        return model.with_files(names)
+    model = model.with_files([*names, prefix, f"{prefix}.index"])
+    return model if model.files.keys() & {prefix, f"{prefix}.index"} else model.with_files(_old_shards(model, prefix))
+
+
+def _old_shards(model: RemoteModel, prefix: str) -> list[str]:
+    """Nothing names the shards of a V1 checkpoint, so they are found only where the store lists its files."""
+    from tensorkiln.storage.remote_files import names_under
+
+    folder, slash, stem = prefix.rpartition("/")
+    listed = names_under(str(model.folder.child(folder) if folder else model.folder), levels=1)
+    return [folder + slash + name for name in listed if re.fullmatch(re.escape(stem) + OLD_SHARD_SUFFIX, name)]
 
 
 def named_files(files: ModelFiles) -> list[str]:
@@ -94,6 +106,8 @@ def graph_among(folder: Path, shown: str) -> Path:
     candidates = outermost or next(filter(None, graphs), [])
     if len(candidates) == 1:
         return candidates[0]
+    if len(paths) == 1 and f"/{paths[0].name}." in shown:  # one compressed file, such as model.gz
+        return paths[0]
     if candidates:
         names = _some(str(path.relative_to(folder)) for path in candidates)
         raise errors.InvalidArgumentError(f"'{shown}' holds several models ({names}); unpack it, and give one")

@@ -14,6 +14,7 @@ from tensorkiln import errors, protos
 from tensorkiln.formats.location import reading, refuse_lfs_pointer
 from tensorkiln.formats.open_files import hold_open
 from tensorkiln.formats.table import DamagedTable, masked_crc, read_table
+from tensorkiln.formats.versions import CHECKPOINT_VERSION, check_versions
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.protos.tensors import decode_dtype, decode_full_shape, read_varints, split_strings
@@ -34,6 +35,7 @@ class Checkpoint:
     def __init__(self, prefix: str) -> None:
         self.index = Path(f"{prefix}.index")
         header, self._entries = _read_index(self.index)
+        check_versions(header.version, CHECKPOINT_VERSION, self.index)
         self._big_endian = header.endianness == header.BIG
         ends: dict[int, int] = {}
         for entry in self._entries.values():

@@ -13,6 +13,8 @@ from tensorkiln.system.failures import reading
 SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 META_SUFFIXES = (".meta", ".meta.pbtxt")
 _SHARD_SUFFIX = r"\.data-\d{5,}-of-\d{5,}"
+OLD_SHARD_SUFFIX = r"-(\d{5})-of-(\d{5})"
+_OLD_SHARD_PATTERN = r"-\?{5}-of-\d{5}$"  # how a saver names all the shards of a V1 checkpoint
 _LFS_POINTER = b"version https://git-lfs"
 EXPORT_KERAS = "load it in Keras, call model.export(FOLDER), and give that folder"
 # Offset, first bytes, what such a file is, and what to do with it.
@@ -44,8 +46,8 @@ def locate(path: str | os.PathLike[str]) -> ModelFiles:
     with reading(place):
         if place.is_dir():
             return _saved_model(_graph_in_folder(place))
-        if place.suffix not in (".pb", ".pbtxt") and os.path.isfile(f"{place}.meta"):
-            place = Path(f"{place}.meta")
+        if place.suffix not in (".pb", ".pbtxt") and os.path.isfile(meta := f"{plain_prefix(str(place))}.meta"):
+            place = Path(meta)
         if place.name in SAVED_MODEL_NAMES:
             return _saved_model(place)
         _check_graph_file(place)
@@ -76,7 +78,7 @@ def _check_graph_file(path: Path) -> None:
             f"'{path}' is a web page, not a model; use the address of the file itself, "
             "which for TensorFlow Hub ends in ?tf-hub-format=compressed"
         )
-    if re.search(rf"(\.index|{_SHARD_SUFFIX})$", path.name):
+    if re.search(rf"(\.index|{_SHARD_SUFFIX}|{OLD_SHARD_SUFFIX})$", path.name):
         raise errors.InvalidArgumentError(
             f"'{path}' holds a checkpoint's weights but no graph; give its .meta file or its SavedModel folder"
         )
@@ -118,14 +120,20 @@ def _meta_graph(graph: Path) -> ModelFiles:
     return ModelFiles("meta_graph", graph, prefix, None, graph.parent, (graph, *weights))
 
 
+def plain_prefix(prefix: str) -> str:
+    return re.sub(_OLD_SHARD_PATTERN, "", prefix)
+
+
 def checkpoint_files(prefix: str) -> list[Path]:
-    """A V1 file, or the index and whatever looks like a shard. Only the index knows which shards are stale."""
-    folder, stem = os.path.split(prefix)
-    if not os.path.isdir(folder):
-        return []
-    pattern = re.compile(rf"{re.escape(stem)}(\.index|{_SHARD_SUFFIX})?")
-    paths = [Path(folder, name) for name in sorted(os.listdir(folder)) if pattern.fullmatch(name)]
-    return [path for path in paths if path.is_file()]
+    """A V1 file, or the index and whatever looks like a shard (only the index knows which are stale); or V1 shards."""
+    folder, stem = os.path.split(plain_prefix(prefix))
+    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+
+    def ending_in(suffix: str) -> list[Path]:
+        paths = (Path(folder, name) for name in filter(re.compile(re.escape(stem) + suffix).fullmatch, names))
+        return [path for path in paths if path.is_file()]
+
+    return ending_in(rf"(\.index|{_SHARD_SUFFIX})?") or ending_in(OLD_SHARD_SUFFIX)
 
 
 def _files_under(folder: Path) -> list[Path]:

@@ -12,12 +12,13 @@ from tensorkiln import errors, protos
 from tensorkiln.formats.location import reading
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
+_NAMING = "A SavedModel's file must be named saved_model.pb or .pbtxt, and a MetaGraph's must end in .meta"
 
 
-def read_message(path: Path, message_class: Any, strict: bool = False) -> protos.Message:
+def read_message(path: Path, message_class: Any) -> protos.Message:
     """Parse a file. One that is not named .pbtxt can still be text: that is what `write_graph` writes by default.
 
-    `strict` is for text that people type, in which an unknown field is a slip.
+    As in TensorFlow, an unknown field in text is an error: to skip a misspelt one would change the model in silence.
     """
     kind = message_class.DESCRIPTOR.name
     with reading(path):
@@ -36,22 +37,20 @@ def read_message(path: Path, message_class: Any, strict: bool = False) -> protos
             if path.suffix == ".pbtxt":
                 raise errors.DataLossError(f"'{path}' is not UTF-8 text; save it as UTF-8") from None
             raise _damaged_binary(path, kind) from None
-    return _parse_text(path, text, message_class, strict)
+    return _parse_text(path, text, message_class)
 
 
 def _damaged_binary(path: Path, kind: str) -> errors.Error:
-    advice = "copy or export it again"
-    if kind == "GraphDef":
-        advice += ". A SavedModel's file must be named saved_model.pb, and a MetaGraph's must end in .meta"
+    advice = "copy or export it again" + (f". {_NAMING}" if kind == "GraphDef" else "")
     return errors.DataLossError(f"'{path}' is truncated, corrupt or not a {kind}; {advice}")
 
 
-def _parse_text(path: Path, text: str, message_class: Any, strict: bool) -> protos.Message:
+def _parse_text(path: Path, text: str, message_class: Any) -> protos.Message:
     from google.protobuf import text_format
 
     kind = message_class.DESCRIPTOR.name
     try:
-        return text_format.Parse(text, message_class(), descriptor_pool=protos.POOL, allow_unknown_field=not strict)
+        return text_format.Parse(text, message_class(), descriptor_pool=protos.POOL)
     except RecursionError:
         raise errors.ResourceExhaustedError(f"'{path}' nests its fields too deeply to be a {kind}") from None
     except (text_format.ParseError, ValueError) as problem:
@@ -59,4 +58,6 @@ def _parse_text(path: Path, text: str, message_class: Any, strict: bool) -> prot
             raise _damaged_binary(path, kind) from None  # it merely happens to be valid UTF-8
         detail = str(problem)
         detail = detail if len(detail) <= 200 else f"{detail[:100]} ... {detail[-100:]}"
+        if '"tensorflow.GraphDef" has no field' in detail:
+            detail += f" {_NAMING}"
         raise errors.DataLossError(f"'{path}' is truncated, corrupt or not a {kind} in text form: {detail}") from None

@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.messages import read_message
+from tensorkiln.formats.versions import GRAPH_VERSION, check_versions
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.protos.tensors import Shape, decode_shape, decode_tensor, find_dtype
 
@@ -45,6 +46,7 @@ def read_meta_graph(files: ModelFiles, tags: str | Iterable[str] | None) -> tupl
         else:
             meta = _choose(read_message(files.graph, protos.SavedModel).meta_graphs, tags, files.graph)
         graph = meta.graph_def
+    check_versions(graph.versions, GRAPH_VERSION, files.graph)
     if not graph.node:
         raise errors.DataLossError(
             f"'{files.graph}' holds no graph; give a SavedModel's folder, a GraphDef, or a checkpoint's .meta file"
@@ -100,6 +102,22 @@ def read_init_op(meta: protos.Message) -> str | None:
         if key in meta.collection_def and meta.collection_def[key].node_list.value:
             return meta.collection_def[key].node_list.value[0]
     return None
+
+
+def read_local_initializers(meta: protos.Message) -> list[str]:
+    """What TensorFlow runs in the place of a missing init op: it fills the local variables and the tables."""
+    variables = [each.initializer_name for each in read_variables(meta, "local_variables") if each.initializer_name]
+    tables = meta.collection_def.get("table_initializer")
+    return [*variables, *(tables.node_list.value if tables else ())]
+
+
+def read_variables(meta: protos.Message, collection: str) -> list[protos.Message]:
+    """The VariableDefs in a collection."""
+    items = meta.collection_def.get(collection)
+    try:
+        return list(map(protos.VariableDef.FromString, items.bytes_list.value if items else ()))
+    except DecodeError:
+        raise errors.DataLossError(f"the collection '{collection}' is corrupt") from None
 
 
 def read_assets(meta: protos.Message) -> dict[str, str]:

@@ -1,8 +1,10 @@
-"""Read a checkpoint in TensorFlow's V1 format: one table, whose values are slices of tensors as protocol buffers."""
+"""Read a checkpoint in TensorFlow's V1 format: a table for each shard, whose values are slices of tensors."""
 
 from __future__ import annotations
 
 import math
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,26 +13,37 @@ from google.protobuf.message import DecodeError
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.checkpoint import WHOLE_AXIS, Checkpoint, Extent, extents_of, ranges_of
-from tensorkiln.formats.location import reading, refuse_lfs_pointer
+from tensorkiln.formats.location import OLD_SHARD_SUFFIX, checkpoint_files, plain_prefix, reading, refuse_lfs_pointer
 from tensorkiln.formats.table import DamagedTable, read_table
+from tensorkiln.formats.versions import CHECKPOINT_VERSION, check_versions
 from tensorkiln.protos.tensors import decode_full_shape, decode_tensor, encode_shape
 
 
 def open_checkpoint(prefix: str) -> Checkpoint | OldCheckpoint:
-    is_old = Path(prefix).is_file() and not Path(f"{prefix}.index").exists()
-    return OldCheckpoint(Path(prefix)) if is_old else Checkpoint(prefix)
+    paths = old_files(prefix)
+    return OldCheckpoint(Path(prefix), paths) if paths else Checkpoint(prefix)
+
+
+def old_files(prefix: str) -> list[Path]:
+    """The one file of a V1 checkpoint, or all its shards, which need not exist. Nothing for any other checkpoint."""
+    if os.path.exists(f"{prefix}.index"):
+        return []
+    if os.path.isfile(prefix):
+        return [Path(prefix)]
+    with reading(prefix):
+        found = (re.search(rf"{OLD_SHARD_SUFFIX}$", path.name) for path in checkpoint_files(prefix))
+        counts = sorted({int(match[2]) for match in found if match})
+    if len(counts) > 1:
+        raise errors.InvalidArgumentError(
+            f"'{prefix}' has shards from a set of {counts[0]} and from one of {counts[1]}; remove the stale ones"
+        )
+    return [Path(f"{plain_prefix(prefix)}-{number:05}-of-{count:05}") for count in counts for number in range(count)]
 
 
 class OldCheckpoint:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with reading(path):
-            data = path.read_bytes()
-        refuse_lfs_pointer(path, data)
-        try:
-            records = [protos.SavedTensorSlices.FromString(value) for value in read_table(data).values()]
-        except (DamagedTable, DecodeError) as problem:
-            raise self._damaged(str(problem)) from None
+    def __init__(self, prefix: Path, shards: Sequence[Path]) -> None:
+        self._path = prefix
+        records = [record for shard in shards for record in _read_records(shard)]
         self._tensors = {tensor.name: tensor for record in records for tensor in record.meta.tensor}
         self._slices: dict[str, list[protos.Message]] = {}
         for record in records:
@@ -48,7 +61,7 @@ class OldCheckpoint:
             )
         pieces = [self._piece(key, stored, shape) for stored in self._slices.get(key, ())]
         if not pieces or sum(values.size for _, values in pieces) != math.prod(shape):
-            raise self._damaged(f"the slices of '{key}' do not cover it")
+            raise _damaged(self._path, f"the slices of '{key}' do not cover it")
         whole = np.zeros(shape, pieces[0][1].dtype)
         for held, values in pieces:
             whole[_index(held)] = values
@@ -57,14 +70,28 @@ class OldCheckpoint:
     def _piece(self, key: str, stored: protos.Message, shape: tuple[int, ...]) -> tuple[list[range], np.ndarray]:
         held = ranges_of(extents_of(stored.slice), shape)
         if held is None:
-            raise self._damaged(f"a slice of '{key}' is misshapen")
+            raise _damaged(self._path, f"a slice of '{key}' is misshapen")
         # A slice holds its values alone.
         tensor = protos.TensorProto(dtype=self._tensors[key].type, tensor_shape=encode_shape([*map(len, held)]))
         tensor.MergeFrom(stored.data)
         return held, decode_tensor(tensor)
 
-    def _damaged(self, cause: str) -> errors.Error:
-        return errors.DataLossError(f"'{self._path}' is truncated or corrupt: {cause}; copy or export the model again")
+
+def _read_records(path: Path) -> list[protos.Message]:
+    with reading(path):
+        data = path.read_bytes()
+    refuse_lfs_pointer(path, data)
+    try:
+        records = [protos.SavedTensorSlices.FromString(value) for value in read_table(data).values()]
+    except (DamagedTable, DecodeError) as problem:
+        raise _damaged(path, str(problem)) from None
+    for record in records:
+        check_versions(record.meta.versions, CHECKPOINT_VERSION, path)
+    return records
+
+
+def _damaged(path: Path, cause: str) -> errors.Error:
+    return errors.DataLossError(f"'{path}' is truncated or corrupt: {cause}; copy or export the model again")
 
 
 def _index(part: list[range]) -> tuple:

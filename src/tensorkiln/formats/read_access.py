@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tensorkiln import errors
-from tensorkiln.formats.location import SAVED_MODEL_NAMES, ModelFiles, checkpoint_files, reading
+from tensorkiln.formats.location import SAVED_MODEL_NAMES, ModelFiles, checkpoint_files, plain_prefix, reading
 
 Places: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
@@ -45,7 +45,7 @@ def readable_file(files: ModelFiles, name: str) -> Path:
 def readable_checkpoint(files: ModelFiles, prefix: str) -> str:
     """The full prefix of a checkpoint that an op names, unless the model may not read it. It may read its own."""
     own = files.checkpoint
-    if own and own in (os.path.abspath(prefix), os.path.join(files.folder, prefix)):
+    if own and own in map(plain_prefix, (os.path.abspath(prefix), os.path.join(files.folder, prefix))):
         return own
     return _find(files, prefix, checkpoint_files)
 

@@ -10,11 +10,10 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from google.protobuf.message import DecodeError
-
 from tensorkiln import errors, protos
 from tensorkiln.formats.checkpoint import WHOLE_AXIS, Extent
 from tensorkiln.formats.linking import GraphFile, GraphLinker, split_name
+from tensorkiln.formats.meta_graph import read_variables
 from tensorkiln.formats.nodes import FRAME_OPS, VARIABLES, Block, Node, check_nesting, sort_nodes
 from tensorkiln.ir.dtypes import STRING
 
@@ -126,12 +125,7 @@ def parse_slice(text: str) -> tuple[Extent, ...] | None:
 def _default_saver(file: GraphFile, meta: protos.Message) -> Restored:
     """With no saver, TensorFlow makes one for the global variables, whose keys are their names."""
     restored = Restored()
-    collection = meta.collection_def.get("variables")
-    for raw in collection.bytes_list.value if collection else ():
-        try:
-            variable = protos.VariableDef.FromString(raw)
-        except DecodeError:
-            raise errors.DataLossError("the collection 'variables' is corrupt") from None
+    for variable in read_variables(meta, "variables"):
         name, _ = split_name(variable.variable_name)
         if name in file.nodes and (node := file.node(name)).op in VARIABLES:
             part = variable.save_slice_info_def

@@ -12,10 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkiln import errors, protos
+from tensorkiln.formats.anonymous_tables import name_anonymous_tables
+from tensorkiln.formats.graph_ends import needed_placeholders
 from tensorkiln.formats.importer import import_block, input_dtypes, output_dtypes
 from tensorkiln.formats.linking import PLACEHOLDERS, GraphFile, GraphLinker, split_name
 from tensorkiln.formats.location import ModelFiles
-from tensorkiln.formats.meta_graph import read_assets, read_init_op, read_meta_graph, read_signatures
+from tensorkiln.formats.meta_graph import (
+    read_assets,
+    read_init_op,
+    read_local_initializers,
+    read_meta_graph,
+    read_signatures,
+)
 from tensorkiln.formats.nodes import VARIABLES, Block, Node, reached, sort_nodes
 from tensorkiln.formats.old_checkpoint import open_checkpoint
 from tensorkiln.formats.restore import SavedTable, SavedTensor, find_restored
@@ -47,6 +55,7 @@ class Source:
 
     def __init__(self, files: ModelFiles, meta: protos.Message, graph: protos.Message) -> None:
         self.files = files
+        self.named_tables = name_anonymous_tables(graph) if meta.object_graph_def.nodes else []
         self.graph = GraphFile(graph)
         self._objects = meta.object_graph_def
         self.tags: tuple[str, ...] = tuple(meta.meta_info_def.tags)
@@ -54,11 +63,17 @@ class Source:
         self.signatures = read_signatures(meta)
         self.init_op = read_init_op(meta) if files.kind == "saved_model" else None
         self.assets = {name: files.assets / file for name, file in read_assets(meta).items()} if files.assets else {}
+        self.local_initializers = self._find_local_initializers(meta)
         restored = find_restored(self.graph, meta)
         self._tables = restored.tables
         self.variables = self._find_variables(restored.variables)  # by shared name
         has_state = restored.variables or restored.tables
         self._checkpoint = open_checkpoint(files.checkpoint) if has_state and files.checkpoint else None
+
+    @property
+    def initializers(self) -> list[str]:
+        """The ops to run on loading."""
+        return [self.init_op] if self.init_op else self.local_initializers
 
     def with_saved_gradients(self) -> Source:
         """The same model, imported with its `tf.custom_gradient`s. Those who only run it are spared them."""
@@ -120,11 +135,11 @@ class Source:
         return self._import(name, block, list(arguments.values()), start)
 
     def import_initializer(self) -> Function | None:
-        """What must run once before anything else: it refills the saved tables, then runs the init op."""
-        if not self.init_op and not self._tables:
+        """What must run once before anything else: it refills the saved tables, then runs the initializers."""
+        if not self.initializers and not self._tables:
             return None
         start = time.perf_counter()
-        block = self._link([], [], [self._node(self.init_op).name] if self.init_op else [])
+        block = self._link([], [], [self._node(name).name for name in self.initializers])
         for table in self._tables:
             nodes = self._refill(table)
             block.nodes += nodes
@@ -179,6 +194,18 @@ class Source:
                 if places[0] < len(expected):
                     return TensorType(expected[places[0]])
         raise node.error("the op is not supported, and the types of its outputs are unknown", errors.UnimplementedError)
+
+    def _find_local_initializers(self, meta: protos.Message) -> list[str]:
+        """One that needs a feed is left for the user to run, as is the table or variable that it fills."""
+        if self.files.kind != "saved_model" or self.init_op:
+            return []
+
+        def can_run(name: str) -> bool:
+            needed = needed_placeholders(self.graph, [name], self.assets)
+            return not any(self.graph.nodes[each][1].op in PLACEHOLDERS for each in needed)
+
+        names = [split_name(name)[0] for name in read_local_initializers(meta)]
+        return [name for name in names if name in self.graph.nodes and can_run(name)]
 
     def _find_variables(self, saved: dict[str, SavedTensor]) -> dict[str, VariableInfo]:
         variables = {}

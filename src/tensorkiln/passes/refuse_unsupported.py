@@ -23,6 +23,13 @@ _ADVICE = (
         "tensorflow-text is a separate library: tokenise beforehand, and feed the tokens",
     ),
     (r"Save\w*|WriteFile|MergeV2Checkpoints", "a graph may not write files"),
+    # Families of standard ops that the table of signatures lacks, in whole or in part.
+    (r"\w*TPU\w*", "it runs only on a TPU: export the model for a CPU"),
+    (r"Xla\w+", "it serves XLA's own devices: export the model for a CPU"),
+    (r"\w*(Collective|Nccl)\w*", "it talks to other devices: export the model outside any distribution strategy"),
+    (r"\w*BoostedTrees\w*", "it belongs to Estimator's boosted trees"),
+    (r"Sdca\w+", "it belongs to Estimator's linear optimiser"),
+    (r"Experimental\w+", "it is an experimental op of tf.data: feed the tensors that the dataset would give"),
 )
 
 

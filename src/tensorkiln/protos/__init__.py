@@ -1,6 +1,7 @@
-"""TensorFlow's protocol buffers, cut down to the fields that we use.
+"""TensorFlow's protocol buffers. What a SavedModel can hold is whole, so that a misspelt field in text is known as one.
 
-The classes live in a private pool, so they work across protobuf releases and beside TensorFlow's own.
+The other messages have only the fields that we use. The classes live in a private pool, so they work across
+protobuf releases and beside TensorFlow's own.
 """
 
 from pathlib import Path

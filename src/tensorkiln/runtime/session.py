@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 from collections.abc import Sequence
 
@@ -34,7 +35,7 @@ class Session:
         self.source, self._seed = source, seed
         self.environment = Environment(jit, variables, source.variables, weights_key, ModelHost(files))
         self.is_extended = False  # whether some call needs a composite op, which no file of the model defines
-        self._init_refusal: str | None = None
+        self._init_failure: errors.Error | None = None
         variables.read_saved = functools.partial(_read_again, source)
 
     def verify_checkpoint(self) -> None:
@@ -48,12 +49,14 @@ class Session:
         function = self.source.import_initializer()
         if function is None:
             return False
+        # These failures matter only to calls that need a table. A model with no init op loads in a Session regardless.
+        deferred = errors.Error if self.source.local_initializers else errors.UnimplementedError
         try:
             function = self._with_generators(prepare_graph(function))
-        except errors.UnimplementedError as refusal:
-            self._init_refusal = str(refusal)  # it matters only to calls that need a table
+            evaluate(function, [], LiveVariables(self.environment.variables), self.environment.host)
+        except deferred as problem:
+            self._init_failure = type(problem)(f"the model cannot be initialised: {problem}")
             return True
-        evaluate(function, [], LiveVariables(self.environment.variables), self.environment.host)
         return any(op.name != "NoOp" for op in function.body.ops)
 
     def function(
@@ -76,8 +79,8 @@ class Session:
             if value.type.dtype in (RESOURCE, VARIANT):
                 raise errors.InvalidArgumentError(f"'{tensor}' is a {NAMES[value.type.dtype]}, which has no array")
         resources = (value for op in walk(function.body) for value in op.results if value.type.dtype == RESOURCE)
-        if self._init_refusal and not all(map(variable_name, resources)):
-            raise errors.UnimplementedError(f"the model cannot be initialised: {self._init_refusal}")
+        if self._init_failure and not all(map(variable_name, resources)):
+            raise copy.copy(self._init_failure)  # a raised error gathers tracebacks
         return function
 
     def gives_result(self, fetch: str) -> bool:

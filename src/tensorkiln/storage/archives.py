@@ -1,10 +1,11 @@
-"""Zip and tar archives, known by their content. Only regular files come out of them."""
+"""Zip and tar archives, and single compressed files, known by their content. Only regular files come out of them."""
 
 from __future__ import annotations
 
 import errno
 import importlib
 import os
+import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,7 @@ _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 _TAR, _TAR_OFFSET = (b"ustar\x0000", b"ustar  \0"), 257
 _MOST_HEADER_BYTES = 1 << 20  # of one member of a tar file
-_DISK_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
+_CAUSED_BY_CONTENT = (errno.EINVAL, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)  # offsets, names
 
 
 def is_archive(path: str | os.PathLike[str]) -> bool:
@@ -37,6 +38,9 @@ def unpack(archive: Path, allowance: Allowance) -> None:
 
     members = _zip_members if _head(archive).startswith(_ZIP) else _tar_members
     try:
+        if members is _tar_members and (name := _name_of_single_file(archive, allowance.shown)):
+            _decompress(archive, allowance.path(name), allowance)
+            return
         for name, content in members(archive, allowance):
             path = allowance.path(name)
             if "__MACOSX" not in path.relative_to(allowance.folder).parts and not path.name.startswith("._"):
@@ -47,7 +51,7 @@ def unpack(archive: Path, allowance: Allowance) -> None:
         reason = "it is encrypted" if "encrypted" in str(problem) else str(problem)
         raise errors.UnimplementedError(f"'{allowance.shown}' cannot be unpacked: {reason}") from None
     except (EOFError, OSError, ValueError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as problem:
-        if getattr(problem, "errno", None) in _DISK_FAILURES:
+        if getattr(problem, "errno", None) not in (None, *_CAUSED_BY_CONTENT):
             raise
         reason = getattr(problem, "strerror", None) or str(problem)
         raise errors.DataLossError(
@@ -58,6 +62,31 @@ def unpack(archive: Path, allowance: Allowance) -> None:
 def _head(path: str | os.PathLike[str]) -> bytes:
     with open(path, "rb", buffering=0) as file:
         return file.read(512)
+
+
+def _opened(archive: Path) -> IO[bytes]:
+    """Its content, less any compression."""
+    head = _head(archive)
+    library = next((name for magic, name in _COMPRESSIONS.items() if head.startswith(magic)), "io")
+    return importlib.import_module(library).open(archive, "rb")
+
+
+def _name_of_single_file(archive: Path, shown: str) -> str | None:
+    """The name of what was compressed, unless that is a tar file by its content or by its name."""
+    name = re.sub(r"\.(gz|gzip|bz2|xz)$", "", re.sub(r"\?.*", "", shown.rstrip("/")).rpartition("/")[2], flags=re.I)
+    with _opened(archive) as stream:
+        start = stream.read(512)
+    # The oldest tar files have no magic number, but like all others a member's name padded with zeros, and a mode.
+    is_tar = start.startswith(_TAR, _TAR_OFFSET) or re.match(rb"[^\0]*\0+[ 0-7]{6}", start) or not any(start)
+    return None if is_tar or name.lower().endswith((".tar", ".tgz")) else name.strip(".") or "file"
+
+
+def _decompress(archive: Path, path: Path, allowance: Allowance) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _opened(archive) as stream, path.open("wb") as file:
+        while chunk := stream.read(1 << 20):
+            allowance.check(file.tell() + len(chunk))
+            file.write(chunk)
 
 
 def _zip_members(archive: Path, allowance: Allowance) -> Iterator[tuple[str, IO[bytes]]]:
@@ -79,10 +108,8 @@ def _zip_members(archive: Path, allowance: Allowance) -> Iterator[tuple[str, IO[
 def _tar_members(archive: Path, allowance: Allowance) -> Iterator[tuple[str, IO[bytes]]]:
     import tarfile
 
-    head = _head(archive)
-    library = next((name for magic, name in _COMPRESSIONS.items() if head.startswith(magic)), "io")
     # tarfile's own streams skip gzip's checksum, and stop after the first part of what pbzip2 writes.
-    with importlib.import_module(library).open(archive, "rb") as stream:
+    with _opened(archive) as stream:
         metered: Any = _Metered(stream)
         with tarfile.open(fileobj=metered, mode="r|") as opened:
             while member := opened.next():

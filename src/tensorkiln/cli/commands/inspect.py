@@ -80,6 +80,7 @@ def _port(port: Port, shape: Sequence[object] | None) -> Report:
 
 def _analyse(function: Function) -> Report:
     from tensorkiln.ir.graph import walk
+    from tensorkiln.ops.omissions import OMISSIONS
     from tensorkiln.passes.clustering import CLUSTER, form_clusters, host_ops
     from tensorkiln.passes.refuse_unsupported import advice_for, find_unsupported
 
@@ -100,6 +101,11 @@ def _analyse(function: Function) -> Report:
         ],
         "unsupported": [
             {"op": name, "nodes": _nodes(found), "advice": advice_for(name)} for name, found in unsupported.items()
+        ],
+        "left_out": [
+            {"op": name, "nodes": _nodes(found), "effect": effect}
+            for name, effect in OMISSIONS.items()
+            if (found := [op for op in ops if op.name == name])
         ],
     }
 
@@ -151,6 +157,9 @@ def _show_call(call: Report) -> None:
     for host in call["host_ops"]:
         alike[host["op"], host["reason"]].append(host["node"] or "")
     show_table(("host", op, f"because {reason}", _some(nodes)) for (op, reason), nodes in alike.items())
+    if call["left_out"]:
+        say("Side effects that are left out:")
+        show_table((each["op"], _some(each["nodes"]), each["effect"]) for each in call["left_out"])
     if call["unsupported"]:
         say("Not supported:", "red")
         show_table((each["op"], _some(each["nodes"]), each["advice"] or "") for each in call["unsupported"])

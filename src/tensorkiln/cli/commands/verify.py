@@ -33,6 +33,9 @@ def verify(
     python: Annotated[
         str | None, typer.Option(metavar="PATH", help="A Python that has TensorFlow; by default, this one.")
     ] = None,
+    tensorflow_defaults: Annotated[
+        bool, typer.Option("--tensorflow-defaults", help="Run TensorFlow with its default settings, so with oneDNN.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Compare each output with an installed TensorFlow's, and name the first node that diverges."""
@@ -44,11 +47,10 @@ def verify(
     differ, culprit = functools.partial(compare, rtol=rtol, atol=atol), None
     with progress("Running in tensorkiln"):
         ours = labelled(call.outputs, call.bind(inputs)())
-    with start_reference(python or sys.executable) as reference:
+    with start_reference(python or sys.executable, tensorflow_defaults) as reference:
         with progress("Running in TensorFlow"):
-            source, feeds = source_of(call.model), call.feeds(inputs)
-            files, shapes = source.files, loader_of(call.model).shapes
-            version = reference.ask("load", files.kind, str(files.graph), files.checkpoint, source.tags, shapes)
+            feeds = call.feeds(inputs)
+            version = _load_in_tensorflow(reference, call)
             results = iter(reference.run(call.fetches, feeds))
         theirs = labelled(call.outputs, {key: assemble(port, results) for key, port in call.outputs.items()})
         differences = {name: differ(ours[name], theirs[name]) for name in ours}
@@ -69,14 +71,32 @@ def verify(
         ]
         show_table(rows, ("output", "type", "largest difference", ""), right=[2])
         say(f"The outputs {'agree with' if agrees else 'differ from'} TensorFlow {version}.", "bold")
+        for name, each in differences.items():
+            if each.nans:
+                say(f"'{name}' is NaN in {each.nans:,} of {ours[name].size:,} elements, in TensorFlow too.", "yellow")
+        if not tensorflow_defaults and any(each.nans for each in differences.values()):
+            say("TensorFlow's default settings turn some NaNs into numbers; --tensorflow-defaults compares with those.")
         if culprit:
             say(f"The first to diverge is {culprit['node']}: {culprit['detail']}.")
     if not agrees:
         raise typer.Exit(1)
 
 
+def _load_in_tensorflow(reference: Reference, call: Call) -> str:
+    """Returns TensorFlow's version."""
+    from tensorkiln.formats.old_checkpoint import old_files
+
+    source, shapes = source_of(call.model), loader_of(call.model).shapes
+    files, checkpoint = source.files, source.files.checkpoint
+    if checkpoint and (old := old_files(checkpoint)) and old != [Path(checkpoint)]:
+        checkpoint = f"{checkpoint}-?????-of-{len(old):05}"  # TensorFlow's pattern for the shards of a V1 checkpoint
+    start = source.initializers, source.named_tables
+    return str(reference.ask("load", files.kind, str(files.graph), checkpoint, source.tags, shapes, *start))
+
+
 def _cells(difference: Difference) -> tuple[str, str]:
-    return "" if difference.largest is None else f"{difference.largest:.3g}", difference.detail or "ok"
+    agreement = "NaN on both sides" if difference.nans else "ok"
+    return "" if difference.largest is None else f"{difference.largest:.3g}", difference.detail or agreement
 
 
 def _find_culprit(

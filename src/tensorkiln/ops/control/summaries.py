@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import logging
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +14,8 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import F64, STRING
+from tensorkiln.ops.context import Context
+from tensorkiln.ops.omissions import NO_EVENT_FILE, SUMMARY_WRITES
 from tensorkiln.ops.registry import host_op
 from tensorkiln.ops.strings.arrays import elements, quoted, scalar
 
@@ -98,13 +102,13 @@ def summary_writer() -> np.ndarray:
     return np.array(None, object)
 
 
-@host_op(
-    "CreateSummaryFileWriter",
-    "FlushSummaryWriter",
-    "CloseSummaryWriter",
-    "ImportEvent",
-    *(f"Write{kind}Summary" for kind in ("", "Scalar", "Histogram", "Image", "Audio", "Graph", "RawProto")),
-    reason=_DROPPED,
-)
+@host_op("CreateSummaryFileWriter", "FlushSummaryWriter", "CloseSummaryWriter", reason=_DROPPED)
 def use_writer(*operands: Any) -> None:
     return None
+
+
+@host_op(*SUMMARY_WRITES, reason=_DROPPED)
+def write_summary(*operands: Any, context: Context) -> None:
+    """Each model warns once."""
+    if next(context.host.resource("dropped summaries", itertools.count)) == 0:
+        logging.getLogger("tensorkiln").warning("%s: %s", context.op.location or context.op.name, NO_EVENT_FILE)
