@@ -84,7 +84,7 @@ def test_missing_things_are_file_not_found_errors(tmp_path):
         TEXT,
         "# old line ends\r" + TEXT.replace("\n", "\r"),
         "\ufeff" + TEXT.replace("\n", "\r\n"),
-        "# é\n" + TEXT.replace("}", 'input: []  # }\n}'),
+        "# é\n" + TEXT.replace("}", "input: []  # }\n}"),
     ],
 )
 @pytest.mark.parametrize("name", ["graph.pbtxt", "graph.pb"])

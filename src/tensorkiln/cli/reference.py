@@ -12,9 +12,10 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from tensorkiln import errors, os_errors
+from tensorkiln import errors
 from tensorkiln.cli import tensorflow_process
 from tensorkiln.cli.terminal import show_type
+from tensorkiln.system.failures import translate
 
 # The oracle is TensorFlow's own kernels on the CPU. It has no reason to look for a cloud either.
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
@@ -77,7 +78,7 @@ def start_reference(python: str, uses_defaults: bool = False) -> Iterator[Refere
                 env=environment,
             )
         except OSError as problem:
-            raise os_errors.translate(problem, f"the Python '{python}' cannot be started") from None
+            raise translate(problem, f"the Python '{python}' cannot be started") from None
         with contextlib.suppress(BrokenPipeError), process:
             try:
                 yield Reference(process, log)

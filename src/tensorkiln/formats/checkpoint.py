@@ -11,13 +11,14 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from tensorkiln import errors, protos
-from tensorkiln.formats.location import reading, refuse_lfs_pointer
+from tensorkiln.formats.location import refuse_lfs_pointer
 from tensorkiln.formats.open_files import hold_open
 from tensorkiln.formats.table import DamagedTable, masked_crc, read_table
 from tensorkiln.formats.versions import CHECKPOINT_VERSION, check_versions
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.protos.tensors import decode_dtype, decode_full_shape, read_varints, split_strings
+from tensorkiln.system.failures import reading
 
 Extent = tuple[int, int]  # start and length along one axis
 WHOLE_AXIS: Extent = (0, -1)

@@ -9,7 +9,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from tensorkiln import errors, protos
-from tensorkiln.formats.location import reading
+from tensorkiln.system.failures import reading
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 _NAMING = "A SavedModel's file must be named saved_model.pb or .pbtxt, and a MetaGraph's must end in .meta"

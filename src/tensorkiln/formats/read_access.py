@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tensorkiln import errors
-from tensorkiln.formats.location import SAVED_MODEL_NAMES, ModelFiles, checkpoint_files, plain_prefix, reading
+from tensorkiln.formats.location import SAVED_MODEL_NAMES, ModelFiles, checkpoint_files, plain_prefix
+from tensorkiln.system.failures import reading
 
 Places: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tensorkiln import errors, os_errors
+from tensorkiln import errors
 from tensorkiln.frontend.context import OPEN_PLACEMENTS, PLACEMENT
 from tensorkiln.frontend.inputs import Converter, Shape, TensorSpec
 from tensorkiln.frontend.loader import Loader
@@ -18,6 +18,7 @@ from tensorkiln.jit.code_cache import CodeCache
 from tensorkiln.jit.log import logger
 from tensorkiln.jit.variants import Parameter, choose_variant
 from tensorkiln.ops import extensions
+from tensorkiln.system.failures import SHORTAGES, reporting_shortages
 
 if TYPE_CHECKING:
     from tensorkiln.codegen.targets import Target
@@ -42,7 +43,7 @@ class Outline(NamedTuple):
 class Entry:
     """`feeds` maps tensors to the user's names for them. `fetches` names tensors, or ops that are only to be run."""
 
-    @os_errors.reporting_shortages()
+    @reporting_shortages()
     def __init__(self, loader: Loader, name: str, feeds: Mapping[str, str], fetches: Sequence[str]) -> None:
         self._loader, self._name, self._feeds, self._fetches = loader, name, feeds, fetches
         self._variables, self._stats = loader.variables, loader.jit.stats
@@ -83,8 +84,8 @@ class Entry:
                 if results is not None:
                     return results
             return (self._plan or self.plan()).run(arrays)
-        except os_errors.SHORTAGES:  # entered only now, so that a call that succeeds pays nothing for it
-            with os_errors.reporting_shortages():
+        except SHORTAGES:  # entered only now, so that a call that succeeds pays nothing for it
+            with reporting_shortages():
                 raise
 
     def run_placed(self, placement: Any, values: Sequence[Any]) -> Sequence[Any]:

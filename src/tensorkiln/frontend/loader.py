@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensorkiln import errors, os_errors
+from tensorkiln import errors
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.frontend.inputs import Shape
 from tensorkiln.frontend.snapshot import Snapshot
@@ -14,6 +14,7 @@ from tensorkiln.jit import forks
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.keys import key_of
 from tensorkiln.runtime.variables import VariableStore
+from tensorkiln.system.failures import reporting_shortages
 
 if TYPE_CHECKING:
     from tensorkiln.formats.meta_graph import SignatureTensor
@@ -68,7 +69,7 @@ class Loader:
     def session(self) -> Session:
         with self._lock:
             if self._session is None:
-                with forks.holding_off_forks(), os_errors.reporting_shortages():
+                with forks.holding_off_forks(), reporting_shortages():
                     self._session = self._open()
             return self._session
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from tensorkiln import errors, os_errors
+from tensorkiln import errors
 from tensorkiln.codegen.targets import named_target, usable_cores
 from tensorkiln.formats.read_access import Places, allowing
 from tensorkiln.frontend.context import PLACEMENT, TENSOR_TYPES, is_among_tensors
@@ -26,6 +26,7 @@ from tensorkiln.jit.log import logger
 from tensorkiln.jit.origins import Origin
 from tensorkiln.jit.store import open_store, shared_addresses
 from tensorkiln.runtime.devices import find_device
+from tensorkiln.system.failures import reporting_shortages
 
 if TYPE_CHECKING:
     from tensorkiln.frontend.tracing.variables import Variable
@@ -35,7 +36,7 @@ _MOST_REQUESTS = 256  # distinct sets of feeds and fetches that keep their code 
 _DEFAULT_SIGNATURE = "serving_default"
 
 
-@os_errors.reporting_shortages()
+@reporting_shortages()
 def load(
     path: str | os.PathLike[str],
     tags: str | Iterable[str] | None = None,
@@ -182,7 +183,7 @@ class Model:
             raise UnknownNameError.among("variable", name, self.variables)
         return model_variable(mount_of(self._loader), name)
 
-    @os_errors.reporting_shortages()
+    @reporting_shortages()
     def warm_up(
         self,
         shapes: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tensorkiln import errors
-from tensorkiln.formats.location import ModelFiles, locate, reading
+from tensorkiln.formats.location import ModelFiles, locate
 from tensorkiln.formats.open_files import OpenFile
 from tensorkiln.jit.identity import file_digests, identity
 from tensorkiln.jit.keys import key_of
+from tensorkiln.system.failures import reading
 
 if TYPE_CHECKING:
     from tensorkiln.formats.source import Source

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tensorkiln.formats.location import ModelFiles, reading
+from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.open_files import OpenFile, hold_open
 from tensorkiln.jit.keys import hash_file, key_of
+from tensorkiln.system.failures import reading
 
 NO_MODEL = "0" * 32  # for eager ops and traced functions
 SEVERAL_MODELS = "f" * 32  # for a traced function that calls more than one. Every purge removes these.

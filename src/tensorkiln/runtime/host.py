@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from tensorkiln import errors
-from tensorkiln.formats.location import ModelFiles, reading
+from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.read_access import readable_checkpoint, readable_file
 from tensorkiln.jit import forks
 from tensorkiln.primitives import Tensor, constant
 from tensorkiln.runtime.variables import VariableStore
+from tensorkiln.system.failures import reading
 
 T = TypeVar("T")
 

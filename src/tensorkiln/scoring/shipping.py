@@ -14,7 +14,7 @@ import ray
 
 from tensorkiln import errors
 from tensorkiln.codegen.targets import Target
-from tensorkiln.formats.location import ModelFiles, locate, reading
+from tensorkiln.formats.location import ModelFiles, locate
 from tensorkiln.frontend.loader import Loader
 from tensorkiln.frontend.model import Model
 from tensorkiln.frontend.snapshot import Snapshot
@@ -23,6 +23,7 @@ from tensorkiln.jit.disk_cache import DiskCache
 from tensorkiln.jit.store import Store
 from tensorkiln.scoring.calling import Arrays
 from tensorkiln.scoring.subject import Ports, Subject, files_fingerprint
+from tensorkiln.system.failures import reading
 
 _NO_LIMIT = 1 << 62
 
