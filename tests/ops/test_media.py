@@ -23,6 +23,29 @@ def saved(image, kind, **options):
     return file.getvalue()
 
 
+def sampled(*factors, size=(37, 29)):
+    """A JPEG with any sampling factors, such as 0x14. Its blocks are those of a grey one, since Pillow writes few."""
+    across, down = np.transpose([divmod(each, 16) for each in factors])
+    blocks = (across @ down) * -(-size[0] // (8 * across.max())) * -(-size[1] // (8 * down.max()))
+    noise = np.random.default_rng(0).integers(80, 176, (8, 8 * blocks), np.uint8)
+    data, count = saved(Image.fromarray(noise), "JPEG"), len(factors)
+    frame, scan = data.index(b"\xff\xc0"), data.index(b"\xff\xda")
+    return b"".join(
+        [
+            data[:frame] + b"\xff\xc0" + struct.pack(">HBHHB", 8 + 3 * count, 8, *size[::-1], count),
+            *(bytes([name, each, 0]) for name, each in enumerate(factors, 1)),
+            data[frame + 13 : scan] + b"\xff\xda" + struct.pack(">HB", 6 + 2 * count, count),
+            *(bytes([name + 1, 0]) for name in range(count)),
+            data[scan + 7 :],
+        ]
+    )
+
+
+def adobe(data, transform):
+    """With Adobe's segment in the place of JFIF's."""
+    return data[:2] + b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0" + bytes([transform]) + data[20:]
+
+
 JPEGS = {
     "420": saved(picture(), "JPEG"),
     "422": saved(picture(), "JPEG", subsampling=1),
@@ -31,7 +54,28 @@ JPEGS = {
     "cmyk": saved(picture("CMYK"), "JPEG"),
     "cmyk without Adobe's marker": saved(picture("CMYK"), "JPEG").replace(b"Adobe", b"Other"),
     "tiny": saved(picture(size=(8, 2)), "JPEG"),
+    "under a block": saved(picture(size=(5, 3)), "JPEG", subsampling=0),
+    "rgb": saved(picture(), "JPEG", keep_rgb=True),
+    "440": sampled(0x12, 0x11, 0x11),
+    "411": sampled(0x41, 0x11, 0x11),
+    "1x4": sampled(0x14, 0x11, 0x11),
+    "3x1": sampled(0x31, 0x11, 0x11),
+    "ycck": adobe(sampled(0x22, 0x11, 0x11, 0x22), 2),
+    "JFIF 2": saved(picture(), "JPEG").replace(b"JFIF\0\1", b"JFIF\0\2"),
+    "a bad profile": saved(picture(), "JPEG", icc_profile=b"x" * 9).replace(b"PROFILE\0\1", b"PROFILE\0\0"),
+    "an unknown transform": adobe(saved(picture(), "JPEG"), 7),
+    "bytes before the end": saved(picture(), "JPEG", progressive=True)[:-2] + b"extraneous bytes\xff\xd9",
 }
+UNUSUAL_SAMPLING = {
+    "4x2": sampled(0x42, 0x11, 0x11),
+    "each its own": sampled(0x22, 0x21, 0x12),
+    "coarse luma": sampled(0x11, 0x22, 0x11),
+    "coarse red and blue": adobe(sampled(0x11, 0x22, 0x21), 0),
+    "narrow": sampled(0x22, 0x11, 0x12, size=(4, 19)),
+    "inks": adobe(sampled(0x22, 0x11, 0x21, 0x12), 2),
+}
+WINDOWS = [[3, 5, 9, 8], [16, 16, 13, 21], [1, 8, 9, 8], [0, 0, 7, 6], [2, 16, 27, 10], [0, 0, 0, 1], [-1, 0, 2, 2]]
+WINDOWS += [[1, 16, 5, 1], [1, 16, 5, 2], [1, 0, 5, 3], [0, 1, 4, 3]]
 
 
 @pytest.mark.parametrize("name", JPEGS)
@@ -42,8 +86,22 @@ def test_jpeg(name):
         [0, 1, 3, 4], [1, 2, 4, 8], [True, False], ["", "INTEGER_ACCURATE"]
     ):
         agree("DecodeJpeg", contents=data, channels=channels, ratio=ratio, fancy_upscaling=fancy, dct_method=method)
-    windows = [[3, 5, 9, 8], [16, 16, 13, 21], [1, 8, 9, 8], [0, 0, 7, 6], [2, 16, 27, 10], [0, 0, 0, 1], [-1, 0, 2, 2]]
-    for window, ratio in itertools.product(windows, [1, 2, 4]):
+    for window, ratio in itertools.product(WINDOWS, [1, 2, 4]):
+        agree("DecodeAndCropJpeg", contents=data, crop_window=window, ratio=ratio)
+
+
+@pytest.mark.parametrize("name", UNUSUAL_SAMPLING)
+def test_jpeg_with_unusual_sampling(name):
+    data = UNUSUAL_SAMPLING[name]
+    assert agree("ExtractJpegShape", contents=data)
+    for ratio, options in itertools.product(
+        [1, 2, 4, 8], [{"fancy_upscaling": False}, {"dct_method": "INTEGER_ACCURATE"}]
+    ):
+        assert agree("DecodeJpeg", contents=data, ratio=ratio, **options)
+        assert agree("DecodeJpeg", contents=data, ratio=ratio)
+        agree("DecodeJpeg", contents=data, ratio=ratio, channels=1)
+    # Asked to crop and halve a 4x2 file, TensorFlow's libjpeg enlarges only half of each row of chroma.
+    for window, ratio in itertools.product(WINDOWS, [1] if name == "4x2" else [1, 2]):
         agree("DecodeAndCropJpeg", contents=data, crop_window=window, ratio=ratio)
 
 
@@ -52,7 +110,7 @@ def test_damaged_jpegs():
     stray_bytes = data.replace(b"\xff\xdb", b"ab\xff\xdb", 1)
     for variant in (data + b"junk", stray_bytes, data[:-2] + bytes(40) + data[-2:]):
         assert agree("DecodeJpeg", contents=variant)
-    for variant in (data[:-300], data[:100]):
+    for variant in (data[:-300], data[:100], data[:-2] + bytes(40)):
         assert not agree("DecodeJpeg", contents=variant)
     # What stands in for the missing part is arbitrary.
     (recovered,) = run_kernel("DecodeJpeg", contents=data[:-300], try_recover_truncated=True)
@@ -153,6 +211,59 @@ def test_damage_gives_an_image_or_our_error(name):
         except errors.Error:
             refused += 1
     assert refused
+
+
+SMALL = picture(size=(17, 18))
+SMALL_FILES = {
+    "jpeg": saved(SMALL, "JPEG", optimize=True),
+    "progressive jpeg": saved(SMALL.convert("L"), "JPEG", progressive=True),
+    "jpeg with unusual sampling": sampled(0x21, 0x12, 0x11, size=(8, 8)),
+    "png": png(3, 4, transparent=True, interlaced=True),
+    "gif": saved(SMALL.quantize(4), "GIF", save_all=True, append_images=[SMALL.rotate(90).quantize(4)]),
+    "bmp": saved(picture(size=(5, 3)), "BMP"),
+    "webp": saved(SMALL, "WEBP"),
+    "lossless webp": saved(picture("RGBA", size=(6, 5)), "WEBP", lossless=True),
+    "animated webp": saved(SMALL.crop((0, 0, 8, 8)), "WEBP", save_all=True, append_images=[picture(size=(8, 8))]),
+}
+
+
+@pytest.mark.parametrize("name", SMALL_FILES)
+def test_cut_at_every_length(name):
+    data = SMALL_FILES[name]
+    assert agree("DecodeImage", contents=data)
+    for length in range(len(data)):
+        agree("DecodeImage", contents=data[:length])
+
+
+def test_pngs_with_sound_chunks_and_bad_content():
+    whole = png(0, 8)
+    start, end, rows = whole[:33], whole[-12:], bytes(12 * 9)
+    stream, note = zlib.compress(rows), chunk(b"tEXt", b"a\0b")
+    for body in (
+        chunk(b"IDAT", zlib.compress(rows[:-12])),
+        chunk(b"IDAT", zlib.compress(rows[:-1])),
+        chunk(b"IDAT", stream[:-4]),
+        chunk(b"IDAT", stream[:-1] + b"\xaa"),
+        chunk(b"IDAT", stream[:5]) + note + chunk(b"IDAT", stream[5:]),
+        chunk(b"ABCD", b"") + chunk(b"IDAT", stream),
+        chunk(b"a1Cd", b"") + chunk(b"IDAT", stream),
+        start[8:] + chunk(b"IDAT", stream),
+    ):
+        assert not agree("DecodePng", contents=start + body + end)
+    for body in (
+        chunk(b"IDAT", zlib.compress(rows * 2)),
+        chunk(b"IDAT", stream + b"more"),
+        chunk(b"abCd", b"") + chunk(b"IDAT", stream) + note,
+    ):
+        assert agree("DecodePng", contents=start + body + end)
+    for body in (chunk(b"IDAT", stream) + chunk(b"ABCD", b""), chunk(b"abcd", b"") + chunk(b"IDAT", stream)):
+        agree("DecodePng", contents=start + body + end)
+    agree("DecodePng", contents=start[:8] + note + whole[8:])
+
+
+def test_an_opaque_animation_on_a_larger_canvas():
+    data = SMALL_FILES["animated webp"]
+    assert agree("DecodeImage", contents=data[:24] + b"\x0b" + data[25:])
 
 
 def test_huge_images_are_refused_by_their_headers():

@@ -8,7 +8,8 @@ from tensorkiln.errors import InvalidArgumentError, UnimplementedError
 from tensorkiln.ir.dtypes import F32, U8, U16, DType
 from tensorkiln.ops.media.bmp import decode_bmp
 from tensorkiln.ops.media.gif import decode_gif
-from tensorkiln.ops.media.jpeg import JpegOptions, crop_jpeg, decode_jpeg, read_header
+from tensorkiln.ops.media.jpeg import JpegOptions, decode_jpeg, decode_jpeg_window
+from tensorkiln.ops.media.jpeg_header import read_jpeg
 from tensorkiln.ops.media.png import decode_png
 from tensorkiln.ops.media.webp import decode_webp
 from tensorkiln.ops.registry import host_op
@@ -32,6 +33,17 @@ def _format_of(data: bytes) -> str:
     raise InvalidArgumentError(f"{quoted(data[:20])} is not the start of a JPEG, PNG, GIF, BMP or WebP file")
 
 
+def _checked(contents: np.ndarray, accepted: tuple[str, ...], channels: int) -> tuple[bytes, str]:
+    """The file and its format."""
+    if channels not in (0, 1, 3, 4):
+        raise InvalidArgumentError(f"channels must be 0, 1, 3 or 4, not {channels}")
+    data = scalar(contents, "contents")
+    kind = _format_of(data)
+    if kind not in accepted:
+        raise InvalidArgumentError(f"this op cannot decode a {kind} image; it takes {', '.join(accepted)}")
+    return data, kind
+
+
 def _decode(
     contents: np.ndarray,
     accepted: tuple[str, ...],
@@ -43,12 +55,7 @@ def _decode(
     animated_gifs: bool = True,
 ) -> np.ndarray:
     """A GIF or a WebP has an axis of frames in front; a GIF loses it without `animated_gifs`."""
-    if channels not in (0, 1, 3, 4):
-        raise InvalidArgumentError(f"channels must be 0, 1, 3 or 4, not {channels}")
-    data = scalar(contents, "contents")
-    kind = _format_of(data)
-    if kind not in accepted:
-        raise InvalidArgumentError(f"this op cannot decode a {kind} image; it takes {', '.join(accepted)}")
+    data, kind = _checked(contents, accepted, channels)
     match kind:
         case "JPEG":
             image = decode_jpeg(data, channels, jpeg)
@@ -109,13 +116,13 @@ def decode_and_crop_jpeg(
     if len(window) != 4:
         raise InvalidArgumentError(f"crop_window must be [top, left, height, width], not {window}")
     options = JpegOptions(ratio, fancy_upscaling, try_recover_truncated, acceptable_fraction, dct_method)
-    image = _decode(contents, ("JPEG",), channels, jpeg=options)
-    return crop_jpeg(contents.item(), image, window, options)
+    return decode_jpeg_window(_checked(contents, ("JPEG",), channels)[0], channels, options, window)
 
 
 @host_op("ExtractJpegShape", reason=_REASON)
 def extract_jpeg_shape(contents: np.ndarray, *, output_type: DType) -> np.ndarray:
-    return np.array(read_header(scalar(contents, "contents"))[:3], output_type)
+    jpeg = read_jpeg(scalar(contents, "contents"))
+    return np.array([jpeg.height, jpeg.width, jpeg.components], output_type)
 
 
 @host_op("DecodePng", reason=_REASON)

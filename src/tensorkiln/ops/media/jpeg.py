@@ -1,23 +1,22 @@
-"""JPEG, through libjpeg-turbo as in TensorFlow."""
+"""JPEG, through libjpeg-turbo as in TensorFlow.
+
+simplejpeg offers all of TensorFlow's options, but takes only the usual sampling factors and cannot tell a warning from
+an error. Pillow takes any file that libjpeg does, but cannot combine the fast transform with blending, which is
+TensorFlow's default. So what simplejpeg refuses goes through Pillow, and `jpeg_samples` finishes it.
+"""
 
 from __future__ import annotations
 
-import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError, UnimplementedError
-from tensorkiln.ir.dtypes import U8, U16
+from tensorkiln.ops.media.jpeg_header import END_OF_IMAGE, Jpeg, read_jpeg
+from tensorkiln.ops.media.jpeg_samples import BLOCK, blend, blended_components, inks_to_rgb, to_pixels
 from tensorkiln.ops.media.pixels import check_size
 
-_INKS = ("CMYK", "YCCK")
-_START_OF_IMAGE, _END_OF_IMAGE = b"\xff\xd8", b"\xff\xd9"
-_START_OF_SCAN, _JFIF, _ADOBE = 0xDA, 0xE0, 0xEE
-_NO_COLOR_TRANSFORM = b"\xff\xee\0\x0eAdobe\0\x64" + bytes(5)
-_MARKER = re.compile(rb"\xff[^\0\xff]")
-# libjpeg's matrix from Cb and Cr to R, G and B, in 16 fractional bits.
-_CHROMA_TO_RGB = np.array([[0, -22554, 116130], [91881, -46802, 0]])
+_MODES = {1: "L", 3: "RGB", 4: "CMYK"}  # Pillow's, by the number of components
 
 
 class JpegOptions(NamedTuple):
@@ -27,104 +26,107 @@ class JpegOptions(NamedTuple):
     acceptable_fraction: float = 1.0
     dct_method: str = ""
 
+    @property
+    def is_fast(self) -> bool:
+        return self.dct_method != "INTEGER_ACCURATE"
 
-class Header(NamedTuple):
-    height: int
-    width: int
-    components: int
-    subsampling: str  # of the chroma, such as "420"; empty if there is no chroma
+    def size(self, jpeg: Jpeg) -> tuple[int, int]:
+        """The height and width of the result."""
+        return -(-jpeg.height // self.ratio), -(-jpeg.width // self.ratio)
 
-
-def read_header(data: bytes) -> Header:
-    import simplejpeg
-
-    try:
-        height, width, colorspace, subsampling = simplejpeg.decode_jpeg_header(data, strict=False)
-    except (ValueError, KeyError) as problem:
-        raise InvalidArgumentError(f"the JPEG header is invalid: {problem}") from None
-    components = 1 if colorspace == "Gray" else 4 if colorspace in _INKS else 3
-    return Header(height, width, components, subsampling if colorspace == "YCbCr" else "")
+    def blended(self, jpeg: Jpeg) -> dict[int, tuple[int, int]]:
+        return blended_components(jpeg, self.ratio) if self.fancy_upscaling else {}
 
 
-def _segments(data: bytes) -> list[bytes]:
-    """The header's segments without any stray bytes between them, and then all from the first scan on."""
-    segments, position = [], len(_START_OF_IMAGE)
-    while marker := _MARKER.search(data, position):
-        start, body = marker.span()
-        is_scan = data[start + 1] == _START_OF_SCAN
-        position = len(data) if is_scan else body + int.from_bytes(data[body : body + 2])
-        segments.append(data[start:position])
-    return segments
-
-
-def _inks_to_rgb(inks: np.ndarray, data: bytes) -> np.ndarray:
-    inverted = any(segment[1] == _ADOBE and segment.startswith(b"Adobe", 4) for segment in _segments(data))
-    light = (inks if inverted else ~inks).astype(U16)
-    return (light[..., :3] * light[..., 3:] // 255).astype(U8)
-
-
-def decode_jpeg(data: bytes, channels: int, options: JpegOptions) -> np.ndarray:
-    import simplejpeg
-
+def _open(data: bytes, channels: int, options: JpegOptions) -> tuple[Jpeg, int]:
+    """The file, and the number of channels to decode it to."""
     if options.ratio not in (1, 2, 4, 8):
         raise InvalidArgumentError(f"ratio must be 1, 2, 4 or 8, not {options.ratio}")
     if options.dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
         raise InvalidArgumentError(f"dct_method must be INTEGER_FAST or INTEGER_ACCURATE, not '{options.dct_method}'")
-    height, width, components, _ = read_header(data)
-    channels = channels or min(components, 3)
-    if channels == 4 or (channels, components) == (1, 4):
-        raise InvalidArgumentError(f"a JPEG of {components} components cannot be decoded to {channels} channels")
-    check_size(height, width, components)
-    settings: dict[str, Any] = {
-        "colorspace": "GRAY" if channels == 1 else "CMYK" if components == 4 else "RGB",
-        "fastdct": options.dct_method != "INTEGER_ACCURATE",
-        "fastupsample": not options.fancy_upscaling,
-    }
-    if options.ratio > 1:
-        if max(height, width) < 8:  # simplejpeg picks a scale by the size that it gives, and here several give one
-            raise UnimplementedError("a JPEG of less than 8 pixels each way is decoded only with ratio=1")
-        settings |= {"min_height": -(-height // options.ratio), "min_width": -(-width // options.ratio)}
+    jpeg = read_jpeg(data + END_OF_IMAGE if options.try_recover_truncated else data)
+    channels = channels or min(jpeg.components, 3)
+    if jpeg.components not in _MODES or channels == 4 or (channels, jpeg.components) == (1, 4):
+        raise InvalidArgumentError(f"a JPEG of {jpeg.components} components cannot be decoded to {channels} channels")
+    check_size(jpeg.height, jpeg.width, jpeg.components)
+    if not jpeg.has_end():
+        if options.acceptable_fraction < 1:
+            raise UnimplementedError("a truncated JPEG is decoded only with try_recover_truncated")
+        raise InvalidArgumentError("the JPEG data is cut short")
+    return jpeg, channels
+
+
+def _through_simplejpeg(jpeg: Jpeg, channels: int, options: JpegOptions, strict: bool) -> np.ndarray | None:
+    """Grey, RGB or CMYK, or None if it refuses the file. Unless `strict`, it goes on after errors."""
+    import simplejpeg
+
+    height, width = options.size(jpeg)
+    if options.ratio > 1 and max(jpeg.height, jpeg.width) < BLOCK:
+        return None  # it picks a scale by the size that results, and here several give the same
     try:
-        try:
-            image = simplejpeg.decode_jpeg(data, **settings)
-        except ValueError as warning:
-            # TensorFlow decodes through damage, but not past the end of the data.
-            is_cut = "Premature end" in str(warning) or _END_OF_IMAGE not in data
-            if is_cut and not options.try_recover_truncated:
-                if options.acceptable_fraction < 1:
-                    raise UnimplementedError("a truncated JPEG is decoded only with try_recover_truncated") from None
-                raise
-            image = simplejpeg.decode_jpeg(b"".join([_START_OF_IMAGE, *_segments(data)]), strict=False, **settings)
+        return simplejpeg.decode_jpeg(
+            jpeg.file(),
+            colorspace="GRAY" if channels == 1 else "CMYK" if jpeg.components == 4 else "RGB",
+            fastdct=options.is_fast,
+            fastupsample=not options.fancy_upscaling,
+            min_height=height if options.ratio > 1 else 0,
+            min_width=width if options.ratio > 1 else 0,
+            strict=strict,
+        )
+    except (ValueError, KeyError):
+        return None
+
+
+def _through_pillow(jpeg: Jpeg, options: JpegOptions) -> np.ndarray:
+    """Unconverted samples, which are blended exactly if the transform is the accurate one."""
+    from PIL import Image
+
+    mode, (height, width) = _MODES[jpeg.components], options.size(jpeg)
+    file = jpeg._replace(has_chroma=False).file()
+    try:
+        image = Image.frombytes(mode, (width, height), file, "jpeg", mode, "", options.ratio, options.is_fast)
     except ValueError as problem:
-        raise InvalidArgumentError(f"the JPEG data is invalid: {problem}") from None
-    return _inks_to_rgb(image, data) if components == 4 else image
+        raise InvalidArgumentError(f"the JPEG data is damaged: {problem}") from None
+    return np.asarray(image).reshape(height, width, -1)
 
 
-def _edge_column(data: bytes, column: int, subsampling: str, options: JpegOptions) -> np.ndarray:
-    """A column as it would be at the image's edge, where chroma is not blended with a horizontal neighbour."""
-    # Passed off as RGB, the components come back unconverted.
-    kept = [segment for segment in _segments(data) if segment[1] not in (_JFIF, _ADOBE)]
-    disguised = b"".join([_START_OF_IMAGE, _NO_COLOR_TRANSFORM, *kept])
-    planes = decode_jpeg(disguised, 3, options._replace(fancy_upscaling=False))[:, column].astype(int)
-    luma, chroma = planes[:, :1], planes[:, 1:]
-    if subsampling == "420":
-        rows = np.arange(len(chroma))
-        neighbours = np.clip(rows + np.where(rows % 2, 1, -1), 0, len(rows) - 1)
-        chroma = (12 * chroma + 4 * chroma[neighbours] + 8 - column % 2) >> 4
-    return (luma + (((chroma - 128) @ _CHROMA_TO_RGB + 2**15) >> 16)).clip(0, 255)
+def _unblended(jpeg: Jpeg, options: JpegOptions) -> np.ndarray:
+    samples = _through_pillow(jpeg, options)  # which also refuses a damaged file
+    if options.is_fast or not blended_components(jpeg, options.ratio):
+        return samples
+    unconverted, plainly = jpeg._replace(has_chroma=False), options._replace(fancy_upscaling=False)
+    repeated = _through_simplejpeg(unconverted, 3, plainly, strict=False)
+    if repeated is None:
+        raise UnimplementedError(
+            "with INTEGER_ACCURATE, a JPEG with unusual sampling factors is decoded only whole and with fancy_upscaling"
+        )
+    return repeated
 
 
-def crop_jpeg(data: bytes, image: np.ndarray, window: list[int], options: JpegOptions) -> np.ndarray:
-    """The window of the decoded `image`. TensorFlow decodes only the window, whose sides can then act as edges."""
-    top, left, height, width = window
-    if not (0 <= top < top + height <= image.shape[0] and 0 <= left < left + width <= image.shape[1]):
-        raise InvalidArgumentError(f"the window {window} is not inside the image, of shape {list(image.shape)}")
-    rows, right = slice(top, top + height), left + width
-    cropped, subsampling = image[rows, left:right].copy(), read_header(data).subsampling
-    is_blended = options.ratio == 1 if subsampling == "420" else subsampling == "422" and options.ratio < 8
-    if is_blended and options.fancy_upscaling and image.shape[2] == 3:
-        if left > 0 and left % (16 // options.ratio) == 0:
-            cropped[:, 0] = _edge_column(data, left, subsampling, options)[rows]
-        if right < image.shape[1] and right % 2 == 0:
-            cropped[:, -1] = _edge_column(data, right - 1, subsampling, options)[rows]
-    return cropped
+def _decode(jpeg: Jpeg, channels: int, options: JpegOptions) -> np.ndarray:
+    image = _through_simplejpeg(jpeg, channels, options, strict=True)
+    if image is not None:
+        return inks_to_rgb(image, jpeg) if jpeg.components == 4 else image
+    if options.fancy_upscaling and not options.is_fast:
+        return to_pixels(_through_pillow(jpeg, options), jpeg, channels)
+    return to_pixels(blend(_unblended(jpeg, options), options.blended(jpeg)), jpeg, channels)
+
+
+def decode_jpeg(data: bytes, channels: int, options: JpegOptions) -> np.ndarray:
+    return _decode(*_open(data, channels, options), options)
+
+
+def decode_jpeg_window(data: bytes, channels: int, options: JpegOptions, window: list[int]) -> np.ndarray:
+    """TensorFlow decodes only the columns of blocks that the window meets, so its sides can act as the image's edges."""
+    jpeg, channels = _open(data, channels, options)
+    (top, left, height, width), size = window, options.size(jpeg)
+    if not (0 <= top < top + height <= size[0] and 0 <= left < left + width <= size[1]):
+        raise InvalidArgumentError(f"the window {window} is not inside the image, of size {list(size)}")
+    rows, right, blended = slice(top, top + height), left + width, options.blended(jpeg)
+    if all(across == 1 for _, across in blended.values()):
+        return _decode(jpeg, channels, options)[rows, left:right].copy()
+    start = left - left % (max(across for _, across in jpeg.sampling) * BLOCK // options.ratio)
+    if right - start <= 2:  # a component with one column is not blended
+        blended = {index: repeats for index, repeats in blended.items() if repeats[1] == 1}
+    samples = blend(_unblended(jpeg, options)[:, start:right], blended)
+    return to_pixels(samples[rows, left - start :], jpeg, channels)

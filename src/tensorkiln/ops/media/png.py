@@ -1,4 +1,4 @@
-"""PNG. Pillow inflates and unfilters the samples; the rest follows the conversions that TensorFlow asks of libpng."""
+"""PNG. Pillow unfilters the samples; the rest follows the conversions that TensorFlow asks of libpng."""
 
 from __future__ import annotations
 
@@ -28,6 +28,9 @@ _LAYOUTS = {
     48: ("RGB", "RGB;16B", "RGB;16L"),
     64: ("RGBA", "RGBA;16B", "RGBA;16L"),
 }
+_CRITICAL_CHUNKS = (b"IHDR", b"PLTE", b"IDAT", b"IEND")
+# The passes over an image: first row, first column, and the steps down and across.
+_INTERLACED = ((0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1))
 _LUMA = np.array([9797, 19234, 3737], U32)  # 0.299, 0.587 and the rest, of 2**15
 _SRGB_GAMMA = 0.45455
 
@@ -45,16 +48,22 @@ class Header(NamedTuple):
 def _read_chunks(data: bytes) -> dict[bytes, bytes]:
     """Each kind of chunk, with the IDAT chunks run together. A damaged ancillary chunk is passed over."""
     chunks: dict[bytes, bytes] = {}
-    stream, position = [], 8
+    stream: list[bytes] = []
+    position, has_stream_ended = 8, False
     while b"IEND" not in chunks:
         start, end = position + 8, position + 8 + int.from_bytes(data[position : position + 4])
         kind, position = data[position + 4 : start], end + 4
         if position > len(data):
             raise InvalidArgumentError("the PNG data is cut short")
+        if not kind.isalpha() or (kind[:1].isupper() and kind not in _CRITICAL_CHUNKS):
+            raise InvalidArgumentError(f"the PNG has a chunk of the invalid or unknown kind {kind!r}")
+        if (kind == b"IHDR") != (start == 16):
+            raise InvalidArgumentError("the PNG must have one header, as its first chunk")
+        has_stream_ended |= bool(stream) and kind != b"IDAT"
         if zlib.crc32(data[start - 4 : end]) != int.from_bytes(data[end:position]):
             if kind[:1].isupper():
                 raise InvalidArgumentError(f"the PNG's chunk {kind!r} is damaged")
-        elif kind == b"IDAT":
+        elif kind == b"IDAT" and not has_stream_ended:
             stream.append(data[start:end])
         elif not stream or kind == b"IEND":
             chunks.setdefault(kind, data[start:end])
@@ -70,13 +79,31 @@ def _read_header(chunk: bytes) -> Header:
     raise InvalidArgumentError("the PNG header is invalid")
 
 
+def _inflate(header: Header, stream: bytes) -> bytes:
+    """The filtered rows. Pillow would take a stream that ends early, and leave the other rows black."""
+    size, bits = 0, header.depth * _SAMPLES[header.color_type]
+    for top, left, down, across in _INTERLACED if header.interlaced else [(0, 0, 1, 1)]:
+        if columns := len(range(left, header.width, across)):
+            size += len(range(top, header.height, down)) * (1 + (columns * bits + 7) // 8)
+    inflater = zlib.decompressobj()
+    try:
+        rows = inflater.decompress(stream, size)
+        has_more = not inflater.eof and inflater.decompress(inflater.unconsumed_tail, 1)  # which libpng ignores
+    except zlib.error as problem:
+        raise InvalidArgumentError(f"the PNG data is invalid: {problem}") from None
+    if len(rows) < size or not (inflater.eof or has_more):
+        raise InvalidArgumentError("the PNG's pixels are cut short")
+    return rows
+
+
 def _read_samples(header: Header, stream: bytes) -> np.ndarray:
     from PIL import Image
 
     size = (header.width, header.height)
     mode, *raw_modes = _LAYOUTS[header.depth * _SAMPLES[header.color_type]]
+    stored = zlib.compress(_inflate(header, stream), level=0)  # Pillow unfilters only what it inflates
     try:
-        passes = [Image.frombytes(mode, size, stream, "zip", raw, header.interlaced) for raw in raw_modes]
+        passes = [Image.frombytes(mode, size, stored, "zip", raw, header.interlaced) for raw in raw_modes]
     except ValueError as problem:
         raise InvalidArgumentError(f"the PNG data is invalid: {problem}") from None
     planes = [np.asarray(image) for image in passes]
