@@ -30,7 +30,9 @@ resolved when the graph is read, and so are the ops that restore the model's che
 TITLES = {
     "xla": "XLA's operations",
     "containers": "Lists, stacks, maps and optionals",
-    "control": "Control flow and datasets",
+    "control": "Control flow and collectives",
+    "datasets": "Datasets and iterators",
+    "quantized": "TensorFlow 1's eight-bit ops",
     "linalg": "Linear algebra",
     "media": "Image and audio files",
     "nn": "Neural networks",

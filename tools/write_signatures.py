@@ -15,10 +15,12 @@ from tensorkiln.ir.dtypes import BY_NUMBER, NAMES
 
 TABLE = Path(__file__).parents[1] / "src" / "tensorkiln" / "ops" / "signatures.json"
 # Ops of other hardware and of training infrastructure, which no served model holds.
-LEFT_OUT = re.compile(r"TPU|^XlaSparse|BoostedTrees|Collective|^Experimental|Nccl|Sdca")
+LEFT_OUT = re.compile(r"TPU|^XlaSparse|BoostedTrees(?!Bucketize)|CollectivePermute|^Experimental|Nccl|Sdca")
 # The table has the ops of `tf.raw_ops`, and these that graphs hold too. The rest of the registry serves its own tests.
 UNLISTED = """
     AudioMicrofrontend CopyToMesh HostConst QuantizedConcatV2 Relayout RelayoutLike StochasticCastToInt
+    ExperimentalDatasetCardinality ExperimentalMapAndBatchDataset ExperimentalMaxIntraOpParallelismDataset
+    ExperimentalPrivateThreadPoolDataset ExperimentalScanDataset ExperimentalTakeWhileDataset ExperimentalUnbatchDataset
     XlaAllReduce XlaBroadcastHelper XlaCallModule XlaConv XlaConvV2 XlaCustomCall XlaCustomCallV2 XlaDequantize XlaDot
     XlaDotV2 XlaDynamicSlice XlaDynamicUpdateSlice XlaEinsum XlaGather XlaIf XlaKeyValueSort XlaOptimizationBarrier
     XlaPad XlaRecv XlaReduce XlaReducePrecision XlaReduceScatter XlaReduceWindow XlaRemoveDynamicDimensionSize

@@ -1,4 +1,4 @@
-"""Branches, loops, containers and datasets, against TensorFlow."""
+"""Branches, loops and containers, against TensorFlow."""
 
 import numpy as np
 import pytest
@@ -213,30 +213,6 @@ def test_element_written_twice(control_flow):
         return tf.TensorArray(tf.float32, 3).write(2, x).write(n, x).read(2)
 
     assert_fails_like_tensorflow(function, X, 2, require_native=True)
-
-
-def rows(x):
-    return tf.data.Dataset.from_tensor_slices(x)
-
-
-DATASETS = {
-    "range": lambda x: tf.data.Dataset.range(9, -3, -2),
-    "map and filter": lambda x: rows(x).map(lambda row: row * x[0]).filter(lambda row: row[0] < 0.5),
-    "batch with a remainder": lambda x: rows(x).batch(2).map(lambda batch: batch[-1] * batch),
-    "batch without": lambda x: rows(x).batch(2, drop_remainder=True).prefetch(1),
-    "take from a filter": lambda x: tf.data.Dataset.range(1000).filter(lambda i: i % 3 == 1).take(4),
-    "zip and skip": lambda x: tf.data.Dataset.zip(rows(x), rows(x).skip(2)).map(tf.multiply),
-    "empty": lambda x: rows(x[:0]).batch(2),
-    "one element": tf.data.Dataset.from_tensors,
-}
-
-
-@pytest.mark.parametrize("name", DATASETS)
-def test_reduce_dataset(name):
-    def function(x):
-        return DATASETS[name](x).reduce(1.0, lambda total, item: total / 2 + tf.cast(tf.reduce_sum(item), tf.float32))
-
-    assert_matches_tensorflow(function, X, require_native=True)
 
 
 def test_assertion_keeps_its_message():

@@ -72,9 +72,9 @@ class Node:
         return self._attrs
 
     def _name_resource(self) -> None:
-        """A variable or a table with no shared name is its node's own."""
+        """A variable, a table or an iterator with no shared name is its node's own."""
         attrs = self._attrs
-        if self.op in VARIABLES or "HashTable" in self.op:
+        if self.op in VARIABLES or "HashTable" in self.op or self.op in ("Iterator", "IteratorV2", "OneShotIterator"):
             if attrs["shared_name"] in ("", _ANONYMOUS):
                 is_private = self.location.function and not attrs.get("use_node_name_sharing")
                 attrs["shared_name"] = f"{self.location.function}/{self.name}" if is_private else self.name

@@ -67,7 +67,7 @@ class State:
     """All that ops can change. Inside traced control flow, writes are kept apart, to be threaded through it."""
 
     def __init__(self, variables: Variables) -> None:
-        self._variables = variables
+        self.variables = variables
         self._layers: list[dict[Slot, Any]] = []
 
     @property
@@ -79,7 +79,7 @@ class State:
         return Cell(content, len(self._layers))
 
     def is_initialized(self, variable: VariableHandle) -> bool:
-        return any(variable in layer for layer in self._layers) or self._variables.is_initialized(variable.name)
+        return any(variable in layer for layer in self._layers) or self.variables.is_initialized(variable.name)
 
     def __getitem__(self, slot: Slot) -> Any:
         content = self._content(slot)
@@ -89,7 +89,7 @@ class State:
         for layer in reversed(self._layers):
             if slot in layer:
                 return layer[slot]
-        return slot.content if isinstance(slot, Cell) else self._variables.read(slot.name)
+        return slot.content if isinstance(slot, Cell) else self.variables.read(slot.name)
 
     def __setitem__(self, slot: Slot, content: Any) -> None:
         if isinstance(slot, VariableHandle):  # as in TensorFlow, no gradient passes through an assignment
@@ -100,7 +100,7 @@ class State:
             self._layers[-1][slot] = content
         else:
             assert isinstance(slot, VariableHandle)
-            self._variables.write(slot.name, content)
+            self.variables.write(slot.name, content)
 
     @contextlib.contextmanager
     def tentatively(self, assumed: Iterable[tuple[Slot, Any]] = ()) -> Iterator[dict[Slot, Any]]:
@@ -116,6 +116,7 @@ class Context(NamedTuple):
     """`op` is the op being run, and `library` has the functions that its attributes name.
 
     `run(region, arguments)` gives the results of one of the op's regions, or of the body of a function.
+    `is_rehearsal` says that the ops run only to find what to compile, and must leave the host's state as it is.
     """
 
     op: Op
@@ -123,3 +124,4 @@ class Context(NamedTuple):
     host: Host
     library: Mapping[str, Function]
     run: Callable[[Region, Sequence[Any]], list[Any]]
+    is_rehearsal: bool = False

@@ -23,6 +23,10 @@ class Effect(enum.Enum):
 # The first match wins. These are the ops that TensorFlow marks as stateful, and those that use a handle in disguise.
 _PATTERNS = (
     (Effect.NONE, r"Empty|GuaranteeConst|DeepCopy|DeviceIndex|StatelessRandomGet\w+|(Range|Tensor|TensorSlice)Dataset"),
+    (Effect.NONE, r"Collective\w+|DummyMemoryCache|CacheDatasetV2|Iterator(To|From)StringHandle(V2)?"),
+    (Effect.NAMES, r"Iterator(V2)?|OneShotIterator"),
+    (Effect.CREATES, r"AnonymousIterator(V\d)?"),
+    (Effect.UNKNOWN, r"MakeIterator|IteratorGetNext\w*"),  # they stand for whatever the dataset's functions do
     (Effect.NAMES, r"VarHandleOp|Variable(V2)?|(Mutable)?(Dense)?HashTable(OfTensors)?(V2)?"),
     (Effect.CREATES, r"(TensorArray|Stack)(V\d)?"),
     (Effect.READS, r"ReadVariableOp|VarIsInitializedOp|IsVariableInitialized|VariableShape|ResourceGather(Nd)?"),

@@ -40,6 +40,8 @@ class OpNotCompilable(NotCompilable):
 class Lowering:
     """One run or one trace. `values` is its environment: put in what the ops use, and take out what they define."""
 
+    is_rehearsal = False
+
     def __init__(self, variables: Variables, host: Host, library: Mapping[str, Function]) -> None:
         self.values: dict[Value, Any] = {}
         self._state, self._host, self._library = State(variables), host, library
@@ -61,7 +63,7 @@ class Lowering:
 
     def context(self, op: Op) -> Context:
         host = self._host.of_model(op.attrs[MODEL]) if MODEL in op.attrs else self._host
-        return Context(op, self._state, host, self._library, self.run_region)
+        return Context(op, self._state, host, self._library, self.run_region, self.is_rehearsal)
 
 
 def evaluate(function: Function, arguments: Sequence[Any], variables: Variables, host: Host) -> list[Any]:

@@ -17,7 +17,11 @@ DEVICE = "_device"  # the attribute that names an op's device, where the user as
 VIRTUAL_DEVICE = "REPLICA"  # whichever device the replica runs on
 # In their early versions, the handles of TensorArrays and stacks were typed as strings.
 _STRING_HANDLES = frozenset({"TensorArray", "TensorArrayV2", "TensorArrayGrad", "TensorArrayGradV2", "Stack"})
+# Their constant strings are messages or hints, on which nothing is computed.
+_TAKE_LABELS = frozenset({"Assert", "OptimizeDataset", "OptimizeDatasetV2", "RewriteDataset"})
 _CELL_MAKERS = _STRING_HANDLES | {"TensorArrayV3", "TensorArrayGradV3", "TensorArrayGradWithShape", "StackV2"}
+_CELL_MAKERS |= {"AnonymousIterator", "AnonymousIteratorV2", "AnonymousIteratorV3", "CollectiveInitializeCommunicator"}
+_CELL_MAKERS |= {"Iterator", "IteratorV2", "OneShotIterator", "IteratorFromStringHandle", "IteratorFromStringHandleV2"}
 
 
 def host_reason(op: Op, library: Mapping[str, Function]) -> str | None:
@@ -34,7 +38,9 @@ def host_reason(op: Op, library: Mapping[str, Function]) -> str | None:
         return "it is marked for outside compilation"
     if definition.host_reason:
         return definition.host_reason
-    operands = [value for value in op.operands if not (op.name == "Assert" and value.op and value.op.name == "Const")]
+    operands = [
+        value for value in op.operands if not (op.name in _TAKE_LABELS and value.op and value.op.name == "Const")
+    ]
     if any(map(_is_text, [*operands, *op.results])):
         return WORKS_ON_STRINGS
     for region in bodies(op, library):
@@ -53,7 +59,7 @@ def bodies(op: Op, library: Mapping[str, Function]) -> Iterator[Region]:
 
 
 def is_container(value: Value) -> bool:
-    """Whether a value is a list, a TensorArray, a stack, a map, an optional or a dataset."""
+    """Whether a value is a list, a TensorArray, a stack, a map, an optional, a dataset or an iterator."""
     if value.op and value.op.name in _CELL_MAKERS:
         return value is value.op.results[0]
     return value.type.dtype == VARIANT

@@ -41,4 +41,4 @@ class Call(Lowering):
         self, environment: Environment, library: Mapping[str, Function], rehearsal: Rehearsal | None = None
     ) -> None:
         super().__init__(LiveVariables(environment.variables, rehearsal is not None), environment.host, library)
-        self.rehearsal = rehearsal
+        self.rehearsal, self.is_rehearsal = rehearsal, rehearsal is not None

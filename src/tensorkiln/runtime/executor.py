@@ -196,7 +196,8 @@ class _Builder:
         may_write = effect_of(op.name) == Effect.WRITES and not any(map(is_container, op.operands[:1]))
         if written or may_write:
             kernel = functools.partial(_run_exclusively, kernel, self.environment.variables, written)
-        return kernel if op.results else functools.partial(_run_unless_rehearsing, kernel)
+        is_needed_later = op.results or op.name == "MakeIterator"
+        return kernel if is_needed_later else functools.partial(_run_unless_rehearsing, kernel)
 
 
 def _known_result(op: Op) -> np.ndarray | VariableHandle | None:

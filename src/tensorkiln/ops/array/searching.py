@@ -5,10 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorkiln import primitives as p
+from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, F64, I32, I64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.gathers import gather_in_rows
-from tensorkiln.ops.array.operands import count_of, require_least_rank, require_rank, scalar_size, with_leading_shape
+from tensorkiln.ops.array.operands import (
+    count_of,
+    flatten,
+    require_least_rank,
+    require_rank,
+    scalar_size,
+    with_leading_shape,
+)
 from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
 
@@ -95,3 +103,18 @@ def bucketize(input: Tensor, *, boundaries: Sequence[float]) -> Tensor:
     if len(boundaries) > _MOST_BOUNDARIES_SCANNED:
         return p.convert(bisect(edges, values, right=True), I32)
     return p.reduce_sum(p.convert(_comes_after(p.expand_dims(values, -1), edges, right=True), I32), -1)
+
+
+@tf_op("BoostedTreesBucketize")
+def boosted_trees_bucketize(float_values: Tensors, bucket_boundaries: Tensors) -> Tensors:
+    """Unlike in `Bucketize`, a boundary belongs to the bucket below it, and the last bucket has no upper end."""
+    buckets = []
+    for values, edges in zip(float_values, bucket_boundaries, strict=True):
+        require_rank(edges, 1, "the boundaries")
+        require_least_rank(values, 1, "a feature")
+        p.require(
+            sizes.equal(values.size, values.shape[0]), "a feature must be a vector, not of shape {}", values.shape
+        )
+        found = bisect(edges, flatten(values), right=False)
+        buckets.append(p.convert(p.minimum(found, sizes.maximum(edges.shape[0] - 1, 0)), I32))
+    return buckets

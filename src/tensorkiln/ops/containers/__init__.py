@@ -1,1 +1,1 @@
-"""Lists, TensorArrays, stacks, maps, optionals and datasets: the values of variant and short-lived resource tensors."""
+"""Lists, TensorArrays, stacks, maps and optionals: the values of variant and short-lived resource tensors."""
