@@ -56,12 +56,12 @@ def Angle(*, input: TensorLike, Tout: DTypeLike = 'float32', name: str | None = 
 def AnonymousHashTable(*, key_dtype: DTypeLike, value_dtype: DTypeLike, name: str | None = None) -> Tensor:
     """() -> (table_handle: resource). It has state. It runs on the host because it uses a hash table."""
 def AnonymousIterator(*, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
-    """() -> (handle: resource). It has state. It is not supported."""
+    """() -> (handle: resource). It has state."""
 _AnonymousIteratorV2 = NamedTuple('_AnonymousIteratorV2', [('handle', Tensor), ('deleter', Tensor)])
 def AnonymousIteratorV2(*, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> _AnonymousIteratorV2:
-    """() -> (handle: resource, deleter: variant). It has state. It is not supported."""
+    """() -> (handle: resource, deleter: variant). It has state."""
 def AnonymousIteratorV3(*, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
-    """() -> (handle: resource). It has state. It is not supported."""
+    """() -> (handle: resource). It has state."""
 _AnonymousMemoryCache = NamedTuple('_AnonymousMemoryCache', [('handle', Tensor), ('deleter', Tensor)])
 def AnonymousMemoryCache(*, name: str | None = None) -> _AnonymousMemoryCache:
     """() -> (handle: resource, deleter: variant). It has state. It is not supported."""
@@ -118,7 +118,7 @@ def ApplyRMSProp(*, var: TensorLike, ms: TensorLike, mom: TensorLike, lr: Tensor
     """(var: T, ms: T, mom: T, lr: T, rho: T, momentum: T, epsilon: T, grad: T) -> (out: T)."""
 _ApproxTopK = NamedTuple('_ApproxTopK', [('values', Tensor), ('indices', Tensor)])
 def ApproxTopK(*, input: TensorLike, k: int, reduction_dimension: int = -1, recall_target: float = 0.949999988079071, is_max_k: bool = True, reduction_input_size_override: int = -1, aggregate_to_topk: bool = True, name: str | None = None) -> _ApproxTopK:
-    """(input: T) -> (values: T, indices: int32). It is not supported."""
+    """(input: T) -> (values: T, indices: int32)."""
 def ApproximateEqual(*, x: TensorLike, y: TensorLike, tolerance: float = 9.999999747378752e-06, name: str | None = None) -> Tensor:
     """(x: T, y: T) -> (z: bool)."""
 def ArgMax(*, input: TensorLike, dimension: TensorLike, output_type: DTypeLike = 'int64', name: str | None = None) -> Tensor:
@@ -134,7 +134,7 @@ def Asinh(*, x: TensorLike, name: str | None = None) -> Tensor:
 def Assert(*, condition: TensorLike, data: Sequence[TensorLike], summarize: int = 3, name: str | None = None) -> None:
     """(condition: bool, data: *T) -> (). It has state."""
 def AssertCardinalityDataset(*, input_dataset: TensorLike, cardinality: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
-    """(input_dataset: variant, cardinality: int64) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, cardinality: int64) -> (handle: variant)."""
 def AssertNextDataset(*, input_dataset: TensorLike, transformations: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
     """(input_dataset: variant, transformations: string) -> (handle: variant). It is not supported."""
 def AssertPrevDataset(*, input_dataset: TensorLike, transformations: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
@@ -312,6 +312,8 @@ def BlockLSTMGradV2(*, seq_len_max: TensorLike, x: TensorLike, cs_prev: TensorLi
 _BlockLSTMV2 = NamedTuple('_BlockLSTMV2', [('i', Tensor), ('cs', Tensor), ('f', Tensor), ('o', Tensor), ('ci', Tensor), ('co', Tensor), ('h', Tensor)])
 def BlockLSTMV2(*, seq_len_max: TensorLike, x: TensorLike, cs_prev: TensorLike, h_prev: TensorLike, w: TensorLike, wci: TensorLike, wcf: TensorLike, wco: TensorLike, b: TensorLike, cell_clip: float = 0.0, use_peephole: bool = False, name: str | None = None) -> _BlockLSTMV2:
     """(seq_len_max: int64, x: T, cs_prev: T, h_prev: T, w: T, wci: T, wcf: T, wco: T, b: T) -> (i: T, cs: T, f: T, o: T, ci: T, co: T, h: T)."""
+def BoostedTreesBucketize(*, float_values: Sequence[TensorLike], bucket_boundaries: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
+    """(float_values: num_features x float32, bucket_boundaries: num_features x float32) -> (buckets: num_features x int32)."""
 def BroadcastArgs(*, s0: TensorLike, s1: TensorLike, name: str | None = None) -> Tensor:
     """(s0: T, s1: T) -> (r0: T)."""
 _BroadcastGradientArgs = NamedTuple('_BroadcastGradientArgs', [('r0', Tensor), ('r1', Tensor)])
@@ -348,9 +350,9 @@ _CTCLossV2 = NamedTuple('_CTCLossV2', [('loss', Tensor), ('gradient', Tensor)])
 def CTCLossV2(*, inputs: TensorLike, labels_indices: TensorLike, labels_values: TensorLike, sequence_length: TensorLike, preprocess_collapse_repeated: bool = False, ctc_merge_repeated: bool = True, ignore_longer_outputs_than_inputs: bool = False, name: str | None = None) -> _CTCLossV2:
     """(inputs: float32, labels_indices: int64, labels_values: int32, sequence_length: int32) -> (loss: float32, gradient: float32). It runs on the host because its labels are a sparse tensor of sequences of different lengths."""
 def CacheDataset(*, input_dataset: TensorLike, filename: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, filename: string) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, filename: string) -> (handle: variant). It runs on the host because it keeps earlier elements."""
 def CacheDatasetV2(*, input_dataset: TensorLike, filename: TensorLike, cache: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, filename: string, cache: resource) -> (handle: variant). It has state. It is not supported."""
+    """(input_dataset: variant, filename: string, cache: resource) -> (handle: variant). It has state. It runs on the host because it keeps earlier elements."""
 def Case(*, branch_index: TensorLike, input: Sequence[TensorLike], Tout: Sequence[DTypeLike], branches: Sequence[object], output_shapes: Sequence[_Sizes] = (), name: str | None = None) -> list[Tensor]:
     """(branch_index: int32, input: *Tin) -> (output: *Tout). It has state."""
 def Cast(*, x: TensorLike, DstT: DTypeLike, Truncate: bool = False, name: str | None = None) -> Tensor:
@@ -375,6 +377,35 @@ def ClipByValue(*, t: TensorLike, clip_value_min: TensorLike, clip_value_max: Te
     """(t: T, clip_value_min: T, clip_value_max: T) -> (output: T)."""
 def CloseSummaryWriter(*, writer: TensorLike, name: str | None = None) -> None:
     """(writer: resource) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
+def CollectiveAllToAllV2(*, input: TensorLike, group_size: TensorLike, group_key: TensorLike, instance_key: TensorLike, ordering_token: Sequence[TensorLike], communication_hint: str | bytes = 'auto', timeout_seconds: float = 0.0, is_stateless: bool = False, name: str | None = None) -> Tensor:
+    """(input: T, group_size: int32, group_key: int32, instance_key: int32, ordering_token: Nordering_token x resource) -> (data: T). It has state."""
+def CollectiveAllToAllV3(*, input: TensorLike, communicator: TensorLike, group_assignment: TensorLike, timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """(input: T, communicator: resource, group_assignment: int32) -> (data: T). It has state."""
+_CollectiveAssignGroupV2 = NamedTuple('_CollectiveAssignGroupV2', [('group_size', Tensor), ('group_key', Tensor)])
+def CollectiveAssignGroupV2(*, group_assignment: TensorLike, device_index: TensorLike, base_key: TensorLike, name: str | None = None) -> _CollectiveAssignGroupV2:
+    """(group_assignment: int32, device_index: int32, base_key: int32) -> (group_size: int32, group_key: int32). It has state."""
+def CollectiveBcastRecv(*, T: DTypeLike, group_size: int, group_key: int, instance_key: int, shape: _Sizes, communication_hint: str | bytes = 'auto', timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """() -> (data: T). It has state. It is not supported."""
+def CollectiveBcastRecvV2(*, group_size: TensorLike, group_key: TensorLike, instance_key: TensorLike, shape: TensorLike, T: DTypeLike, communication_hint: str | bytes = 'auto', timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """(group_size: int32, group_key: int32, instance_key: int32, shape: Tshape) -> (data: T). It has state. It is not supported."""
+def CollectiveBcastSend(*, input: TensorLike, group_size: int, group_key: int, instance_key: int, shape: _Sizes, communication_hint: str | bytes = 'auto', timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """(input: T) -> (data: T). It has state."""
+def CollectiveBcastSendV2(*, input: TensorLike, group_size: TensorLike, group_key: TensorLike, instance_key: TensorLike, communication_hint: str | bytes = 'auto', timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """(input: T, group_size: int32, group_key: int32, instance_key: int32) -> (data: T). It has state."""
+def CollectiveGather(*, input: TensorLike, group_size: int, group_key: int, instance_key: int, shape: _Sizes, communication_hint: str | bytes = 'auto', timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """(input: T) -> (data: T). It has state."""
+def CollectiveGatherV2(*, input: TensorLike, group_size: TensorLike, group_key: TensorLike, instance_key: TensorLike, ordering_token: Sequence[TensorLike], communication_hint: str | bytes = 'auto', timeout_seconds: float = 0.0, is_stateless: bool = False, name: str | None = None) -> Tensor:
+    """(input: T, group_size: int32, group_key: int32, instance_key: int32, ordering_token: Nordering_token x resource) -> (data: T). It has state."""
+def CollectiveInitializeCommunicator(*, group_key: TensorLike, rank: TensorLike, group_size: TensorLike, communication_hint: str | bytes = 'auto', timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """(group_key: int32, rank: int32, group_size: int32) -> (communicator: resource). It has state."""
+def CollectiveReduce(*, input: TensorLike, group_size: int, group_key: int, instance_key: int, merge_op: str | bytes, final_op: str | bytes, subdiv_offsets: Sequence[int], wait_for: Sequence[int] = (), communication_hint: str | bytes = 'auto', timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """(input: T) -> (data: T). It has state."""
+def CollectiveReduceScatterV2(*, input: TensorLike, group_size: TensorLike, group_key: TensorLike, instance_key: TensorLike, ordering_token: Sequence[TensorLike], merge_op: str | bytes, final_op: str | bytes, communication_hint: str | bytes = 'auto', timeout_seconds: float = 0.0, is_stateless: bool = False, max_subdivs_per_device: int = -1, name: str | None = None) -> Tensor:
+    """(input: T, group_size: int32, group_key: int32, instance_key: int32, ordering_token: Nordering_token x resource) -> (data: T). It has state."""
+def CollectiveReduceV2(*, input: TensorLike, group_size: TensorLike, group_key: TensorLike, instance_key: TensorLike, ordering_token: Sequence[TensorLike], merge_op: str | bytes, final_op: str | bytes, communication_hint: str | bytes = 'auto', timeout_seconds: float = 0.0, is_stateless: bool = False, max_subdivs_per_device: int = -1, name: str | None = None) -> Tensor:
+    """(input: T, group_size: int32, group_key: int32, instance_key: int32, ordering_token: Nordering_token x resource) -> (data: T). It has state."""
+def CollectiveReduceV3(*, input: TensorLike, communicator: TensorLike, group_assignment: TensorLike, reduction: str | bytes, timeout_seconds: float = 0.0, name: str | None = None) -> Tensor:
+    """(input: T, communicator: resource, group_assignment: int32) -> (data: T). It has state."""
 _CombinedNonMaxSuppression = NamedTuple('_CombinedNonMaxSuppression', [('nmsed_boxes', Tensor), ('nmsed_scores', Tensor), ('nmsed_classes', Tensor), ('valid_detections', Tensor)])
 def CombinedNonMaxSuppression(*, boxes: TensorLike, scores: TensorLike, max_output_size_per_class: TensorLike, max_total_size: TensorLike, iou_threshold: TensorLike, score_threshold: TensorLike, pad_per_class: bool = False, clip_boxes: bool = True, name: str | None = None) -> _CombinedNonMaxSuppression:
     """(boxes: float32, scores: float32, max_output_size_per_class: int32, max_total_size: int32, iou_threshold: float32, score_threshold: float32) -> (nmsed_boxes: float32, nmsed_scores: float32, nmsed_classes: float32, valid_detections: int32)."""
@@ -400,7 +431,7 @@ def ConcatOffset(*, concat_dim: TensorLike, shape: Sequence[TensorLike], name: s
 def ConcatV2(*, values: Sequence[TensorLike], axis: TensorLike, name: str | None = None) -> Tensor:
     """(values: N x T, axis: Tidx) -> (output: T)."""
 def ConcatenateDataset(*, input_dataset: TensorLike, another_dataset: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, another_dataset: variant) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, another_dataset: variant) -> (handle: variant)."""
 def ConditionalAccumulator(*, dtype: DTypeLike, shape: _Sizes, container: str | bytes = '', shared_name: str | bytes = '', reduction_type: str | bytes = 'MEAN', name: str | None = None) -> Tensor:
     """() -> (handle: string). It has state. It is not supported."""
 def Conj(*, input: TensorLike, name: str | None = None) -> Tensor:
@@ -519,7 +550,7 @@ def DataServiceDatasetV3(*, dataset_id: TensorLike, processing_mode: TensorLike,
 def DataServiceDatasetV4(*, dataset_id: TensorLike, processing_mode: TensorLike, address: TensorLike, protocol: TensorLike, job_name: TensorLike, consumer_index: TensorLike, num_consumers: TensorLike, max_outstanding_requests: TensorLike, iteration_counter: TensorLike, task_refresh_interval_hint_ms: int = -1, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], data_transfer_protocol: str | bytes = '', target_workers: str | bytes = 'AUTO', uncompress: bool = False, uncompress_fn: object, cross_trainer_cache_options: str | bytes = '', name: str | None = None) -> Tensor:
     """(dataset_id: string, processing_mode: string, address: string, protocol: string, job_name: string, consumer_index: int64, num_consumers: int64, max_outstanding_requests: int64, iteration_counter: resource) -> (handle: variant). It has state. It is not supported."""
 def DatasetCardinality(*, input_dataset: TensorLike, cardinality_options: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant) -> (cardinality: int64). It is not supported."""
+    """(input_dataset: variant) -> (cardinality: int64)."""
 def DatasetFingerprint(*, input_dataset: TensorLike, name: str | None = None) -> Tensor:
     """(input_dataset: variant) -> (fingerprint: uint64). It is not supported."""
 def DatasetFromGraph(*, graph_def: TensorLike, name: str | None = None) -> Tensor:
@@ -529,7 +560,7 @@ def DatasetToGraph(*, input_dataset: TensorLike, stateful_whitelist: Sequence[st
 def DatasetToGraphV2(*, input_dataset: TensorLike, external_state_policy: int = 0, strip_device_assignment: bool = False, name: str | None = None) -> Tensor:
     """(input_dataset: variant) -> (graph: string). It is not supported."""
 def DatasetToSingleElement(*, dataset: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> list[Tensor]:
-    """(dataset: variant) -> (components: *output_types). It has state. It is not supported."""
+    """(dataset: variant) -> (components: *output_types). It has state."""
 def DatasetToTFRecord(*, input_dataset: TensorLike, filename: TensorLike, compression_type: TensorLike, name: str | None = None) -> None:
     """(input_dataset: variant, filename: string, compression_type: string) -> (). It has state. It is not supported."""
 def Dawsn(*, x: TensorLike, name: str | None = None) -> Tensor:
@@ -587,7 +618,7 @@ def DecodeWebP(*, contents: TensorLike, channels: int = 0, dtype: DTypeLike = 'u
 def DeepCopy(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T). It has state."""
 def DeleteIterator(*, handle: TensorLike, deleter: TensorLike, name: str | None = None) -> None:
-    """(handle: resource, deleter: variant) -> (). It has state. It is not supported."""
+    """(handle: resource, deleter: variant) -> (). It has state."""
 def DeleteMemoryCache(*, handle: TensorLike, deleter: TensorLike, name: str | None = None) -> None:
     """(handle: resource, deleter: variant) -> (). It has state. It is not supported."""
 def DeleteMultiDeviceIterator(*, multi_device_iterator: TensorLike, iterators: Sequence[TensorLike], deleter: TensorLike, name: str | None = None) -> None:
@@ -666,7 +697,7 @@ def DrawBoundingBoxesV2(*, images: TensorLike, boxes: TensorLike, colors: Tensor
 def DummyIterationCounter(*, name: str | None = None) -> Tensor:
     """() -> (handle: resource). It has state. It is not supported."""
 def DummyMemoryCache(*, name: str | None = None) -> Tensor:
-    """() -> (handle: resource). It has state. It is not supported."""
+    """() -> (handle: resource). It has state. It runs on the host because it keeps earlier elements."""
 def DummySeedGenerator(*, name: str | None = None) -> Tensor:
     """() -> (handle: resource). It has state. It is not supported."""
 def DynamicPartition(*, data: TensorLike, partitions: TensorLike, num_partitions: int, name: str | None = None) -> list[Tensor]:
@@ -724,6 +755,20 @@ def Exp(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def ExpandDims(*, input: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """(input: T, dim: Tdim) -> (output: T)."""
+def ExperimentalDatasetCardinality(*, input_dataset: TensorLike, name: str | None = None) -> Tensor:
+    """(input_dataset: variant) -> (cardinality: int64)."""
+def ExperimentalMapAndBatchDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], batch_size: TensorLike, num_parallel_calls: TensorLike, drop_remainder: TensorLike, f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], preserve_cardinality: bool = False, name: str | None = None) -> Tensor:
+    """(input_dataset: variant, other_arguments: *Targuments, batch_size: int64, num_parallel_calls: int64, drop_remainder: bool) -> (handle: variant)."""
+def ExperimentalMaxIntraOpParallelismDataset(*, input_dataset: TensorLike, max_intra_op_parallelism: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
+    """(input_dataset: variant, max_intra_op_parallelism: int64) -> (handle: variant)."""
+def ExperimentalPrivateThreadPoolDataset(*, input_dataset: TensorLike, num_threads: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
+    """(input_dataset: variant, num_threads: int64) -> (handle: variant)."""
+def ExperimentalScanDataset(*, input_dataset: TensorLike, initial_state: Sequence[TensorLike], other_arguments: Sequence[TensorLike], f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], preserve_cardinality: bool = False, name: str | None = None) -> Tensor:
+    """(input_dataset: variant, initial_state: *Tstate, other_arguments: *Targuments) -> (handle: variant)."""
+def ExperimentalTakeWhileDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], predicate: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
+    """(input_dataset: variant, other_arguments: *Targuments) -> (handle: variant)."""
+def ExperimentalUnbatchDataset(*, input_dataset: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
+    """(input_dataset: variant) -> (handle: variant)."""
 def Expint(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def Expm1(*, x: TensorLike, name: str | None = None) -> Tensor:
@@ -794,7 +839,7 @@ _FixedUnigramCandidateSampler = NamedTuple('_FixedUnigramCandidateSampler', [('s
 def FixedUnigramCandidateSampler(*, true_classes: TensorLike, num_true: int, num_sampled: int, unique: bool, range_max: int, vocab_file: str | bytes = '', distortion: float = 1.0, num_reserved_ids: int = 0, num_shards: int = 1, shard: int = 0, unigrams: Sequence[float] = (), seed: int = 0, seed2: int = 0, name: str | None = None) -> _FixedUnigramCandidateSampler:
     """(true_classes: int64) -> (sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32). It has state. It is not supported."""
 def FlatMapDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, other_arguments: *Targuments) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, other_arguments: *Targuments) -> (handle: variant). It runs on the host because it makes a dataset of each element."""
 def Floor(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def FloorDiv(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
@@ -985,7 +1030,7 @@ def InplaceSub(*, x: TensorLike, i: TensorLike, v: TensorLike, name: str | None 
 def InplaceUpdate(*, x: TensorLike, i: TensorLike, v: TensorLike, name: str | None = None) -> Tensor:
     """(x: T, i: int32, v: T) -> (y: T)."""
 def InterleaveDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], cycle_length: TensorLike, block_length: TensorLike, f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, other_arguments: *Targuments, cycle_length: int64, block_length: int64) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, other_arguments: *Targuments, cycle_length: int64, block_length: int64) -> (handle: variant). It runs on the host because it makes a dataset of each element."""
 def Inv(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def InvGrad(*, y: TensorLike, dy: TensorLike, name: str | None = None) -> Tensor:
@@ -1006,25 +1051,25 @@ _IsotonicRegression = NamedTuple('_IsotonicRegression', [('output', Tensor), ('s
 def IsotonicRegression(*, input: TensorLike, output_dtype: DTypeLike = 'float32', name: str | None = None) -> _IsotonicRegression:
     """(input: T) -> (output: output_dtype, segments: int32). It runs on the host because it merges runs one at a time, in an order that depends on the data."""
 def Iterator(*, shared_name: str | bytes, container: str | bytes, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
-    """() -> (handle: resource). It has state. It is not supported."""
+    """() -> (handle: resource). It has state. It runs on the host because its iterator keeps its place from one call to the next."""
 def IteratorFromStringHandle(*, string_handle: TensorLike, output_types: Sequence[DTypeLike] = (), output_shapes: Sequence[_Sizes] = (), name: str | None = None) -> Tensor:
-    """(string_handle: string) -> (resource_handle: resource). It has state. It is not supported."""
+    """(string_handle: string) -> (resource_handle: resource). It has state. It runs on the host because its iterator keeps its place from one call to the next."""
 def IteratorFromStringHandleV2(*, string_handle: TensorLike, output_types: Sequence[DTypeLike] = (), output_shapes: Sequence[_Sizes] = (), name: str | None = None) -> Tensor:
-    """(string_handle: string) -> (resource_handle: resource). It has state. It is not supported."""
+    """(string_handle: string) -> (resource_handle: resource). It has state. It runs on the host because its iterator keeps its place from one call to the next."""
 def IteratorGetDevice(*, resource: TensorLike, name: str | None = None) -> Tensor:
     """(resource: resource) -> (device: string). It has state. It is not supported."""
 def IteratorGetModelProto(*, iterator: TensorLike, name: str | None = None) -> Tensor:
     """(iterator: resource) -> (model_proto: string). It has state. It is not supported."""
 def IteratorGetNext(*, iterator: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> list[Tensor]:
-    """(iterator: resource) -> (components: *output_types). It has state. It is not supported."""
+    """(iterator: resource) -> (components: *output_types). It has state."""
 def IteratorGetNextAsOptional(*, iterator: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
-    """(iterator: resource) -> (optional: variant). It has state. It is not supported."""
+    """(iterator: resource) -> (optional: variant). It has state."""
 def IteratorGetNextSync(*, iterator: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> list[Tensor]:
-    """(iterator: resource) -> (components: *output_types). It has state. It is not supported."""
+    """(iterator: resource) -> (components: *output_types). It has state."""
 def IteratorToStringHandle(*, resource_handle: TensorLike, name: str | None = None) -> Tensor:
-    """(resource_handle: resource) -> (string_handle: string). It has state. It is not supported."""
+    """(resource_handle: resource) -> (string_handle: string). It has state. It runs on the host because its iterator keeps its place from one call to the next."""
 def IteratorV2(*, shared_name: str | bytes, container: str | bytes, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
-    """() -> (handle: resource). It has state. It is not supported."""
+    """() -> (handle: resource). It has state. It runs on the host because its iterator keeps its place from one call to the next."""
 def KMC2ChainInitialization(*, distances: TensorLike, seed: TensorLike, name: str | None = None) -> Tensor:
     """(distances: float32, seed: int64) -> (index: int64). It is not supported."""
 def KmeansPlusPlusInitialization(*, points: TensorLike, num_to_sample: TensorLike, seed: TensorLike, num_retries_per_sample: TensorLike, name: str | None = None) -> Tensor:
@@ -1127,9 +1172,9 @@ _Lu = NamedTuple('_Lu', [('lu', Tensor), ('p', Tensor)])
 def Lu(*, input: TensorLike, output_idx_type: DTypeLike = 'int32', name: str | None = None) -> _Lu:
     """(input: T) -> (lu: T, p: output_idx_type). It runs on the host because dense factorisations are left to LAPACK."""
 def MakeIterator(*, dataset: TensorLike, iterator: TensorLike, name: str | None = None) -> None:
-    """(dataset: variant, iterator: resource) -> (). It has state. It is not supported."""
+    """(dataset: variant, iterator: resource) -> (). It has state."""
 def MapAndBatchDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], batch_size: TensorLike, num_parallel_calls: TensorLike, drop_remainder: TensorLike, f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], preserve_cardinality: bool = False, metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, other_arguments: *Targuments, batch_size: int64, num_parallel_calls: int64, drop_remainder: bool) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, other_arguments: *Targuments, batch_size: int64, num_parallel_calls: int64, drop_remainder: bool) -> (handle: variant)."""
 def MapClear(*, capacity: int = 0, memory_limit: int = 0, dtypes: Sequence[DTypeLike], container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> None:
     """() -> (). It has state. It is not supported."""
 def MapDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], use_inter_op_parallelism: bool = True, preserve_cardinality: bool = False, force_synchronous: bool = False, metadata: str | bytes = '', name: str | None = None) -> Tensor:
@@ -1194,7 +1239,7 @@ def MatrixTriangularSolve(*, matrix: TensorLike, rhs: TensorLike, lower: bool = 
 def Max(*, input: TensorLike, axis: TensorLike, keep_dims: bool = False, name: str | None = None) -> Tensor:
     """(input: T, reduction_indices: Tidx) -> (output: T)."""
 def MaxIntraOpParallelismDataset(*, input_dataset: TensorLike, max_intra_op_parallelism: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
-    """(input_dataset: variant, max_intra_op_parallelism: int64) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, max_intra_op_parallelism: int64) -> (handle: variant)."""
 def MaxPool(*, input: TensorLike, ksize: Sequence[int], strides: Sequence[int], padding: str | bytes, explicit_paddings: Sequence[int] = (), data_format: str | bytes = 'NHWC', name: str | None = None) -> Tensor:
     """(input: T) -> (output: T)."""
 def MaxPool3D(*, input: TensorLike, ksize: Sequence[int], strides: Sequence[int], padding: str | bytes, data_format: str | bytes = 'NDHWC', name: str | None = None) -> Tensor:
@@ -1307,7 +1352,7 @@ def NonMaxSuppressionV5(*, boxes: TensorLike, scores: TensorLike, max_output_siz
 def NonMaxSuppressionWithOverlaps(*, overlaps: TensorLike, scores: TensorLike, max_output_size: TensorLike, overlap_threshold: TensorLike, score_threshold: TensorLike, name: str | None = None) -> Tensor:
     """(overlaps: float32, scores: float32, max_output_size: int32, overlap_threshold: float32, score_threshold: float32) -> (selected_indices: int32)."""
 def NonSerializableDataset(*, input_dataset: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
-    """(input_dataset: variant) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant) -> (handle: variant)."""
 def NotEqual(*, x: TensorLike, y: TensorLike, incompatible_shape_error: bool = True, name: str | None = None) -> Tensor:
     """(x: T, y: T) -> (z: bool)."""
 def NthElement(*, input: TensorLike, n: TensorLike, reverse: bool = False, name: str | None = None) -> Tensor:
@@ -1315,13 +1360,13 @@ def NthElement(*, input: TensorLike, n: TensorLike, reverse: bool = False, name:
 def OneHot(*, indices: TensorLike, depth: TensorLike, on_value: TensorLike, off_value: TensorLike, axis: int = -1, name: str | None = None) -> Tensor:
     """(indices: TI, depth: int32, on_value: T, off_value: T) -> (output: T)."""
 def OneShotIterator(*, dataset_factory: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
-    """() -> (handle: resource). It has state. It is not supported."""
+    """() -> (handle: resource). It has state. It runs on the host because its iterator keeps its place from one call to the next."""
 def OnesLike(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def OptimizeDataset(*, input_dataset: TensorLike, optimizations: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], optimization_configs: Sequence[str | bytes] = (), name: str | None = None) -> Tensor:
-    """(input_dataset: variant, optimizations: string) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, optimizations: string) -> (handle: variant)."""
 def OptimizeDatasetV2(*, input_dataset: TensorLike, optimizations_enabled: TensorLike, optimizations_disabled: TensorLike, optimizations_default: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], optimization_configs: Sequence[str | bytes] = (), name: str | None = None) -> Tensor:
-    """(input_dataset: variant, optimizations_enabled: string, optimizations_disabled: string, optimizations_default: string) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, optimizations_enabled: string, optimizations_disabled: string, optimizations_default: string) -> (handle: variant)."""
 def OptionalFromValue(*, components: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """(components: *Toutput_types) -> (optional: variant)."""
 def OptionalGetValue(*, optional: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> list[Tensor]:
@@ -1366,29 +1411,29 @@ def Pad(*, input: TensorLike, paddings: TensorLike, name: str | None = None) -> 
 def PadV2(*, input: TensorLike, paddings: TensorLike, constant_values: TensorLike, name: str | None = None) -> Tensor:
     """(input: T, paddings: Tpaddings, constant_values: T) -> (output: T)."""
 def PaddedBatchDataset(*, input_dataset: TensorLike, batch_size: TensorLike, padded_shapes: Sequence[TensorLike], padding_values: Sequence[TensorLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, batch_size: int64, padded_shapes: N x int64, padding_values: *Toutput_types) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, batch_size: int64, padded_shapes: N x int64, padding_values: *Toutput_types) -> (handle: variant). It runs on the host because the elements of its batches differ in shape."""
 def PaddedBatchDatasetV2(*, input_dataset: TensorLike, batch_size: TensorLike, padded_shapes: Sequence[TensorLike], padding_values: Sequence[TensorLike], drop_remainder: TensorLike, parallel_copy: bool = False, output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, batch_size: int64, padded_shapes: N x int64, padding_values: *Toutput_types, drop_remainder: bool) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, batch_size: int64, padded_shapes: N x int64, padding_values: *Toutput_types, drop_remainder: bool) -> (handle: variant). It runs on the host because the elements of its batches differ in shape."""
 def PaddingFIFOQueue(*, component_types: Sequence[DTypeLike], shapes: Sequence[_Sizes] = (), capacity: int = -1, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
     """() -> (handle: string). It has state. It is not supported."""
 def PaddingFIFOQueueV2(*, component_types: Sequence[DTypeLike], shapes: Sequence[_Sizes] = (), capacity: int = -1, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
     """() -> (handle: resource). It has state. It is not supported."""
 def ParallelBatchDataset(*, input_dataset: TensorLike, batch_size: TensorLike, num_parallel_calls: TensorLike, drop_remainder: TensorLike, parallel_copy: bool = False, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], deterministic: str | bytes = 'default', metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, batch_size: int64, num_parallel_calls: int64, drop_remainder: bool) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, batch_size: int64, num_parallel_calls: int64, drop_remainder: bool) -> (handle: variant)."""
 def ParallelConcat(*, values: Sequence[TensorLike], shape: _Sizes, name: str | None = None) -> Tensor:
     """(values: N x T) -> (output: T)."""
 def ParallelDynamicStitch(*, indices: Sequence[TensorLike], data: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """(indices: N x int32, data: N x T) -> (merged: T)."""
 def ParallelFilterDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], num_parallel_calls: TensorLike, predicate: object, deterministic: str | bytes = 'default', output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, other_arguments: *Targuments, num_parallel_calls: int64) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, other_arguments: *Targuments, num_parallel_calls: int64) -> (handle: variant)."""
 def ParallelInterleaveDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], cycle_length: TensorLike, block_length: TensorLike, sloppy: TensorLike, buffer_output_elements: TensorLike, prefetch_input_elements: TensorLike, f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, other_arguments: *Targuments, cycle_length: int64, block_length: int64, sloppy: bool, buffer_output_elements: int64, prefetch_input_elements: int64) -> (handle: variant). It is not supported."""
 def ParallelInterleaveDatasetV2(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], cycle_length: TensorLike, block_length: TensorLike, num_parallel_calls: TensorLike, f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], sloppy: bool = False, metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, other_arguments: *Targuments, cycle_length: int64, block_length: int64, num_parallel_calls: int64) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, other_arguments: *Targuments, cycle_length: int64, block_length: int64, num_parallel_calls: int64) -> (handle: variant). It runs on the host because it makes a dataset of each element."""
 def ParallelInterleaveDatasetV3(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], cycle_length: TensorLike, block_length: TensorLike, num_parallel_calls: TensorLike, f: object, deterministic: str | bytes = 'default', output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, other_arguments: *Targuments, cycle_length: int64, block_length: int64, num_parallel_calls: int64) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, other_arguments: *Targuments, cycle_length: int64, block_length: int64, num_parallel_calls: int64) -> (handle: variant). It runs on the host because it makes a dataset of each element."""
 def ParallelInterleaveDatasetV4(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], cycle_length: TensorLike, block_length: TensorLike, buffer_output_elements: TensorLike, prefetch_input_elements: TensorLike, num_parallel_calls: TensorLike, f: object, deterministic: str | bytes = 'default', output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, other_arguments: *Targuments, cycle_length: int64, block_length: int64, buffer_output_elements: int64, prefetch_input_elements: int64, num_parallel_calls: int64) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, other_arguments: *Targuments, cycle_length: int64, block_length: int64, buffer_output_elements: int64, prefetch_input_elements: int64, num_parallel_calls: int64) -> (handle: variant). It runs on the host because it makes a dataset of each element."""
 def ParallelMapDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], num_parallel_calls: TensorLike, f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], use_inter_op_parallelism: bool = True, sloppy: bool = False, preserve_cardinality: bool = False, metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, other_arguments: *Targuments, num_parallel_calls: int32) -> (handle: variant)."""
 def ParallelMapDatasetV2(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], num_parallel_calls: TensorLike, f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], use_inter_op_parallelism: bool = True, deterministic: str | bytes = 'default', preserve_cardinality: bool = False, use_unbounded_threadpool: bool = False, metadata: str | bytes = '', name: str | None = None) -> Tensor:
@@ -1450,7 +1495,7 @@ def PriorityQueue(*, component_types: Sequence[DTypeLike] = (), shapes: Sequence
 def PriorityQueueV2(*, component_types: Sequence[DTypeLike] = (), shapes: Sequence[_Sizes], capacity: int = -1, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
     """() -> (handle: resource). It has state. It is not supported."""
 def PrivateThreadPoolDataset(*, input_dataset: TensorLike, num_threads: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
-    """(input_dataset: variant, num_threads: int64) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, num_threads: int64) -> (handle: variant)."""
 def Prod(*, input: TensorLike, axis: TensorLike, keep_dims: bool = False, name: str | None = None) -> Tensor:
     """(input: T, reduction_indices: Tidx) -> (output: T)."""
 def PyFunc(*, input: Sequence[TensorLike], token: str | bytes, Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
@@ -1473,31 +1518,31 @@ def QuantizeAndDequantizeV4Grad(*, gradients: TensorLike, input: TensorLike, inp
     """(gradients: T, input: T, input_min: T, input_max: T) -> (input_backprop: T, input_min_backprop: T, input_max_backprop: T)."""
 _QuantizeDownAndShrinkRange = NamedTuple('_QuantizeDownAndShrinkRange', [('output', Tensor), ('output_min', Tensor), ('output_max', Tensor)])
 def QuantizeDownAndShrinkRange(*, input: TensorLike, input_min: TensorLike, input_max: TensorLike, out_type: DTypeLike, name: str | None = None) -> _QuantizeDownAndShrinkRange:
-    """(input: Tinput, input_min: float32, input_max: float32) -> (output: out_type, output_min: float32, output_max: float32). It is not supported."""
+    """(input: Tinput, input_min: float32, input_max: float32) -> (output: out_type, output_min: float32, output_max: float32)."""
 _QuantizeV2 = NamedTuple('_QuantizeV2', [('output', Tensor), ('output_min', Tensor), ('output_max', Tensor)])
 def QuantizeV2(*, input: TensorLike, min_range: TensorLike, max_range: TensorLike, T: DTypeLike, mode: str | bytes = 'MIN_COMBINED', round_mode: str | bytes = 'HALF_AWAY_FROM_ZERO', narrow_range: bool = False, axis: int = -1, ensure_minimum_range: float = 0.009999999776482582, name: str | None = None) -> _QuantizeV2:
     """(input: float32, min_range: float32, max_range: float32) -> (output: T, output_min: float32, output_max: float32)."""
 _QuantizedAdd = NamedTuple('_QuantizedAdd', [('z', Tensor), ('min_z', Tensor), ('max_z', Tensor)])
 def QuantizedAdd(*, x: TensorLike, y: TensorLike, min_x: TensorLike, max_x: TensorLike, min_y: TensorLike, max_y: TensorLike, Toutput: DTypeLike = 'qint32', name: str | None = None) -> _QuantizedAdd:
-    """(x: T1, y: T2, min_x: float32, max_x: float32, min_y: float32, max_y: float32) -> (z: Toutput, min_z: float32, max_z: float32). It is not supported."""
+    """(x: T1, y: T2, min_x: float32, max_x: float32, min_y: float32, max_y: float32) -> (z: Toutput, min_z: float32, max_z: float32)."""
 _QuantizedAvgPool = NamedTuple('_QuantizedAvgPool', [('output', Tensor), ('min_output', Tensor), ('max_output', Tensor)])
 def QuantizedAvgPool(*, input: TensorLike, min_input: TensorLike, max_input: TensorLike, ksize: Sequence[int], strides: Sequence[int], padding: str | bytes, name: str | None = None) -> _QuantizedAvgPool:
-    """(input: T, min_input: float32, max_input: float32) -> (output: T, min_output: float32, max_output: float32). It is not supported."""
+    """(input: T, min_input: float32, max_input: float32) -> (output: T, min_output: float32, max_output: float32)."""
 _QuantizedBatchNormWithGlobalNormalization = NamedTuple('_QuantizedBatchNormWithGlobalNormalization', [('result', Tensor), ('result_min', Tensor), ('result_max', Tensor)])
 def QuantizedBatchNormWithGlobalNormalization(*, t: TensorLike, t_min: TensorLike, t_max: TensorLike, m: TensorLike, m_min: TensorLike, m_max: TensorLike, v: TensorLike, v_min: TensorLike, v_max: TensorLike, beta: TensorLike, beta_min: TensorLike, beta_max: TensorLike, gamma: TensorLike, gamma_min: TensorLike, gamma_max: TensorLike, out_type: DTypeLike, variance_epsilon: float, scale_after_normalization: bool, name: str | None = None) -> _QuantizedBatchNormWithGlobalNormalization:
-    """(t: Tinput, t_min: float32, t_max: float32, m: Tinput, m_min: float32, m_max: float32, v: Tinput, v_min: float32, v_max: float32, beta: Tinput, beta_min: float32, beta_max: float32, gamma: Tinput, gamma_min: float32, gamma_max: float32) -> (result: out_type, result_min: float32, result_max: float32). It is not supported."""
+    """(t: Tinput, t_min: float32, t_max: float32, m: Tinput, m_min: float32, m_max: float32, v: Tinput, v_min: float32, v_max: float32, beta: Tinput, beta_min: float32, beta_max: float32, gamma: Tinput, gamma_min: float32, gamma_max: float32) -> (result: out_type, result_min: float32, result_max: float32)."""
 _QuantizedBiasAdd = NamedTuple('_QuantizedBiasAdd', [('output', Tensor), ('min_out', Tensor), ('max_out', Tensor)])
 def QuantizedBiasAdd(*, input: TensorLike, bias: TensorLike, min_input: TensorLike, max_input: TensorLike, min_bias: TensorLike, max_bias: TensorLike, out_type: DTypeLike, name: str | None = None) -> _QuantizedBiasAdd:
-    """(input: T1, bias: T2, min_input: float32, max_input: float32, min_bias: float32, max_bias: float32) -> (output: out_type, min_out: float32, max_out: float32). It is not supported."""
+    """(input: T1, bias: T2, min_input: float32, max_input: float32, min_bias: float32, max_bias: float32) -> (output: out_type, min_out: float32, max_out: float32)."""
 _QuantizedConcat = NamedTuple('_QuantizedConcat', [('output', Tensor), ('output_min', Tensor), ('output_max', Tensor)])
 def QuantizedConcat(*, concat_dim: TensorLike, values: Sequence[TensorLike], input_mins: Sequence[TensorLike], input_maxes: Sequence[TensorLike], name: str | None = None) -> _QuantizedConcat:
-    """(concat_dim: int32, values: N x T, input_mins: N x float32, input_maxes: N x float32) -> (output: T, output_min: float32, output_max: float32). It is not supported."""
+    """(concat_dim: int32, values: N x T, input_mins: N x float32, input_maxes: N x float32) -> (output: T, output_min: float32, output_max: float32)."""
 _QuantizedConcatV2 = NamedTuple('_QuantizedConcatV2', [('output', Tensor), ('output_min', Tensor), ('output_max', Tensor)])
 def QuantizedConcatV2(*, values: Sequence[TensorLike], axis: TensorLike, input_mins: Sequence[TensorLike], input_maxes: Sequence[TensorLike], name: str | None = None) -> _QuantizedConcatV2:
     """(values: N x T, axis: Tidx, input_mins: N x float32, input_maxes: N x float32) -> (output: T, output_min: float32, output_max: float32). It is not supported."""
 _QuantizedConv2D = NamedTuple('_QuantizedConv2D', [('output', Tensor), ('min_output', Tensor), ('max_output', Tensor)])
 def QuantizedConv2D(*, input: TensorLike, filter: TensorLike, min_input: TensorLike, max_input: TensorLike, min_filter: TensorLike, max_filter: TensorLike, out_type: DTypeLike = 'qint32', strides: Sequence[int], padding: str | bytes, dilations: Sequence[int] = (1, 1, 1, 1), name: str | None = None) -> _QuantizedConv2D:
-    """(input: Tinput, filter: Tfilter, min_input: float32, max_input: float32, min_filter: float32, max_filter: float32) -> (output: out_type, min_output: float32, max_output: float32). It is not supported."""
+    """(input: Tinput, filter: Tfilter, min_input: float32, max_input: float32, min_filter: float32, max_filter: float32) -> (output: out_type, min_output: float32, max_output: float32)."""
 _QuantizedConv2DAndRelu = NamedTuple('_QuantizedConv2DAndRelu', [('output', Tensor), ('min_output', Tensor), ('max_output', Tensor)])
 def QuantizedConv2DAndRelu(*, input: TensorLike, filter: TensorLike, min_input: TensorLike, max_input: TensorLike, min_filter: TensorLike, max_filter: TensorLike, out_type: DTypeLike = 'qint32', strides: Sequence[int], padding: str | bytes, dilations: Sequence[int] = (1, 1, 1, 1), padding_list: Sequence[int] = (), name: str | None = None) -> _QuantizedConv2DAndRelu:
     """(input: Tinput, filter: Tfilter, min_input: float32, max_input: float32, min_filter: float32, max_filter: float32) -> (output: out_type, min_output: float32, max_output: float32). It is not supported."""
@@ -1545,10 +1590,10 @@ def QuantizedDepthwiseConv2DWithBiasAndReluAndRequantize(*, input: TensorLike, f
     """(input: Tinput, filter: Tfilter, bias: Tbias, min_input: float32, max_input: float32, min_filter: float32, max_filter: float32, min_freezed_output: float32, max_freezed_output: float32) -> (output: out_type, min_output: float32, max_output: float32). It is not supported."""
 _QuantizedInstanceNorm = NamedTuple('_QuantizedInstanceNorm', [('y', Tensor), ('y_min', Tensor), ('y_max', Tensor)])
 def QuantizedInstanceNorm(*, x: TensorLike, x_min: TensorLike, x_max: TensorLike, output_range_given: bool = False, given_y_min: float = 0.0, given_y_max: float = 0.0, variance_epsilon: float = 9.999999747378752e-06, min_separation: float = 0.0010000000474974513, name: str | None = None) -> _QuantizedInstanceNorm:
-    """(x: T, x_min: float32, x_max: float32) -> (y: T, y_min: float32, y_max: float32). It is not supported."""
+    """(x: T, x_min: float32, x_max: float32) -> (y: T, y_min: float32, y_max: float32)."""
 _QuantizedMatMul = NamedTuple('_QuantizedMatMul', [('out', Tensor), ('min_out', Tensor), ('max_out', Tensor)])
 def QuantizedMatMul(*, a: TensorLike, b: TensorLike, min_a: TensorLike, max_a: TensorLike, min_b: TensorLike, max_b: TensorLike, Toutput: DTypeLike = 'qint32', transpose_a: bool = False, transpose_b: bool = False, Tactivation: DTypeLike = 'quint8', name: str | None = None) -> _QuantizedMatMul:
-    """(a: T1, b: T2, min_a: float32, max_a: float32, min_b: float32, max_b: float32) -> (out: Toutput, min_out: float32, max_out: float32). It is not supported."""
+    """(a: T1, b: T2, min_a: float32, max_a: float32, min_b: float32, max_b: float32) -> (out: Toutput, min_out: float32, max_out: float32)."""
 _QuantizedMatMulWithBias = NamedTuple('_QuantizedMatMulWithBias', [('out', Tensor), ('min_out', Tensor), ('max_out', Tensor)])
 def QuantizedMatMulWithBias(*, a: TensorLike, b: TensorLike, bias: TensorLike, min_a: TensorLike, max_a: TensorLike, min_b: TensorLike, max_b: TensorLike, Toutput: DTypeLike = 'qint32', transpose_a: bool = False, transpose_b: bool = False, input_quant_mode: str | bytes = 'MIN_FIRST', name: str | None = None) -> _QuantizedMatMulWithBias:
     """(a: T1, b: T2, bias: Tbias, min_a: float32, max_a: float32, min_b: float32, max_b: float32) -> (out: Toutput, min_out: float32, max_out: float32). It is not supported."""
@@ -1565,25 +1610,25 @@ def QuantizedMatMulWithBiasAndRequantize(*, a: TensorLike, b: TensorLike, bias: 
     """(a: T1, b: T2, bias: Tbias, min_a: float32, max_a: float32, min_b: float32, max_b: float32, min_freezed_output: float32, max_freezed_output: float32) -> (out: Toutput, min_out: float32, max_out: float32). It is not supported."""
 _QuantizedMaxPool = NamedTuple('_QuantizedMaxPool', [('output', Tensor), ('min_output', Tensor), ('max_output', Tensor)])
 def QuantizedMaxPool(*, input: TensorLike, min_input: TensorLike, max_input: TensorLike, ksize: Sequence[int], strides: Sequence[int], padding: str | bytes, name: str | None = None) -> _QuantizedMaxPool:
-    """(input: T, min_input: float32, max_input: float32) -> (output: T, min_output: float32, max_output: float32). It is not supported."""
+    """(input: T, min_input: float32, max_input: float32) -> (output: T, min_output: float32, max_output: float32)."""
 _QuantizedMul = NamedTuple('_QuantizedMul', [('z', Tensor), ('min_z', Tensor), ('max_z', Tensor)])
 def QuantizedMul(*, x: TensorLike, y: TensorLike, min_x: TensorLike, max_x: TensorLike, min_y: TensorLike, max_y: TensorLike, Toutput: DTypeLike = 'qint32', name: str | None = None) -> _QuantizedMul:
-    """(x: T1, y: T2, min_x: float32, max_x: float32, min_y: float32, max_y: float32) -> (z: Toutput, min_z: float32, max_z: float32). It is not supported."""
+    """(x: T1, y: T2, min_x: float32, max_x: float32, min_y: float32, max_y: float32) -> (z: Toutput, min_z: float32, max_z: float32)."""
 _QuantizedRelu = NamedTuple('_QuantizedRelu', [('activations', Tensor), ('min_activations', Tensor), ('max_activations', Tensor)])
 def QuantizedRelu(*, features: TensorLike, min_features: TensorLike, max_features: TensorLike, out_type: DTypeLike = 'quint8', name: str | None = None) -> _QuantizedRelu:
-    """(features: Tinput, min_features: float32, max_features: float32) -> (activations: out_type, min_activations: float32, max_activations: float32). It is not supported."""
+    """(features: Tinput, min_features: float32, max_features: float32) -> (activations: out_type, min_activations: float32, max_activations: float32)."""
 _QuantizedRelu6 = NamedTuple('_QuantizedRelu6', [('activations', Tensor), ('min_activations', Tensor), ('max_activations', Tensor)])
 def QuantizedRelu6(*, features: TensorLike, min_features: TensorLike, max_features: TensorLike, out_type: DTypeLike = 'quint8', name: str | None = None) -> _QuantizedRelu6:
-    """(features: Tinput, min_features: float32, max_features: float32) -> (activations: out_type, min_activations: float32, max_activations: float32). It is not supported."""
+    """(features: Tinput, min_features: float32, max_features: float32) -> (activations: out_type, min_activations: float32, max_activations: float32)."""
 _QuantizedReluX = NamedTuple('_QuantizedReluX', [('activations', Tensor), ('min_activations', Tensor), ('max_activations', Tensor)])
 def QuantizedReluX(*, features: TensorLike, max_value: TensorLike, min_features: TensorLike, max_features: TensorLike, out_type: DTypeLike = 'quint8', name: str | None = None) -> _QuantizedReluX:
-    """(features: Tinput, max_value: float32, min_features: float32, max_features: float32) -> (activations: out_type, min_activations: float32, max_activations: float32). It is not supported."""
+    """(features: Tinput, max_value: float32, min_features: float32, max_features: float32) -> (activations: out_type, min_activations: float32, max_activations: float32)."""
 _QuantizedReshape = NamedTuple('_QuantizedReshape', [('output', Tensor), ('output_min', Tensor), ('output_max', Tensor)])
 def QuantizedReshape(*, tensor: TensorLike, shape: TensorLike, input_min: TensorLike, input_max: TensorLike, name: str | None = None) -> _QuantizedReshape:
-    """(tensor: T, shape: Tshape, input_min: float32, input_max: float32) -> (output: T, output_min: float32, output_max: float32). It is not supported."""
+    """(tensor: T, shape: Tshape, input_min: float32, input_max: float32) -> (output: T, output_min: float32, output_max: float32)."""
 _QuantizedResizeBilinear = NamedTuple('_QuantizedResizeBilinear', [('resized_images', Tensor), ('out_min', Tensor), ('out_max', Tensor)])
 def QuantizedResizeBilinear(*, images: TensorLike, size: TensorLike, min: TensorLike, max: TensorLike, align_corners: bool = False, half_pixel_centers: bool = False, name: str | None = None) -> _QuantizedResizeBilinear:
-    """(images: T, size: int32, min: float32, max: float32) -> (resized_images: T, out_min: float32, out_max: float32). It is not supported."""
+    """(images: T, size: int32, min: float32, max: float32) -> (resized_images: T, out_min: float32, out_max: float32)."""
 def QueueClose(*, handle: TensorLike, cancel_pending_enqueues: bool = False, name: str | None = None) -> None:
     """(handle: string) -> (). It is not supported."""
 def QueueCloseV2(*, handle: TensorLike, cancel_pending_enqueues: bool = False, name: str | None = None) -> None:
@@ -1789,16 +1834,16 @@ def ReluGrad(*, gradients: TensorLike, features: TensorLike, name: str | None = 
 def RemoteCall(*, target: TensorLike, args: Sequence[TensorLike], Tout: Sequence[DTypeLike], f: object, name: str | None = None) -> list[Tensor]:
     """(target: string, args: *Tin) -> (output: *Tout). It has state. It is not supported."""
 def RepeatDataset(*, input_dataset: TensorLike, count: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, count: int64) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, count: int64) -> (handle: variant)."""
 _RequantizationRange = NamedTuple('_RequantizationRange', [('output_min', Tensor), ('output_max', Tensor)])
 def RequantizationRange(*, input: TensorLike, input_min: TensorLike, input_max: TensorLike, name: str | None = None) -> _RequantizationRange:
-    """(input: Tinput, input_min: float32, input_max: float32) -> (output_min: float32, output_max: float32). It is not supported."""
+    """(input: Tinput, input_min: float32, input_max: float32) -> (output_min: float32, output_max: float32)."""
 _RequantizationRangePerChannel = NamedTuple('_RequantizationRangePerChannel', [('output_min', Tensor), ('output_max', Tensor)])
 def RequantizationRangePerChannel(*, input: TensorLike, input_min: TensorLike, input_max: TensorLike, clip_value_max: float, name: str | None = None) -> _RequantizationRangePerChannel:
     """(input: T, input_min: float32, input_max: float32) -> (output_min: float32, output_max: float32). It is not supported."""
 _Requantize = NamedTuple('_Requantize', [('output', Tensor), ('output_min', Tensor), ('output_max', Tensor)])
 def Requantize(*, input: TensorLike, input_min: TensorLike, input_max: TensorLike, requested_output_min: TensorLike, requested_output_max: TensorLike, out_type: DTypeLike, name: str | None = None) -> _Requantize:
-    """(input: Tinput, input_min: float32, input_max: float32, requested_output_min: float32, requested_output_max: float32) -> (output: out_type, output_min: float32, output_max: float32). It is not supported."""
+    """(input: Tinput, input_min: float32, input_max: float32, requested_output_min: float32, requested_output_max: float32) -> (output: out_type, output_min: float32, output_max: float32)."""
 _RequantizePerChannel = NamedTuple('_RequantizePerChannel', [('output', Tensor), ('output_min', Tensor), ('output_max', Tensor)])
 def RequantizePerChannel(*, input: TensorLike, input_min: TensorLike, input_max: TensorLike, requested_output_min: TensorLike, requested_output_max: TensorLike, out_type: DTypeLike = 'quint8', name: str | None = None) -> _RequantizePerChannel:
     """(input: T, input_min: float32, input_max: float32, requested_output_min: float32, requested_output_max: float32) -> (output: out_type, output_min: float32, output_max: float32). It is not supported."""
@@ -1933,7 +1978,7 @@ def ReverseSequence(*, input: TensorLike, seq_lengths: TensorLike, seq_dim: int,
 def ReverseV2(*, tensor: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """(tensor: T, axis: Tidx) -> (output: T)."""
 def RewriteDataset(*, input_dataset: TensorLike, rewrite_name: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
-    """(input_dataset: variant, rewrite_name: string) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, rewrite_name: string) -> (handle: variant)."""
 def RightShift(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """(x: T, y: T) -> (z: T)."""
 def Rint(*, x: TensorLike, name: str | None = None) -> Tensor:
@@ -1975,7 +2020,7 @@ def ScaleAndTranslate(*, images: TensorLike, size: TensorLike, scale: TensorLike
 def ScaleAndTranslateGrad(*, grads: TensorLike, original_image: TensorLike, scale: TensorLike, translation: TensorLike, kernel_type: str | bytes = 'lanczos3', antialias: bool = True, name: str | None = None) -> Tensor:
     """(grads: T, original_image: T, scale: float32, translation: float32) -> (output: T)."""
 def ScanDataset(*, input_dataset: TensorLike, initial_state: Sequence[TensorLike], other_arguments: Sequence[TensorLike], f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], preserve_cardinality: bool = False, use_default_device: bool = True, metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, initial_state: *Tstate, other_arguments: *Targuments) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, initial_state: *Tstate, other_arguments: *Targuments) -> (handle: variant)."""
 def ScatterAdd(*, ref: TensorLike, indices: TensorLike, updates: TensorLike, use_locking: bool = False, name: str | None = None) -> Tensor:
     """(ref: T, indices: Tindices, updates: T) -> (output_ref: T)."""
 def ScatterDiv(*, ref: TensorLike, indices: TensorLike, updates: TensorLike, use_locking: bool = False, name: str | None = None) -> Tensor:
@@ -2054,7 +2099,7 @@ def Shape(*, input: TensorLike, out_type: DTypeLike = 'int32', name: str | None 
 def ShapeN(*, input: Sequence[TensorLike], out_type: DTypeLike = 'int32', name: str | None = None) -> list[Tensor]:
     """(input: N x T) -> (output: N x out_type)."""
 def ShardDataset(*, input_dataset: TensorLike, num_shards: TensorLike, index: TensorLike, require_non_empty: bool = False, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, num_shards: int64, index: int64) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, num_shards: int64, index: int64) -> (handle: variant)."""
 def ShardedFilename(*, basename: TensorLike, shard: TensorLike, num_shards: TensorLike, name: str | None = None) -> Tensor:
     """(basename: string, shard: int32, num_shards: int32) -> (filename: string). It is not supported."""
 def ShardedFilespec(*, basename: TensorLike, num_shards: TensorLike, name: str | None = None) -> Tensor:
@@ -2482,7 +2527,7 @@ _TakeManySparseFromTensorsMap = NamedTuple('_TakeManySparseFromTensorsMap', [('s
 def TakeManySparseFromTensorsMap(*, sparse_handles: TensorLike, dtype: DTypeLike, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> _TakeManySparseFromTensorsMap:
     """(sparse_handles: int64) -> (sparse_indices: int64, sparse_values: dtype, sparse_shape: int64). It has state. It is not supported."""
 def TakeWhileDataset(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], predicate: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, other_arguments: *Targuments) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, other_arguments: *Targuments) -> (handle: variant)."""
 def Tan(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def Tanh(*, x: TensorLike, name: str | None = None) -> Tensor:
@@ -2678,7 +2723,7 @@ def TruncatedNormal(*, shape: TensorLike, seed: int = 0, seed2: int = 0, dtype: 
 def Unbatch(*, batched_tensor: TensorLike, batch_index: TensorLike, id: TensorLike, timeout_micros: int, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
     """(batched_tensor: T, batch_index: int64, id: int64) -> (unbatched_tensor: T). It is not supported."""
 def UnbatchDataset(*, input_dataset: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant) -> (handle: variant)."""
 def UnbatchGrad(*, original_input: TensorLike, batch_index: TensorLike, grad: TensorLike, id: TensorLike, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
     """(original_input: T, batch_index: int64, grad: T, id: int64) -> (batched_grad: T). It is not supported."""
 def UncompressElement(*, compressed: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> list[Tensor]:
@@ -2747,7 +2792,7 @@ def UnsortedSegmentSum(*, data: TensorLike, segment_ids: TensorLike, num_segment
 def Unstage(*, capacity: int = 0, memory_limit: int = 0, dtypes: Sequence[DTypeLike], container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> list[Tensor]:
     """() -> (values: *dtypes). It has state. It is not supported."""
 def UnwrapDatasetVariant(*, input_handle: TensorLike, name: str | None = None) -> Tensor:
-    """(input_handle: variant) -> (output_handle: variant). It is not supported."""
+    """(input_handle: variant) -> (output_handle: variant)."""
 def UpperBound(*, sorted_inputs: TensorLike, values: TensorLike, out_type: DTypeLike = 'int32', name: str | None = None) -> Tensor:
     """(sorted_inputs: T, values: T) -> (output: out_type)."""
 def VarHandleOp(*, container: str | bytes = '', shared_name: str | bytes = '', debug_name: str | bytes = '', dtype: DTypeLike, shape: _Sizes, allowed_devices: Sequence[str | bytes] = (), name: str | None = None) -> Tensor:
@@ -2771,13 +2816,13 @@ def WholeFileReader(*, container: str | bytes = '', shared_name: str | bytes = '
 def WholeFileReaderV2(*, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
     """() -> (reader_handle: resource). It has state. It is not supported."""
 def WindowDataset(*, input_dataset: TensorLike, size: TensorLike, shift: TensorLike, stride: TensorLike, drop_remainder: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, size: int64, shift: int64, stride: int64, drop_remainder: bool) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, size: int64, shift: int64, stride: int64, drop_remainder: bool) -> (handle: variant). It runs on the host because it keeps earlier elements."""
 def WindowOp(*, inputs: Sequence[TensorLike], output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
     """(inputs: *Tinputs) -> (handle: variant). It is not supported."""
 def WorkerHeartbeat(*, request: TensorLike, name: str | None = None) -> Tensor:
     """(request: string) -> (response: string). It has state. It is not supported."""
 def WrapDatasetVariant(*, input_handle: TensorLike, name: str | None = None) -> Tensor:
-    """(input_handle: variant) -> (output_handle: variant). It is not supported."""
+    """(input_handle: variant) -> (output_handle: variant)."""
 def WriteAudioSummary(*, writer: TensorLike, step: TensorLike, tag: TensorLike, tensor: TensorLike, sample_rate: TensorLike, max_outputs: int = 3, name: str | None = None) -> None:
     """(writer: resource, step: int64, tag: string, tensor: float32, sample_rate: float32) -> (). It has state. It runs on the host because it stands for a summary writer, and writes nothing."""
 def WriteFile(*, filename: TensorLike, contents: TensorLike, name: str | None = None) -> None:

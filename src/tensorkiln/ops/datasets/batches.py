@@ -92,7 +92,7 @@ def _padded(items: list[Tensor], wanted: list[int], fill: Tensor) -> Tensor:
     """The items stacked. A negative size in `wanted` means the greatest among them."""
     for item in items:
         require_rank(item, len(wanted), "an element, like its padded shape,")
-    largest = np.max([item.shape for item in items], axis=0).astype(int).tolist()
+    largest = [max(p.static(item.shape[axis]) for item in items) for axis in range(len(wanted))]
     shape = [most if size < 0 else size for size, most in zip(wanted, largest, strict=True)]
     fits = all(most <= size for size, most in zip(shape, largest, strict=True))
     p.require(fits, "elements of up to {} do not fit the padded shape {}", largest, wanted, error=DataLossError)

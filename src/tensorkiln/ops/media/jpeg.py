@@ -117,7 +117,7 @@ def decode_jpeg(data: bytes, channels: int, options: JpegOptions) -> np.ndarray:
 
 
 def decode_jpeg_window(data: bytes, channels: int, options: JpegOptions, window: list[int]) -> np.ndarray:
-    """TensorFlow decodes only the columns of blocks that the window meets, so its sides can act as the image's edges."""
+    """TensorFlow decodes only the columns of blocks that the window meets, so its sides can act as edges."""
     jpeg, channels = _open(data, channels, options)
     (top, left, height, width), size = window, options.size(jpeg)
     if not (0 <= top < top + height <= size[0] and 0 <= left < left + width <= size[1]):

@@ -54,7 +54,8 @@ def _split_header(data: bytes) -> tuple[list[bytes], bytes]:
     """The header's segments, and everything from the first scan on."""
     if not data.startswith(START_OF_IMAGE):
         raise _invalid("it does not start with a JPEG's marker")
-    segments, position = [], len(START_OF_IMAGE)
+    segments: list[bytes] = []
+    position = len(START_OF_IMAGE)
     while marker := _MARKER.search(data, position):
         start, content = marker.span()
         position = content + max(int.from_bytes(data[content : content + 2]), 2)

@@ -1,4 +1,4 @@
-"""The last steps of decoding a JPEG, in libjpeg's integer arithmetic: blending coarse components, and colour conversion.
+"""The last steps of decoding a JPEG, in libjpeg's integer arithmetic: blending and colour conversion.
 
 Samples are `[height, width, components]`. Before blending, a coarse component repeats each of its samples.
 """
