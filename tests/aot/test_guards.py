@@ -51,6 +51,19 @@ def test_a_requirement_fails_in_resize_with_its_node(shop):
     """)
 
 
+def test_a_hash_of_a_size_wraps_around_and_a_size_that_overflows_is_refused(shop):
+    def build():
+        count = tf.shape(placeholder("x", None, 0))[0]
+        tf.stack([tf.gather(tf.range(11), count * 1103515245 % 11), count * 4096 // 2], name="y")
+
+    shop.compile(shop.graph(build), "--fetch", "y:0")
+    shop.run(f"""
+      M m;
+      CHECK(m.Resize(3) && m.Run() && m.result0(0) == {(3 * 1103515245 - 2**32) % 11} && m.result0(1) == 6144);
+      CHECK(!m.Resize(1 << 19)); SAYS(m, "overflow");
+    """)
+
+
 def test_a_batch_of_one_that_is_squeezed_away_keeps_its_axis(shop):
     shop.compile(shop.graph(lambda: tf.squeeze(-placeholder("x", None, 1, 3))))
     shop.run(f"""

@@ -21,6 +21,12 @@ def test_splitting_an_index_and_joining_it_cancels():
     assert sizes.ceil_div(sizes.ceil_div(n, 2), 2) == sizes.ceil_div(n, 4)
 
 
+def test_clamps_in_a_row_become_one():
+    assert sizes.maximum(sizes.maximum(n - 2, 0) - 2, 0) == sizes.maximum(n - 4, 0)
+    assert sizes.maximum((sizes.maximum(n - 2, 0) - 1) // 2, 0) == sizes.maximum((n - 3) // 2, 0)
+    assert sizes.substitute(sizes.maximum(sizes.maximum(n - 2, 0) * 2 - 1, 0) + 1, {sizes.as_symbol(n): 0}) == 1
+
+
 def test_what_cannot_be_proved_has_no_truth_value():
     assert (n >= 0) is True
     assert (n % 4 < 4) is True

@@ -24,6 +24,7 @@ from tensorkiln.jit.log import logger
 from tensorkiln.jit.specialise import tied_sizes
 from tensorkiln.ops.lowering import OpNotCompilable
 from tensorkiln.primitives.core import interpreting
+from tensorkiln.primitives.following import is_likely
 from tensorkiln.primitives.tracing import Tracer
 
 MOST_VERSIONS = 8
@@ -94,6 +95,16 @@ class _Trace(Tracer):
         if isinstance(fact, Condition) and fact == self._asked:
             self.by_value.setdefault(fact, self.location)
         super().guard(fact)
+
+    def expects(self, limit: Condition) -> bool:
+        return is_likely(limit)
+
+    def enforce(self, limit: Condition) -> None:
+        """A second version for sizes that overflow would double the code of ordinary models, so they are refused."""
+        depth = self.depth_of(limit)
+        self.scopes[depth].known[limit] = True
+        problem = {"message": "the sizes are too large: they overflow", "values": (), "error": "InvalidArgumentError"}
+        self._emit("require", [], [], {"fact": limit, **problem}, depth=depth)
 
     def _value_of(self, dim: Dim) -> int:
         value = sizes.substitute(dim, self.values)
@@ -198,7 +209,7 @@ def _nearby(values: Values, fact: Condition) -> Iterator[Values]:
         root = now - sizes.floor_div(here, next_to - here)  # exact if the fact is linear in it
         root = root if isinstance(root, int) and here != next_to else now
         for value in dict.fromkeys([root, root + 1, root - 1, 2 * now, *range(1, 9)]):
-            if value != now and (value > 0 or unknown.low is None):
+            if value != now and (value > 0 or unknown.is_from_data):
                 yield values | {unknown: value}
                 yield values | {other: value for other, size in values.items() if size == now}
 

@@ -12,9 +12,10 @@ from tensorkiln import errors
 from tensorkiln.aot.subject import Subject
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, Op, TensorType, walk
-from tensorkiln.ir.sizes import Condition, Dim, Symbol
+from tensorkiln.ir.sizes import Claim, Condition, Dim, Symbol
 from tensorkiln.primitives import NotCompilable
 from tensorkiln.primitives.core import interpreting
+from tensorkiln.primitives.following import is_likely
 from tensorkiln.primitives.tracing import Tracer
 
 _LARGEST_SIZE = 2**31 - 1
@@ -38,6 +39,9 @@ class _Trace(Tracer):
         self._values = examples
         with interpreting(self):
             self.function = self.finish(subject.function.name, subject(*self.arguments))
+
+    def assume(self, fact: Claim) -> bool:
+        return is_likely(fact) if isinstance(fact, Condition) else fact
 
     def example(self, dim: Dim) -> int:
         value = sizes.substitute(dim, self._values)

@@ -9,7 +9,7 @@ from tensorkiln.aot.interface import Request
 from tensorkiln.aot.subject import Subject
 from tensorkiln.formats.stablehlo import write_module
 from tensorkiln.ir import sizes
-from tensorkiln.ir.graph import Function, TensorType, types_of
+from tensorkiln.ir.graph import Function, TensorType, symbols_in, types_of, with_sizes
 from tensorkiln.jit.log import logger
 from tensorkiln.passes.primitive_pipeline import optimize_for_stablehlo
 from tensorkiln.primitives.replay import Replay
@@ -35,7 +35,10 @@ def export_stablehlo(session: Session, request: Request) -> str:
 
 def _checking_sizes(function: Function, names: list[str]) -> Function:
     """StableHLO's open sizes have no names, so those that must be equal are compared."""
-    declared, seen = types_of(function.body.arguments), set[sizes.Dim]()
+    types = types_of(function.body.arguments)
+    # They are also int32s, which settles some checks for overflow.
+    bounded = {unknown: sizes.Symbol(unknown.text, 0, 2**31 - 1).size for unknown in symbols_in(types)}
+    declared, seen = [with_sizes(type, bounded) for type in types], set[sizes.Dim]()
 
     def distinct(dim: sizes.Dim, label: str) -> sizes.Dim:
         is_repeated = dim in seen and not isinstance(dim, int)

@@ -15,6 +15,7 @@ from tensorkiln.codegen import arithmetic
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I8, I16, U8
 from tensorkiln.ir.graph import Op, Region, Value
+from tensorkiln.ir.shapes import matching_runs
 from tensorkiln.ir.sizes import Dim, estimate
 from tensorkiln.primitives.core import PRIMITIVES
 
@@ -22,6 +23,7 @@ VIEWS = frozenset({"broadcast", "reshape", "slice", "transpose"})
 ANCHORS = frozenset({"conv", "dot", "reduce", "reduce_window"})
 _MOST_OPS = 96  # in one kernel, which also bounds the depth of its formula
 _MOST_USES = 12
+_MOST_DIVISIONS = 3  # reshapes on the way to one value that divide its index; each may double the index's length
 _MOST_SHARED_REPEATS = 4  # the copies along an axis this short are unrolled, and share their work
 _FROM_MEMORY = math.inf
 
@@ -62,6 +64,15 @@ def is_pointwise(op: Op) -> bool:
 
 def _size(value: Value) -> int:
     return max(estimate(sizes.product(value.type.dims)), 1)
+
+
+def _divides(source: tuple[Dim, ...], result: tuple[Dim, ...]) -> bool:
+    """Whether it takes a division to find an element of a reshape's result in its source."""
+    return any(sum(size != 1 for size in source[axes]) > 1 for axes, _ in matching_runs(source, result))
+
+
+def _count_divisions(path: tuple[Hop, ...]) -> int:
+    return sum(hop.kind == "reshape" and _divides(hop.source, hop.result) for hop in path)
 
 
 class _Planner:
@@ -116,6 +127,8 @@ class _Planner:
             return op.name != "sizes" or not op.result.type.dims
         if len(uses) > _MOST_USES or any(self.op_counts[use.root] >= _MOST_OPS for use in uses):
             return False
+        if op.name == "reshape" and _divides(op.operands[0].type.dims, op.result.type.dims):
+            return all(_count_divisions(use.path) < _MOST_DIVISIONS for use in uses)
         if op.name in VIEWS:
             return True
         repeats = sum(use.repeats for use in uses)

@@ -17,7 +17,7 @@ from tensorkiln.ir.sizes import Atom, Claim, Condition, Dim, Quotient, Ramp, Sym
 class Indices:
     """Computes expressions over the symbols that have been given registers.
 
-    What comes from data is compared in 128 bits, so that it cannot pass a check by overflowing.
+    What may overflow is compared in 128 bits, so that it cannot pass a check by overflowing.
     """
 
     def __init__(self, builder: Builder) -> None:
@@ -66,7 +66,7 @@ class Indices:
     def holds(self, fact: Claim) -> Reg:
         if not isinstance(fact, Condition):
             return self.builder.constant(fact, BOOL)
-        value = self.value(fact.expression, WIDE if sizes.is_from_data(fact.expression) else I64)
+        value = self.value(fact.expression, WIDE if sizes.is_wide(fact.expression) else I64)
         return value >= 0 if fact.relation == ">=" else value.eq(0) if fact.relation == "==" else value.ne(0)
 
     def _terms(self, dim: Dim, dtype: DType) -> list[Reg]:
@@ -86,7 +86,7 @@ class Indices:
         if isinstance(atom, Symbol):
             return self.registers[atom].resized(dtype)
         if isinstance(atom, Ramp):
-            operand = self.value(atom.operand, WIDE if sizes.is_from_data(atom.operand) else dtype)
+            operand = self.value(atom.operand, WIDE if sizes.is_wide(atom.operand) else dtype)
             return self.builder.intrinsic("smax", operand, 0).resized(dtype)
         assert isinstance(atom, Quotient)
         numerator, denominator = self.value(atom.numerator), self.value(atom.denominator)

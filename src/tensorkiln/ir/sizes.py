@@ -2,6 +2,8 @@
 
 An expression is a polynomial in canonical form, so `==` means "provably equal". Whatever is constant is a plain `int`.
 Division rounds down, and a divisor of zero counts as one, so that evaluating an expression never fails.
+
+These integers are unbounded, and a tensor's wrap around: `primitives/following.py` says when the two agree.
 """
 
 from __future__ import annotations
@@ -18,12 +20,17 @@ from typing import Literal, TypeAlias
 Dim: TypeAlias = "int | Size"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 
+LONGEST_KEPT = 64  # atoms in a size that later ones may be built on; a longer one is replaced by a symbol
+_LONGEST_SEARCHED = 256  # atoms in an expression whose bounds are worth case splits
+_LARGEST_PLAIN_NUMBER = 2**32  # with larger ones, arithmetic on the sizes of real tensors may overflow int64
+
 
 class Atom:
     """An irreducible factor. Atoms are ordered so that each comes after those that it, or its bounds, mention."""
 
-    __slots__ = ("_hash", "key", "parts", "symbols", "text")
+    __slots__ = ("_hash", "key", "length", "parts", "symbols", "text")
     symbols: frozenset[Symbol]
+    length: int
 
     def __init__(self, text: str, *parts: Dim | None) -> None:
         depth = max((atom.key[0] + 1 for part in parts if part is not None for atom in atoms_of(part)), default=0)
@@ -48,7 +55,12 @@ class Symbol(Atom):
 
     def __init__(self, name: str, low: Dim | None = 0, high: Dim | None = None) -> None:
         super().__init__(name, low, high)
-        self.low, self.high, self.symbols = low, high, frozenset([self])
+        self.low, self.high, self.symbols, self.length = low, high, frozenset([self]), 1
+
+    @property
+    def is_from_data(self) -> bool:
+        """Whether it is a run-time integer, which may be huge or negative, rather than the size of a real tensor."""
+        return self.low is None or self.text.startswith("$")
 
     @property
     def size(self) -> Size:
@@ -62,6 +74,7 @@ class Quotient(Atom):
         super().__init__(f"div({numerator},{denominator})", numerator, denominator)
         self.numerator, self.denominator = numerator, denominator
         self.symbols = symbols_of(numerator) | symbols_of(denominator)
+        self.length = 1 + length_of(numerator) + length_of(denominator)
 
 
 class Ramp(Atom):
@@ -71,7 +84,7 @@ class Ramp(Atom):
 
     def __init__(self, operand: Size) -> None:
         super().__init__(f"max({operand},0)", operand)
-        self.operand, self.symbols = operand, operand.symbols
+        self.operand, self.symbols, self.length = operand, operand.symbols, 1 + length_of(operand)
 
 
 class Size:
@@ -204,6 +217,11 @@ def symbols_of(dim: Dim) -> frozenset[Symbol]:
     return dim.symbols if isinstance(dim, Size) else frozenset()
 
 
+def length_of(dim: Dim) -> int:
+    """How many atoms it takes to write `dim` out. Proving, printing and compiling it all cost at least that much."""
+    return sum(atom.length for atom in atoms_of(dim))
+
+
 def product(dims: Iterable[Dim]) -> Dim:
     return functools.reduce(operator.mul, dims, 1)
 
@@ -254,6 +272,8 @@ def least(dim: Dim, effort: int = 4) -> float:
     """A lower bound, found by replacing the outermost atom with its own bounds. `effort` limits case splits."""
     if not isinstance(dim, Size):
         return dim
+    if len(dim.terms) > 1 and length_of(dim) > _LONGEST_SEARCHED:
+        return sum(least(from_terms([term]), 0) for term in dim.terms)
     atom = max(atoms_of(dim), key=_atom_key)
     cofactor, rest = factor_out(dim, atom)
     rising = least(cofactor, effort) >= 0
@@ -349,8 +369,9 @@ def _divide_by_constant(numerator: Dim, divisor: int) -> Dim:
     for monomial, coefficient in numerator.terms:
         inner = monomial[0] if len(monomial) == 1 and coefficient == 1 else None
         if isinstance(inner, Quotient) and isinstance(inner.denominator, int):
-            rest = numerator - _lift(inner)
-            return floor_div(inner.numerator + rest * inner.denominator, inner.denominator * divisor)
+            rest, both = numerator - _lift(inner), inner.denominator * divisor
+            if both <= _LARGEST_PLAIN_NUMBER:
+                return floor_div(inner.numerator + rest * inner.denominator, both)
     return _lift(Quotient(numerator, divisor))
 
 
@@ -371,7 +392,29 @@ def maximum(a: Dim, b: Dim) -> Dim:
     if least(-excess) >= 0:
         return b
     assert isinstance(excess, Size)
-    return b + _lift(Ramp(excess)) if excess.terms[0][1] > 0 else a + _lift(Ramp(-excess))
+    return b + _ramp(excess) if excess.terms[0][1] > 0 else a + _ramp(-excess)
+
+
+def _ramp(operand: Size) -> Dim:
+    """max(max(n - 2, 0) - 2, 0) is max(n - 4, 0), so the size after many slices or windows is as short as after one."""
+    match _around_ramp(operand):
+        case (at_zero, unclamped) if at_zero <= 0:
+            return maximum(unclamped, 0)
+    return _lift(Ramp(operand))
+
+
+def _around_ramp(dim: Dim) -> tuple[int, Dim] | None:
+    """For `f(max(x, 0))`, where `f` rises and has no other unknown: `f(0)` and `f(x)`."""
+    atoms = atoms_of(dim)
+    if len(atoms) != 1:
+        return None
+    (atom,), scale, offset = atoms, terms_of(dim)[0][1], dict(terms_of(dim)).get((), 0)
+    if scale > 0 and isinstance(atom, Ramp):
+        return offset, scale * atom.operand + offset
+    if scale < 0 or not isinstance(atom, Quotient) or not isinstance(divisor := atom.denominator, int):
+        return None
+    inner = _around_ramp(atom.numerator)
+    return inner and (scale * (inner[0] // divisor) + offset, scale * floor_div(inner[1], divisor) + offset)
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
@@ -433,11 +476,16 @@ def equal(a: Dim, b: Dim) -> Claim:
 
 def is_from_data(dim: Dim) -> bool:
     """Whether it depends on a run-time integer, which may be any int64, and not just on the sizes of tensors."""
-    return any(unknown.low is None for unknown in symbols_of(dim))
+    return any(unknown.is_from_data for unknown in symbols_of(dim))
+
+
+def is_wide(dim: Dim) -> bool:
+    """Whether it may overflow int64 although every tensor whose size it mentions fits in memory."""
+    return is_from_data(dim) or any(abs(coefficient) > _LARGEST_PLAIN_NUMBER for _, coefficient in terms_of(dim))
 
 
 def fits_int64(dim: Dim) -> Claim:
-    return dim < 2**63 if is_from_data(dim) else least(dim) < 2**63
+    return dim < 2**63 if is_wide(dim) else least(dim) < 2**63
 
 
 def negate(fact: Claim) -> Claim:

@@ -24,6 +24,7 @@ from tensorkiln.ops.registry import Definition, find_definition
 from tensorkiln.ops.shortcuts import SHORTCUTS
 from tensorkiln.primitives import NotCompilable, Tensor, constant
 from tensorkiln.primitives.core import EAGER, current_interpreter, interpreting
+from tensorkiln.primitives.shaping import with_short_sizes
 
 Kernel: TypeAlias = Callable[[Sequence[Any], "Lowering"], list[Any]]
 _MOST_OPERANDS_SHOWN = 6
@@ -59,7 +60,10 @@ class Lowering:
             if interpreter.is_tracing:
                 interpreter.location = op.location
             kernel = kernels.get(op) or kernels.setdefault(op, _located(op, _tensor_kernel))
-            values.update(zip(op.results, kernel([values[value] for value in op.operands], self), strict=True))
+            results = kernel([values[value] for value in op.operands], self)
+            if interpreter.is_tracing:
+                results = [with_short_sizes(x) if isinstance(x, Tensor) else x for x in results]
+            values.update(zip(op.results, results, strict=True))
 
     def context(self, op: Op) -> Context:
         host = self._host.of_model(op.attrs[MODEL]) if MODEL in op.attrs else self._host

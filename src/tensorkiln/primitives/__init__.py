@@ -1,6 +1,7 @@
 """The closed set of tensor operations that TensorFlow's ops are defined over. Definitions import it as `p`."""
 
 from tensorkiln.primitives.control import (
+    assume,
     case,
     check,
     decide,

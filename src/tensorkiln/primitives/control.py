@@ -13,8 +13,8 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL, is_integer
 from tensorkiln.ir.sizes import Claim, Condition, Dim, Size
 from tensorkiln.primitives.core import PRIMITIVES, Tensor, Tensors, bind, current_interpreter
+from tensorkiln.primitives.following import follow, holds_sizes
 
-MOST_SIZES = 64  # elements of a tensor that is followed symbolically
 _DEEPEST_SOURCE, _LARGEST_SOURCE = 6, 16
 
 
@@ -66,6 +66,19 @@ def static(dim: Dim) -> int:
     return value
 
 
+def assume(fact: Claim) -> bool:
+    """Whether code may rely on a limit that only huge tensors break. Unlike `decide`, it never needs data."""
+    return current_interpreter().assume(fact)
+
+
+def abbreviate(dim: Dim) -> Dim:
+    """A size that is not negative, as a new symbol if it is long.
+
+    A slice's size mentions that of its operand several times, so without this, sizes would grow exponentially.
+    """
+    return dim if sizes.length_of(dim) <= sizes.LONGEST_KEPT else current_interpreter().name_size(dim)
+
+
 def size_array(tensor: Tensor, depth: int = _DEEPEST_SOURCE) -> np.ndarray:
     """The elements of a small integer or boolean tensor, as an object array of sizes."""
     require(is_integer(tensor.dtype) or tensor.dtype == BOOL, "expected integers, not {}", tensor.dtype)
@@ -73,25 +86,17 @@ def size_array(tensor: Tensor, depth: int = _DEEPEST_SOURCE) -> np.ndarray:
         return (tensor.array.astype(np.uint8) if tensor.dtype == BOOL else tensor.array).astype(object)
     if tensor.sizes is not None:
         return tensor.sizes
-    # Looking through arithmetic keeps relations: a slice from `i` to `i + 1` has one element.
-    source = tensor.source
+    # Looking through a tensor's source keeps what is known of it, such as the constants in a shape with one unknown.
+    source, followed = tensor.source, np.array(None)
     cheap = source and all(x.size in range(_LARGEST_SOURCE + 1) for x in source.operands)
     if depth and source and source.primitive.symbolic and cheap and all(map(holds_sizes, [tensor, *source.operands])):
-        result = source.primitive.symbolic(*(size_array(x, depth - 1) for x in source.operands), **source.params)
-        if result is not None:
-            return np.asarray(result, object)
-    if not tensor.rank:
-        return np.array(current_interpreter().read_size(tensor), object)
-    array = np.empty(tuple(map(static, tensor.shape)), object)
+        # Data may well be extreme, so nothing is assumed of it.
+        followed = follow(source, [size_array(x, depth - 1) for x in source.operands], tensor.dtype)
+    array = np.broadcast_to(followed, tuple(map(static, tensor.shape))).copy()
     for index in np.ndindex(array.shape):
-        array[index] = current_interpreter().read_size(tensor[index])
+        if array[index] is None:
+            array[index] = current_interpreter().read_size(tensor[index] if index else tensor)
     return array
-
-
-def holds_sizes(tensor: Tensor) -> bool:
-    """Whether a tensor is of the kind whose elements may be followed as sizes."""
-    static_shape = all(isinstance(dim, int) for dim in tensor.shape)
-    return tensor.dtype.kind == "i" and tensor.dtype.itemsize >= 4 and static_shape and bool(tensor.size <= MOST_SIZES)
 
 
 def sizes_of(tensor: Tensor) -> list[Dim]:

@@ -183,6 +183,13 @@ class Interpreter:
         if not fact:
             raise GuardFailed
 
+    def assume(self, fact: Claim) -> bool:
+        return bool(fact)
+
+    def name_size(self, dim: Dim) -> Dim:
+        """A symbol that stands for a size from here on."""
+        return dim
+
     def example(self, dim: Dim) -> int:
         """The value that a size has in the call that is being traced."""
         assert not isinstance(dim, Size)

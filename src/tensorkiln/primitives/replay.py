@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorkiln.ir.graph import Function, Op, Region, Value, with_sizes
 from tensorkiln.ir.sizes import Dim, Symbol, as_symbol
-from tensorkiln.primitives.control import size_of
+from tensorkiln.primitives.control import abbreviate, size_of
 from tensorkiln.primitives.core import (
     EAGER,
     PRIMITIVES,
@@ -63,7 +63,8 @@ class Replay:
         interpreter = current_interpreter()
         if op.name == "read_size":
             (unknown,) = op.attrs["symbol"].symbols
-            self.sizes[unknown] = size_of(operands[0])
+            is_abbreviation = op.operands[0].op is not None and op.operands[0].op.name == "sizes"
+            self.sizes[unknown] = abbreviate(size_of(operands[0])) if is_abbreviation else size_of(operands[0])
             return []
         attrs = {name: with_sizes(value, self.sizes) for name, value in op.attrs.items()} if self.sizes else op.attrs
         match op.name:

@@ -12,7 +12,7 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64, STRING, DType
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim, Size
-from tensorkiln.primitives.control import decide, require, static
+from tensorkiln.primitives.control import abbreviate, decide, require, static
 from tensorkiln.primitives.core import Operand, Primitive, Shape, Tensor, Tensors, bind, constant, expect, from_sizes
 
 
@@ -163,7 +163,7 @@ def slice(x: Tensor, starts: Sequence[Dim], shape: Sequence[Dim], strides: Seque
     starts, shape, steps = as_dims(starts), as_dims(shape), tuple(map(int, strides or [1] * x.rank))
     if shape == x.shape and all(start == 0 for start in starts) and all(step == 1 for step in steps):
         return x
-    return bind(SLICE, x, starts=starts, shape=shape, strides=steps)
+    return bind(SLICE, x, starts=tuple(map(abbreviate, starts)), shape=shape, strides=steps)
 
 
 def pad(
@@ -221,6 +221,12 @@ def with_shape(x: Tensor, shape: Sequence[Dim], what: str = "a tensor") -> Tenso
     for fact in [x.rank == len(shape), *map(sizes.equal, x.shape, shape)]:
         require(fact, "expected {} of shape {}, not {}", what, shape, x.shape)
     return slice(x, [0] * x.rank, shape)
+
+
+def with_short_sizes(x: Tensor) -> Tensor:
+    """The same tensor, with a symbol for each size that is long."""
+    shape = tuple(map(abbreviate, x.shape))
+    return x if shape == x.shape else slice(x, [0] * x.rank, shape)
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:

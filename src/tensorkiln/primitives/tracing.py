@@ -13,10 +13,10 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import BOOL, F32, I8, STRING, U8
+from tensorkiln.ir.dtypes import BOOL, F32, I8, I64, STRING, U8
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, symbols_in
 from tensorkiln.ir.sizes import Claim, Condition, Dim, Size, Symbol
-from tensorkiln.primitives.control import decide, holds_sizes, size_array
+from tensorkiln.primitives.control import decide, size_array
 from tensorkiln.primitives.core import (
     EAGER,
     GuardFailed,
@@ -31,6 +31,7 @@ from tensorkiln.primitives.core import (
     from_sizes,
     interpreting,
 )
+from tensorkiln.primitives.following import follow, holds_sizes, is_likely, limits
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.shaping import slice, zeros
 
@@ -94,8 +95,9 @@ class Tracer(Interpreter):
             if size <= budget or (primitive.name in _VIEWS and size <= max(array.nbytes for array in arrays)):
                 return EAGER.apply(primitive, operands, params, type)
         elif primitive.symbolic and all(holds_sizes(x) or x.dtype == BOOL for x in (*operands, Tensor(type))):
-            result = primitive.symbolic(*map(size_array, operands), **params)
-            return None if result is None else from_sizes(result, type.dtype)
+            source = Source(primitive, operands, params)
+            result = follow(source, list(map(size_array, operands)), type.dtype, self.assume)
+            return None if any(dim is None for dim in result.flat) else from_sizes(result, type.dtype)
         return None
 
     def record(self, primitive: Primitive, operands: Tensors, params: dict[str, Any], type: TensorType) -> Tensor:
@@ -160,8 +162,8 @@ class Tracer(Interpreter):
 
     # Sizes
 
-    def _new_size(self, prefix: str, depth: int) -> Size:
-        size = sizes.symbol(f"{prefix}{next(self._numbers)}")
+    def _new_size(self, prefix: str, depth: int, low: int = 0, high: int | None = None) -> Size:
+        size = Symbol(f"{prefix}{next(self._numbers)}", low, high).size
         self._depths.update(dict.fromkeys(size.symbols, depth))
         return size
 
@@ -176,11 +178,20 @@ class Tracer(Interpreter):
     def read_size(self, scalar: Tensor) -> Dim:
         if scalar.value is None:
             return size_array(scalar).item()
-        key = ("read_size", scalar.value)
+        return self._read(scalar.value, "$", *limits(scalar.dtype))
+
+    def name_size(self, dim: Dim) -> Dim:
+        name = self._read(self.value_of(from_sizes(dim, I64)), "$" if sizes.is_from_data(dim) else "_", 0, None)
+        if self._examples and isinstance(value := self._shown(dim), int):
+            self._examples.sizes.update(dict.fromkeys(name.symbols, value))
+        return name
+
+    def _read(self, scalar: Value, prefix: str, low: int, high: int | None) -> Size:
+        key = ("read_size", scalar)
         size = self._recall(key)
         if size is None:
-            size = self.scopes[-1].known[key] = self._new_size("$", len(self.scopes) - 1)
-            self._emit("read_size", [scalar.value], [], {"symbol": size})
+            size = self.scopes[-1].known[key] = self._new_size(prefix, len(self.scopes) - 1, low, high)
+            self._emit("read_size", [scalar], [], {"symbol": size})
         return size
 
     def require(self, fact: Claim, message: str, values: tuple[Dim, ...], error: str) -> None:
@@ -200,6 +211,26 @@ class Tracer(Interpreter):
             depth = self.depth_of(fact) if isinstance(fact, Condition) else -1
             self.scopes[depth].known[fact] = True
             self._emit("guard", [], [], {"fact": fact}, depth=depth)
+
+    def assume(self, fact: Claim) -> bool:
+        if not isinstance(fact, Condition):
+            return fact
+        if self._recall(fact) is None:
+            if not self.expects(fact):
+                return False
+            self.enforce(fact)
+        return True
+
+    def expects(self, limit: Condition) -> bool:
+        """Whether to assume a limit. A pass, which has no examples, assumes nothing that the first trace did not."""
+        if not self._examples:
+            return False
+        known = sizes.substitute_claim(limit, self._examples.sizes)
+        return is_likely(limit) if isinstance(known, Condition) else known
+
+    def enforce(self, limit: Condition) -> None:
+        """Keep the code from answering a call that breaks a limit that has been assumed."""
+        self.guard(limit)
 
     def example(self, dim: Dim) -> int:
         if isinstance(dim, Size) and self._examples and not dim.symbols <= self._examples.sizes.keys():

@@ -20,6 +20,7 @@ from tensorkiln.ops.context import Context, State
 from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.ops.registry import find_definition
 from tensorkiln.primitives.core import interpreting
+from tensorkiln.primitives.following import is_likely
 from tensorkiln.primitives.tracing import Tracer
 
 _MOST_ELEMENTS_KNOWN = 32
@@ -120,6 +121,9 @@ class _Guesser(Tracer):
         if known.elements is None:
             return p.Tensor(type, value=Value(type))
         return p.from_sizes(np.array(dims(known.elements), object).reshape(known.shape), type.dtype)
+
+    def assume(self, fact: sizes.Claim) -> bool:
+        return is_likely(fact) if isinstance(fact, sizes.Condition) else fact
 
     def example(self, dim: sizes.Dim) -> int:
         if not isinstance(dim, sizes.Size):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
-from tensorkiln.ir.dtypes import F64, I32, I64, DType
+from tensorkiln.ir.dtypes import F64, I32, I64, U64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, flatten, require_rank, scalar_size, shape_from
 from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
+from tensorkiln.primitives.following import fits
 
 
 def _single(x: Tensor, what: str) -> Tensor:
@@ -37,11 +38,21 @@ def ones_like(x: Tensor) -> Tensor:
     return p.full(x.shape, 1, x.dtype)
 
 
-def _integer_steps(start: Dim, limit: Dim, delta: Dim) -> Dim:
-    p.require(sizes.negate(sizes.equal(delta, 0)), "delta must not be zero")
-    distance = sizes.if_negative(delta, start - limit, limit - start)
-    p.require(distance >= 0, "a range cannot go from {} to {} in steps of {}", start, limit, delta)
-    return sizes.ceil_div(sizes.maximum(distance, 0), sizes.maximum(delta, -delta))
+def _integer_steps(start: Tensor, limit: Tensor, delta: Tensor) -> Dim:
+    first, last, step = map(p.size_of, (start, limit, delta))
+    problem = ("a range cannot go from {} to {} in steps of {}", first, last, step)
+    p.require(sizes.negate(sizes.equal(step, 0)), "delta must not be zero")
+    distance, stride = sizes.if_negative(step, first - last, last - first), sizes.maximum(step, -step)
+    if start.dtype != I64 or all(fits(x, I64) or not sizes.is_wide(x) for x in (stride, distance + stride - 1)):
+        p.require(distance >= 0, *problem)
+        return sizes.ceil_div(sizes.maximum(distance, 0), stride)
+    # The distance between two int64s may need all 64 bits.
+    low, high = p.select(delta > 0, start, limit), p.select(delta > 0, limit, start)
+    p.check(low <= high, *problem)
+    span = p.convert(high - low, U64)
+    count = p.select(p.eq(span, 0), 0, (span - 1) / p.convert(abs(delta), U64) + 1)
+    p.check(count < 2**63, "the range has too many elements")
+    return sizes.maximum(p.size_of(p.convert(count, I64)), 0)
 
 
 def _real_steps(start: Tensor, limit: Tensor, delta: Tensor) -> Dim:
@@ -55,10 +66,7 @@ def _real_steps(start: Tensor, limit: Tensor, delta: Tensor) -> Dim:
 @tf_op("Range")
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     start, limit, delta = _single(start, "a start"), _single(limit, "a limit"), _single(delta, "a delta")
-    if dtypes.is_integer(start.dtype):
-        count = _integer_steps(p.size_of(start), p.size_of(limit), p.size_of(delta))
-    else:
-        count = _real_steps(start, limit, delta)
+    count = (_integer_steps if dtypes.is_integer(start.dtype) else _real_steps)(start, limit, delta)
     return start + p.iota(checked_shape([count])[0], start.dtype) * delta
 
 

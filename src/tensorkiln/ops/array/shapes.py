@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
-from tensorkiln.ir.dtypes import I32, DType
+from tensorkiln.ir.dtypes import I32, I64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import MOST_AXES, checked_shape, flatten, require_rank, shape_from, vector_sizes
 from tensorkiln.ops.registry import tf_op
@@ -16,7 +16,8 @@ from tensorkiln.primitives import Shape, Tensor, Tensors
 
 def _require_fit(dims: Sequence[Dim], dtype: DType) -> None:
     for size in dims:
-        p.require(sizes.least(size) <= dtypes.extremes(dtype)[1], "the size {} does not fit in {}", size, dtype)
+        if dtype != I64 and not p.assume(fits := size <= dtypes.extremes(dtype)[1]):
+            p.require(fits, "the size {} does not fit in {}", size, dtype)
 
 
 @tf_op("Shape")

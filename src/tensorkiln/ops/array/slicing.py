@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import BOOL
+from tensorkiln.ir.dtypes import BOOL, I64
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank, shape_from, vector_sizes, zero
 from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives.following import fits
 
 _LONGEST_AXIS = 2**40
+_FARTHEST_BOUND = 2**62
 
 
 @tf_op("Slice")
@@ -93,10 +95,23 @@ def _range_span(size: Dim, begin: Dim | None, end: Dim | None, stride: int) -> S
     first, last = (low, high) if stride > 0 else (high, low)
     start = first if begin is None else sizes.clamp(_from_end(begin, size), low, high)
     stop = last if end is None else sizes.clamp(_from_end(end, size), low, high)
-    distance = sizes.maximum(stop - start if stride > 0 else start - stop, 0)
+    near, far = (start, stop) if stride > 0 else (stop, start)
+    if isinstance(begin, int) and isinstance(end, int):
+        # Ends that have crossed give nothing anyway, so each needs only one clamp, and the size is much shorter.
+        near, far = (_from_end(index, size) for index in ((begin, end) if stride > 0 else (end, begin)))
+        near, far = sizes.maximum(near, low), sizes.minimum(far, high)
+    distance = sizes.maximum(far - near, 0)
     if abs(stride) > _LONGEST_AXIS:  # its multiples would overflow, and it never takes a second step
         return Span(sizes.maximum(start, 0), sizes.minimum(distance, 1))
     return Span(start, sizes.ceil_div(distance, abs(stride)), stride)
+
+
+def _range_bound(bounds: Tensor, at: int, bound: Dim) -> Dim:
+    """Entry `at`, which is `bound`, brought near enough to zero that adding a size to it cannot overflow."""
+    if isinstance(bound, int):
+        return min(max(bound, -_FARTHEST_BOUND), _FARTHEST_BOUND)
+    is_near = bounds.dtype != I64 or not sizes.is_from_data(bound) or fits(2 * bound, I64)
+    return bound if is_near else p.size_of(p.clip(bounds[at], -_FARTHEST_BOUND, _FARTHEST_BOUND))
 
 
 def _index_span(size: Dim, index: Dim, stride: int) -> Span:
@@ -136,8 +151,9 @@ def strided_window(shape: Shape, begin: Tensor, end: Tensor, strides: Tensor, ma
             spans.append(_index_span(size, starts[at], steps[at]))
             continue
         else:
-            start = None if masks.begin >> at & 1 else starts[at]
-            spans.append(_range_span(size, start, None if masks.end >> at & 1 else stops[at], steps[at]))
+            start = None if masks.begin >> at & 1 else _range_bound(begin, at, starts[at])
+            stop = None if masks.end >> at & 1 else _range_bound(end, at, stops[at])
+            spans.append(_range_span(size, start, stop, steps[at]))
         result.append(spans[-1].length)
     return Window(spans, tuple(result))
 

@@ -16,8 +16,9 @@ from tensorkiln.ops.context import Context, Slot, State, VariableHandle
 from tensorkiln.ops.control.basics import to_bool
 from tensorkiln.ops.placement import SWITCHED
 from tensorkiln.ops.registry import tf_op
-from tensorkiln.primitives.control import Deferred, holds_sizes
+from tensorkiln.primitives.control import Deferred
 from tensorkiln.primitives.core import current_interpreter
+from tensorkiln.primitives.following import holds_sizes
 
 T = TypeVar("T")
 Values: TypeAlias = list[Any]

@@ -13,7 +13,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import NAMES
 from tensorkiln.ops.context import Context
 from tensorkiln.ops.registry import host_op, tf_op
-from tensorkiln.primitives.control import holds_sizes
+from tensorkiln.primitives.following import holds_sizes
 
 _PRINTS = "it prints"
 _MOST_SIZES_SHOWN = 8

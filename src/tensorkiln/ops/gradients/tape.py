@@ -110,6 +110,12 @@ class Tape(Interpreter):
     def guard(self, fact: Claim) -> None:
         self.inner.guard(fact)
 
+    def assume(self, fact: Claim) -> bool:
+        return self.inner.assume(fact)
+
+    def name_size(self, dim: Dim) -> Dim:
+        return self.inner.name_size(dim)
+
     def example(self, dim: Dim) -> int:
         return self.inner.example(dim)
 
