@@ -82,7 +82,7 @@ def test_a_small_constant_does_not_fold_into_a_huge_one():
 
 
 SCALED_PRODUCT = """func @f(%x: f32[n,2]):
-  %w: f32[2,2] = constant value=f32[2,2]{1.0,2.0,3.0,4.0}
+  %w: f32[2,2] = constant value=f32[2,2]{0.1,0.2,0.3,0.7}
   %d: f32[n,2] = dot %x, %w
   %b: f32[2] = constant value=f32[2]{1.0,2.0}
   %a: f32[n,2] = add %d, %b
@@ -94,11 +94,11 @@ SCALED_PRODUCT = """func @f(%x: f32[n,2]):
 def test_a_scale_goes_into_the_weights_and_the_bias():
     check(
         simplify,
-        SCALED_PRODUCT.replace("SCALE", "10.0"),
+        SCALED_PRODUCT.replace("SCALE", "4.0"),
         """func @f(%x: f32[n,2]):
-          %w: f32[2,2] = constant value=f32[2,2]{2.0,20.0,6.0,40.0}
+          %w: f32[2,2] = constant value=f32[2,2]{0.2,0.8,0.6,2.8}
           %d: f32[n,2] = dot %x, %w
-          %b: f32[2] = constant value=f32[2]{2.0,20.0}
+          %b: f32[2] = constant value=f32[2]{2.0,8.0}
           %y: f32[n,2] = add %d, %b
           return %y""",
     )
@@ -106,7 +106,7 @@ def test_a_scale_goes_into_the_weights_and_the_bias():
 
 def test_a_scale_stays_if_it_is_not_finite_or_the_product_has_other_users():
     check(simplify, SCALED_PRODUCT.replace("SCALE", "inf"))
-    check(simplify, SCALED_PRODUCT.replace("SCALE", "10.0") + ", %d")
+    check(simplify, SCALED_PRODUCT.replace("SCALE", "4.0") + ", %d")
 
 
 def test_adding_a_float_zero_stays_for_the_sake_of_negative_zero():

@@ -166,3 +166,9 @@ def test_a_transpose_that_is_its_own_inverse():
 )
 def test_versions(layer, versions):
     assert dict(assert_exports(LAYERS[layer][0], IMAGE).operators()) == versions
+
+
+@pytest.mark.parametrize("after", [lambda y: (y - 1.7e9) / 3600, lambda y: y - 1.7e9 + 0.5])
+def test_an_offset_keeps_its_place_after_an_exact_product(after):
+    times = (1.7e9 + 128 * np.arange(8).reshape(2, 4)).astype("f")
+    assert_exports(lambda x: after(x @ np.eye(4, dtype="f")), times)

@@ -14,6 +14,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, F64
 from tensorkiln.ir.graph import Function
+from tensorkiln.passes.regrouping import can_move_bias, can_scale
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
 from tensorkiln.primitives.core import PRIMITIVES, Shape, Source, Tensor, bind, compact
@@ -182,12 +183,15 @@ def _reduce_as_it_is(x: Tensor, combine: str, axis: int) -> Tensor:
     return p.reduce(x[..., None], combine, axis)[..., 0]
 
 
-# Scales and shifts after a product go into its weights and its bias. That is exact for NaN and the infinities as long
-# as the scale is finite and not zero; a zero in the result may change its sign.
+# Scales and shifts after a product go into its weights and its bias, where `regrouping` allows it. NaN and infinite
+# inputs give what they gave, and a zero in the result may change its sign. A sum that overflowed before a
+# small scale may stay finite.
 
 
 def _channel_values(constant: Tensor, x: Tensor) -> bool:
-    along_last_axis = all(size == 1 for size in constant.shape[:-1]) and constant.rank <= x.rank
+    """Whether `constant` has a finite float for each index of the last axis of `x`, or one for all."""
+    is_flat = all(size == 1 for size in constant.shape[:-1]) and constant.rank <= x.rank
+    along_last_axis = is_flat and constant.shape[-1:] in ((), (1,), x.shape[-1:])
     return (
         constant.array is not None
         and x.dtype in (F32, F64)
@@ -196,44 +200,52 @@ def _channel_values(constant: Tensor, x: Tensor) -> bool:
     )
 
 
-def _follows_product(x: Tensor) -> bool:
+def _weights_before(x: Tensor) -> np.ndarray | None:
+    """The weights, as `[depth, outputs]`, if `x` is a product with one constant matrix or kernel, plus any biases."""
     for _ in range(4):
         if not x.source or x.shared:
-            return False
+            return None
         name, operands = x.source.primitive.name, x.source.operands
         if name in ("conv", "dot"):
-            return operands[1].array is not None
+            weights = operands[1].array
+            is_suited = weights is not None and weights.size and (name == "conv" or weights.ndim == 2)
+            return weights.reshape(-1, weights.shape[-1]) if weights is not None and is_suited else None
         if not (name == "reshape" and operands[0].shape[-1:] == x.shape[-1:]) and not (
-            name == "add" and operands[1].array is not None and operands[0].shape == x.shape
+            name == "add" and _channel_values(operands[1], operands[0])
         ):
-            return False
+            return None
         x = operands[0]
-    return False
+    return None
 
 
 @rule(P("sub", "x", "shift"))
 def subtracted_bias_is_added(x: Tensor, shift: Tensor) -> Tensor | None:
-    return x + -shift if _follows_product(x) and _channel_values(shift, x) else None
+    return x + -shift if _channel_values(shift, x) and _weights_before(x) is not None else None
 
 
 @rule(P("add", P("add", "x", "bias", private=True), "shift"))
 def merge_biases(x: Tensor, bias: Tensor, shift: Tensor) -> Tensor | None:
-    return (
-        x + (bias + shift) if _follows_product(x) and _channel_values(bias, x) and _channel_values(shift, x) else None
-    )
+    weights = _weights_before(x) if _channel_values(bias, x) and _channel_values(shift, x) else None
+    return x + (bias + shift) if weights is not None and can_move_bias(weights, np.asarray(bias.array)) else None
 
 
 @rule(P("mul", "x", "scale"))
 def scale_weights(x: Tensor, scale: Tensor) -> Tensor | None:
-    if not _follows_product(x) or not _channel_values(scale, x) or scale.shape[-1:] not in ((), (1,), x.shape[-1:]):
+    weights = _weights_before(x) if _channel_values(scale, x) else None
+    if weights is None or not can_scale(weights, np.asarray(scale.array)):
         return None
-    assert x.source and scale.array is not None
-    if not np.all((np.abs(scale.array) > 1e-12) & (np.abs(scale.array) < 1e12)):
-        return None
+    return _scaled(x, p.reshape(scale, scale.shape[-1:]), weights)
+
+
+def _scaled(x: Tensor, scale: Tensor, weights: np.ndarray) -> Tensor | None:
+    """The ops that `_weights_before` went through, with the scale in their constants."""
+    assert x.source
     primitive, (first, *rest), params = x.source
-    flat = p.constant(scale.array.reshape(scale.shape[-1:]))
-    if primitive.name == "reshape":
-        return p.reshape(first * flat, x.shape)
-    if primitive.name == "add":
-        return first * flat + rest[0] * flat
-    return bind(primitive, first, rest[0] * flat, **params)
+    if primitive.name in ("conv", "dot"):
+        return bind(primitive, first, rest[0] * scale, **params)
+    if primitive.name == "add" and not can_move_bias(weights, np.asarray(rest[0].array)):
+        return None
+    inner = _scaled(first, scale, weights)
+    if inner is None:
+        return None
+    return p.reshape(inner, x.shape) if primitive.name == "reshape" else inner + rest[0] * scale

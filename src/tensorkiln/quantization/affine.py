@@ -16,6 +16,7 @@ from tensorkiln.formats.export.contents import constant_of, make_constant, make_
 from tensorkiln.ir.dtypes import F32, F64
 from tensorkiln.ir.graph import Function, Op, Value
 from tensorkiln.ir.rewriter import Rewriter, rewrite
+from tensorkiln.passes.regrouping import can_move_bias, can_scale
 from tensorkiln.quantization.flow import VIEWS, Flow, known_shapes
 from tensorkiln.quantization.products import MATMULS, Layout, layout_of, transposition
 
@@ -43,7 +44,7 @@ def fold_affine(function: Function) -> None:
     for op in flow.homes:
         _undo_transposition(op, flow)
         if (layout := layout_of(op)) and layout.channels is not None:
-            affine, followers = _follow(op, layout.channels, flow, shapes)
+            affine, followers = _follow(op, layout, flow, shapes)
             if followers:
                 folds[op] = layout, affine, next(reversed(followers))
                 absorbed.update(followers)
@@ -61,9 +62,12 @@ def _undo_transposition(op: Op, flow: Flow) -> None:
         op.attrs[transposition(op, 1)] ^= True
 
 
-def _follow(op: Op, channels: np.ndarray, flow: Flow, shapes: Shapes) -> tuple[_Affine, dict[Op, int]]:
+def _follow(op: Op, layout: Layout, flow: Flow, shapes: Shapes) -> tuple[_Affine, dict[Op, int]]:
     """What the ops that follow do to each channel, and those ops."""
-    value, followers = op.result, {}
+    value, followers, channels = op.result, {}, layout.channels
+    weights = constant_of(op.operands[layout.weights_at])
+    assert channels is not None and weights is not None
+    columns = np.moveaxis(weights, layout.shared, range(len(layout.shared))).reshape(-1, channels.size)
     total = _Affine(np.ones(channels.size), np.zeros(channels.size))
     while user := flow.only_user(value):
         rank = len(shapes[value]) if value in shapes else None
@@ -77,7 +81,9 @@ def _follow(op: Op, channels: np.ndarray, flow: Flow, shapes: Shapes) -> tuple[_
         else:
             step = _affine_of(user, at, rank, flow)
             step = step and _by_channel(step, channels)
-            if step is None:
+            if step is None or not can_move_bias(columns, total.shift / total.scale):
+                break
+            if (step.scale != 1).any() and not can_scale(columns, total.scale * step.scale):
                 break
             total = _Affine(total.scale * step.scale, total.shift * step.scale + step.shift)
             followers[user] = at

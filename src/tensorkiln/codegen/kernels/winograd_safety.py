@@ -21,9 +21,8 @@ from tensorkiln.codegen.kernels.tiles import vector_runs
 from tensorkiln.codegen.kernels.winograd_schemes import Scheme
 from tensorkiln.ir.dtypes import F32, F64, I8
 from tensorkiln.ir.sizes import Dim
+from tensorkiln.passes.regrouping import has_few_values, has_structure
 
-_FEWEST_MAGNITUDES = 9  # among the weights of one output, which has 72 or more
-_MOST_GRID_STEPS = 1 << 12
 _MOST_CHANCE_ZEROS = 1e-4  # as a share of float weights: float16 rounds a few to zero
 # A square's energy over its faintest window's. It is about 4 in even data, and errors grow with its square root.
 _MOST_WINDOW_RATIO = 1024.0
@@ -49,37 +48,14 @@ def are_ordinary(kernel: np.ndarray) -> bool:
         return False
     if not peaks.all():
         magnitudes = magnitudes[:, peaks.any(1)][:, :, peaks.any(0)]
-    columns = magnitudes.reshape(-1, magnitudes.shape[-1])
-    if _has_few_values(columns):
-        return False
-    is_zero = magnitudes == 0
+    is_zero, columns = magnitudes == 0, magnitudes.reshape(-1, magnitudes.shape[-1])
     if kernel.dtype == I8:
         # Rounding alone makes no more zeros than ones, and never clears a whole tap.
         is_pruned = np.count_nonzero(is_zero) > np.count_nonzero(magnitudes == 1)
-        return not (is_pruned or is_zero.all(1).any() or is_zero.all(2).any())
+        is_masked = is_pruned or is_zero.all(1).any() or is_zero.all(2).any()
+        return not (is_masked or has_few_values(columns))
     is_masked = is_zero.any() and (is_zero.mean() > _MOST_CHANCE_ZEROS or is_zero.sum(0).max() > 1)
-    return not (is_masked or _lies_on_grid(columns))
-
-
-def _has_few_values(columns: np.ndarray) -> bool:
-    """Whether some output is a count, a mean or a stencil, at whatever scale. A sample clears most outputs."""
-
-    def are_few(rows: np.ndarray) -> np.ndarray:
-        return 1 + np.count_nonzero(np.diff(np.sort(rows, 0), axis=0), 0) < _FEWEST_MAGNITUDES
-
-    return bool(are_few(columns[:, are_few(columns[:64])]).any())
-
-
-def _lies_on_grid(columns: np.ndarray) -> bool:
-    """Whether some output's weights are whole numbers, or small ones times a power of two, whose sums are exact."""
-    peaks = columns.max(0).astype(F64)
-    steps = np.minimum(np.exp2(np.ceil(np.log2(peaks / _MOST_GRID_STEPS))), 1)
-
-    def are_whole(multiples: np.ndarray) -> np.ndarray:
-        return np.all(multiples == np.round(multiples), 0)
-
-    suspects = are_whole(columns[:64] / steps)
-    return bool(are_whole(columns[:, suspects] / steps[suspects]).any())
+    return not (is_masked or has_structure(columns))
 
 
 def channel_gains(kernel: np.ndarray) -> np.ndarray:

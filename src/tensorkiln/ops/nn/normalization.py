@@ -18,10 +18,9 @@ from tensorkiln.primitives import Tensor
 def normalize(
     x: Tensor, scale: Tensor, offset: Tensor, mean: Tensor, variance: Tensor, epsilon: float, axis: int = -1
 ) -> Tensor:
-    """One product and one sum, whose factors are computed apart so that they fold into a convolution's weights."""
+    """The mean goes first, as in TensorFlow: scaled apart, a large one would take the digits of `x` with it."""
     factor = along(scale, x, axis, "a scale") / p.sqrt(along(variance, x, axis, "a variance") + epsilon)
-    shift = along(offset, x, axis, "an offset") - along(mean, x, axis, "a mean") * factor
-    return x * factor + shift
+    return (x - along(mean, x, axis, "a mean")) * factor + along(offset, x, axis, "an offset")
 
 
 def _batch_layout(x: Tensor, data_format: str) -> Layout:

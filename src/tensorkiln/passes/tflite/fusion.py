@@ -1,6 +1,7 @@
 """Folds scales and shifts into the layers before them, and activations into whichever builtin can take one.
 
-Batch normalisation is such a scale and shift. The products are regrouped, and so round differently.
+Batch normalisation is such a scale and shift. The products are regrouped, and so round differently, but only
+where `regrouping` allows it.
 """
 
 from __future__ import annotations
@@ -10,9 +11,10 @@ import numpy as np
 from tensorkiln import primitives as p
 from tensorkiln.formats.tflite import schema
 from tensorkiln.formats.tflite.builtins import BUILTIN, FLOATS, Builtin, builtin, made_by, stored_weights, weights
+from tensorkiln.passes.regrouping import can_move_bias, can_scale, is_small_bias
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
-from tensorkiln.passes.tflite.operands import channel_values, is_constant, number
+from tensorkiln.passes.tflite.operands import channel_values, number
 from tensorkiln.primitives import Shape, Tensor
 from tensorkiln.primitives.core import Source
 
@@ -41,17 +43,34 @@ def fold_into_layer(name: str, source: Source) -> Tensor | None:
     if (values == (name in ("MUL", "DIV"))).all():
         return x
     first, kernel, *others, bias = layer.operands
-    if name in ("ADD", "SUB"):
-        return _remade(layer, x, [first, kernel, *others, bias + p.constant(values if name == "ADD" else -values)])
-    if not is_constant(kernel) or (name == "DIV" and not (np.abs(values) > 1e-12).all()):
+    if name == "DIV" and not values.all():
         return None
-    values = values if name == "MUL" else 1 / values
+    values = 1 / values if name == "DIV" else -values if name == "SUB" else values
+    if not _can_take(layer, values if name in ("MUL", "DIV") else None):
+        return None
+    if name in ("ADD", "SUB"):
+        return _remade(layer, x, [first, kernel, *others, bias + p.constant(values)])
     scale = values.reshape(-1, *[1] * (kernel.rank - 1 - CHANNEL_AXES[layer.name]))
     if stored := stored_weights(kernel):
         kernel = weights(*(part * scale for part in stored))
     else:
         kernel = p.constant(kernel.array * scale)
     return _remade(layer, x, [first, kernel, *others, bias * p.constant(values)])
+
+
+def _can_take(layer: Builtin, scale: np.ndarray | None) -> bool:
+    """Whether a layer can take a scale, or without one, a shift."""
+    _, kernel, *_, bias = layer.operands
+    if scale is None and bias.array is not None and not bias.array.any():
+        return True
+    stored = stored_weights(kernel)
+    array = stored[0] if stored else kernel.array
+    if array is None or bias.array is None or not array.size:
+        return False
+    columns = np.moveaxis(array, CHANNEL_AXES[layer.name], -1).reshape(-1, bias.array.size)
+    if stored:  # rounded weights lie on a grid by design, and a scale goes into its step
+        return is_small_bias(columns, bias.array)
+    return can_move_bias(columns, bias.array) and (scale is None or can_scale(columns, scale))
 
 
 def _activated(x: Tensor, activation: str) -> Tensor:
