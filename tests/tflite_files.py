@@ -11,6 +11,7 @@ from oracle import as_array, assert_same, build_graph
 
 from tensorkiln.cli.commands.export import FORMATS
 from tensorkiln.cli.options import ModelOptions
+from tensorkiln.storage.destinations import Destination
 
 RESOLVERS = (OpResolverType.AUTO, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
 _NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
@@ -47,7 +48,7 @@ class File:
 
 def export(model, **options):
     with tempfile.TemporaryDirectory() as folder:
-        FORMATS["tflite"](ModelOptions(str(model), **options), Path(folder, "model.tflite"), False)
+        FORMATS["tflite"](ModelOptions(str(model), **options), Destination.of(Path(folder, "model.tflite"), False))
         return File(Path(folder, "model.tflite").read_bytes())
 
 
