@@ -45,6 +45,12 @@ def cache_folder(shared_cache, tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def brief_pauses(monkeypatch):
+    """Stores that tests have stopped are retried without the pauses that a real one deserves."""
+    monkeypatch.setattr("tensorkiln.storage.retries._FIRST_PAUSE", 0.001)
+
+
 @pytest.fixture(scope="session")
 def dense(tmp_path_factory):
     """The folder of a small SavedModel, which tests must not change: see `saved_models.save_dense`."""

@@ -1,7 +1,8 @@
-"""Servers on loopback: one for a folder's files, which lists nothing, and one that never answers."""
+"""Servers on loopback: one for a folder's files, which lists nothing; a scripted one; and one that never answers."""
 
 import contextlib
 import http.server
+import re
 import socket
 import threading
 import zlib
@@ -60,6 +61,31 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+@contextlib.contextmanager
+def scripted_server(answer, serves_ranges=True):
+    """Gives a URL. `answer(request)` gives the status, headers and body; the header `Cut` ends the body early."""
+
+    class Handler(_Handler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers["Content-Length"] or 0))
+            status, headers, body = answer(self)
+            span = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers["Range"] or "")
+            if status == 200 and span and serves_ranges:
+                start, end = int(span[1]), min(int(span[2] or len(body)) + 1, len(body))
+                headers = {**headers, "Content-Range": f"bytes {start}-{end - 1}/{len(body)}"}
+                status, body = 206, body[start:end]
+            self.answer(status, len(body), **headers)
+            if self.command != "HEAD":
+                with contextlib.suppress(ConnectionError):
+                    self.wfile.write(body[: headers.get("Cut")])
+
+        do_HEAD = do_PUT = do_GET
+
+    with WebServer(None) as server:
+        server.RequestHandlerClass = Handler
+        yield server.url
 
 
 @contextlib.contextmanager

@@ -114,12 +114,52 @@ def test_nothing_is_written_outside(archive, tmp_path, pack, name):
     assert not downloads() and not (tmp_path / "out").exists() and not (tmp_path.parent / "out").exists()
 
 
-def test_links_and_devices_are_refused(archive):
-    kinds = (tarfile.SYMTYPE, tarfile.LNKTYPE, tarfile.CHRTYPE, tarfile.FIFOTYPE)
-    packed = [as_tgz({"graph.pb": b""}, type=kind, linkname="other") for kind in kinds]
-    for content in (*packed, as_zip({"graph.pb": b"other"}, stat.S_IFLNK)):
-        with pytest.raises(tk.errors.InvalidArgumentError, match="a link or a device"):
+def with_links(files, links, kind=tarfile.SYMTYPE):
+    with tarfile.open(fileobj=(packed := io.BytesIO(as_tar(files))), mode="a") as archive:
+        for name, target in links.items():
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = kind, target
+            archive.addfile(member)
+    return packed.getvalue()
+
+
+def test_links_inside_an_archive_are_followed_and_idle_ones_ignored(dense, archive):
+    model, blobs = files_of(dense, "m/3/"), {f"blobs/{at}": x for at, x in enumerate(files_of(dense).values())}
+    stored = dict(zip(model, blobs, strict=True))
+    apart = files_of(dense / "variables", "weights/") | {"m/saved_model.pb": model["m/3/saved_model.pb"]}
+    idle = {"m/latest": "3", "m/3/logs": "/var/log", "gone": "nothing", "m/up": "..", "a": "b", "b": "a"}
+    zipped = io.BytesIO(as_zip(apart))
+    with zipfile.ZipFile(zipped, "a") as opened:
+        link = zipfile.ZipInfo("m/variables")
+        link.external_attr = stat.S_IFLNK << 16
+        opened.writestr(link, "../weights/")
+    for content in (
+        with_links(model, idle),
+        with_links(blobs, {f"./{name}": f"./{blob}" for name, blob in stored.items()}, tarfile.LNKTYPE),
+        with_links(blobs, {name: "../" * name.count("/") + blob for name, blob in stored.items()}),
+        with_links(apart, {"m/variables": "../current", "current": "weights"}),
+        zipped.getvalue(),
+    ):
+        y = tk.load(archive(content))(dense_input(2))["y"]
+        np.testing.assert_allclose(y, dense_answer(dense_input(2)), atol=1e-4)
+    assert tk.load(archive(with_links({"v2.pbtxt": GRAPH}, {"model.pbtxt": "v2.pbtxt"}))).run("y", {"x": 1}) == -1
+
+
+def test_a_model_that_needs_what_lies_outside_is_refused(dense, archive, tmp_path, monkeypatch):
+    (tmp_path / "outside.pbtxt").write_bytes(GRAPH)
+    for content, message in [
+        (with_links({}, {"graph.pbtxt": str(tmp_path / "outside.pbtxt")}), "not in the archive"),
+        (with_links({}, {"graph.pbtxt": "../about.json"}, tarfile.LNKTYPE), "not in the archive"),
+        (with_links(files_of(dense), {"assets/words": "../up/..", "up": "."}), "not in the archive"),
+        (with_links({"out/graph.pbtxt": GRAPH}, {"out": str(tmp_path)}), "under a link"),
+        (as_tgz({"graph.pb": b""}, type=tarfile.CHRTYPE), "a device"),
+        (as_zip({"graph.pb": b""}, stat.S_IFIFO), "a device"),
+    ]:
+        with pytest.raises(tk.errors.InvalidArgumentError, match=message):
             tk.load(archive(content))
+    monkeypatch.setenv("TENSORKILN_UNPACK_SIZE", "1M")
+    with pytest.raises(tk.errors.ResourceExhaustedError):
+        tk.load(archive(with_links({"graph.pbtxt": GRAPH, "a": bytes(600_000)}, {"b": "a"})))
 
 
 @pytest.mark.parametrize("pack", [as_zip, as_tgz])

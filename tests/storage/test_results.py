@@ -91,12 +91,12 @@ def test_a_failure_at_any_step_leaves_no_mixture_and_loses_nothing(s3, before, s
     store, steps = locate(bucket)[0], {"left": -1}
 
     def failing(method):
-        def call(*arguments):
+        def call(*arguments, **options):
             steps["left"] -= 1
             if steps["left"] == 0:
                 steps["left"] = 1 if stays_down else -1
                 raise ConnectionResetError
-            return method(*arguments)
+            return method(*arguments, **options)
 
         return call
 

@@ -17,6 +17,7 @@ from tensorkiln.formats.location import EXPORT_KERAS, META_SUFFIXES, OLD_SHARD_S
 from tensorkiln.storage.urls import Url
 
 if TYPE_CHECKING:
+    from tensorkiln.storage.allowance import Allowance
     from tensorkiln.storage.remote_files import RemoteFile
 
 _NO_GRAPHS = ("fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb")
@@ -37,7 +38,18 @@ class RemoteModel(NamedTuple):
 
     @property
     def versions(self) -> dict[str, str]:
-        return dict.fromkeys(self.absent, "") | {name: file.version for name, file in self.files.items()}
+        versions = {name: f"{x.version} at {x.target}" if x.target else x.version for name, x in self.files.items()}
+        return dict.fromkeys(self.absent, "") | versions
+
+    @property
+    def has_validators(self) -> bool:
+        """Whether equal `versions` mean equal content."""
+        return all(file.has_validator for file in self.files.values())
+
+    def is_rewritten_in(self, later: RemoteModel) -> bool:
+        """Whether a file has plainly changed. Another target alone does not show that: mirrors take turns."""
+        before, after = ({name: file.version for name, file in each.files.items()} for each in (self, later))
+        return before != after
 
     def with_files(self, names: Iterable[str]) -> RemoteModel:
         from tensorkiln.storage.remote_files import RemoteFile, look_up
@@ -97,7 +109,43 @@ def named_files(files: ModelFiles) -> list[str]:
     return names
 
 
-def graph_among(folder: Path, shown: str) -> Path:
+def unpack_model(archive: Path, allowance: Allowance) -> Path:
+    """Unpack an archive, and find its model. A link becomes a copy of what it leads to in the archive."""
+    from tensorkiln.storage.archives import unpack
+
+    links = unpack(archive, allowance)
+    broken = links.make_copies(unless=_is_second_name)
+    try:
+        graph = _graph_among(allowance.folder, allowance.shown)
+    except errors.MissingFileError:
+        graph = None
+        if not broken:
+            raise
+    for link in broken:
+        if graph is None or _is_part_of(graph, link):
+            raise errors.InvalidArgumentError(
+                f"'{allowance.shown}' holds '{link.relative_to(allowance.folder)}', a link to something that is not in "
+                "the archive; pack the files themselves (tar --dereference)"
+            )
+    assert graph
+    return graph
+
+
+def _is_second_name(link: Path, target: Path) -> bool:
+    """Whether a link, such as `latest`, only names a model again. A copy would look like a second model."""
+    if target.is_dir():
+        return any(path.name in SAVED_MODEL_NAMES for path in target.rglob("*"))
+    return link.suffix == target.suffix and link.suffix in (".pb", ".pbtxt") and link.name not in SAVED_MODEL_NAMES
+
+
+def _is_part_of(graph: Path, path: Path) -> bool:
+    if graph.is_dir():
+        return path.is_relative_to(graph / "variables") or path.is_relative_to(graph / "assets")
+    prefix = graph.name.removesuffix(".pbtxt").removesuffix(".meta")
+    return graph.name.endswith(META_SUFFIXES) and path.parent == graph.parent and path.name.startswith(prefix)
+
+
+def _graph_among(folder: Path, shown: str) -> Path:
     """The model in an unpacked archive. Hubs often pack one model in several forms, of which this is the fullest."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.name not in _NO_GRAPHS)
     saved_models = {path.parent for path in paths if path.name in SAVED_MODEL_NAMES}

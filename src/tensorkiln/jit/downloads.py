@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tensorkiln import errors
-from tensorkiln.formats.bundles import RemoteModel, graph_among, named_files, survey
+from tensorkiln.formats.bundles import RemoteModel, named_files, survey, unpack_model
 from tensorkiln.formats.location import ModelFiles, locate
 from tensorkiln.jit import forks
 from tensorkiln.jit.identity import identity
@@ -28,7 +28,7 @@ from tensorkiln.jit.log import logger
 from tensorkiln.jit.origins import Origin
 from tensorkiln.jit.store import Store, open_store
 from tensorkiln.storage.allowance import Allowance
-from tensorkiln.storage.archives import is_archive, unpack
+from tensorkiln.storage.archives import is_archive
 from tensorkiln.storage.remote_files import download
 from tensorkiln.storage.requests import metadata_cache
 from tensorkiln.storage.settings import metadata_seconds
@@ -36,10 +36,11 @@ from tensorkiln.system.failures import reading, writing
 
 _FORMAT = 1
 _MOST_ATTEMPTS = 3  # at a model that changes while it is downloaded
+_UNPROVEN = "?"  # stands for a version that the store did not vouch for, and so equals none that it gives
 
 Versions = dict[str, str]  # of the files at the origin, by name
 
-_surveys_lock = forks.Lock()
+_believed_lock = forks.Lock()
 _warned: set[str] = set()
 _spare_stores: list[Store] = []
 
@@ -119,21 +120,24 @@ def _entry_name(origin: Origin, versions: Versions, files: ModelFiles) -> str:
 def _is_current(copy: Copy, origin: Origin) -> bool:
     if not origin.is_remote:
         return copy.versions == _archive_versions(origin)
-    surveys, request = _surveys(metadata_seconds()), (origin.address, *sorted(copy.versions))
-    with _surveys_lock:
-        if surveys.get(request) == copy.versions:
+    with _believed_lock:
+        if _believed(metadata_seconds()).get(origin.address) == copy.name:
             return True
-    return _survey(origin, copy.versions).versions == copy.versions
+    if _UNPROVEN in copy.versions.values():
+        return False
+    model = survey(origin.address, copy.versions)
+    if is_current := model.has_validators and model.versions == copy.versions:
+        _believe(copy, origin)
+    return is_current
 
 
-def _survey(origin: Origin, known: Versions) -> RemoteModel:
-    model = survey(origin.address, known)
-    with _surveys_lock:
-        _surveys(metadata_seconds())[(origin.address, *sorted(known))] = model.versions
-    return model
+def _believe(copy: Copy, origin: Origin) -> None:
+    with _believed_lock:
+        _believed(metadata_seconds())[origin.address] = copy.name
 
 
-_surveys: Callable[[float], MutableMapping[object, Versions]] = functools.lru_cache(1)(metadata_cache)
+# For each address, the entry that was lately found to be current.
+_believed: Callable[[float], MutableMapping[str, str]] = functools.lru_cache(1)(metadata_cache)
 
 
 def _archive_versions(origin: Origin) -> Versions:
@@ -151,18 +155,21 @@ def _hash(path: Path) -> str:
 def _renew(store: Store | None, origin: Origin) -> Copy:
     with store.locked(origin.key) if store else contextlib.nullcontext():
         copy = _held(store, origin)  # whoever had the lock may have fetched it
-        return copy if copy and _is_current(copy, origin) else _make_copy(store, origin)
+        return copy if copy and _is_current(copy, origin) else _make_copy(store, origin, copy)
 
 
-def _make_copy(store: Store | None, origin: Origin) -> Copy:
+def _make_copy(store: Store | None, origin: Origin, held: Copy | None) -> Copy:
     home = store if store and store.is_writable(origin.key) else _spare_store()
+    seen = {held.name} if held else set()
     for _ in range(_MOST_ATTEMPTS):
         with writing(home.folder), home.staging(origin.key) as staged:
             with origin.naming():
                 graph, versions = (_download if origin.is_remote else _unpack)(origin, Path(staged))
+                if versions is None:
+                    continue
                 name = _entry_name(origin, versions, locate(graph))
-            now = _survey(origin, versions).versions if origin.is_remote else _archive_versions(origin)
-            if now != versions:
+            if [*versions.values()].count(_UNPROVEN) > 1 and name not in seen:
+                seen.add(name)  # only equal downloads show that these files belong together
                 continue
             about = {"origin": origin.shown, "graph": str(graph.relative_to(staged)), "versions": versions}
             Path(staged, "about.json").write_text(json.dumps({"format": _FORMAT, **about}))
@@ -171,20 +178,32 @@ def _make_copy(store: Store | None, origin: Origin) -> Copy:
                 home.keep(staged, name)
             copy = _open(home, name, origin)
         if copy:
+            if origin.is_remote:
+                _believe(copy, origin)
             return copy
     raise errors.UnavailableError(f"'{origin.shown}' keeps changing while it is fetched")
 
 
-def _download(origin: Origin, staged: Path) -> tuple[Path, Versions]:
+def _download(origin: Origin, staged: Path) -> tuple[Path, Versions | None]:
+    """The graph and the files' versions, or None for those if the model has changed meanwhile."""
+    graph, model = _download_files(origin, staged)
+    now = survey(origin.address, model.versions)
+    if model.is_rewritten_in(now):
+        return graph, None
+    is_proven = model.has_validators and model.versions == now.versions
+    return graph, model.versions if is_proven else model.versions | dict.fromkeys(model.files, _UNPROVEN)
+
+
+def _download_files(origin: Origin, staged: Path) -> tuple[Path, RemoteModel]:
     model, allowance = survey(origin.address), Allowance(staged / "files", origin.shown)
     first = next(iter(model.files))
     download(model.files[first], first, allowance)
     graph = allowance.path(first)
     if is_archive(graph):
         archive = graph.rename(staged / "archive")
-        graph = _graph_in_archive(archive, origin, staged)
+        graph = unpack_model(archive, Allowance(staged / "files", origin.shown))
         archive.unlink()
-        return graph, model.versions
+        return graph, model
     for name in model.files.keys() - {first}:
         download(model.files[name], name, allowance)
     named = named_files(locate(graph))
@@ -193,17 +212,13 @@ def _download(origin: Origin, staged: Path) -> tuple[Path, Versions]:
     whole = model.with_files(named)
     for name in whole.files.keys() - model.files.keys():
         download(whole.files[name], name, allowance)
-    return graph, whole.versions
+    return graph, whole
 
 
-def _unpack(origin: Origin, staged: Path) -> tuple[Path, Versions]:
+def _unpack(origin: Origin, staged: Path) -> tuple[Path, Versions | None]:
     versions = _archive_versions(origin)
-    return _graph_in_archive(Path(origin.address), origin, staged), versions
-
-
-def _graph_in_archive(archive: Path, origin: Origin, staged: Path) -> Path:
-    unpack(archive, Allowance(staged / "files", origin.shown))
-    return graph_among(staged / "files", origin.shown)
+    graph = unpack_model(Path(origin.address), Allowance(staged / "files", origin.shown))
+    return graph, versions if versions == _archive_versions(origin) else None
 
 
 def _spare_store() -> Store:

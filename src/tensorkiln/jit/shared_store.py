@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,10 @@ _SLOWEST_BYTES_A_SECOND = 1 << 20
 
 
 class SharedStore:
-    """Each method waits for a bounded time. `name` holds no credentials, and can be a store's address again."""
+    """Each method waits for a bounded time. `name` holds no credentials, and can be a store's address again.
+
+    A model's call waits for `sizes` and `read`, and can compile instead, so retries gain those no extra time.
+    """
 
     def __init__(self, address: str) -> None:
         url = Url.parse(address if is_url(address) else Path(address).expanduser().resolve().as_uri())
@@ -27,7 +31,8 @@ class SharedStore:
     def sizes(self, model: str) -> dict[str, int]:
         """A model's entries."""
         with self._opened() as (filesystem, root):
-            (files,) = gather(lambda folder: _listing(filesystem, folder), [f"{root}/{model}"], patience())
+            listing = functools.partial(_listing, filesystem)
+            (files,) = gather(listing, [f"{root}/{model}"], patience(), waits_for_retries=False)
         return {file["name"].rpartition("/")[2]: file["size"] for file in files if file["type"] == "file"}
 
     def read(self, model: str, sizes: Mapping[str, int]) -> list[bytes]:
@@ -39,7 +44,7 @@ class SharedStore:
             return b""
 
         with self._opened() as (filesystem, root):
-            return gather(one, list(sizes), _seconds_for(sum(sizes.values())))
+            return gather(one, list(sizes), _seconds_for(sum(sizes.values())), waits_for_retries=False)
 
     def write(self, model: str, names: Sequence[str], content: Callable[[str], bytes], size: int) -> None:
         with self._opened() as (filesystem, root):

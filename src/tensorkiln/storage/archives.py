@@ -1,4 +1,4 @@
-"""Zip and tar archives, and single compressed files, known by their content. Only regular files come out of them."""
+"""Zip and tar archives, and single compressed files, known by their content. Only plain files come out of them."""
 
 from __future__ import annotations
 
@@ -8,18 +8,22 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, TYPE_CHECKING, Any
 
 from tensorkiln import errors
 
 if TYPE_CHECKING:
     from tensorkiln.storage.allowance import Allowance
+    from tensorkiln.storage.links import Links
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
 _TAR, _TAR_OFFSET = (b"ustar\x0000", b"ustar  \0"), 257
 _MOST_HEADER_BYTES = 1 << 20  # of one member of a tar file
+_LONGEST_LINK = 4096
+
+_Member = tuple[str, IO[bytes] | str]  # a name, with the content or with what it is a link to
 _CAUSED_BY_CONTENT = (errno.EINVAL, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)  # offsets, names
 
 
@@ -28,22 +32,29 @@ def is_archive(path: str | os.PathLike[str]) -> bool:
     return head.startswith((*_ZIP, *_COMPRESSIONS)) or head.startswith(_TAR, _TAR_OFFSET)
 
 
-def unpack(archive: Path, allowance: Allowance) -> None:
-    """Write an archive's files into the allowance's folder, without the litter that macOS adds."""
+def unpack(archive: Path, allowance: Allowance) -> Links:
+    """Write an archive's files into the allowance's folder, without the litter that macOS adds. Returns its links."""
     import lzma
     import shutil
     import tarfile
     import zipfile
     import zlib
 
+    from tensorkiln.storage.links import Links
+
     members = _zip_members if _head(archive).startswith(_ZIP) else _tar_members
+    links = Links(allowance)
     try:
         if members is _tar_members and (name := _name_of_single_file(archive, allowance.shown)):
             _decompress(archive, allowance.path(name), allowance)
             return
         for name, content in members(archive, allowance):
             path = allowance.path(name)
-            if "__MACOSX" not in path.relative_to(allowance.folder).parts and not path.name.startswith("._"):
+            if "__MACOSX" in path.relative_to(allowance.folder).parts or path.name.startswith("._"):
+                continue
+            if isinstance(content, str):
+                links.add(path, content)
+            else:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("wb") as file:
                     shutil.copyfileobj(content, file)
@@ -57,6 +68,7 @@ def unpack(archive: Path, allowance: Allowance) -> None:
         raise errors.DataLossError(
             f"'{allowance.shown}' is truncated, corrupt, or no zip or tar archive ({reason}); download it again"
         ) from None
+    return links
 
 
 def _head(path: str | os.PathLike[str]) -> bytes:
@@ -89,7 +101,7 @@ def _decompress(archive: Path, path: Path, allowance: Allowance) -> None:
             file.write(chunk)
 
 
-def _zip_members(archive: Path, allowance: Allowance) -> Iterator[tuple[str, IO[bytes]]]:
+def _zip_members(archive: Path, allowance: Allowance) -> Iterator[_Member]:
     import zipfile
 
     with zipfile.ZipFile(archive) as opened:
@@ -97,15 +109,16 @@ def _zip_members(archive: Path, allowance: Allowance) -> Iterator[tuple[str, IO[
         for member in opened.infolist():
             allowance.spend(member.file_size)
             allowance.path(member.filename)
-            if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
+            if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
                 raise _irregular(allowance, member.filename)
         for member in opened.infolist():
             if not member.filename.endswith(("/", "\\")):
                 with opened.open(member) as content:
-                    yield member.filename, content
+                    is_link = stat.S_ISLNK(member.external_attr >> 16)
+                    yield member.filename, os.fsdecode(content.read(_LONGEST_LINK)) if is_link else content
 
 
-def _tar_members(archive: Path, allowance: Allowance) -> Iterator[tuple[str, IO[bytes]]]:
+def _tar_members(archive: Path, allowance: Allowance) -> Iterator[_Member]:
     import tarfile
 
     # tarfile's own streams skip gzip's checksum, and stop after the first part of what pbzip2 writes.
@@ -113,11 +126,15 @@ def _tar_members(archive: Path, allowance: Allowance) -> Iterator[tuple[str, IO[
         metered: Any = _Metered(stream)
         with tarfile.open(fileobj=metered, mode="r|") as opened:
             while member := opened.next():
-                if not (member.isreg() or member.isdir()) or member.size < 0:
+                if not (member.isreg() or member.isdir() or member.issym() or member.islnk()) or member.size < 0:
                     raise _irregular(allowance, member.name)
                 allowance.spend(member.size)
                 metered.room = member.size + _MOST_HEADER_BYTES
-                if content := opened.extractfile(member):
+                if member.issym():
+                    yield member.name, member.linkname
+                elif member.islnk():  # which names its file from the top of the archive
+                    yield member.name, "../" * (len(PurePosixPath(member.name).parts) - 1) + member.linkname
+                elif content := opened.extractfile(member):
                     yield member.name, content
                 opened.members.clear()  # type: ignore[attr-defined]
         while metered.read(1 << 16):  # the checksum comes last
@@ -139,7 +156,4 @@ class _Metered:
 
 
 def _irregular(allowance: Allowance, name: str) -> errors.Error:
-    return errors.InvalidArgumentError(
-        f"'{allowance.shown}' holds {name!r}, which is a link or a device; pack the files themselves "
-        "(tar --dereference --hard-dereference)"
-    )
+    return errors.InvalidArgumentError(f"'{allowance.shown}' holds {name!r}, which is a device or a pipe, not a file")

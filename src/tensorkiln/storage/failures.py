@@ -12,6 +12,18 @@ from tensorkiln.storage.urls import Url, is_url
 _LIBRARIES = {"aiobotocore", "aiohttp", "botocore", "fsspec", "gcsfs", "google", "requests", "s3fs", "urllib3"}
 
 
+class StoreFailure(Exception):
+    """The end of a request's attempts, with a reason or the last exception. No library retries on this class."""
+
+
+class FileChanged(Exception):
+    """A store's answer is of another version of the file than the earlier ones."""
+
+
+def changed_error(place: str) -> errors.Error:
+    return errors.FailedPreconditionError(f"'{redact(place)}' changed while it was being read; start again")
+
+
 @contextmanager
 def reporting(url: str) -> Iterator[None]:
     """Turn the failures of the store behind `url` into our errors. Any other exception passes."""
@@ -19,7 +31,8 @@ def reporting(url: str) -> Iterator[None]:
         yield
     except Exception as problem:
         is_foreign = type(problem).__module__.partition(".")[0] in _LIBRARIES
-        if isinstance(problem, errors.Error) or not (is_foreign or isinstance(problem, OSError)):
+        is_known = is_foreign or isinstance(problem, OSError | StoreFailure | FileChanged)
+        if isinstance(problem, errors.Error) or not is_known:
             raise
         error = _translate(url, problem)
         try:
@@ -29,9 +42,10 @@ def reporting(url: str) -> Iterator[None]:
 
 
 def _translate(url: str, problem: BaseException) -> errors.Error:
-    # Over HTTP, fsspec calls every failure a missing file, and gives the real one as the cause.
-    if isinstance(problem, FileNotFoundError) and type(problem.__cause__).__module__.startswith(("aiohttp", "built")):
-        problem = problem.__cause__ or problem
+    if isinstance(problem, FileChanged) or type(problem).__name__ == "FileExpired":  # which s3fs raises
+        return changed_error(url)
+    if isinstance(problem, StoreFailure) and isinstance(problem.args[0], BaseException):
+        problem = problem.args[0]
     status = getattr(problem, "status", None) or getattr(problem, "code", None)
     shown, kind = redact(url), type(problem).__name__
     reason = f"HTTP {status}" if status in range(100, 600) else _without_secrets(url, str(problem)) or kind

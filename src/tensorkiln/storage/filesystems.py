@@ -1,4 +1,4 @@
-"""fsspec's file systems, set up so that no request waits for ever and no credential is part of a path."""
+"""fsspec's file systems, set up so that requests are retried, none waits for ever, and no path holds a credential."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tensorkiln.storage.urls import Url
 if TYPE_CHECKING:
     import logging
 
-_S3_ATTEMPTS = 2
+_S3_TRANSFERS = 3  # of a body that breaks off, which s3fs takes up again
 _S3_PARAMETERS = {"endpoint_url", "profile", "region"}
 _CLOUD_SETTINGS = ("AWS_", "GOOGLE_", "STORAGE_EMULATOR_HOST")
 
@@ -58,23 +58,34 @@ def _web(user: str, seconds: float, state: object) -> Any:
     from urllib.parse import unquote_to_bytes
 
     import aiohttp
-    from fsspec.implementations.http import HTTPFileSystem
+
+    from tensorkiln.storage.retries import aiohttp_middleware
+    from tensorkiln.storage.web import WebFileSystem
 
     # aiohttp drops this header when it is redirected to another host.
     login = base64.b64encode(unquote_to_bytes(user if ":" in user else f"{user}:")).decode()
     request = {"headers": {"Authorization": f"Basic {login}"}} if user else {}
     timeout = aiohttp.ClientTimeout(sock_connect=seconds, sock_read=seconds)
-    # A signed URL must be sent as it is spelled.
-    session = {"timeout": timeout, "requote_redirect_url": False, "trust_env": True}
-    return HTTPFileSystem(client_kwargs=session, encoded=True, skip_instance_cache=True, **request)
+    session = {
+        "timeout": timeout,
+        "middlewares": (aiohttp_middleware,),
+        "headers": {"Accept-Encoding": "identity"},  # sizes, ranges and ETags are then those of the file itself
+        "requote_redirect_url": False,  # a signed URL must be sent as it is spelled
+        "trust_env": True,
+    }
+    return WebFileSystem(client_kwargs=session, encoded=True, skip_instance_cache=True, **request)
 
 
 @functools.lru_cache(16)
 def _s3(user: str, query: str, seconds: float, state: object) -> Any:
     from urllib.parse import parse_qsl, unquote
 
+    from aiobotocore.session import AioSession
+    from botocore.handlers import add_expect_header
     from fsspec.asyn import sync
     from s3fs import S3FileSystem
+
+    from tensorkiln.storage.retries import botocore_handler
 
     options: dict[str, Any] = dict(parse_qsl(query))
     if not options.keys() <= _S3_PARAMETERS:
@@ -84,12 +95,16 @@ def _s3(user: str, query: str, seconds: float, state: object) -> Any:
     if user:
         options["key"], _, options["secret"] = map(unquote, user.partition(":"))
     config = {"connect_timeout": seconds, "read_timeout": seconds, "retries": {"total_max_attempts": 1}}
-    options.update(config_kwargs=config, use_listings_cache=False, skip_instance_cache=True)
+    session = AioSession(profile=options.pop("profile", None))
+    session.register("needs-retry.s3", botocore_handler)
+    # aiohttp would wait for "100 Continue" for ever, and not every server or proxy sends it.
+    session.unregister("before-call.s3", add_expect_header)
+    options.update(session=session, config_kwargs=config, use_listings_cache=False, skip_instance_cache=True)
     filesystem = S3FileSystem(**options)
     filesystem.connect()
     if not filesystem.key and sync(filesystem.loop, filesystem.session.get_credentials) is None:
         filesystem = S3FileSystem(anon=True, **options)  # which will do for a public bucket
-    filesystem.retries = _S3_ATTEMPTS
+    filesystem.retries = _S3_TRANSFERS
     return filesystem
 
 
@@ -101,8 +116,14 @@ def _gcs(seconds: float, state: object) -> Any:
     # The package's default class also speaks gRPC, which these time-outs do not govern.
     from gcsfs.core import GCSFileSystem
 
-    timeout = aiohttp.ClientTimeout(sock_connect=seconds, sock_read=seconds)
-    return GCSFileSystem(requests_timeout=timeout, use_listings_cache=False, skip_instance_cache=True)
+    from tensorkiln.storage.retries import aiohttp_middleware
+
+    return GCSFileSystem(
+        requests_timeout=aiohttp.ClientTimeout(sock_connect=seconds, sock_read=seconds),
+        session_kwargs={"middlewares": (aiohttp_middleware,)},
+        use_listings_cache=False,
+        skip_instance_cache=True,
+    )
 
 
 @functools.cache

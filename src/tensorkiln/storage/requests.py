@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import contextvars
 import queue
 import threading
+import time
 from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any, TypeVar
 
@@ -15,17 +18,36 @@ R = TypeVar("R")
 _MOST_AT_ONCE = 8
 _MOST_REMEMBERED = 256
 
+# When the pauses of the running `gather`'s requests end. The libraries' event loop inherits it with each request.
+_pauses: contextvars.ContextVar[list[float]] = contextvars.ContextVar("pauses")
 
-def gather(request: Callable[[T], R], items: Sequence[T], seconds: float) -> list[R]:
+
+def allow_for_pause(seconds: float) -> None:
+    """Tell `gather` that the store has answered, and that the request will be made again after this pause."""
+    _pauses.get([]).append(time.monotonic() + seconds)
+
+
+def gather(request: Callable[[T], R], items: Sequence[T], seconds: float, waits_for_retries: bool = True) -> list[R]:
     """The answer for each item. Raises the first failure, or `TimeoutError` if no answer comes for `seconds`.
 
     The libraries' own time-outs add up with their retries, and a trickle of bytes resets them. Unlike an executor's,
-    these threads can be left behind, also at exit.
+    these threads can be left behind, also at exit. With `waits_for_retries`, the time of retries comes on top.
     """
     waiting = collections.deque(enumerate(items))
     finished: queue.SimpleQueue[tuple[int, Any, Exception | None]] = queue.SimpleQueue()
 
+    pauses: list[float] = []
+
+    def next_answer() -> tuple[int, Any, Exception | None]:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            with contextlib.suppress(queue.Empty):
+                return finished.get(timeout=left)
+            deadline = max(pauses) + seconds if pauses and waits_for_retries else deadline
+        raise TimeoutError
+
     def work() -> None:
+        _pauses.set(pauses)
         while True:
             try:
                 position, item = waiting.popleft()
@@ -41,11 +63,9 @@ def gather(request: Callable[[T], R], items: Sequence[T], seconds: float) -> lis
     answers: dict[int, R] = {}
     try:
         for _ in items:
-            position, answers[position], problem = finished.get(timeout=seconds)
+            position, answers[position], problem = next_answer()
             if problem:
                 raise problem
-    except queue.Empty:
-        raise TimeoutError from None
     finally:
         waiting.clear()
     return [answers[position] for position in range(len(items))]

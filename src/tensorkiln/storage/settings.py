@@ -31,6 +31,11 @@ def patience() -> float:
     return seconds
 
 
+def retry_seconds() -> float:
+    """For how long a request that fails is made again."""
+    return 3 * patience()
+
+
 def metadata_seconds() -> float:
     """For how long what a store has said about its files is believed."""
     return seconds_setting("TENSORKILN_METADATA_SECONDS", "10")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tensorkiln import errors
 from tensorkiln.storage.allowance import Allowance
+from tensorkiln.storage.failures import changed_error
 from tensorkiln.storage.remote_files import download, look_up
 from tensorkiln.storage.urls import Url, is_url, url_or_path
 from tensorkiln.system.failures import reading, writing
@@ -34,6 +35,9 @@ def local_copy(given: str | os.PathLike[str]) -> Iterator[Path]:
     with writing(tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="tensorkiln-") as folder:
         allowance, name = Allowance(Path(folder), str(place.redacted())), f"file{Path(place.name).suffix}"
         download(found, name, allowance)
+        (now,) = look_up([found.url], found.url)
+        if isinstance(now, errors.Error) or (found.has_validator and now.version != found.version):
+            raise changed_error(found.url)
         try:
             yield (copy := allowance.path(name))
         except errors.Error as problem:

@@ -13,8 +13,11 @@ from pathlib import Path
 from tensorkiln import errors
 from tensorkiln.storage.failures import reporting
 from tensorkiln.storage.filesystems import locate
+from tensorkiln.storage.settings import patience, retry_seconds
 from tensorkiln.storage.urls import Url
 from tensorkiln.system.atomic import DRAFT_PREFIX, draft_name
+
+_SLOWEST_BYTES_A_SECOND = 32 << 10
 
 
 class RemoteFolder:
@@ -107,7 +110,9 @@ class RemoteFolder:
 
     def _upload(self, name: str, path: Path) -> None:
         if not self._has_folders:
-            self._store.put_file(str(path), self._path(name))
+            # The libraries' time-outs do not cover a store that stops taking the bytes.
+            seconds = retry_seconds() + patience() + path.stat().st_size / _SLOWEST_BYTES_A_SECOND
+            self._store.put_file(str(path), self._path(name), timeout=seconds)
             return
         self._make_room(name)
         draft = draft_name()

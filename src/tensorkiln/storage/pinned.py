@@ -1,0 +1,144 @@
+"""A file in a store that a job reads many times, and must find the same each time."""
+
+from __future__ import annotations
+
+import functools
+import io
+import tempfile
+import time
+from collections.abc import Mapping
+from typing import IO, TYPE_CHECKING, Any
+
+import xxhash
+
+from tensorkiln import errors
+from tensorkiln.storage.failures import FileChanged, changed_error, reporting
+from tensorkiln.storage.filesystems import locate
+from tensorkiln.storage.remote_files import RemoteFile
+from tensorkiln.storage.retries import Attempts
+from tensorkiln.storage.urls import Url
+from tensorkiln.system.failures import writing
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_CHUNK_BYTES = 4 << 20
+
+
+class PinnedFile:
+    """The version that a listing or `info` has described. Reading any other is a `FailedPreconditionError`.
+
+    A web server may say nothing that tells versions apart. The file is then copied at once, and has a `digest`.
+    """
+
+    def __init__(self, url: str, info: Mapping[str, Any]) -> None:
+        self.url, self.info, self.digest = url, dict(info), ""
+        self._copy: IO[bytes] | None = None
+        if Url.parse(url).is_web and not RemoteFile.of(url, info).has_validator:
+            self._copy, self.digest = _download(self)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_copy": None}  # another machine makes its own
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PinnedFile) and self.__getstate__() == other.__getstate__()
+
+    def __hash__(self) -> int:
+        return hash(self.url)
+
+    def __repr__(self) -> str:
+        return f"PinnedFile({str(Url.parse(self.url).redacted())!r})"
+
+    def open(self, seeks: bool) -> io.RawIOBase:
+        """With `seeks`, it may be read in any order. A read is short only at the end."""
+        if self.digest or (seeks and not _serves_ranges(self)):
+            return io.FileIO((self._copy or _latest_copy(self)).name)
+        return _Reader(self, seeks)
+
+
+class _Reader(io.RawIOBase):
+    """Reports a store's failures where they happen, so that they are not taken for damage to the file."""
+
+    def __init__(self, file: PinnedFile, seeks: bool) -> None:
+        self._file = file
+        self._stream: Any = None
+        self._store, self._path = locate(file.url)
+        # Over HTTP and S3, each answer is checked against the version. Other stores are asked after each read.
+        self._is_checked = not {"http", "s3"}.isdisjoint(self._store.protocol)
+        with reporting(self._file.url):
+            if "http" in self._store.protocol:
+                from tensorkiln.storage.web import WebStream
+
+                self._stream = WebStream(self._store, file.info, seeks)
+            else:
+                self._stream = self._store.open(self._path, "rb", cache_type="none")
+                if self._is_checked:
+                    self._check(self._stream.details)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        view = memoryview(buffer).cast("B")
+        with reporting(self._file.url):
+            content = self._stream.read(len(view))
+            if content and not self._is_checked:
+                self._check(self._store.info(self._path))
+        view[: len(content)] = content
+        return len(content)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return int(self._stream.seek(offset, whence))
+
+    def tell(self) -> int:
+        return int(self._stream.tell())
+
+    def close(self) -> None:
+        if self._stream is not None:
+            self._stream.close()
+        super().close()
+
+    def _check(self, info: Mapping[str, Any]) -> None:
+        if RemoteFile.of("", info).version != RemoteFile.of("", self._file.info).version:
+            raise FileChanged
+
+
+@functools.lru_cache(1)
+def _serves_ranges(file: PinnedFile) -> bool:
+    if not Url.parse(file.url).is_web:
+        return True
+    from tensorkiln.storage.web import WebStream
+
+    with reporting(file.url):
+        return WebStream(locate(file.url)[0], file.info, seeks=True).serves_ranges()
+
+
+@functools.lru_cache(1)
+def _latest_copy(file: PinnedFile) -> IO[bytes]:
+    """A temporary file, which lasts until another is needed."""
+    copy, digest = _download(file)
+    if file.digest and digest != file.digest:
+        raise changed_error(file.url)
+    return copy
+
+
+def _download(file: PinnedFile) -> tuple[IO[bytes], str]:
+    """A temporary copy and its digest. Without a validator, a transfer that breaks off can only start again."""
+    attempts = Attempts()
+    with writing(tempfile.gettempdir()):
+        while True:
+            copy, digest = tempfile.NamedTemporaryFile(prefix="tensorkiln-"), xxhash.xxh3_128()  # noqa: SIM115
+            with _Reader(file, seeks=False) as original:
+                try:
+                    while chunk := original.read(_CHUNK_BYTES):
+                        digest.update(chunk)
+                        copy.write(chunk)
+                    copy.flush()
+                    return copy, digest.hexdigest()
+                except errors.UnavailableError:
+                    if not original.tell() or (pause := attempts.after_break()) is None:
+                        raise
+            time.sleep(pause)
