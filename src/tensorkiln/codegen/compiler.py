@@ -15,7 +15,7 @@ from tensorkiln.codegen.program import ArraySpec, Program
 from tensorkiln.codegen.python_entry import emit_python_entry
 from tensorkiln.codegen.scheduler import Schedule, schedule
 from tensorkiln.codegen.steps import Loop, all_steps, print_steps
-from tensorkiln.codegen.targets import ROWS, Target
+from tensorkiln.codegen.targets import Target, baseline_target
 from tensorkiln.codegen.threads import emit_pool
 from tensorkiln.codegen.waves import form_waves
 from tensorkiln.codegen.weights import Weights
@@ -99,7 +99,7 @@ def _spec(dtype: DType, type: TensorType, late: bool) -> ArraySpec:
 
 @functools.cache
 def _support(triple: str) -> bytes:
-    baseline = [row for row in ROWS if row.triple == triple][-1]
+    baseline = baseline_target(triple)
     module = Module()
     emit_pool(module, baseline, "tk")
     emit_python_entry(module)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
-import math
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -89,6 +89,7 @@ _ALIASES = {
 # Linux tells of each in a bit of one entry of the auxiliary vector: AT_HWCAP or AT_HWCAP2.
 AARCH64_CAPABILITIES = {"neon": (16, 1 << 1), "dotprod": (16, 1 << 20), "bf16": (26, 1 << 14)}
 REQUEST_AMX = (158, 0x1023, 18)  # arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
+_CPU_INFO = "/proc/cpuinfo"
 _MACHINES = {"x86_64": X86_64, "amd64": X86_64, "aarch64": AARCH64, "arm64": AARCH64}
 
 
@@ -100,6 +101,11 @@ def named_target(name: str) -> Target:
         if name == row.name or name in _ALIASES[row.name].split():
             return row
     raise InvalidArgumentError(f"unknown CPU '{name}': choose native, {', '.join(row.name for row in ROWS)}")
+
+
+def baseline_target(triple: str) -> Target:
+    """The row whose code every CPU of an architecture runs."""
+    return [row for row in ROWS if row.triple == triple][-1]
 
 
 def host_target() -> Target:
@@ -138,9 +144,18 @@ def _has_feature(feature: str) -> bool:
         return bool(ctypes.CDLL(None).getauxval(entry) & bit)
     if feature in _AMX:  # Linux lends it only to a process that asks, and refuses if there is none
         return ctypes.CDLL(None).syscall(*map(ctypes.c_long, REQUEST_AMX)) == 0
-    # NumPy has asked the processor already.
+    if feature == "avx512bf16":  # which NumPy knows only from 2.4 on. Every CPU with AMX has it.
+        return "avx512_bf16" in _kernel_flags() or _has_feature("amx-bf16")
+    # NumPy has asked the processor already. Unlike the kernel's list, its answer holds under an emulator too.
     present = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
     return present.get("FMA3" if feature == "fma" else feature.replace(".", "").upper(), False)
+
+
+def _kernel_flags() -> list[str]:
+    """The first processor's features, as Linux names them."""
+    with contextlib.suppress(OSError), open(_CPU_INFO, encoding="ascii", errors="replace") as lines:
+        return next((line.split() for line in lines if line.startswith("flags")), [])
+    return []
 
 
 def _cache_sizes() -> dict[int, int]:
@@ -152,16 +167,3 @@ def _cache_sizes() -> dict[int, int]:
         }
     except (OSError, ValueError):
         return {}
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, or its container's share of CPU time if that is less."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
-        except (OSError, ValueError):  # no such hierarchy, or no limit
-            continue
-        if quota > 0:
-            return min(cores, math.ceil(quota / period))
-    return cores

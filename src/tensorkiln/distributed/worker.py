@@ -11,11 +11,12 @@ import ray
 
 import tensorkiln
 from tensorkiln.codegen.program import Program
-from tensorkiln.codegen.targets import Target, runnable_targets, usable_cores
+from tensorkiln.codegen.targets import Target, runnable_targets
 from tensorkiln.codegen.weights import aligned_bytes
 from tensorkiln.distributed.channels import Channel
 from tensorkiln.jit import cancellation
 from tensorkiln.jit.executable import Executable
+from tensorkiln.system.cores import usable_cores
 
 _MOST_CALLS_AT_ONCE = 16
 _PROMPT = "prompt"  # the threads of the methods that never wait for a computation, so that tasks cannot deadlock

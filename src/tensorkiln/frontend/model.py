@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.codegen.targets import named_target, usable_cores
+from tensorkiln.codegen.targets import named_target
 from tensorkiln.formats.read_access import Places, allowing
 from tensorkiln.frontend.context import PLACEMENT, TENSOR_TYPES, is_among_tensors
 from tensorkiln.frontend.entry import Entry
@@ -26,6 +26,7 @@ from tensorkiln.jit.log import logger
 from tensorkiln.jit.origins import Origin
 from tensorkiln.jit.store import open_store, shared_addresses
 from tensorkiln.runtime.devices import find_device
+from tensorkiln.system.cores import usable_cores
 from tensorkiln.system.failures import reporting_shortages
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tensorkiln.codegen.targets import usable_cores
 from tensorkiln.formats.export.contents import Contents, creator_of, import_entries, is_table
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.frontend.model import MOST_THREADS
@@ -19,6 +18,7 @@ from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.executor import Plan
 from tensorkiln.runtime.host import LiveVariables, ModelHost
 from tensorkiln.runtime.variables import VariableStore
+from tensorkiln.system.cores import usable_cores
 
 
 class Runner:

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tensorkiln.codegen.targets import usable_cores
 from tensorkiln.frontend.model import MOST_THREADS
 from tensorkiln.frontend.tracing.state import STORE, Mount, RoutedHost, RoutedVariables
 from tensorkiln.ir.graph import Function
@@ -21,6 +20,7 @@ from tensorkiln.passes.graph_pipeline import prepare_graph
 from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.executor import Plan
 from tensorkiln.runtime.portable import Portable
+from tensorkiln.system.cores import usable_cores
 
 _MOST_GRAPHS_KEPT = 64
 
