@@ -277,8 +277,9 @@ class Builder:
         index = self.like(count, I64)
         return self.pure(f"getelementptr [{itemsize} x i8], {pointer}, {index}", POINTER, 1, pointer, index)
 
-    def load(self, pointer: Reg, dtype: DType = I64, lanes: int = 1) -> Reg:
-        return self.effect(f"load {spell(dtype, lanes)}, {pointer}, align {min(dtype.itemsize, 8)}", dtype, lanes)
+    def load(self, pointer: Reg, dtype: DType = I64, lanes: int = 1, alignment: int = 8) -> Reg:
+        alignment = min(dtype.itemsize, alignment)
+        return self.effect(f"load {spell(dtype, lanes)}, {pointer}, align {alignment}", dtype, lanes)
 
     def store(self, pointer: Reg, value: Reg | int) -> None:
         stored = value if isinstance(value, Reg) else self.constant(value)

@@ -14,6 +14,7 @@ from tensorkiln import errors
 from tensorkiln.ir.dtypes import RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, Op, Region, Value, uses, walk
 from tensorkiln.jit.device import NotOnDevice
+from tensorkiln.jit.native_hashing import offer_native_hashing
 from tensorkiln.jit.variants import Parameter
 from tensorkiln.ops.context import VariableHandle
 from tensorkiln.ops.effects import Effect, effect_of, is_repeatable
@@ -56,6 +57,7 @@ class Plan:
         if lineage is None:
             parameters = [Parameter(value.name, value.type.shape) for value in function.body.arguments]  # type: ignore[arg-type]
             lineage = _Lineage(parameters, set(variable_use(function.body.ops, function.library).writes), 0)
+        offer_native_hashing(environment.jit.disk)
         self._environment = environment
         self.function = form_clusters(function, forced, self._other_device)
         if environment.jit.options.require_native:

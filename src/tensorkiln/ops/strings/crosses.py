@@ -21,7 +21,8 @@ from tensorkiln.ops.strings.arrays import (
     string_vector,
     vector,
 )
-from tensorkiln.ops.strings.hashing import bytes_of_rows, combine_hashes, farm_hashes, into_buckets, sip_hashes
+from tensorkiln.ops.strings.farmhash import farm_hashes
+from tensorkiln.ops.strings.hashing import bytes_of_rows, combine_hashes, into_buckets, sip_hashes
 
 Arrays = list[np.ndarray]
 Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]

@@ -10,15 +10,10 @@ from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I64, STRING, U8, U64
 from tensorkiln.ops.registry import host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, lengths_of, quoted, scalar
+from tensorkiln.ops.strings.farmhash import farm_hashes
 
 _MURMUR_FACTOR = np.uint64(0xC6A4A7935BD1E995)
 _MURMUR_SEED = np.uint64(0xDECAFCAFFE)
-
-
-def farm_hashes(texts: Sequence[bytes]) -> np.ndarray:
-    import farmhash
-
-    return np.fromiter(map(farmhash.fingerprint64, texts), U64, len(texts))
 
 
 def sip_hashes(texts: Sequence[bytes], key: Sequence[int]) -> np.ndarray:

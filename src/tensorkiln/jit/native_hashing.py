@@ -1,0 +1,50 @@
+"""Native code for the host ops that hash strings: from the cache, or compiled when a process first needs it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+
+import numpy as np
+
+from tensorkiln.codegen.targets import baseline_target, host_target
+from tensorkiln.ir.dtypes import U64
+from tensorkiln.jit import forks
+from tensorkiln.jit.disk_cache import DiskCache
+from tensorkiln.jit.identity import NO_MODEL
+from tensorkiln.jit.keys import compiler_key, key_of
+from tensorkiln.jit.store import Store
+from tensorkiln.ops.strings.farmhash import farm_hashes
+
+
+def offer_native_hashing(disk: DiskCache | None) -> None:
+    """One copy serves the process. It is kept in the cache if any model uses that."""
+    if disk or not farm_hashes.load_native:
+        farm_hashes.load_native = functools.partial(NativeHasher, disk.store if disk else None)
+
+
+class NativeHasher:
+    def __init__(self, store: Store | None) -> None:
+        with forks.holding_off_forks(may_log=False):
+            from tensorkiln.codegen.linker import Library
+
+            self._library = Library(_object_code(store))
+        self._fill = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.py_object)(self._library["tk_farmhash"])
+
+    def __call__(self, texts: list[bytes]) -> np.ndarray:
+        self._fill(texts, results := bytearray(len(texts) * U64.itemsize))
+        return np.frombuffer(results, U64)
+
+
+def _object_code(store: Store | None) -> bytes:
+    target = baseline_target(host_target().triple)
+    name = f"{key_of('farmhash', compiler_key(), target.key)}-{NO_MODEL}.routine"
+    if store and (code := store.read(name)):
+        store.touch(name)
+        return code
+    from tensorkiln.codegen.farmhash import compile_farmhash
+
+    code = compile_farmhash(target)
+    if store:
+        store.write({name: [code]})
+    return code
