@@ -1,5 +1,7 @@
 import bz2
+import csv
 import gzip
+import io
 
 import pyarrow as pa
 import pytest
@@ -135,3 +137,98 @@ def test_a_name_that_could_mean_two_columns(score):
 def test_a_file_without_rows(score, content):
     assert score(score.write("in.csv", content), "out.csv", **AB) == [["id", "y"]]
     assert score("in.csv", **AB) == {"id": [], "y": []}
+
+
+def texts(score, content, name="in.csv", **options):
+    return score(score.write(name, content), signature="text", **options)["echo"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "problem"),
+    [
+        (['"Great film', "bad", 'he said "no" twice', "ok"], "row 2: text follows a closing quotation mark"),
+        (["ok", '"Jaws" is great'], "row 3: text follows a closing quotation mark"),
+        (["ok", '"Great film', "bad", 'size 5"'], "row 3: quotation marks enclose lines that look like rows"),
+        (['"Great film', "bad"], "row 2: a quotation mark is never closed"),
+    ],
+)
+def test_a_stray_quotation_mark_stops_any_job(score, cells, problem):
+    content = "text\tid\n" + "".join(f"{cell}\t{at}\n" for at, cell in enumerate(cells))
+    message = score.error(score.write("in.tsv", content), signature="text", on_error="skip")
+    assert problem in message
+    assert "--quoting none" in message
+    assert texts(score, content, "in.tsv", quoting="none") == cells
+
+
+def test_quotation_marks_that_are_sound(score):
+    assert texts(score, 'id\ttext\n1\t5" disk\n2\t"a\nb ""c"""\n', "in.tsv") == ['5" disk', 'a\nb "c"']
+    assert texts(score, 'id\ttext\n1\t"a\n2\tb"\n', "in.tsv", quoting="double") == ["a\n2\tb"]
+
+
+def test_escapes_as_spark_writes_them(score):
+    content = "\n".join(["id,text", r'1,"say \"no\", twice"', r"2,C:\temp", r'3,"a,\\"'])
+    assert "--quoting backslash" in score.error(score.write("in.csv", content), signature="text")
+    assert texts(score, content, quoting="backslash") == ['say "no", twice', r"C:\temp", "a,\\"]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_blocks_may_end_anywhere(score, monkeypatch, ending):
+    cells = ["a", 'b"', f"c{ending}{ending}d", "", '"', ",é", ending]
+    rows = io.StringIO()
+    csv.writer(rows, lineterminator=ending).writerows([("id", "text"), *enumerate(cells), ("short",)])
+    for letters in (1, 2, 3, 7):
+        monkeypatch.setattr("tensorkiln.scoring.readers.delimited._BLOCK_LETTERS", letters)
+        assert texts(score, rows.getvalue(), on_error="skip") == cells
+        assert score.rejects()[0][0] == "9"
+
+
+def test_spaces_after_separators(score):
+    rows = '1, Private, 5\n2,  "Self, emp " , 6\n'
+    assert texts(score, "id, text, n\n" + rows) == texts(score, "id,text,n\n" + rows) == ["Private", "Self, emp "]
+    assert texts(score, "id,text\n1, a\n2,b \n") == [" a", "b "]
+    assert texts(score, 'id,text\n1," a"\n') == [" a"]
+    assert "--keep-spaces" in score.error(score.write("in.csv", "id,text\n1, a\n"), signature="text")
+    assert [score("in.csv", signature="text", skip_spaces=each)["echo"] for each in (True, False)] == [["a"], [" a"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "cells"),
+    [
+        ("Text,\n,\nid,text\n1,a\n2,b\n", ["a", "b"]),
+        ("Text\nid;text\n1;a\n2;b\n", ["a", "b"]),
+        ("Exported,2020\nBy,me\n\nid,text\n1,a\n2,b\n", ["a", "b"]),
+        ("Reviews\n\ntext\na\nb\n", ["a", "b"]),
+        (",text\n0,a\n1,text\n2,b\n", ["a", "text", "b"]),
+        ("text,\na,1\ntext,2\n", ["a", "text"]),
+        ("text\na\n\ntext\nb\n", ["a", "text", "b"]),
+    ],
+)
+def test_the_header_is_told_from_titles_and_data(score, content, cells):
+    assert texts(score, content) == cells
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,review\n" + "1,a\n" * 30 + "2,text\n3,b\n",
+        "review\na\nb\ntext\nc\n",
+        "Text,\n,\nid,review\n1,a\n",
+        "Text\n\nid;review\n1;a\n",
+        "Text\n\ntext\na\n",
+    ],
+)
+def test_a_wanted_name_outside_the_header_is_not_trusted(score, content):
+    assert "--header-row" in score.error(score.write("in.csv", content), signature="text")
+
+
+def test_the_header_may_be_named(score):
+    assert texts(score, "Text\n\ntext\na\n", header_row=3) == ["a"]
+    assert "nothing in row 2" in score.error("in.csv", signature="text", header_row=2)
+
+
+def test_one_column_with_commas(score):
+    name = score.write("in.csv", "x\r\n1,5\r\n2,5\r\n")
+    assert "give --decimal-comma" in score.error(name, signature="kinds")
+    assert score(name, signature="kinds", decimal_comma=True)["half"] == [1.5, 2.5]
+    assert "decimal" not in score.error(score.write("in.csv", "text\nwell, yes\n"), signature="text")
+    assert "decimal" not in score.error(score.write("in.csv", 'x\n"well, yes"\n'), signature="kinds")

@@ -49,7 +49,7 @@ def test_formulas_stay_text_in_csv(score):
 
 
 def test_formulas_stay_text_among_the_rejects(score):
-    score(score.write("=in.csv", "id,k\n=A1,9\n=A2\n"), signature="lookup", keep="id", on_error="skip")
+    score(score.write("=in.csv", "id,k\n=A1,9\n=A2\nok,1\n"), signature="lookup", keep="id", on_error="skip")
     _, refused, short = score.read("out.rejects.csv")
     assert (refused[:3], short[4]) == (["'=A1", "'=in.csv", "2"], "'=A2")
 

@@ -1,6 +1,7 @@
 import functools
 import gzip
 import http.server
+import json
 import threading
 from pathlib import Path
 
@@ -38,11 +39,6 @@ def test_globs_and_folders_of_tables_keep_their_order(score):
     assert score([Path("parts/b"), "parts/*.jsonl"])["y"] == [3, 1, 2]
     assert "no file matches" in score.error("parts/*.csv", kind=FileNotFoundError)
     assert "'nothing.csv' does not exist" in score.error("nothing.csv", kind=FileNotFoundError)
-
-
-def test_a_file_of_an_unknown_kind(score):
-    assert "give --format csv" in score.error(score.write("in.txt", "x\n1\n"))
-    assert "in another format" in score.error(score.write("in.parquet", "x\n1\n"), kind=tk.errors.DataLossError)
 
 
 def test_parquet_rows_are_counted_through_the_row_groups(score):
@@ -96,9 +92,63 @@ def test_json_lines(score):
     assert score(name, keep="id", on_error="skip")["id"] == ["007", "8", '{"a": 12345678901234567890123}']
 
 
-@pytest.mark.parametrize("content", ['[{"x": [1, 2]}]', '{\n  "x": [1, 2]\n}\n'])
-def test_a_json_document_is_not_json_lines(score, content):
-    assert "is not JSON Lines" in score.error(score.write("in.json", content))
+@pytest.mark.parametrize(
+    "content",
+    ['[{"x": [1, 2]}, {"x": [3, 4]}]', '[\n {\n  "x": [1, 2]\n },\n {"x": [3, 4]}\n]', '{"x":{"0":[1,2],"1":[3,4]}}'],
+)
+def test_a_table_as_one_json_document(score, content):
+    assert score(score.write("in.json", content))["y"] == [21, 43]
+
+
+def test_other_json_documents_are_refused(score, monkeypatch):
+    assert "is not JSON Lines" in score.error(score.write("in.json", '{\n  "x": [1, 2]\n}\n'))
+    monkeypatch.setattr("tensorkiln.scoring.readers.json_objects._LONGEST_DOCUMENT", 10)
+    assert "longer than a JSON document may be" in score.error(score.write("in.json", '[{"x": [1, 2]}]'))
+
+
+def test_a_key_or_a_feature_that_first_appears_late(score, caplog):
+    name = score.write("in.jsonl", '{"age": 1}\n' * 1500 + '{"age": 1, "hours": 2, "é": 7}\n{"age": 1, "Hours": 3}\n')
+    assert score(name, signature="census")["y"] == [41] * 1500 + [3, 4]
+    assert "has no column 'tags', so the model's default applies" in caplog.text
+    assert score(name, signature="census", keep="é")["é"][-3:] == [None, 7, None]
+    name = write_records("in.tfrecord", [{"k": [1]}] * 1500 + [{"k": [2], "id": [b"last"]}])
+    assert score(name, signature="lookup", keep="id")["id"] == [None] * 1500 + ["last"]
+
+
+@pytest.mark.parametrize("name", ["in.parquet", "in.jsonl"])
+def test_nested_fields_are_columns(score, name):
+    rows = [{"a": {"id": 1, "b": {"x": [1, 2]}}}, {"a": None}, {"a": {"id": 3, "b": {"x": [3, 4]}}}]
+    score.write(name, "\n".join(map(json.dumps, rows)) if name == "in.jsonl" else {"a": [row["a"] for row in rows]})
+    assert score(name, columns={"x": "a.b.x"}, keep="a.id", on_error="skip") == {"a.id": [1, 3], "y": [21, 43]}
+    assert score.rejects() == [("2", "'a.b.x' is null or missing")]
+    assert "'a.b.x'" in score.error(name, columns={"x": "a.b.z"})
+
+
+def test_plain_text_has_a_row_a_line(score):
+    name = score.write("in.txt", '\ufeffone, "two\r\n\r\n text \r\n\r\n')
+    result = score(name, signature="text", keep="path,line")
+    assert (result["echo"], result["line"], result["path"]) == (['one, "two', "", " text "], [1, 2, 3], [name] * 3)
+    assert score(score.write("in.txt", "2\n0\n"), signature="lookup")["y"] == [30, 10]
+
+
+def test_a_txt_file_that_is_or_may_be_a_table(score):
+    assert score(score.write("in.txt", "id\ttext\n1\ta\n"), signature="text")["echo"] == ["a"]
+    assert "has tabs between cells" in score.error(score.write("in.txt", "1\ta\n2\tb\n"), signature="text")
+    assert "may be a header" in score.error(score.write("in.txt", "text\na\n"), signature="text")
+    assert score("in.txt", signature="text", format="text")["echo"] == ["text", "a"]
+    assert score("in.txt", signature="text", format="tsv")["echo"] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "line"),
+    [("in.csv", b"id,text\n", b'1,"%b"\n'), ("in.jsonl", b"\n", b'{"text": "%b"}\n'), ("in.txt", b"\xff\n", b"%b\n")],
+)
+def test_a_byte_that_is_not_utf8_spoils_only_its_row(score, name, start, line):
+    score.write(name, start + b"".join(line % text for text in (b"a", b"caf\xe9", "é".encode())))
+    assert "--encoding" in score.error(name, signature="text")
+    assert score(name, signature="text", on_error="skip")["echo"] == ["a", "é"]
+    number, reason = score.rejects()[-1]
+    assert (number, reason[:20]) == ("3", "it is not UTF-8 text")
 
 
 def test_records_go_whole_to_a_model_that_parses_them(score):
@@ -130,8 +180,7 @@ def test_damaged_records(score):
     for length in (-1, -second + 3):
         assert "record 3: the file is truncated" in score.error(score.write("cut.tfrecord", sound[:length]), kind=loss)
     name = score.write("packed.tfrecord", gzip.compress(sound))
-    assert "--format tfrecord.gz" in score.error(name, kind=loss)
-    assert score(name, format="tfrecord.gz")["y"] == [0, 1, 2]
+    assert score(name)["y"] == score(name, format="tfrecord.gz")["y"] == [0, 1, 2]
 
 
 def test_a_folder_of_images(score):

@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -77,10 +78,11 @@ def test_a_killed_process(score, dense):
     np.testing.assert_allclose(result["y"], dense_answer(x), atol=1e-5)
 
 
-def test_a_job_that_a_bad_row_stopped_can_go_on_skipping(score, job):
+@pytest.mark.parametrize("rejects", ["out.rejects.csv", "bad.jsonl"])
+def test_a_job_that_a_bad_row_stopped_goes_on_skipping(score, job, rejects):
     with pytest.raises(tk.errors.InvalidArgumentError, match="row 101"):
         job(numbered(score, "csv"), "out.csv", on_error="stop")
-    assert job("in.csv", "out.csv", resume=True)[:4] == (297, 3, "out.rejects.csv", 64)
+    assert job("in.csv", "out.csv", rejects=rejects)[:4] == (297, 3, rejects, 64)
 
 
 def test_a_changed_job_is_not_resumed(score, interrupted, models):
@@ -100,7 +102,7 @@ def test_a_changed_job_is_not_resumed(score, interrupted, models):
     assert interrupted(resume=True).resumed == 128
 
 
-def test_progress_that_cannot_be_trusted(interrupted, caplog):
+def test_progress_that_cannot_be_trusted(interrupted):
     record = json.loads(RECORD.read_text())
     for content, message in [
         (record | {"version": 2}, "another release"),
@@ -110,8 +112,41 @@ def test_progress_that_cannot_be_trusted(interrupted, caplog):
         RECORD.write_text(json.dumps(content))
         with pytest.raises(tk.errors.Error, match=message):
             interrupted(resume=True)
-    assert interrupted()[:4] == (297, 3, "out.rejects.csv", 0)
-    assert "--resume would have gone on" in caplog.text
+    assert interrupted(overwrite=True)[:4] == (297, 3, "out.rejects.csv", 0)
+
+
+def test_only_overwrite_discards_committed_rows(interrupted):
+    with pytest.raises(tk.errors.FailedPreconditionError, match="give --overwrite"):
+        interrupted(keep="k")
+    assert json.loads(RECORD.read_text())["rows"] == 127
+    assert interrupted(keep="k", overwrite=True).resumed == 0
+
+
+def test_a_job_that_replaces_an_output_goes_on_with_resume(score, job):
+    os.chmod(score.write("out.csv", "old"), 0o640)
+    with pytest.raises(tk.errors.InvalidArgumentError, match="give --on-error skip --resume"):
+        job(numbered(score, "csv"), "out.csv", on_error="stop", overwrite=True)
+    assert RECORD.parent.stat().st_mode & 0o777 == 0o700
+    assert job("in.csv", "out.csv", overwrite=True, resume=True).resumed == 64
+    assert os.stat("out.csv").st_mode & 0o777 == 0o640
+
+
+def test_progress_in_format_1_is_resumed(score):
+    """`progress_1` is what the first release left of this job. Its keys cover the input's path and time."""
+    shutil.copytree(Path(__file__).with_name("progress_1"), ".", dirs_exist_ok=True)
+    os.rename("progress", ".out.parquet.progress")
+    os.utime("in.csv", ns=(0, 10**18))
+    summary = tk.batch("model", "/proc/self/cwd/in.csv", "out.parquet", keep="id", batch_size=2, on_error="skip")
+    assert summary[:4] == (98, 2, "out.rejects.csv", 64)
+    sound = [row for row in range(100) if row not in (9, 90)]
+    assert score.read("out.parquet") == {"id": list(map(str, sound)), "y": [-row for row in sound]}
+    assert [row for row, _ in score.rejects()] == ["11", "92"]
+
+
+def test_a_job_resumes_in_the_middle_of_a_chunk(score, interrupted, monkeypatch):
+    monkeypatch.setattr("tensorkiln.scoring.readers.delimited._BLOCK_LETTERS", 300)
+    assert interrupted().resumed == 128
+    assert [int(row[0]) for row in score.read("out.csv")[1:]] == [row for row in range(300) if row % 100 != 99]
 
 
 def test_two_jobs_cannot_write_one_output(score, job):

@@ -1,10 +1,13 @@
 import decimal
+import os
 
 import numpy as np
 import pyarrow as pa
 import pytest
+import tensorflow as tf
 
 import tensorkiln as tk
+from tensorkiln.scoring.calling import Caller
 
 
 @pytest.mark.parametrize(
@@ -91,6 +94,99 @@ def test_a_row_that_the_model_refuses(score):
     )
 
 
-def test_no_row_is_sound(score):
-    assert score(score.write("in.parquet", {"x": [[1], None]}), on_error="skip") == {"y": []}
+def test_a_job_that_rejects_every_row_fails(score):
+    message = score.error(score.write("in.parquet", {"x": [[1], None]}), "out.parquet", on_error="skip")
+    assert message.startswith("every row was rejected, as 'out.rejects.csv' shows. 'in.parquet', row 1: it has 1 value")
     assert len(score.rejects()) == 2
+    assert sorted(os.listdir()) == ["in.parquet", "out.rejects.csv"]
+
+
+@pytest.mark.parametrize(
+    ("signature", "name", "sound", "bad"),
+    [
+        ("kinds", "in.csv", "x\n-inf", ["1e39", "1e999", "-1E+999", "9" * 400]),
+        (
+            "long",
+            "in.csv",
+            "k\n-0",
+            ["0xFFFFFFFFFFFFFFFF", "9223372036854775808", "-9223372036854775809", "1e19", "inf"],
+        ),
+        ("serving_default", "in.csv", 'x\n"[Infinity, 0]"', ['"[1e999, 0]"', '"[1e39, 0]"', f'"[{"9" * 400}, 0]"']),
+        ("kinds", "in.jsonl", '{"x": Infinity}', ['{"x": 1e999}', '{"x": "1e999"}', f'{{"x": {"9" * 400}}}']),
+        ("serving_default", "in.jsonl", '{"x": [1, 2]}', ['{"x": [1e999, 0]}', '{"x": [-1e39, 0]}']),
+        ("long", "in.jsonl", '{"k": 1.0}', ['{"k": 9223372036854775808}', '{"k": -9223372036854775809.0}']),
+    ],
+)
+def test_a_number_that_is_too_large_in_any_spelling(score, signature, name, sound, bad):
+    for line in bad:
+        score(score.write(name, f"{sound}\n{line}\n"), signature=signature, on_error="skip")
+        assert len(score.rejects()) == 1, line
+
+
+@pytest.mark.parametrize(
+    ("signature", "name", "sound", "bad"),
+    [
+        ("long", "in.csv", "1,2", ["1,", "1,n/a", "1,1.5"]),
+        ("census", "in.csv", "1,2", [",2", "?,2"]),
+        ("serving_default", "in.jsonl", '{"x": [1, 2]}', ["{}", '{"x": [1, null]}', '{"x": [1]}']),
+    ],
+)
+def test_bad_cells_are_set_aside_together(score, monkeypatch, signature, name, sound, bad):
+    tries, original = [], Caller.score
+    monkeypatch.setattr(Caller, "score", lambda *arguments: tries.append(1) or original(*arguments))
+    lines = ["age,k" if name == "in.csv" else "", *([sound] * 100 + bad) * 20]
+    assert len(score(score.write(name, "\n".join(lines)), signature=signature, on_error="skip")["y"]) == 2000
+    assert [int(row) for row, _ in score.rejects()] == [at for at, line in enumerate(lines, 1) if line in bad]
+    assert len(tries) <= len(bad) + 1
+
+
+@pytest.fixture(scope="module", params=["TensorFlow 1", "TensorFlow 2"])
+def uneven(request, tmp_path_factory):
+    """A model with a ragged input `r` and a sparse one `s`, which TensorFlow 2 saves as their parts."""
+
+    def body(r, s):
+        dense = tf.sparse.to_dense(s)
+        return {"sum": tf.reduce_sum(r, [1, 2]), "padded": r.to_tensor(), "dense": dense}
+
+    folder, v1 = str(tmp_path_factory.mktemp("uneven") / "model"), tf.compat.v1
+    if request.param == "TensorFlow 2":
+        specs = [tf.RaggedTensorSpec([None, None, None]), tf.SparseTensorSpec([None, None], tf.int32)]
+        tf.saved_model.save(tf.Module(), folder, tf.function(body, input_signature=specs, autograph=False))
+    else:
+        with tf.Graph().as_default(), v1.Session() as session:
+            inputs = {"r": v1.ragged.placeholder(tf.float32, 2, []), "s": v1.sparse_placeholder(tf.int32, [None, None])}
+            v1.saved_model.simple_save(session, folder, inputs, body(**inputs))
+    return tk.load(folder, symbolic=True, threads=1)
+
+
+def test_lists_fill_sparse_and_ragged_inputs(score, uneven):
+    r, s = [[[1, 2], [3]], [], [[4], [5, 6]], None, [[7]]], [[1, 0, 2], [], [3, 4, 5], [6], [7]]
+    score.model = uneven
+    assert score(score.write("in.parquet", {"r": r, "s": s}), on_error="skip") == {
+        "sum": [6, 0, 15, 7],
+        "padded": [[[1, 2], [3, 0]], [], [[4, 0], [5, 6]], [[7]]],
+        "dense": [[1, 0, 2], [], [3, 4, 5], [7]],
+    }
+    assert score(score.write("in.csv", 'r,s\n"[[1], [2.5, 3]]",[4]\n[],[]\n'))["sum"] == [6.5, 0]
+    assert "must hold lists of the shape [?,?]" in score.error(score.write("in.csv", "r,s\n1,[4]\n"))
+
+
+def test_inputs_that_are_only_named_like_parts(score):
+    score.model = tk.function(
+        lambda x, x_1: {"y": x * tk.cast(x_1, tk.float32)}, [tk.TensorSpec([None], t) for t in "fl"]
+    )
+    assert score(score.write("in.csv", "x,x_1\n2,3\n"))["y"] == [6]
+
+
+def test_a_traced_function_puts_preprocessing_before_a_model(score, model, interrupt):
+    @tk.function(input_signature=[tk.TensorSpec([None]), tk.TensorSpec([None])])
+    def prepared(cents, count):
+        return model(x=tk.stack([cents / 100, count], 1))
+
+    name = score.write("in.csv", "cents,count\n" + "200,3\n" * 100)
+    with pytest.raises(KeyboardInterrupt):
+        tk.batch(prepared, name, "out.parquet", batch_size=2, progress=interrupt(1))
+    assert tk.batch(prepared, name, "out.parquet", batch_size=2).resumed == 64
+    assert score.read("out.parquet") == {"y": [32] * 100}
+    score.model = tk.function(lambda cents: cents)
+    assert "input_signature" in score.error(name, kind=tk.errors.Error)

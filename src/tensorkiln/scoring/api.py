@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from tensorkiln import errors, extras
@@ -11,14 +13,15 @@ from tensorkiln.formats.read_access import Places
 from tensorkiln.frontend.inputs import Converter
 from tensorkiln.frontend.model import Model, as_model
 from tensorkiln.frontend.signature import Signature
-from tensorkiln.scoring.subject import Ports, Subject
 
 if TYPE_CHECKING:
+    from tensorkiln.frontend.tracing.functions import ConcreteFunction, TracedFunction
     from tensorkiln.scoring.job import Summary
+    from tensorkiln.scoring.subject import Ports
 
 
 def batch(
-    model: str | os.PathLike[str] | Model | Signature,
+    model: str | os.PathLike[str] | Model | Signature | TracedFunction | ConcreteFunction,
     inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     output: str | os.PathLike[str],
     *,
@@ -29,6 +32,11 @@ def batch(
     format: str | None = None,
     encoding: str = "utf-8",
     decimal_comma: bool = False,
+    quoting: Literal["double", "backslash", "none"] | None = None,
+    skip_spaces: bool | None = None,
+    header_row: int | None = None,
+    sheet: str | None = None,
+    partitions: str | Sequence[str] | None = None,
     batch_size: int | None = None,
     on_error: Literal["stop", "skip"] = "stop",
     rejects: str | os.PathLike[str] | None = None,
@@ -43,21 +51,27 @@ def batch(
     """Score every row of some files, and write the results in the same order. Returns the counts of rows.
 
     Args:
-        model: A path or a URL, as for `load`; a loaded model; or one of its signatures.
-        inputs: Parquet, CSV, JSON Lines or TFRecord files, or folders of any files; as paths, globs or URLs.
+        model: A path or a URL, as for `load`; a loaded model; one of its signatures; or a `tk.function` with an
+            `input_signature`.
+        inputs: Tables, such as Parquet, CSV or JSON Lines files, or media files; as paths, folders, globs or URLs.
         output: A `.parquet`, `.csv` or `.jsonl` file.
         keep: The columns to copy to the output. By default none, or `path` for a folder of files.
         columns: For an input, the column or columns that fill it. By default, the column with its name.
         signature: By default `serving_default`, or the only one.
         constants: Values for the inputs that are the same in every row.
-        format: That of the inputs, if their suffixes do not say: `parquet`, `csv`, `jsonl`, `tfrecord` or `files`.
-        encoding: That of CSV and JSON Lines inputs.
+        format: That of the inputs, such as `csv`; `text` for a row a line, or `files` for a row a file.
+        encoding: That of text inputs.
         decimal_comma: Whether numbers in text are written like 1,5.
+        quoting: How a quoted cell of CSV spells a quotation mark, or `none` if cells are never quoted.
+        skip_spaces: Whether the spaces around the cells of CSV are dropped. By default, if its header has them.
+        header_row: The number of the header's row, from 1. By default it is found.
+        sheet: That of an Excel workbook. By default, the one with the job's columns.
+        partitions: The columns whose values are the names of the files' folders, if those are not like `city=Paris`.
         batch_size: The most rows in one call. By default 512, or fewer if rows are large.
         on_error: Whether a bad row stops the job, or goes to the rejects file.
         rejects: That file; by default the output's name with `.rejects.csv` as its suffix.
-        overwrite: Replace an output that exists.
-        resume: Go on where the same job was interrupted.
+        overwrite: Replace an output that exists, and discard the work of an unfinished job.
+        resume: Go on with an unfinished job even with `overwrite`. Without that, a job always does.
         ray: `local`, or the address of a Ray cluster to run on.
         workers: How many of Ray's workers to use; by default, as many as fit.
         threads: The cores to use; on Ray, those of each worker, which are 1 by default.
@@ -66,6 +80,7 @@ def batch(
     """
     extras.require("pyarrow", "batch")
     from tensorkiln.scoring.job import Job
+    from tensorkiln.scoring.subject import Subject
 
     job = Job(
         inputs=inputs,
@@ -75,6 +90,11 @@ def batch(
         format=format,
         encoding=encoding,
         decimal_comma=decimal_comma,
+        quoting=quoting,
+        skip_spaces=skip_spaces,
+        header_row=header_row,
+        sheet=sheet,
+        partitions=partitions,
         batch_size=batch_size,
         on_error=on_error,
         rejects=rejects,
@@ -89,15 +109,33 @@ def batch(
         signature, model = signature or model.name, Model(model._loader)
     if isinstance(model, Model) and threads and not ray:
         raise errors.InvalidArgumentError("a loaded model has its threads already; give them to load")
-    model = as_model(model, allow_read, threads=threads, symbolic=True)
-    if not model.signatures:
-        raise errors.InvalidArgumentError(
-            "the model has no signature; the command 'tensorkiln batch' takes --feed and --fetch in its place"
-        )
-    return job.run(Subject(model, _ports(model._signature(signature), constants or {})))
+    with _saved_if_traced(model) as source:
+        loaded = as_model(source, allow_read, threads=threads, symbolic=True)
+        if not loaded.signatures:
+            raise errors.InvalidArgumentError(
+                "the model has no signature; the command 'tensorkiln batch' takes --feed and --fetch in its place"
+            )
+        return job.run(Subject(loaded, _ports(loaded._signature(signature), constants or {})))
+
+
+@contextlib.contextmanager
+def _saved_if_traced(
+    model: str | os.PathLike[str] | Model | TracedFunction | ConcreteFunction,
+) -> Iterator[str | os.PathLike[str] | Model]:
+    """As files, a traced function can go to a cluster, and be recognised when its job is resumed."""
+    if isinstance(model, str | os.PathLike | Model) or not callable(model):
+        yield model
+        return
+    from tensorkiln.frontend.export import save
+
+    with tempfile.TemporaryDirectory(prefix="tensorkiln-") as folder:
+        save(model, f"{folder}/function")
+        yield f"{folder}/function"
 
 
 def _ports(signature: Signature, constants: Mapping[str, Any]) -> Ports:
+    from tensorkiln.scoring.subject import Ports
+
     inputs, outputs = signature._loader.signatures[signature.name]
     signature._check_names(constants)
     values = {

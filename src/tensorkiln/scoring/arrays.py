@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 JSON = pa.json_()  # a column whose values have no common type: each cell is JSON text
 
@@ -71,6 +72,20 @@ def typed(values: Sequence[Any]) -> pa.Array | None:
     except (pa.ArrowException, OverflowError, UnicodeError):
         return None
     return None if "struct" in str(array.type) else array
+
+
+def may_have_overflowed(array: pa.Array) -> bool:
+    """Whether values from `json.loads` hold an infinity, which it also makes of a number such as 1e999."""
+    if array.type == JSON:
+        return bool(pc.any(pc.match_substring(array.storage, "Infinity")).as_py())
+    while is_list(array.type):
+        array = array.flatten()
+    return pa.types.is_floating(array.type) and bool(pc.any(pc.is_inf(array)).as_py())
+
+
+def parse_json_exactly(text: str) -> Any:
+    """Slower than `json.loads`, but a number that is too large for a float stays text."""
+    return json.loads(text, parse_float=lambda number: number if math.isinf(float(number)) else float(number))
 
 
 def decoded(array: pa.Array) -> list[Any]:

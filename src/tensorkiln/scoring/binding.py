@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from tensorkiln import errors
 from tensorkiln.frontend.loader import full_name
-from tensorkiln.scoring.columns import Columns
+from tensorkiln.jit.log import logger
+from tensorkiln.scoring.columns import Columns, folded
+from tensorkiln.scoring.datasets import DataFile
 from tensorkiln.scoring.readers.base import Reader
 from tensorkiln.scoring.subject import Subject
 
 if TYPE_CHECKING:
     from tensorkiln.scoring.examples import Feature
-
-_FILES_REMARK = ". It is read whole, as a row of bytes; if it is a table, give --format csv, jsonl, parquet or tfrecord"
 
 
 class Binding(NamedTuple):
@@ -54,26 +54,63 @@ class Binder:
                 raise errors.InvalidArgumentError(f"columns are given for '{name}', but the model takes {listed}")
             self._mapping[key] = columns
         names = [*keep, *(each for key in (*subject.inputs, *features) for each in self._mapping.get(key, [key]))]
-        self._wanted = [part for name in names for part in (name, name.removesuffix(":0"), *name.split(","))]
+        self.wanted = _spellings(names)
+        self._defaulted: set[str] = set()  # the features and inputs of which the user has been warned
 
-    def bind(self, reader: Reader) -> Binding | None:
-        """None for a file with neither columns nor rows."""
-        schema = reader.columns(self._wanted)
+    def bind(self, reader: Reader, file: DataFile) -> tuple[Binding, dict[str, pa.Scalar]] | None:
+        """Also gives the columns that come from the file's folders. None for a file with neither columns nor rows."""
+        schema = reader.columns(self.wanted)
         if schema is None:
             return None
-        columns = Columns(reader.place.name, schema.names, _FILES_REMARK * (reader.unit == "file"))
+        if missing := self._missing(Columns(reader.place.name, [*schema.names, *file.partition]), reader):
+            schema = reader.search(_spellings(missing)) or schema
+        own = set(map(folded, schema.names))
+        partition = {key: value for key, value in file.partition.items() if folded(key) not in own}
+        remark = reader.remark
+        if file.unnamed_folder:
+            remark = f"If the folder '{file.unnamed_folder}' is a column's value, name that column with --partitions"
+        columns = Columns(reader.place.name, [*schema.names, *partition], remark)
         inputs, examples = {}, {}
         for key, port in self._subject.inputs.items():
             if names := self._named(columns, key) or self._default(reader, key):
                 inputs[key] = names
+                if port.kind != "dense" and len(names) > 1:
+                    raise errors.InvalidArgumentError(f"'{key}' is sparse or ragged, and takes one column of lists")
             elif self._parsed.get(key):
                 examples[key] = self._features(columns, key)
             elif not port.has_default:
-                raise _missing(columns, "input", key)
+                raise _no_column(columns, "input", key)
         if not inputs and not examples:
-            raise _missing(columns, "input", next(iter(self._subject.inputs)))
+            raise _no_column(columns, "input", next(iter(self._subject.inputs)))
         kept = dict(columns.require(self._keep, "to keep"))
-        return Binding(inputs, examples, kept, [schema.field(column).type for column in kept.values()])
+        self._note_defaults(columns, reader, file)
+        types = [(partition[name] if name in partition else schema.field(name)).type for name in kept.values()]
+        return Binding(inputs, examples, kept, types), partition
+
+    def has_column(self, reader: Reader, file: DataFile, key: str) -> bool:
+        """Whether the user or the file gives a column for an input."""
+        schema = reader.columns(self.wanted)
+        return key in self._mapping or Columns("", [*(schema.names if schema else ()), *file.partition]).has(key)
+
+    def _missing(self, columns: Columns, reader: Reader) -> list[str]:
+        """The names of the columns that the job would use, and does not see."""
+        names = list(self._keep)
+        for key in self._subject.inputs:
+            if key in self._mapping:
+                names += self._mapping[key]
+            elif not (columns.has(key) or columns.has(key.removesuffix(":0")) or self._default(reader, key)):
+                features = [feature.name for feature in self._parsed.get(key, ())]
+                names += [name for each in features or [key] for name in self._mapping.get(each, [each])]
+        return [name for name in names if not columns.has(name)]
+
+    def _note_defaults(self, columns: Columns, reader: Reader, file: DataFile) -> None:
+        """What is still missing takes the model's default, unless its value may be in the name of a folder."""
+        for name in self._missing(columns, reader):
+            if file.unnamed_folder:
+                raise columns.missing(name, "for the model")
+            if name not in self._defaulted:
+                self._defaulted.add(name)
+                logger().warning("'%s' has no column '%s', so the model's default applies", reader.place.name, name)
 
     def _named(self, columns: Columns, key: str) -> list[str]:
         if key in self._mapping:
@@ -82,8 +119,9 @@ class Binder:
         return [found] if found else []
 
     def _default(self, reader: Reader, key: str) -> list[str]:
-        is_only = key in self._strings and [key] == (list(self._parsed) or self._strings)
-        column = reader.default_column(key in self._parsed) if is_only else None
+        is_string = key in self._strings
+        is_only = [key] == (list(self._parsed) or self._strings or list(self._subject.inputs))
+        column = reader.default_column(is_string, key in self._parsed) if is_only else None
         return [column] if column else []
 
     def _features(self, columns: Columns, key: str) -> list[tuple[Feature, list[str]]]:
@@ -91,9 +129,13 @@ class Binder:
         has_any = any(names for _, names in pairs)
         for feature, names in pairs:
             if not names and (feature.is_required or not has_any):
-                raise _missing(columns, "feature", feature.name)
+                raise _no_column(columns, "feature", feature.name)
         return [(feature, names) for feature, names in pairs if names]
 
 
-def _missing(columns: Columns, kind: str, name: str) -> errors.Error:
-    return columns.missing(name, f"for the model's {kind}", f". To use others, give --column {name}=COLUMN[,COLUMN...]")
+def _spellings(names: Sequence[str]) -> list[str]:
+    return [part for name in names for part in (name, name.removesuffix(":0"), *name.split(","))]
+
+
+def _no_column(columns: Columns, kind: str, name: str) -> errors.Error:
+    return columns.missing(name, f"for the model's {kind}", f"To use others, give --column {name}=COLUMN[,COLUMN...]")

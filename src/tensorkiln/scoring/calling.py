@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,12 @@ from tensorkiln import errors
 from tensorkiln.frontend.inputs import parse_dtype
 from tensorkiln.jit.log import logger
 from tensorkiln.scoring.arrays import to_arrow, with_text
+from tensorkiln.scoring.bad_rows import BadRows
 from tensorkiln.scoring.binding import Binding
 from tensorkiln.scoring.cells import Cells, alike, fit, read_cells
 from tensorkiln.scoring.readers.base import CHUNK_BYTES
 from tensorkiln.scoring.subject import Subject
+from tensorkiln.scoring.uneven import UnevenCells, read_uneven
 
 Arrays = Mapping[str, np.ndarray]
 ROW_ERRORS = (errors.InvalidArgumentError, errors.OutOfRangeError, errors.ResourceExhaustedError, errors.DataLossError)
@@ -62,7 +64,7 @@ class Caller:
             columns[key] = self._column(key, [np.empty((0, *sizes), parse_dtype(port.dtype or "float32"))])
         return columns
 
-    def tensors(self, rows: pa.RecordBatch, binding: Binding) -> Iterator[tuple[np.ndarray, Arrays]]:
+    def tensors(self, rows: pa.RecordBatch, binding: Binding) -> list[tuple[np.ndarray, Arrays]]:
         """Groups of rows with the same shapes: their places, and an array with a row for each of them."""
         columns = {key: [(name, rows[name]) for name in names] for key, names in binding.inputs.items()}
         for key, features in binding.examples.items():
@@ -70,9 +72,16 @@ class Caller:
 
             columns[key] = [(key, serialize(rows, features, self._decimal_comma))]
         cells = {key: [self._cells(key, *pair, len(pairs)) for pair in pairs] for key, pairs in columns.items()}
-        for group in alike([each for parts in cells.values() for each in parts]):
+        groups, misfits = [], {}
+        for group in alike([each.shapes for parts in cells.values() for each in parts]):
             stacks = {key: [each.stack(group) for each in parts] for key, parts in cells.items()}
-            yield group, {key: fit(key, parts, self._row_shape(key)) for key, parts in stacks.items()}
+            try:
+                groups.append((group, {key: self._fit(key, parts) for key, parts in stacks.items()}))
+            except errors.InvalidArgumentError as problem:
+                misfits |= dict.fromkeys(group.tolist(), str(problem))
+        if misfits:
+            raise BadRows(misfits)
+        return groups
 
     def inputs_for(self, rows: Arrays, size: int) -> Arrays:
         """What one call of `size` rows takes."""
@@ -84,11 +93,16 @@ class Caller:
                 inputs[key] = array if len(array) == size else array.take(np.arange(size), axis=0, mode="clip")
         return inputs
 
+    def _fit(self, key: str, parts: list[np.ndarray]) -> np.ndarray:
+        return fit(key, parts, self._row_shape(key)) if self.subject.inputs[key].kind == "dense" else parts[0]
+
     def _row_shape(self, key: str) -> tuple[int | None, ...] | None:
         shape = self.subject.inputs[key].shape
         return shape if shape is None or key in self.layout.whole_inputs else shape[1:]
 
-    def _cells(self, key: str, name: str, column: pa.Array, count: int) -> Cells:
+    def _cells(self, key: str, name: str, column: pa.Array, count: int) -> Cells | UnevenCells:
+        if self.subject.inputs[key].kind != "dense":
+            return read_uneven(name, column, self.subject.inputs[key], self._decimal_comma)
         takes_lists = count == 1 and any(size != 1 for size in self._row_shape(key) or ())
         return read_cells(name, column, parse_dtype(self.subject.inputs[key].dtype), takes_lists, self._decimal_comma)
 
@@ -125,13 +139,14 @@ def find_layout(
     """Tries the model on the first sound row of `samples`. Also gives the inputs of a call that worked, if one did."""
     scalars = frozenset(key for key, port in subject.inputs.items() if port.shape == ())
     # A fixed first size is that of a batch, unless the row gives the whole tensor.
-    fixed = frozenset(key for key, port in subject.inputs.items() if port.shape and port.shape[0] not in (None, 1))
+    shapes = {key: port.shape for key, port in subject.inputs.items() if port.kind == "dense"}
+    fixed = frozenset(key for key, shape in shapes.items() if shape and shape[0] not in (None, 1))
     for row, binding in samples:
         given = {*binding.inputs, *binding.examples}
         for whole in dict.fromkeys([scalars & given, (scalars | fixed) & given]):
             with contextlib.suppress(*ROW_ERRORS):
                 caller = Caller(subject, Layout(1, 1, 1, whole), decimal_comma)
-                return _try(caller, next(caller.tensors(row, binding))[1], batch_size)
+                return _try(caller, caller.tensors(row, binding)[0][1], batch_size)
     size = _fixed_rows(subject, subject.inputs.keys() - scalars)
     rows = 1 if scalars else size or batch_size or _MOST_DEFAULT_ROWS
     return Layout(rows, size or 1, _chunk_rows(rows, 1), scalars), None

@@ -1,4 +1,4 @@
-"""From the cells of columns to tensors. What is wrong with any row is raised for all; bisection finds which it is."""
+"""From the cells of columns to tensors."""
 
 from __future__ import annotations
 
@@ -12,10 +12,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tensorkiln import errors
-from tensorkiln.frontend.inputs import Converter, Shape, TensorSpec, show_shape
-from tensorkiln.scoring.arrays import JSON, decoded, is_bytes, is_list, is_text, plain, to_arrow, to_numpy, typed
-
-_EXACT_IN_FLOAT = 2**53
+from tensorkiln.frontend.inputs import Shape, show_shape
+from tensorkiln.scoring.arrays import (
+    JSON,
+    decoded,
+    is_bytes,
+    is_list,
+    is_text,
+    may_have_overflowed,
+    parse_json_exactly,
+    plain,
+    to_arrow,
+    to_numpy,
+    typed,
+)
+from tensorkiln.scoring.bad_rows import BadRows, refusal, refuse_where, renumbering
+from tensorkiln.scoring.numerals import to_numbers
 
 
 class Cells(NamedTuple):
@@ -34,32 +46,51 @@ class Cells(NamedTuple):
 
 
 def read_cells(name: str, column: pa.Array, dtype: np.dtype, takes_lists: bool, decimal_comma: bool) -> Cells:
-    """Text that is a JSON list is taken for one: always for numbers, and for strings if the input `takes_lists`."""
+    """For a dense tensor, so the lists within a row must have equal lengths."""
+    values, levels = read_lists(name, column, dtype, takes_lists, decimal_comma)
+    bounds, sizes = np.arange(len(column) + 1), []
+    for lengths in levels:
+        inner = np.concatenate([[0], np.cumsum(lengths)])[bounds]
+        sizes.append(np.diff(inner) // np.maximum(np.diff(bounds), 1))
+        if len(sizes) > 1 and (lengths != np.repeat(sizes[-1], np.diff(bounds))).any():
+            raise refusal(name, "holds lists of different lengths")
+        bounds = inner
+    return Cells(values, bounds, np.array(sizes, int).reshape(len(sizes), len(bounds) - 1).T)
+
+
+def read_lists(
+    name: str, column: pa.Array, dtype: np.dtype, takes_lists: bool, decimal_comma: bool
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """All the column's values, and for each level of lists, from the outermost, their lengths.
+
+    Text that is a JSON list is taken for one: always for numbers, and for strings if the input `takes_lists`.
+    """
     if isinstance(column, pa.FixedShapeTensorArray) and not column.null_count:
         column = to_arrow(column.to_numpy_ndarray())
     if column.type == JSON:
         column, decimal_comma = _from_json(name, column, dtype), False
     column = plain(column)
-    if is_text(column.type) and (takes_lists or not dtype.hasobject):
+    if is_text(column.type) and not column.null_count and (takes_lists or not dtype.hasobject):
         column = _with_lists(name, column.cast(pa.large_string()), dtype)
-    bounds, sizes = np.arange(len(column) + 1), []
+    levels: list[np.ndarray] = []
     while is_list(column.type) and not column.null_count:
-        lengths = to_numpy(pc.list_value_length(column))
-        inner = np.concatenate([[0], np.cumsum(lengths)])[bounds]
-        sizes.append(np.diff(inner) // np.maximum(np.diff(bounds), 1))
-        if len(sizes) > 1 and (lengths != np.repeat(sizes[-1], np.diff(bounds))).any():
-            raise _refusal(name, "holds lists of different lengths")
-        bounds, column = inner, plain(column.flatten())
-    if column.null_count:
-        raise _refusal(name, "holds a null" if sizes else "is null or missing")
-    shapes = np.array(sizes, int).reshape(len(sizes), len(bounds) - 1).T
-    values = _strings(name, column) if dtype.hasobject else _numbers(name, column, dtype, decimal_comma)
-    return Cells(values, bounds, shapes)
+        levels.append(to_numpy(pc.list_value_length(column)))
+        column = plain(column.flatten())
+
+    def rows_of(places: np.ndarray) -> np.ndarray:
+        for lengths in reversed(levels):
+            places = np.searchsorted(np.cumsum(lengths), places, "right")
+        return places
+
+    with renumbering(rows_of):
+        if column.null_count:
+            refuse_where(column.is_null(), name, column, lambda _: "holds a null" if levels else "is null or missing")
+        return _strings(name, column) if dtype.hasobject else to_numbers(name, column, dtype, decimal_comma), levels
 
 
-def alike(cells: Sequence[Cells]) -> list[np.ndarray]:
+def alike(row_shapes: Sequence[np.ndarray]) -> list[np.ndarray]:
     """The rows, in groups whose tensors have the same shapes. Padding them instead would change the results."""
-    shapes = np.concatenate([each.shapes for each in cells], axis=1)
+    shapes = np.concatenate(row_shapes, axis=1)
     if (shapes == shapes[0]).all():
         return [np.arange(len(shapes))]
     _, kinds, counts = np.unique(shapes, axis=0, return_inverse=True, return_counts=True)
@@ -102,19 +133,30 @@ def _from_json(name: str, column: pa.Array, dtype: np.dtype) -> pa.Array:
 
 def _with_lists(name: str, column: pa.Array, dtype: np.dtype) -> pa.Array:
     start = r'^\s*\[\s*["\[\]]' if dtype.hasobject else r"^\s*\["
-    if column.null_count or not len(column) or not pc.match_substring_regex(column[:1], start)[0].as_py():
-        if dtype.hasobject and pc.any(pc.match_substring_regex(column, start)).as_py():
-            raise _refusal(name, "holds both lists and other text")
+    if not len(column):
         return column
-    try:
-        return _typed(name, list(map(json.loads, column.to_pylist())))
-    except (ValueError, RecursionError):
-        raise _refusal(name, f"is {column[0].as_py()!r:.60}, which is not a list in JSON") from None
+    if not pc.match_substring_regex(column[:1], start)[0].as_py():
+        if dtype.hasobject and pc.any(pc.match_substring_regex(column, start)).as_py():
+            raise refusal(name, "holds both lists and other text")
+        return column
+    texts, values, reasons = column.to_pylist(), [], {}
+    for at, text in enumerate(texts):
+        try:
+            values.append(json.loads(text))
+        except (ValueError, RecursionError):
+            if not text.strip() and not dtype.hasobject:
+                reasons[at] = f"'{name}' is empty"
+                continue
+            raise refusal(name, f"is {text!r:.60}, which is not a list in JSON") from None
+    if reasons:
+        raise BadRows(reasons)
+    lists = _typed(name, values)
+    return _typed(name, list(map(parse_json_exactly, texts))) if may_have_overflowed(lists) else lists
 
 
 def _typed(name: str, values: list[object]) -> pa.Array:
     if (array := typed(values)) is None:
-        raise _refusal(name, f"is {json.dumps(values[0]):.60}, which is no tensor")
+        raise refusal(name, f"is {json.dumps(values[0]):.60}, which is no tensor")
     return array
 
 
@@ -122,52 +164,5 @@ def _strings(name: str, values: pa.Array) -> np.ndarray:
     if pa.types.is_integer(values.type) or pa.types.is_null(values.type):
         values = values.cast(pa.string())
     if not (is_text(values.type) or is_bytes(values.type)):
-        raise _refusal(name, f"has the type {values.type}, and the model takes strings")
+        raise refusal(name, f"has the type {values.type}, and the model takes strings")
     return np.array(values.cast(pa.large_binary()).to_pylist(), object)
-
-
-def _numbers(name: str, values: pa.Array, dtype: np.dtype, decimal_comma: bool) -> np.ndarray:
-    type = values.type
-    if is_text(type) or pa.types.is_decimal(type) or pa.types.is_null(type):
-        numbers = _parse(name, values.cast(pa.large_string()), dtype, decimal_comma and is_text(type))
-    elif pa.types.is_integer(type) or pa.types.is_floating(type) or pa.types.is_boolean(type):
-        numbers = to_numpy(values)
-    else:
-        raise _refusal(name, f"has the type {type}, and the model takes numbers")
-    return Converter(TensorSpec(None, dtype, name))(numbers)
-
-
-def _parse(name: str, given: pa.Array, dtype: np.dtype, decimal_comma: bool) -> np.ndarray:
-    texts = given
-    if decimal_comma:
-        if pc.any(pc.match_substring(given, ".")).as_py():
-            raise _refusal(name, f"is {given[0].as_py()!r:.60}, and with --decimal-comma a number has no point")
-        texts = pc.replace_substring(given, ",", ".")
-    exact = {"b": pa.bool_(), "i": pa.int64(), "u": pa.uint64()}.get(dtype.kind)
-    texts = pc.utf8_trim_whitespace(texts)
-    if exact and (whole := _cast(texts, exact)) is not None:
-        return whole
-    numbers = _cast(texts, pa.float64())  # an integer may be spelled 3.0 or 1e3
-    first = given[0].as_py().strip() if len(given) else ""
-    if numbers is None:
-        advice = "; if the comma is a decimal one, give --decimal-comma" * ("," in first and not decimal_comma)
-        raise _refusal(name, f"is {first!r:.60}, which is not a number{advice}" if first else "is empty")
-    if exact:
-        is_too_large = (np.abs(numbers) >= _EXACT_IN_FLOAT).any()
-    else:
-        infinite = np.isinf(numbers)
-        is_too_large = infinite.any() and pc.any(pc.match_substring_regex(texts.filter(infinite), r"\d")).as_py()
-    if is_too_large:
-        raise _refusal(name, f"is {dtype}, which cannot hold the value {first:.60}")
-    return numbers
-
-
-def _cast(texts: pa.Array, type: pa.DataType) -> np.ndarray | None:
-    try:
-        return to_numpy(texts.cast(type))
-    except pa.ArrowInvalid:
-        return None
-
-
-def _refusal(name: str, problem: str) -> errors.Error:
-    return errors.InvalidArgumentError(f"'{name}' {problem}")

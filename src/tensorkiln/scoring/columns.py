@@ -14,7 +14,7 @@ def folded(name: str) -> str:
 
 
 class Columns:
-    """`remark` ends the message about a missing column."""
+    """`remark` is a sentence for the message about a missing column."""
 
     def __init__(self, file: str, names: Sequence[str], remark: str = "") -> None:
         self._file, self._names, self._remark = file, names, remark
@@ -32,6 +32,10 @@ class Columns:
             )
         return found[0] if found else None
 
+    def has(self, name: str) -> bool:
+        """Whether a name, or each of several with commas between them, means some column."""
+        return folded(name) in self._alike or all(folded(part) in self._alike for part in name.split(","))
+
     def require(self, names: Sequence[str], purpose: str) -> list[tuple[str, str]]:
         """Each name with its column. A name that is no column's may be several, with commas between them."""
         parts = [part for name in names for part in ([name] if self.find(name) is not None else name.split(","))]
@@ -46,6 +50,5 @@ class Columns:
         listed = ", ".join(f"'{each:.60}'" for each in self._names[:_MOST_LISTED])
         if len(self._names) > _MOST_LISTED:
             listed += f" and {len(self._names) - _MOST_LISTED} more"
-        return errors.InvalidArgumentError(
-            f"'{self._file}' has no column '{name}' {purpose}; it has {listed or 'none'}{self._remark or advice}"
-        )
+        problem = f"'{self._file}' has no column '{name}' {purpose}; it has {listed or 'none'}"
+        return errors.InvalidArgumentError(". ".join(filter(None, [problem, advice, self._remark])))

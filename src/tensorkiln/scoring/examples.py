@@ -14,6 +14,7 @@ from tensorkiln import protos
 from tensorkiln.ir.dtypes import F32, I64, STRING, DType
 from tensorkiln.ir.graph import Function, Op, Value, walk
 from tensorkiln.scoring.arrays import is_text, to_numpy
+from tensorkiln.scoring.bad_rows import BadRows, renumbering
 from tensorkiln.scoring.cells import read_cells
 
 _OTHER_PARSERS = ("ParseSequenceExample", "ParseSequenceExampleV2", "ParseSingleSequenceExample", "DecodeProtoV2")
@@ -74,9 +75,14 @@ def serialize(rows: pa.RecordBatch, features: Sequence[tuple[Feature, Sequence[s
             is_given = pc.is_valid(rows[name])
             if is_text(rows[name].type) and feature.dtype != STRING:
                 is_given = pc.not_equal(pc.utf8_trim_whitespace(rows[name]), "").fill_null(False)
-            cells = read_cells(name, rows[name].filter(is_given), feature.dtype, feature.is_list, decimal_comma)
+            if feature.is_required and len(names) == 1 and is_given.false_count:
+                problem = f"the feature '{feature.name}' is required, and '{name}' has no value"
+                raise BadRows(dict.fromkeys(pc.indices_nonzero(pc.invert(is_given)).to_pylist(), problem))
+            given = np.flatnonzero(to_numpy(is_given))
+            with renumbering(given.take):
+                cells = read_cells(name, rows[name].filter(is_given), feature.dtype, feature.is_list, decimal_comma)
             values, bounds = cells.values.tolist(), cells.bounds.tolist()
-            for at, row in enumerate(np.flatnonzero(to_numpy(is_given)).tolist()):
+            for at, row in enumerate(given.tolist()):
                 items = getattr(examples[row].features.feature[feature.name], _KINDS[feature.dtype])
                 items.value.extend(values[bounds[at] : bounds[at + 1]])
     return pa.array([example.SerializeToString(deterministic=True) for example in examples], pa.binary())

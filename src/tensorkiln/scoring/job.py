@@ -17,13 +17,18 @@ from tensorkiln.jit.keys import key_of
 from tensorkiln.jit.log import logger
 from tensorkiln.scoring.binding import Binder, Binding
 from tensorkiln.scoring.calling import Arrays, Caller, find_layout
-from tensorkiln.scoring.journal import Journal, journal_folder, open_journal
+from tensorkiln.scoring.datasets import find_files
+from tensorkiln.scoring.formats import FILES, parse_kind, without_suffix
+from tensorkiln.scoring.journal import Identity, Journal, journal_folder, open_journal
 from tensorkiln.scoring.local import score_here
-from tensorkiln.scoring.outputs import Output
-from tensorkiln.scoring.places import Format, Place
-from tensorkiln.scoring.readers import FILES, find_files, readers_for
+from tensorkiln.scoring.outputs import TEXT_KINDS, Output
+from tensorkiln.scoring.places import Place
+from tensorkiln.scoring.readers import readers_for
+from tensorkiln.scoring.readers.base import Reading
+from tensorkiln.scoring.readers.dialect import QUOTINGS
 from tensorkiln.scoring.scorer import Origin, Plan, Scored, Table
 from tensorkiln.scoring.subject import Subject
+from tensorkiln.scoring.uneven import rejoined
 
 Path = str | os.PathLike[str]
 _TRIAL_ROWS = 256  # among which a sound row is looked for, to try the model on
@@ -51,6 +56,11 @@ class Job:
     format: str | None
     encoding: str
     decimal_comma: bool
+    quoting: str | None
+    skip_spaces: bool | None
+    header_row: int | None
+    sheet: str | None
+    partitions: str | Sequence[str] | None
     batch_size: int | None
     on_error: str
     rejects: Path | None
@@ -65,23 +75,30 @@ class Job:
         self._check_options()
         self._output = Output.at(Place.parse(self.output))
         place = self._output.place
-        self._rejects = Output.at(Place.parse(self.rejects) if self.rejects else place.beside(".rejects.csv"))
+        beside = place.renamed(lambda name: f"{without_suffix(name)}.rejects.csv")
+        self._rejects = Output.at(Place.parse(self.rejects) if self.rejects else beside)
         if self._rejects.place.path == place.path:
             raise errors.InvalidArgumentError("the output and the rejects need a file each")
         # A job that was stopped between its two files has put the rejects in their place already.
-        self._replaces_rejects = self.overwrite or (self.resume and journal_folder(place).exists())
+        self._rejects_mark = journal_folder(place) / "rejects published"
+        may_be_ours = self._rejects_mark.exists() or (self.resume and journal_folder(place).exists())
+        self._replaces_rejects = self.overwrite or may_be_ours
         place.check_free(self.overwrite)
         if self.on_error == "skip":
             self._rejects.place.check_free(self._replaces_rejects)
-        self._files = find_files([*map(Place.parse, _listed("inputs", self.inputs))], self._format())
+        self._reading = Reading(*(getattr(self, name) for name in Reading._fields))
+        inputs = [*map(Place.parse, _listed("inputs", self.inputs))]
+        partitions = _split(_listed("partitions", self.partitions or (), may_be_empty=True))
+        self._files = find_files(inputs, parse_kind(self.format) if self.format else None, self.encoding, partitions)
         results = {os.path.realpath(each.place.path) for each in (self._output, self._rejects) if not each.place.url}
-        for file, _ in self._files:
+        for file in (each.place for each in self._files):
             if (file.path if file.url else os.path.realpath(file.path)) in (*results, place.path):
                 raise errors.InvalidArgumentError(f"'{file.name}' is an input, and is where this job writes")
 
     def run(self, subject: Subject) -> Summary:
         compiled_before = subject.model.stats.compilations
         mapping = {key: _listed("columns", names) for key, names in (self.columns or {}).items()}
+        subject = self._with_whole_inputs(subject, mapping)
         tables = self._tables(Binder(subject, mapping, self._kept()))
         kept = self._empty_kept(tables)
         with contextlib.closing(_samples(tables)) as samples:
@@ -91,16 +108,27 @@ class Job:
             if key != name:
                 logger().warning("the output '%s' is written as '%s', since a kept column has its name", key, name)
         kinds = self._output.format.kind, self._rejects.format.kind
-        plan = Plan(layout, self.decimal_comma, self.on_error == "skip", kinds[0], names, kinds[1], reject_names)
-        with open_journal(self._output.place, self._identity(subject, plan, tables), self.resume) as journal:
+        advice = "To set bad rows aside and go on, give --on-error skip"
+        if self.overwrite and not self.resume:
+            advice += " --resume"
+        skips = self.on_error == "skip"
+        plan = Plan(layout, self.decimal_comma, skips, kinds[0], names, kinds[1], reject_names, advice)
+        resumes = self.resume or not self.overwrite
+        with open_journal(self._output.place, self._identity(subject, plan, tables), resumes) as journal:
             resumed = journal.progress.rows + journal.progress.rejected
-            compilations = self._score(subject, plan, tables, example, journal)
+            compilations, first_fault = self._score(subject, plan, tables, example, journal)
             done = journal.progress
             has_rejects = plan.skips or bool(done.rejected)
             if has_rejects:
                 types = dict.fromkeys([*kept, *reject_names], pa.string()) | {reject_names[1]: pa.int64()}
                 empty = {name: pa.nulls(0, type) for name, type in types.items()}
+                self._rejects.place.check_free(self._replaces_rejects)
+                self._rejects_mark.touch()
                 self._rejects.publish(journal.rejects, empty, self._replaces_rejects)
+            if done.rejected and not done.rows:
+                journal.discard()
+                problem = f"every row was rejected, as '{self._rejects.place.name}' shows"
+                raise errors.InvalidArgumentError(f"{problem}. {first_fault}" if first_fault else problem)
             outputs = Caller(subject, layout, self.decimal_comma).empty_columns().values()
             self._output.publish(journal.output, kept | dict(zip(names, outputs, strict=True)), self.overwrite)
         compilations += subject.model.stats.compilations - compiled_before
@@ -110,11 +138,11 @@ class Job:
 
     def _score(
         self, subject: Subject, plan: Plan, tables: list[Table], example: Arrays | None, journal: Journal
-    ) -> int:
-        """Returns the number of compilations that `subject`'s model did not make itself."""
+    ) -> tuple[int, str | None]:
+        """Returns the number of compilations that `subject`'s model did not make itself, and the first bad row."""
         start, counts = journal.progress, [table.reader.rows for table in tables]
         total = None if None in counts else sum(filter(None, counts))
-        done, compilations = start.rows + start.rejected, 0
+        done, compilations, first_fault = start.rows + start.rejected, 0, None
         remaining = [table._replace(after=start.row * (at == 0)) for at, table in enumerate(tables[start.table :])]
         results: Generator[Scored]
         if self.ray and remaining:
@@ -126,16 +154,19 @@ class Job:
         with contextlib.closing(results):
             for scored in results:
                 journal.add(scored)
+                first_fault = first_fault or scored.first_fault
                 done, compilations = done + scored.rows + scored.rejected, compilations + scored.compilations
                 if self.progress:
                     self.progress(done, total)
         journal.flush()
-        return compilations
+        return compilations, first_fault
 
     def _check_options(self) -> None:
         if self.on_error not in ("stop", "skip"):
             raise errors.InvalidArgumentError(f"on_error is {self.on_error!r}; choose 'stop' or 'skip'")
-        for name in ("batch_size", "workers", "threads"):
+        if self.quoting not in (None, *QUOTINGS):
+            raise errors.InvalidArgumentError(f"quoting is {self.quoting!r}; choose 'double', 'backslash' or 'none'")
+        for name in ("batch_size", "header_row", "workers", "threads"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | np.integer) and value >= 1):
                 raise errors.InvalidArgumentError(f"{name} is {value!r}; give a whole number above 0")
@@ -156,38 +187,59 @@ class Job:
         name = codecs.lookup(self.encoding).name
         self.encoding = "utf-8-sig" if name == "utf-8" else name
 
-    def _format(self) -> Format | None:
-        format = FILES if self.format == FILES.kind else Format.of(f".{self.format}")
-        if self.format and not format:
-            raise errors.InvalidArgumentError(
-                f"the format is {self.format!r}; choose parquet, csv, jsonl, tfrecord or files"
-            )
-        return format
-
     def _kept(self) -> list[str]:
         if self.keep is None:
-            return ["path"] * all(format == FILES for _, format in self._files)
+            return ["path"] if all(file.format == FILES for file in self._files) else []
         return _listed("keep", self.keep, may_be_empty=True)
 
     def _empty_kept(self, tables: list[Table]) -> dict[str, pa.Array]:
         if not tables:
-            return {name.strip(): pa.nulls(0, pa.string()) for names in self._kept() for name in names.split(",")}
+            return dict.fromkeys(_split(self._kept()), pa.nulls(0, pa.string()))
         binding = tables[0].origin.binding
         return {name: pa.nulls(0, type) for name, type in zip(binding.kept, binding.kept_types, strict=True)}
 
+    def _with_whole_inputs(self, subject: Subject, mapping: Mapping[str, Sequence[str]]) -> Subject:
+        """The subject with one input for the parts of each sparse or ragged one, unless those have columns."""
+
+        def has_column(key: str) -> bool:
+            binder = Binder(subject, mapping, self._kept())
+            readers = readers_for(self._files, self._reading, binder.wanted)
+            return any(binder.has_column(reader, file, key) for reader, file in readers)
+
+        inputs = rejoined(subject.ports.inputs, has_column)
+        is_same = inputs == subject.ports.inputs
+        return subject if is_same else Subject(subject.model, subject.ports._replace(inputs=inputs))
+
     def _tables(self, binder: Binder) -> list[Table]:
         tables: list[Table] = []
-        for reader in readers_for(self._files, self.encoding):
-            if binding := binder.bind(reader):
-                tables.append(Table(Origin(len(tables), reader.place.name, reader.unit, binding), reader))
+        for reader, file in readers_for(self._files, self._reading, binder.wanted):
+            if bound := binder.bind(reader, file):
+                binding, partition = bound
+                tables.append(Table(Origin(len(tables), reader.place.name, reader.unit, binding), reader, partition))
         return tables
 
-    def _identity(self, subject: Subject, plan: Plan, tables: list[Table]) -> dict[str, str]:
-        """What must not change for a job to be resumed. Where it runs may, and whether bad rows stop it."""
-        files = [(file.bare_path, file.size, file.stamp, format) for file, format in self._files]
+    def _identity(self, subject: Subject, plan: Plan, tables: list[Table]) -> Identity:
+        """Where a job runs may change, and whether bad rows stop it.
+
+        Recorded progress holds these keys, so a setting counts only where it is used: the key of a job without it
+        is then the one that earlier releases wrote.
+        """
+        files = [(file.place.bare_path, file.place.size, file.place.stamp, file.format) for file in self._files]
         bindings = [table.origin.binding[:3] for table in tables]
-        options = (bindings, plan.layout[:3], plan.decimal_comma, plan.reject_kind, self.encoding)
-        return {"model": subject.fingerprint(), "inputs": key_of(files), "options": key_of(options)}
+        takes_text = any(port.dtype == "string" for port in subject.inputs.values())
+        settings = {
+            "quoting": self.quoting in ("backslash", "none") and str(self.quoting),
+            "header_row": self.header_row,
+            "sheet": self.sheet,
+            "partitions": self.partitions and _split(_listed("partitions", self.partitions)),
+            "spaced": [table.origin.place for table in tables if takes_text and table.reader.skips_spaces],
+        }
+        used = [pair for pair in settings.items() if pair[1]]
+        options = [
+            key_of((bindings, plan.layout[:3], plan.decimal_comma, kind, self.encoding, *used))
+            for kind in (plan.reject_kind, *TEXT_KINDS, "parquet")
+        ]
+        return Identity(subject.fingerprint(), key_of(files), options)
 
 
 def _samples(tables: list[Table]) -> Generator[tuple[pa.RecordBatch, Binding]]:
@@ -211,6 +263,10 @@ def _apart(names: Collection[str], kept: Collection[str], prefix: str) -> list[s
                 name = f"{prefix}_{name}"
         chosen.append(name)
     return chosen
+
+
+def _split(names: Sequence[str]) -> list[str]:
+    return [name.strip() for each in names for name in each.split(",")]
 
 
 def _listed(what: str, given: Any, may_be_empty: bool = False) -> list[Any]:

@@ -8,15 +8,15 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 
 from tensorkiln import errors
 from tensorkiln.jit.keys import key_of
-from tensorkiln.jit.log import logger
 from tensorkiln.scoring.places import Place
 from tensorkiln.scoring.scorer import Scored
 from tensorkiln.system.atomic import staged_file, sync
@@ -24,7 +24,7 @@ from tensorkiln.system.failures import writing
 
 VERSION = 1
 _COMMIT_SECONDS = 1.0
-_START_AGAIN = "run the job without --resume to start again"
+_START_AGAIN = "to discard its rows and start again, give --overwrite (without --resume)"
 
 
 @dataclasses.dataclass
@@ -39,12 +39,24 @@ class Progress:
     rejects_bytes: int = 0
 
 
-class Journal:
-    """`job` names the model, the inputs and the options. Parts are written by a thread, in the order given."""
+class Identity(NamedTuple):
+    """Keys for all that must not change for a job to be resumed.
 
-    def __init__(self, folder: Path, job: Mapping[str, str]) -> None:
+    `options` has a key for each format of the rejects, this job's first. That matters only once a row is rejected.
+    """
+
+    model: str
+    inputs: str
+    options: Sequence[str]
+
+
+class Journal:
+    """Parts are written by a thread, in the order given."""
+
+    def __init__(self, folder: Path, identity: Identity) -> None:
         self.output, self.rejects, self._record = folder / "output", folder / "rejects", folder / "progress.json"
-        self.progress, self._job = Progress(), job
+        self.progress, self._identity = Progress(), identity
+        self._job = identity._asdict() | {"options": identity.options[0]}
         self._writer = ThreadPoolExecutor(1, "tensorkiln writer")
         self._writing: Future[None] | None = None
         self._next_commit = 0.0
@@ -56,6 +68,12 @@ class Journal:
     def flush(self) -> None:
         self._wait()
         self._commit()
+
+    def discard(self) -> None:
+        """For a job that has failed with nothing worth resuming."""
+        self._wait()
+        self.progress = Progress()
+        self._record.unlink(missing_ok=True)
 
     def _wait(self) -> None:
         if self._writing:
@@ -80,12 +98,10 @@ class Journal:
         self._next_commit = time.monotonic() + _COMMIT_SECONDS
 
     def _start(self, name: str, resume: bool) -> None:
-        if self._record.exists():
-            if resume:
-                self.progress = self._recorded(name)
-            else:
-                logger().warning("an unfinished job for '%s' is dropped; --resume would have gone on with it", name)
-                self._record.unlink()
+        if not resume:
+            self._record.unlink(missing_ok=True)
+        elif self._record.exists():
+            self.progress = self._recorded(name)
         for path, length in ((self.output, self.progress.output_bytes), (self.rejects, self.progress.rejects_bytes)):
             with path.open("ab") as file:
                 if file.tell() < length:
@@ -101,9 +117,13 @@ class Journal:
             progress = Progress(*(int(record[field.name]) for field in dataclasses.fields(Progress)))
         except (ValueError, TypeError, KeyError):
             raise errors.DataLossError(f"'{self._record}' is damaged; {_START_AGAIN}") from None
+        if "options" in changed and not progress.rejected and record["job"]["options"] in self._identity.options:
+            changed.remove("options")
+        if changed and not progress.rows:
+            return Progress()
         if changed:
             raise errors.FailedPreconditionError(
-                f"the job for '{name}' cannot be resumed, because its {changed[0]} changed; {_START_AGAIN}"
+                f"the unfinished job for '{name}' cannot be resumed, because its {changed[0]} changed; {_START_AGAIN}"
             )
         return progress
 
@@ -124,17 +144,17 @@ def journal_folder(output: Place) -> Path:
 
 
 @contextlib.contextmanager
-def open_journal(output: Place, job: Mapping[str, str], resume: bool) -> Iterator[Journal]:
+def open_journal(output: Place, identity: Identity, resume: bool) -> Iterator[Journal]:
     """The journal is removed when the block succeeds, and kept when it fails with something worth resuming."""
     folder = journal_folder(output)
     lock = filelock.FileLock(folder / "lock", timeout=0)
     with writing(output.name):
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # the output may be private
         try:
             lock.acquire()
         except filelock.Timeout:
             raise errors.FailedPreconditionError(f"another job is writing '{output.name}'") from None
-        journal, is_finished = Journal(folder, job), False
+        journal, is_finished = Journal(folder, identity), False
         try:
             journal._start(output.name, resume)
             try:

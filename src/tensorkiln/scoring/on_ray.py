@@ -66,7 +66,7 @@ def score_on_ray(
                     compilations = 0
         except ray.exceptions.RayError as problem:
             cause = str(problem).strip().splitlines()[-1]
-            raise errors.UnavailableError(f"Ray could not finish the job, and --resume goes on: {cause}") from problem
+            raise errors.UnavailableError(f"Ray could not finish the job, which can be resumed: {cause}") from problem
         finally:
             _on_nodes(_nodes(threads), functools.partial(remove_from_node, parcel.name))
 

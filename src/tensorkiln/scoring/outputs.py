@@ -13,10 +13,13 @@ import pyarrow.parquet as pq
 from tensorkiln import errors
 from tensorkiln.scoring import text
 from tensorkiln.scoring.arrays import JSON, decoded, is_text, typed
-from tensorkiln.scoring.places import Format, Place
+from tensorkiln.scoring.formats import Format
+from tensorkiln.scoring.places import Place
 
 Columns = Mapping[str, pa.Array]
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
+TEXT_KINDS = (*_DELIMITERS, "jsonl")
+_CODECS = (None, "gzip", "bz2", "zstd")
 _GROUP_ROWS, _GROUP_BYTES = 1 << 17, 32 << 20
 
 
@@ -27,7 +30,7 @@ class Output(NamedTuple):
     @classmethod
     def at(cls, place: Place) -> Output:
         format = Format.of(place.bare_path)
-        if not format or format.kind == "tfrecord" or (format.kind == "parquet" and format.codec):
+        if not format or not (format == Format("parquet") or (format.kind in TEXT_KINDS and format.codec in _CODECS)):
             raise errors.InvalidArgumentError(
                 f"'{place.name}' has no suffix that can be written; give a name that ends in .parquet, .csv or .jsonl"
             )

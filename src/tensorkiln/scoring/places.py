@@ -1,4 +1,4 @@
-"""Files, on this machine or behind a URL, and the formats that their names imply."""
+"""Files, on this machine or behind a URL."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import contextlib
 import functools
 import glob
 import io
+import lzma
 import os
 import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -22,27 +25,9 @@ from tensorkiln.formats import location
 from tensorkiln.storage.destinations import Destination
 from tensorkiln.storage.urls import Url
 
-_KINDS = {
-    **{"parquet": "parquet", "pq": "parquet", "csv": "csv", "tsv": "tsv"},
-    **{"jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl", "tfrecord": "tfrecord", "tfrecords": "tfrecord"},
-}
-_CODECS = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd"}
-_SUFFIX = re.compile(rf"\.({'|'.join(_KINDS)})(?:-\d+(?:-of-\d+)?)?(?:\.({'|'.join(_CODECS)}))?$", re.IGNORECASE)
 _STAMPS = ("ETag", "etag", "generation", "Last-Modified", "mtime")  # what stores call a file's version
 _BUFFER_BYTES = 4 << 20
-
-
-class Format(NamedTuple):
-    kind: str
-    codec: str | None = None
-
-    @classmethod
-    def of(cls, name: str) -> Format | None:
-        match = _SUFFIX.search(name)
-        return cls(_KINDS[match[1].lower()], _CODECS.get((match[2] or "").lower())) if match else None
-
-    def for_file(self, name: str) -> Format:
-        return self._replace(codec=self.codec or _CODECS.get(name.rpartition(".")[2].lower()))
+_DAMAGE = (OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 class Place(NamedTuple):
@@ -71,10 +56,8 @@ class Place(NamedTuple):
     def bare_path(self) -> str:
         return self.path.partition("?")[0] if self.is_web else self.path
 
-    def beside(self, suffix: str) -> Place:
-        """The same place, with another suffix in the place of its format's."""
-        path = _SUFFIX.sub("", self.path) + suffix
-        return self._at(path) if self.url else Place(_SUFFIX.sub("", self.name) + suffix, path)
+    def renamed(self, rename: Callable[[str], str]) -> Place:
+        return self._at(rename(self.path)) if self.url else Place(rename(self.name), rename(self.path))
 
     def _at(self, path: str) -> Place:
         return Place(f"{self.name.partition('://')[0]}://{path}", path, self.url)
@@ -87,10 +70,11 @@ class Place(NamedTuple):
 
     # Finding
 
-    def matches(self) -> list[tuple[list[Place], bool]]:
-        """For each file or folder that the name or pattern means: its files, and whether it is a folder."""
+    def matches(self) -> tuple[str | None, list[Place]]:
+        """The path of the folder that was searched, or None for a single file; and the files that were found."""
         try:
-            return [self._listed()]
+            files, is_folder = self._listed()
+            return self.path.rstrip("/") if is_folder else None, files
         except errors.MissingFileError:
             if self.is_web or not glob.has_magic(self.name):
                 raise
@@ -103,7 +87,15 @@ class Place(NamedTuple):
         found = [each for each in map(Place._listed, places) if not (each[1] and "**" in self.name)]
         if not found:
             raise errors.MissingFileError(f"no file matches '{self.name}'")
-        return found
+        return re.split(r"/[^/]*[*?[]", self.path, maxsplit=1)[0], [file for files, _ in found for file in files]
+
+    def has_neighbour(self, folder: str, pattern: str) -> bool:
+        """Whether a folder of the same file system holds something whose name fits the pattern."""
+        if not self.url:
+            return bool(glob.glob(pattern, root_dir=folder))
+        with self._store() as store:
+            path = f"{folder}/{pattern}"
+            return bool(store.glob(path) if glob.has_magic(pattern) else store.exists(path))
 
     def _listed(self) -> tuple[list[Place], bool]:
         if self.url:
@@ -111,14 +103,14 @@ class Place(NamedTuple):
                 if (details := store.info(self.path))["type"] != "directory":
                     return [self._with_details(details)], False
                 inside = sorted(store.find(self.path, detail=True).items())
-            start = len(self.path)
-            return [self._at(path)._with_details(each) for path, each in inside if _is_data(path[start:])], True
+            return [self._at(path)._with_details(each) for path, each in inside], True
         if not os.path.isdir(self.path):
             return [self._with_status()], False
         with location.reading(self.name):
             walk = os.walk(self.path, onerror=_raise, followlinks=True)
             names = sorted(os.path.join(folder, name)[len(self.path) :] for folder, _, files in walk for name in files)
-        places = (Place(self.name.rstrip("/") + name, self.path + name) for name in filter(_is_data, names))
+        visible = (name for name in names if "/." not in name)  # an editor's lock may be a link to nowhere
+        places = (Place(self.name.rstrip("/") + name, self.path + name) for name in visible)
         return [place._with_status() for place in places], True
 
     def _with_details(self, details: dict[str, Any]) -> Place:
@@ -136,26 +128,47 @@ class Place(NamedTuple):
     # Reading
 
     @contextlib.contextmanager
-    def opened(self, codec: str | None = None, seeks: bool = False) -> Iterator[pa.NativeFile]:
+    def opened(
+        self, codec: str | None = None, seeks: bool = False, buffer_bytes: int = _BUFFER_BYTES
+    ) -> Iterator[pa.NativeFile]:
         """The file's content. What Arrow's readers raise in the block becomes our error."""
         with location.reading(self.name):
             try:
-                with self._open(codec, seeks) as file:
-                    yield file
-            except (OSError, pa.ArrowException) as problem:
+                with contextlib.ExitStack() as stack:
+                    yield stack.enter_context(self._decompressed(stack, codec, seeks, buffer_bytes))
+            except _DAMAGE as problem:
                 if isinstance(problem, errors.Error | MemoryError) or getattr(problem, "errno", None):
                     raise
                 raise errors.DataLossError(f"'{self.name}' is damaged, or in another format: {problem}") from None
 
-    def _open(self, codec: str | None, seeks: bool) -> pa.NativeFile:
-        if seeks and (codec or (self.is_web and not _serves_ranges(self))):
+    def head(self, codec: str | None, size: int) -> bytes:
+        with self.opened(codec, buffer_bytes=size) as file:
+            return file.read(size)
+
+    def _decompressed(
+        self, stack: contextlib.ExitStack, codec: str | None, seeks: bool, buffer_bytes: int
+    ) -> pa.NativeFile:
+        if seeks and codec:
             return pa.OSFile(_copy_of(self, codec).name)
-        if self.url:
-            remote = _RemoteFile(self, seeks)
-            file = pa.PythonFile(remote if seeks else io.BufferedReader(remote, _BUFFER_BYTES), "r")
-        else:
-            file = pa.OSFile(os.fsencode(self.path))
-        return pa.CompressedInputStream(file, codec) if codec else file
+        file = self._open(seeks or codec == "zip", buffer_bytes)
+        if not codec:
+            return file
+        stack.enter_context(file)
+        if codec == "zip":
+            archive = stack.enter_context(zipfile.ZipFile(file))
+            try:
+                return pa.PythonFile(archive.open(files_in_zip(archive)[0]), "r")
+            except RuntimeError as problem:  # a password, or a method that Python lacks
+                raise errors.UnimplementedError(f"'{self.name}' must be unpacked first: {problem}") from None
+        return pa.PythonFile(lzma.LZMAFile(file), "r") if codec == "xz" else pa.CompressedInputStream(file, codec)
+
+    def _open(self, seeks: bool, buffer_bytes: int) -> pa.NativeFile:
+        if not self.url:
+            return pa.OSFile(os.fsencode(self.path))
+        if seeks and self.is_web and not _serves_ranges(self):
+            return pa.OSFile(_copy_of(self, None).name)
+        remote = _RemoteFile(self, seeks)
+        return pa.PythonFile(remote if seeks else io.BufferedReader(remote, buffer_bytes), "r")
 
     # Writing
 
@@ -218,9 +231,9 @@ def _copy_of(place: Place, codec: str | None) -> IO[bytes]:
     return copy
 
 
-def _is_data(path_in_folder: str) -> bool:
-    """Hidden files, and the markers that Spark and its like leave, are not."""
-    return not re.search(r"/\.|/$|/_(SUCCESS|(common_)?metadata|(committed|started)_\d+)$", path_in_folder)
+def files_in_zip(archive: zipfile.ZipFile) -> list[str]:
+    """Its members, without folders and without what macOS adds."""
+    return [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/|\.DS_Store$", name)]
 
 
 def _raise(problem: OSError) -> None:

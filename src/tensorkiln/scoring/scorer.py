@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import json
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from tensorkiln import errors
 from tensorkiln.scoring import text
+from tensorkiln.scoring.arrays import to_arrow
+from tensorkiln.scoring.bad_rows import BadRows
 from tensorkiln.scoring.binding import Binding
 from tensorkiln.scoring.calling import ROW_ERRORS, Caller, Layout
 from tensorkiln.scoring.outputs import encode
@@ -30,19 +34,30 @@ class Origin(NamedTuple):
 
 
 class Table(NamedTuple):
-    """A table's rows after the one with the number `after`."""
+    """A table's rows after the one with the number `after`. `partition` has the columns that its folders give it."""
 
     origin: Origin
     reader: Reader
+    partition: Mapping[str, pa.Scalar]
     after: int = 0
 
     def chunks(self, size: int) -> Generator[tuple[Origin, Chunk]]:
-        with contextlib.closing(self.reader.chunks(self.origin.binding.columns, size, self.after)) as chunks:
-            yield from ((self.origin, chunk) for chunk in chunks)
+        names = self.origin.binding.columns
+        own = [name for name in names if name not in self.partition]
+        with contextlib.closing(self.reader.chunks(own, size, self.after)) as chunks:
+            for chunk in chunks:
+                if own != names:
+                    count = len(chunk.numbers)
+                    columns = [chunk.rows[x] if x in own else pa.repeat(self.partition[x], count) for x in names]
+                    chunk = dataclasses.replace(chunk, rows=pa.record_batch(columns, names))
+                yield self.origin, chunk
 
 
 class Plan(NamedTuple):
-    """`names` are the outputs' columns, and `reject_names` those of the file, row, reason and content of a bad row."""
+    """`names` are the outputs' columns, and `reject_names` those of the file, row, reason and content of a bad row.
+
+    `advice` ends the error about a bad row, in a job that does not skip them.
+    """
 
     layout: Layout
     decimal_comma: bool
@@ -51,6 +66,7 @@ class Plan(NamedTuple):
     names: Sequence[str]
     reject_kind: str
     reject_names: Sequence[str]
+    advice: str
 
 
 class Scored(NamedTuple):
@@ -61,6 +77,7 @@ class Scored(NamedTuple):
     output: bytes
     rejected: int
     rejects: bytes
+    first_fault: str | None
     compilations: int = 0
 
 
@@ -69,46 +86,59 @@ class Scorer:
         self._plan, self._caller = plan, Caller(subject, plan.layout, plan.decimal_comma)
 
     def __call__(self, origin: Origin, chunk: Chunk) -> Scored:
-        parts, faults, places = [], list(chunk.faults), {}
-        for at, outcome in self._bisect(chunk.rows, origin.binding):
-            if isinstance(outcome, bytes):
-                parts.append(outcome)
-                continue
-            number = int(chunk.numbers[at])
-            places[number] = at
-            faults.append(Fault(number, outcome, _content(chunk.rows.slice(at, 1), origin.binding)))
-            if not self._plan.skips:
-                break
-        faults.sort(key=lambda fault: fault.number)
-        if faults and not self._plan.skips:
+        output, refused = self._sift(chunk.rows, origin.binding)
+        faults, rejects, first_fault = list(chunk.faults), b"", None
+        bad_rows = chunk.rows.take(to_arrow(np.array([*refused], np.int64))) if refused else chunk.rows[:0]
+        numbers = chunk.numbers[[*refused]].tolist()
+        if refused:
+            faults += map(Fault, numbers, refused.values(), _contents(bad_rows, origin.binding))
+        if faults:
+            faults.sort(key=lambda fault: fault.number)
             number, error, _ = faults[0]
             where = f"'{chunk.files[number]}'" if chunk.files else f"'{origin.file}', {origin.unit} {number}"
-            raise type(error)(f"{where}: {error}. To set bad rows aside and go on, give --on-error skip")
-        rejects = self._rejects(origin, chunk, faults, places) if faults else b""
-        return Scored((origin.place, chunk.end), len(chunk.rows) - len(places), b"".join(parts), len(faults), rejects)
+            first_fault = f"{where}: {error}"
+            if not self._plan.skips:
+                raise type(error)(f"{first_fault}. {self._plan.advice}")
+            kept = {
+                name: dict(zip(numbers, _shown(column, bad_rows[column]), strict=True))
+                for name, column in origin.binding.kept.items()
+            }
+            rejects = self._rejects(origin, chunk, faults, kept)
+        sound = len(chunk.rows) - len(refused)
+        return Scored((origin.place, chunk.end), sound, output, len(faults), rejects, first_fault)
 
-    def _bisect(self, rows: pa.RecordBatch, binding: Binding) -> Iterator[tuple[int, bytes | errors.Error]]:
-        """In order, the output for runs of sound rows and the error for each bad one, with the place of the first."""
-        batch_size, pending = self._plan.layout.batch_size, [(0, len(rows))] if len(rows) else []
+    def _sift(self, rows: pa.RecordBatch, binding: Binding) -> tuple[bytes, dict[int, errors.Error]]:
+        """The output of the sound rows, and the errors of the others by position; unless it skips, up to the first."""
+        parts, refused = [], dict[int, errors.Error]()
+        batch_size, pending = self._plan.layout.batch_size, [np.arange(len(rows))]
         while pending:
-            start, count = pending.pop()
+            places = pending.pop()
+            if refused and not self._plan.skips:
+                places = places[places < min(refused)]
+            if not (count := len(places)):
+                continue
             try:
-                yield start, self._encoded(rows.slice(start, count), binding)
+                parts.append(self._encoded(rows if count == len(rows) else rows.take(to_arrow(places)), binding))
+            except BadRows as bad:
+                refused |= {int(places[at]): errors.InvalidArgumentError(why) for at, why in bad.reasons.items()}
+                pending.append(np.delete(places, [*bad.reasons]))
             except ROW_ERRORS as problem:
                 if count == 1:
-                    yield start, problem.with_traceback(None)
+                    refused[int(places[0])] = problem.with_traceback(None)
                     continue
                 step = batch_size if count > batch_size else (count + 1) // 2
-                pending += [(start + at, min(step, count - at)) for at in reversed(range(0, count, step))]
+                pending += [places[at : at + step] for at in reversed(range(0, count, step))]
+        return b"".join(parts), refused
 
     def _encoded(self, rows: pa.RecordBatch, binding: Binding) -> bytes:
         kept = {name: rows[column] for name, column in binding.kept.items()}
         outputs = zip(self._plan.names, self._caller.score(rows, binding).values(), strict=True)
         return encode(self._plan.kind, kept | dict(outputs))
 
-    def _rejects(self, origin: Origin, chunk: Chunk, faults: list[Fault], places: dict[int, int]) -> bytes:
-        def kept(column: str, fault: Fault) -> str | None:
-            return _shown(column, chunk.rows[column].slice(places[fault.number], 1)) if fault.number in places else None
+    def _rejects(
+        self, origin: Origin, chunk: Chunk, faults: list[Fault], kept: Mapping[str, Mapping[int, str | None]]
+    ) -> bytes:
+        """`kept` has the kept cells by row number, for the rows that could be read."""
 
         def texts(values: Sequence[str | None]) -> pa.Array:
             return pa.array([each and each.encode(errors="backslashreplace") for each in values], pa.string())
@@ -119,20 +149,24 @@ class Scorer:
             texts([str(fault.error) for fault in faults]),
             texts([_shortened(fault.content) for fault in faults]),
         )
-        columns = {name: texts([kept(column, each) for each in faults]) for name, column in origin.binding.kept.items()}
+        columns = {name: texts([cells.get(fault.number) for fault in faults]) for name, cells in kept.items()}
         return encode(self._plan.reject_kind, columns | dict(zip(self._plan.reject_names, own, strict=True)))
 
 
-def _content(row: pa.RecordBatch, binding: Binding) -> str:
-    return json.dumps({name: _shown(name, row[name]) for name in binding.input_columns}, ensure_ascii=False)
+def _contents(rows: pa.RecordBatch, binding: Binding) -> list[str]:
+    names, dump = binding.input_columns, json.JSONEncoder(ensure_ascii=False).encode
+    columns = [_shown(name, rows[name]) for name in names]
+    return [dump(dict(zip(names, cells, strict=True))) for cells in zip(*columns, strict=True)]
 
 
-def _shown(name: str, cell: pa.Array) -> str | None:
+def _shown(name: str, cells: pa.Array) -> list[str | None]:
     try:
-        return text.as_text(name, cell)[0].as_py()
+        return text.as_text(name, cells).to_pylist()
     except errors.InvalidArgumentError:
-        return _shortened(repr(cell[0].as_py()))
+        if len(cells) == 1:
+            return [_shortened(repr(cells[0].as_py()))]
+        return [each for at in range(len(cells)) for each in _shown(name, cells.slice(at, 1))]
 
 
 def _shortened(content: str) -> str:
-    return content[:_LONGEST_CONTENT] + "..." * (len(content) > _LONGEST_CONTENT)
+    return content if len(content) <= _LONGEST_CONTENT else f"{content[:_LONGEST_CONTENT]}..."

@@ -13,6 +13,7 @@ import xxhash
 from tensorkiln import errors
 from tensorkiln.frontend.loader import Port
 from tensorkiln.jit.keys import hash_file, key_of
+from tensorkiln.scoring.uneven import components, described
 
 if TYPE_CHECKING:
     from tensorkiln.formats.location import ModelFiles
@@ -32,23 +33,33 @@ class Ports(NamedTuple):
 class Subject:
     def __init__(self, model: Model, ports: Ports) -> None:
         self.model, self.ports = model, ports
-        self.inputs, self.outputs = ports.inputs, ports.outputs
+        self.inputs, self.outputs = dict(ports.inputs), ports.outputs
         self._fetches = tuple(port.tensors[0] for port in self.outputs.values())
-        for key, port in (*self.inputs.items(), *self.outputs.items()):
+        for key, port in self.outputs.items():
             if port.kind != "dense":
                 raise errors.UnimplementedError(
-                    f"'{key}' is a {port.kind} tensor, and columns hold dense ones; go round it with --feed or --fetch"
+                    f"'{key}' is a {port.kind} output, and columns hold dense ones; go round it with --fetch"
                 )
         if not self.inputs or not self.outputs:
             raise errors.InvalidArgumentError("the call has no input left for the rows to give, or has no output")
-        if not all(self._entry(self.inputs).has_result):  # which also refuses unsupported ops
+        entry = self._entry()  # which also refuses unsupported ops
+        if not all(entry.has_result):
             raise errors.InvalidArgumentError("only tensors can be fetched into columns, not ops that give nothing")
+        specs = {spec.name: spec for spec in entry.specs}
+        for key, port in ports.inputs.items():
+            if port.kind != "dense":
+                self.inputs[key] = described(port, [specs[tensor] for tensor in port.tensors])
 
     def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return dict(zip(self.outputs, self.model.run(self._fetches, self.feeds(inputs)), strict=True))
 
-    def feeds(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        return {**self.ports.fixed, **{self.inputs[key].tensors[0]: value for key, value in inputs.items()}}
+    def feeds(self, inputs: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        feeds = dict(self.ports.fixed)
+        for key, rows in inputs.items():
+            port = self.inputs[key]
+            parts = [rows] if port.kind == "dense" else components(rows.tolist(), port)
+            feeds.update(zip(port.tensors, parts, strict=True))
+        return feeds
 
     def warm_up(self, inputs: Mapping[str, np.ndarray], targets: Iterable[Any]) -> None:
         feeds = self.feeds(inputs)
@@ -60,7 +71,7 @@ class Subject:
         """The inputs that the model parses as protocol buffers, each with the features that it asks of a tf.Example."""
         from tensorkiln.scoring.examples import parsed_arguments
 
-        entry = self._entry(self.inputs)
+        entry = self._entry()
         keys = {port.tensors[0]: key for key, port in self.inputs.items()}
         found = parsed_arguments(entry.function())
         return {keys[spec.name]: found[at] for at, spec in enumerate(entry.specs) if at in found and spec.name in keys}
@@ -80,8 +91,9 @@ class Subject:
         settings = loader._tags, loader._seed, loader.jit.options.precision
         return key_of(files_fingerprint(loader.files), *settings, ports, contents)
 
-    def _entry(self, keys: Iterable[str]) -> Entry:
-        return self.model._request(self._fetches, tuple(self.feeds(dict.fromkeys(keys)))).entry
+    def _entry(self) -> Entry:
+        tensors = [tensor for port in self.inputs.values() for tensor in port.tensors]
+        return self.model._request(self._fetches, tuple(dict.fromkeys([*self.ports.fixed, *tensors]))).entry
 
 
 def files_fingerprint(files: ModelFiles) -> str:

@@ -8,7 +8,7 @@ import enum
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,7 +17,9 @@ from tensorkiln.cli.calls import Call, open_call
 from tensorkiln.cli.options import Json, ModelOptions, RunOptions, assignments, with_groups
 from tensorkiln.cli.terminal import counted, note, say, show_json
 from tensorkiln.frontend.inputs import parse_shape
-from tensorkiln.scoring.subject import Ports, Subject
+
+if TYPE_CHECKING:
+    from tensorkiln.scoring.subject import Ports
 
 _SECONDS_BETWEEN_LINES = 10  # of progress, where there is no terminal
 
@@ -25,6 +27,12 @@ _SECONDS_BETWEEN_LINES = 10  # of progress, where there is no terminal
 class OnError(enum.StrEnum):
     stop = "stop"
     skip = "skip"
+
+
+class Quoting(enum.StrEnum):
+    double = "double"
+    backslash = "backslash"
+    none = "none"
 
 
 def _option(name: str, metavar: str | None, help: str, **settings: Any) -> Any:
@@ -36,7 +44,7 @@ class JobOptions:
     inputs: Annotated[
         list[str],
         typer.Argument(
-            metavar="INPUT...", help="Parquet, CSV, JSON Lines or TFRecord files, or folders of any files; globs; URLs."
+            metavar="INPUT...", help="Tables, such as Parquet, CSV or JSON Lines, or media; folders; globs; URLs."
         ),
     ]
     output: Annotated[str, _option("--output -o", "FILE", "A .parquet, .csv or .jsonl file.")]
@@ -45,17 +53,27 @@ class JobOptions:
         list[str] | None, _option("--column", "INPUT=COLUMN,...", "The columns that fill an input. Repeatable.")
     ] = None
     format: Annotated[
-        str | None, _option("--format", "NAME", "parquet, csv, jsonl, tfrecord or files. By default, by suffix.")
+        str | None, _option("--format", "NAME", "Such as csv; text (a row a line); files (a row a file).")
     ] = None
-    encoding: Annotated[str, _option("--encoding", "NAME", "That of CSV and JSON Lines inputs.")] = "utf-8"
+    encoding: Annotated[str, _option("--encoding", "NAME", "That of text inputs.")] = "utf-8"
     decimal_comma: Annotated[bool, _option("--decimal-comma", None, "Numbers are written like 1,5.")] = False
+    quoting: Annotated[Quoting | None, _option("--quoting", None, "How CSV spells a quotation mark in a cell.")] = None
+    skip_spaces: Annotated[
+        bool | None,
+        _option("--skip-spaces/--keep-spaces", None, "Around CSV's cells. By default as in the header."),
+    ] = None
+    header_row: Annotated[int | None, _option("--header-row", "N", "The header's row, from 1.", min=1)] = None
+    sheet: Annotated[str | None, _option("--sheet", "NAME", "That of an Excel workbook.")] = None
+    partitions: Annotated[
+        list[str] | None, _option("--partitions", "COLUMN,...", "The columns whose values name the files' folders.")
+    ] = None
     batch_size: Annotated[int | None, _option("--batch-size", "N", "The most rows in one call.", min=1)] = None
     on_error: Annotated[OnError, _option("--on-error", None, "What a bad row does.")] = OnError.stop
     rejects: Annotated[
         str | None, _option("--rejects", "FILE", "Where skipped rows go. By default OUTPUT.rejects.csv.")
     ] = None
-    overwrite: Annotated[bool, _option("--overwrite", None, "Replace an output that exists.")] = False
-    resume: Annotated[bool, _option("--resume", None, "Go on where the same job was interrupted.")] = False
+    overwrite: Annotated[bool, _option("--overwrite", None, "Replace an output, and discard unfinished work.")] = False
+    resume: Annotated[bool, _option("--resume", None, "Go on with unfinished work even with --overwrite.")] = False
     ray: Annotated[str | None, _option("--ray", "ADDRESS", "Run on Ray: 'local', 'auto' or HOST:PORT.")] = None
     workers: Annotated[
         int | None, _option("--workers", "N", "Ray's workers, of --threads CPUs each. By default all that fit.", min=1)
@@ -67,6 +85,7 @@ def batch(options: ModelOptions, given: JobOptions, running: RunOptions, as_json
     """Score every row of a data set, on this machine or on a Ray cluster."""
     extras.require("pyarrow", "batch")
     from tensorkiln.scoring.job import Job
+    from tensorkiln.scoring.subject import Subject
 
     start = time.perf_counter()
     arguments = dataclasses.asdict(given)
@@ -79,13 +98,15 @@ def batch(options: ModelOptions, given: JobOptions, running: RunOptions, as_json
     if as_json:
         show_json(summary._asdict() | {"seconds": seconds})
         return
-    resumed = f", after resuming at {summary.resumed:,}" * bool(summary.resumed)
+    resumed = f", after resuming at {summary.resumed:,}" if summary.resumed else ""
     say(f"Wrote {counted(summary.rows, 'row')} in {seconds:.1f} s{resumed}.")
     if summary.rejected:
         note(f"warning: {counted(summary.rejected, 'row')} rejected; see '{summary.rejects}'")
 
 
 def _ports(call: Call) -> Ports:
+    from tensorkiln.scoring.subject import Ports
+
     inputs = {
         key: port._replace(shape=parse_shape(key, call.shapes[key])) if key in call.shapes else port
         for key, port in call.inputs.items()

@@ -6,6 +6,7 @@ import abc
 import contextlib
 import dataclasses
 import io
+import re
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,7 +19,9 @@ from tensorkiln.scoring.places import Place
 Numbered = TypeVar("Numbered", bound=tuple[Any, ...])
 
 CHUNK_BYTES = 16 << 20
-SAMPLED_ROWS = 1000  # which say what columns a file has, where it has no header or schema
+HEAD_LETTERS = 1 << 16
+SAMPLED_ROWS = 1000  # where each row names its own columns, these give the ones that an error lists
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Fault(NamedTuple):
@@ -40,49 +43,95 @@ class Chunk:
     files: dict[int, str] = dataclasses.field(default_factory=dict)  # where each row is a file, their names
 
 
+class Reading(NamedTuple):
+    """What the user has said about how the inputs are written; see `tensorkiln.batch`."""
+
+    encoding: str = "utf-8-sig"
+    decimal_comma: bool = False
+    quoting: str | None = None
+    skip_spaces: bool | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+
+
 class Reader(abc.ABC):
     """One table. It holds nothing open, and can be sent to another machine."""
 
     unit = "row"
     rows: int | None = None  # known after `columns`, if at all
+    remark = ""  # for the error about a missing column
+    skips_spaces = False
 
-    def __init__(self, place: Place, codec: str | None = None, encoding: str = "utf-8-sig") -> None:
-        self.place, self._codec, self._encoding = place, codec, encoding
+    def __init__(self, place: Place, codec: str | None, reading: Reading) -> None:
+        self.place, self._codec, self._reading = place, codec, reading
 
     @abc.abstractmethod
     def columns(self, wanted: Sequence[str]) -> pa.Schema | None:
         """None for a file so empty that it names no columns. `wanted` are the names that the job looks for."""
+
+    def search(self, missing: Sequence[str]) -> pa.Schema | None:
+        """Where each row names its own columns: the schema again, after looking for these through the whole file."""
+        return None
 
     @abc.abstractmethod
     def _pieces(self, names: Sequence[str], size: int, after: int) -> Generator[Chunk]:
         """Chunks of any size. Those that end at row `after` or before may be left out, if that changes no other."""
 
     def chunks(self, names: Sequence[str], size: int, after: int = 0) -> Generator[Chunk]:
-        """Those of the file's chunks that end after row `after`. Each has these columns, and at most `size` rows."""
+        """The rows after the one with the number `after`. Each chunk has these columns, and at most `size` rows."""
         with contextlib.closing(self._pieces(names, size, after)) as pieces:
             for piece in pieces:
-                yield from (chunk for chunk in _cut(piece, size) if chunk.end > after)
+                if piece.end > after:
+                    yield from (_after(chunk, after) for chunk in _cut(piece, size) if chunk.end > after)
 
-    def default_column(self, parses_records: bool) -> str | None:
-        """The column that a model's only string input takes if none has its name."""
+    def default_column(self, is_string: bool, parses_records: bool) -> str | None:
+        """The column that a model's only input, or its only string input, takes if none has its name."""
         return None
 
     @contextlib.contextmanager
     def _text(self, newline: str | None) -> Iterator[io.TextIOWrapper]:
-        with self.place.opened(self._codec) as file, self._decoding():
-            yield io.TextIOWrapper(file, self._encoding, newline=newline)
+        """A byte that the encoding lacks becomes a surrogate, for `_undecoded` to find: it spoils only its own row."""
+        with self.place.opened(self._codec) as file:
+            try:
+                yield io.TextIOWrapper(file, self._reading.encoding, "surrogateescape", newline)
+            except UnicodeError as problem:
+                content, at = getattr(problem, "object", b""), getattr(problem, "start", 0)
+                cause = _not_text(self._reading.encoding, content[max(at - 12, 0) : at + 12])
+                raise errors.InvalidArgumentError(f"'{self.place.name}': {cause}") from None
 
-    @contextlib.contextmanager
-    def _decoding(self) -> Iterator[None]:
-        try:
-            yield
-        except UnicodeError as problem:
-            encoding = self._encoding.removesuffix("-sig").upper()
-            content, at = getattr(problem, "object", b""), getattr(problem, "start", 0)
+    def _head(self) -> str:
+        """The first lines. A file in UTF-16 is refused here, or each of its rows would be a bad one."""
+        with self._text(newline="") as file:
+            head = file.read(HEAD_LETTERS) + file.readline(CHUNK_BYTES)
+        if head.startswith(("\udcff\udcfe", "\udcfe\udcff")):
+            raise errors.InvalidArgumentError(f"'{self.place.name}' is UTF-16 text; give --encoding utf-16")
+        if "\0" in head[:4]:
             raise errors.InvalidArgumentError(
-                f"'{self.place.name}' is not {encoding} text, near {content[max(at - 12, 0) : at + 12]!r}; save it as "
-                "UTF-8, or give its encoding, such as --encoding utf-16 or --encoding cp1252 (Windows, Latin-1)"
-            ) from None
+                f"'{self.place.name}' has zero bytes; if it is UTF-16, give --encoding utf-16-le or utf-16-be"
+            )
+        return head
+
+    def _undecoded(self, number: int, row: str) -> Fault | None:
+        """The fault of a row from `_text`, if it has bytes that are not of the encoding."""
+        if row.isascii() or not (found := _UNDECODED.search(row)):
+            return None
+        near = row[max(found.start() - 12, 0) : found.start() + 12].encode(errors="surrogateescape")
+        content = row.rstrip("\r\n").encode(errors="surrogateescape").decode(errors="backslashreplace")
+        return Fault(number, errors.InvalidArgumentError(_not_text(self._reading.encoding, near)), content)
+
+
+def _not_text(encoding: str, near: bytes) -> str:
+    return (
+        f"it is not {encoding.removesuffix('-sig').upper()} text, near {near!r}; save the file as UTF-8, or give its "
+        "encoding, such as --encoding cp1252 (Windows, Latin-1)"
+    )
+
+
+def _after(chunk: Chunk, after: int) -> Chunk:
+    """The run that is being resumed may have cut its chunks elsewhere."""
+    start = int(np.searchsorted(chunk.numbers, after, "right"))
+    faults = [fault for fault in chunk.faults if fault.number > after]
+    return Chunk(chunk.rows.slice(start), chunk.numbers[start:], faults, chunk.end, chunk.files)
 
 
 def _cut(piece: Chunk, size: int) -> Iterator[Chunk]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import csv
 import functools
 import io
 import itertools
-from collections.abc import Generator, Iterator, Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Generator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -17,166 +16,197 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tensorkiln import errors
+from tensorkiln.scoring.arrays import to_numpy
 from tensorkiln.scoring.columns import folded
-from tensorkiln.scoring.readers.base import Chunk, Fault, Reader
+from tensorkiln.scoring.readers.base import CHUNK_BYTES, Chunk, Fault, Reader
+from tensorkiln.scoring.readers.dialect import Dialect
+from tensorkiln.scoring.readers.header import HEAD_ROWS, Row, find_header, header_remark, is_name
 
-_HEADER_ROWS = 50  # among which the header is looked for
-_HEAD_LETTERS = 1 << 16
-_BLOCK_BYTES = 1 << 20
-_MOST_MISFIT_LETTERS = 16 << 20  # of rows with the wrong number of cells, one after another
-
-
-class _Header(NamedTuple):
-    names: list[str]
-    delimiter: str
-    row: int
-    line: int
+DELIMITERS = ",;\t|"
+_RARE_IN_TEXT = "\t|"
+_BLOCK_LETTERS = 1 << 20
+_SURROGATE = re.compile(rb"\xed[\xb2\xb3]")  # in UTF-8; it stands for a byte that could not be decoded
+_QUOTING_ADVICE = (
+    'If quotation marks are part of the text, give --quoting none; if they are escaped as \\", give --quoting backslash'
+)
 
 
 class CsvReader(Reader):
-    delimiters = ",;\t|"  # the first is that of a file with one column
+    delimiters = DELIMITERS  # the first is that of a file with one column
 
     def columns(self, wanted: Sequence[str]) -> pa.Schema | None:
-        """The header is the first row, under any delimiter, that has the most of the wanted names."""
-        with self._text(newline="") as file:
-            head = file.read(_HEAD_LETTERS) + file.readline()
-            longest_line = max(map(len, [*head.splitlines(), file.readline()]))
-        if "\0" in head[:4]:
-            raise errors.InvalidArgumentError(
-                f"'{self.place.name}' has zero bytes; if it is UTF-16, give --encoding utf-16-le or utf-16-be"
-            )
-        names = set(map(folded, wanted))
-
-        def merit(header: _Header) -> tuple[int, int, int, int]:
-            found = len(names.intersection(map(folded, header.names)))
-            return found, -header.row * bool(found), sum(map(bool, header.names)), -header.row
-
-        header = max(_candidates(head, self.delimiters), key=merit, default=None)
+        head, reading = self._head(), self._reading
+        quoting, count = reading.quoting or "double", HEAD_ROWS + (reading.header_row or 0)
+        tables = {delimiter: head_rows(head, delimiter, quoting, count) for delimiter in self.delimiters}
+        header = find_header(self.place.name, list(tables.values()), wanted, reading.header_row)
         if header is None:
+            if head.strip(f'{DELIMITERS} \r\n\x1a"'):
+                raise self._refusal(1, f"a quotation mark is never closed, or a name is very long. {_QUOTING_ADVICE}")
             return None
-        self._header, self._block_bytes = header, max(_BLOCK_BYTES, 8 * longest_line)
-        self._has_rows = len(head) >= _HEAD_LETTERS or len(io.StringIO(head, newline="").readlines()) > header.line
-        return pa.schema([(name, pa.string()) for name in header.names])
+        if fault := self._undecoded(header.number, header.delimiter.join(header.cells)):
+            raise self._refusal(header.number, str(fault.error))
+        self.remark = header_remark(header, tables[header.delimiter], wanted)
+        if not self.remark and len(header.cells) == 1:
+            self.remark = "If it has no header, --format text makes a row of each line, and --format files of the file"
+        delimiter = header.delimiter if len(header.cells) > 1 else self.delimiters[0]
+        if reading.decimal_comma and len(header.cells) == 1 and delimiter == ",":
+            delimiter = ";"
+        self.skips_spaces = (
+            self._is_spaced(head, header, wanted) if reading.skip_spaces is None else reading.skip_spaces
+        )
+        self._header, self._dialect = header, Dialect(delimiter, quoting, self.skips_spaces)
+        return pa.schema([(name, pa.string()) for name in header.cells])
+
+    def _is_spaced(self, head: str, header: Row, wanted: Sequence[str]) -> bool:
+        """Whether a space follows each separator: in the header, or else in all the first rows."""
+        lines = io.StringIO(head, newline="").readlines()[header.line - 1 :]
+        names, *rows = head_rows("".join(lines), header.delimiter, self._reading.quoting or "double", keeps_spaces=True)
+
+        def is_spaced(row: Row) -> bool:
+            return row.reach > 1 and all(cell.startswith(" ") for cell in row.cells[1 : row.reach])
+
+        if is_spaced(names) and not lines[0].count(f'{header.delimiter}" '):
+            return True
+        if not rows or not all(map(is_spaced, rows)) or any(f'{header.delimiter}" ' in line for line in lines):
+            return False
+        # No writer puts a space before a number or a quotation mark, but text may well start with one.
+        if any(cell.lstrip().startswith('"') or not is_name(cell) for row in rows for cell in row.cells[1:]):
+            return True
+        if set(map(folded, wanted)).isdisjoint(map(folded, header.cells[1:])):
+            return False
+        raise errors.InvalidArgumentError(
+            f"'{self.place.name}' has a space after each separator, but not in its header; "
+            "give --skip-spaces, or --keep-spaces if the spaces are part of the text"
+        )
 
     def _pieces(self, names: Sequence[str], size: int, after: int) -> Generator[Chunk]:
-        if not self._has_rows:
-            return
-        header, misfits = self._header, _Misfits(self._header, self.place.name)
-        places, done, last_cell = [header.names.index(name) for name in names], header.row, ""
-        with self.place.opened(self._codec) as file, self._decoding():
-            try:
-                for rows in self._parse(file, misfits):
-                    numbers = misfits.numbers_for(len(rows), done)
-                    if len(rows):
-                        done, last_cell = int(numbers[-1]), rows[-1][-1].as_py() or ""
-                        yield _chunk(rows, numbers, places, names, misfits.take(done))
-            except pa.ArrowInvalid as problem:
-                raise misfits.refusal or self._refusal(problem, done) from None
-        if ("\n" in last_cell or "\r" in last_cell) and not misfits.rows and not self._ends_in_quote():
-            raise _unclosed(self.place.name, done)
-        if misfits.rows:
-            end, nothing = misfits.rows[-1].number, pa.array([], pa.string())
-            yield Chunk(pa.record_batch(dict.fromkeys(names, nothing)), np.arange(0), misfits.take(end), end)
+        done, rest, is_last = self._header.number, b"", False
+        with self._text(newline="") as file:
+            for _ in range(self._header.line):
+                file.readline()
+            while not is_last:
+                text = file.read(_BLOCK_LETTERS)
+                is_last = len(text) < _BLOCK_LETTERS
+                text += file.readline(CHUNK_BYTES)  # so that no block ends between \r and \n
+                block = rest + text.encode(errors="surrogatepass")
+                if is_last and block and not block.endswith((b"\n", b"\r")):
+                    block += b"\n"
+                length = self._dialect.whole_rows(block)
+                block, rest = block[:length], block[length:]
+                if block:
+                    self._check_no_hidden_rows(block, done)
+                    chunk = self._parse(block, names, done)
+                    done = chunk.end
+                    yield chunk
+                if rest:
+                    self._check_unfinished(rest, done + 1, is_last)
 
-    def _parse(self, file: pa.NativeFile, misfits: _Misfits) -> Iterator[pa.RecordBatch]:
-        labels = list(map(str, range(len(self._header.names))))  # the header's own names need not be distinct
-        reading = pyarrow.csv.ReadOptions(
-            use_threads=False,  # or rows would have no numbers
-            block_size=self._block_bytes,
-            skip_rows=self._header.line,
-            column_names=labels,
-            encoding=self._encoding,
-        )
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=self._header.delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=misfits.add,
-        )
-        converting = pyarrow.csv.ConvertOptions(
-            check_utf8=False,  # the decoder has
-            column_types=dict.fromkeys(labels, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=len(labels) > 1,  # alone in a row, "" is a value and no empty row
-        )
-        return pyarrow.csv.open_csv(file, reading, parsing, converting)
+    def _check_unfinished(self, rest: bytes, number: int, is_last: bool) -> None:
+        """Where quotation marks go wrong, nobody can tell where the next row starts. So this stops any job."""
+        if not self._dialect.is_unfinished(rest):
+            raise self._refusal(number, f"text follows a closing quotation mark. {_QUOTING_ADVICE}")
+        if is_last:
+            raise self._refusal(number, f"a quotation mark is never closed. {_QUOTING_ADVICE}")
+        if len(rest) > CHUNK_BYTES:
+            problem = f"it is longer than {CHUNK_BYTES:,} bytes, or a quotation mark is never closed"
+            raise self._refusal(number, f"{problem}. {_QUOTING_ADVICE}")
 
-    def _refusal(self, problem: pa.ArrowInvalid, done: int) -> Exception:
-        if "straddl" not in str(problem):
-            return problem
-        return errors.InvalidArgumentError(
-            f"'{self.place.name}', after row {done}: a quotation mark is never closed, "
-            f"or a row is longer than {self._block_bytes:,} bytes"
-        )
+    def _check_no_hidden_rows(self, block: bytes, done: int) -> None:
+        """In raw TSV, one text may start with a quotation mark and a later one end with it."""
+        width = len(self._header.cells)
+        if not self._reading.quoting and self._dialect.delimiter in _RARE_IN_TEXT and width > 1:
+            for at in self._dialect.hidden_rows(block, width):
+                raise self._refusal(
+                    done + 1 + at,
+                    "quotation marks enclose lines that look like rows of their own. If the marks are part of the "
+                    "text, give --quoting none; if those lines are one cell, give --quoting double",
+                )
 
-    def _ends_in_quote(self) -> bool:
-        """Arrow takes the rest of the file for the last cell if that is not closed."""
-        with self._text(newline=None) as file:
-            blocks = collections.deque(iter(lambda: file.read(_BLOCK_BYTES), ""), maxlen=2)
-        return "".join(blocks).rstrip().endswith('"')
+    def _parse(self, block: bytes, names: Sequence[str], done: int) -> Chunk:
+        """`block` has whole rows, which follow row `done`."""
+        faults, misfits = [], []
+        if not block.isascii() and _SURROGATE.search(block):
+            lines = self._dialect.rows(block)
+            for at, line in enumerate(lines):
+                if fault := self._undecoded(done + 1 + at, line.decode(errors="surrogatepass")):
+                    faults.append(fault)
+                    lines[at] = b"\r\n"
+            block = b"".join(lines)
+        rows = _read_csv(self._dialect.for_arrow(block), self._dialect, len(self._header.cells), misfits)
+        end = done + len(rows) + len(misfits)
+        numbers = np.delete(np.arange(done, end) + 1, [row.number - 1 for row in misfits])
+        blanks = f' \t\x1a"{self._dialect.delimiter}'
+        faults += [Fault(done + row.number, self._misfit(row), row.text) for row in misfits if row.text.strip(blanks)]
+        if all(column.null_count for column in rows.columns):
+            is_filled = functools.reduce(pc.or_, map(pc.is_valid, rows.columns))
+            rows, numbers = rows.filter(is_filled), numbers[to_numpy(is_filled)]
+        columns = [rows[self._header.cells.index(name)] for name in names]
+        columns = [column.fill_null("") if column.null_count else column for column in columns]
+        return Chunk(pa.record_batch(columns, names), numbers, faults, end)
+
+    def _misfit(self, row: pyarrow.csv.InvalidRow) -> errors.Error:
+        cells = "1 cell" if row.expected_columns == 1 else f"{row.expected_columns} cells"
+        problem = f"the header has {cells}, and this row has {row.actual_columns}"
+        if row.actual_columns > row.expected_columns and self._dialect.delimiter == ",":
+            if row.expected_columns > 1:
+                problem += " (a cell with a comma needs quotation marks)"
+            elif is_name(row.text):
+                problem += "; if each line is one cell, commas and all, give --format tsv"
+            else:
+                problem += "; if the comma is a decimal one, give --decimal-comma"
+        return errors.InvalidArgumentError(problem)
+
+    def _refusal(self, number: int, problem: str) -> errors.Error:
+        return errors.InvalidArgumentError(f"'{self.place.name}', row {number}: {problem}")
 
 
 class TsvReader(CsvReader):
     delimiters = "\t,;|"
 
 
-class _Misfits:
-    """The rows that Arrow leaves out because they have too few or too many cells."""
-
-    def __init__(self, header: _Header, file: str) -> None:
-        self.rows: collections.deque[Fault] = collections.deque()
-        self.refusal: errors.Error | None = None
-        self._header, self._file, self._letters = header, file, 0
-
-    def add(self, row: pyarrow.csv.InvalidRow) -> str:
-        number = row.number - self._header.line + self._header.row
-        problem = f"the header has {row.expected_columns} cells, and this row has {row.actual_columns}"
-        if row.actual_columns > row.expected_columns and self._header.delimiter == ",":
-            problem += " (a cell with a comma, such as a decimal one, needs quotation marks)"
-        self.rows.append(Fault(number, errors.InvalidArgumentError(problem), row.text))
-        self._letters += len(row.text)
-        if row.text.count('"') % 2 and len(row.text.splitlines()) > 1:
-            self.refusal = _unclosed(self._file, number)
-        elif self._letters > _MOST_MISFIT_LETTERS:
-            self.refusal = errors.InvalidArgumentError(
-                f"'{self._file}', row {self.rows[0].number}: {self.rows[0].error}, and the rows after it fit no better"
-            )
-        return "error" if self.refusal else "skip"
-
-    def numbers_for(self, count: int, done: int) -> np.ndarray:
-        """Those of the next sound rows."""
-        numbers = np.arange(count + len(self.rows)) + done + 1
-        return numbers[~np.isin(numbers, [row.number for row in self.rows])][:count]
-
-    def take(self, end: int) -> list[Fault]:
-        """Those up to a row, but for the empty ones."""
-        taken = []
-        while self.rows and self.rows[0].number <= end:
-            taken.append(self.rows.popleft())
-        self._letters -= sum(len(row.content) for row in taken)
-        return [row for row in taken if row.content.strip(f' \t\x1a"{self._header.delimiter}')]
+def head_rows(head: str, delimiter: str, quoting: str, count: int = HEAD_ROWS, keeps_spaces: bool = False) -> list[Row]:
+    """The first rows that are not empty."""
+    reader = csv.reader(
+        io.StringIO(head, newline=""),
+        delimiter=delimiter,
+        skipinitialspace=not keeps_spaces,
+        quoting=csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL,
+        escapechar="\\" if quoting == "backslash" else None,
+    )
+    rows: list[Row] = []
+    with contextlib.suppress(csv.Error):  # a cell beyond the module's limit, which is no name
+        filled = ((number, cells) for number, cells in enumerate(reader, 1) if any(map(str.strip, cells)))
+        for number, cells in itertools.islice(filled, count):
+            rows.append(Row(number, cells, reader.line_num, delimiter))
+    return rows
 
 
-def _candidates(head: str, delimiters: str) -> Iterator[_Header]:
-    for delimiter in delimiters:
-        rows = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
-        with contextlib.suppress(csv.Error):  # a cell beyond the module's limit, which is no name
-            for row, cells in enumerate(itertools.islice(rows, _HEADER_ROWS), 1):
-                if any(map(str.strip, cells)):
-                    yield _Header(cells, delimiter, row, rows.line_num)
+def _read_csv(block: bytes, dialect: Dialect, width: int, misfits: list[pyarrow.csv.InvalidRow]) -> pa.RecordBatch:
+    """Empty cells are null. Rows with another number of cells go to `misfits`."""
 
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        misfits.append(row)
+        return "skip"
 
-def _chunk(
-    rows: pa.RecordBatch, numbers: np.ndarray, places: list[int], names: Sequence[str], faults: list[Fault]
-) -> Chunk:
-    end = int(numbers[-1])
-    if all(column.null_count for column in rows.columns):
-        is_filled = functools.reduce(pc.or_, map(pc.is_valid, rows.columns))
-        rows, numbers = rows.filter(is_filled), numbers[is_filled.to_numpy(zero_copy_only=False)]
-    columns = [rows[at].fill_null("") if rows[at].null_count else rows[at] for at in places]
-    return Chunk(pa.RecordBatch.from_arrays(columns, names), numbers, faults, end)
-
-
-def _unclosed(file: str, number: int) -> errors.Error:
-    return errors.InvalidArgumentError(f"'{file}', row {number}: a quotation mark is never closed")
+    labels = list(map(str, range(width)))  # the header's own names need not be distinct
+    reading = pyarrow.csv.ReadOptions(
+        use_threads=False,  # or rows would have no numbers
+        block_size=len(block) + 1,
+        column_names=labels,
+    )
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=dialect.delimiter,
+        quote_char=dialect.quoting != "none" and '"',
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+        invalid_row_handler=set_aside,
+    )
+    converting = pyarrow.csv.ConvertOptions(
+        check_utf8=False,  # the decoder has
+        column_types=dict.fromkeys(labels, pa.string()),
+        null_values=[""],
+        strings_can_be_null=True,
+        quoted_strings_can_be_null=width > 1,  # alone in a row, "" is a value and no empty row
+    )
+    table = pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, converting)
+    return pa.record_batch([column.combine_chunks() for column in table.columns], labels)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tensorkiln import errors
 from tensorkiln.scoring.places import Place
-from tensorkiln.scoring.readers.base import Chunk, Fault, Reader, in_pieces
+from tensorkiln.scoring.readers.base import Chunk, Fault, Reader, Reading, in_pieces
 
 _SCHEMA = pa.schema({"path": pa.string(), "name": pa.string(), "bytes": pa.large_binary()})
 _LARGEST_FILE = 1 << 30
@@ -20,16 +20,17 @@ _READS_AT_ONCE = 8
 
 class FilesReader(Reader):
     unit = "file"
+    remark = "Each file is read whole, as a row of bytes"
 
     def __init__(self, files: Sequence[Place]) -> None:
-        super().__init__(files[0])
+        super().__init__(files[0], None, Reading())
         self._files, self.rows = files, len(files)
 
     def columns(self, wanted: Sequence[str]) -> pa.Schema:
         return _SCHEMA
 
-    def default_column(self, parses_records: bool) -> str:
-        return "bytes"
+    def default_column(self, is_string: bool, parses_records: bool) -> str | None:
+        return "bytes" if is_string else None
 
     def _pieces(self, names: Sequence[str], size: int, after: int) -> Generator[Chunk]:
         extents = ((number, range(file.size or 0)) for number, file in enumerate(self._files, 1))
@@ -38,13 +39,13 @@ class FilesReader(Reader):
                 if (end := piece[-1][0]) <= after:
                     continue
                 files = {number: self._files[number - 1] for number, _ in piece}
-                paths = {number: _as_text(file.name) for number, file in files.items()}
+                paths = {number: path_as_text(file.name) for number, file in files.items()}
                 read = dict(zip(files, pool.map(_read, files.values()), strict=True))
                 faults = [Fault(number, each) for number, each in read.items() if isinstance(each, errors.Error)]
                 numbers = [number for number, each in read.items() if isinstance(each, bytes)]
                 columns = {
                     "path": [paths[number] for number in numbers],
-                    "name": [_as_text(os.path.basename(files[number].bare_path)) for number in numbers],
+                    "name": [path_as_text(os.path.basename(files[number].bare_path)) for number in numbers],
                     "bytes": [read[number] for number in numbers],
                 }
                 yield Chunk(pa.record_batch(columns, _SCHEMA).select(names), np.array(numbers, int), faults, end, paths)
@@ -60,6 +61,6 @@ def _read(file: Place) -> bytes | errors.Error:
         return problem
 
 
-def _as_text(path: str) -> str:
+def path_as_text(path: str) -> str:
     """A path need not be UTF-8, and a column of text must."""
     return os.fsencode(path).decode(errors="backslashreplace")

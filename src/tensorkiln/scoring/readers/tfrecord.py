@@ -16,6 +16,7 @@ from google.protobuf.message import DecodeError
 from tensorkiln import errors, protos
 from tensorkiln.formats.table import masked_crc
 from tensorkiln.scoring.arrays import with_text
+from tensorkiln.scoring.columns import folded
 from tensorkiln.scoring.readers.base import SAMPLED_ROWS, Chunk, Fault, Reader, in_pieces
 
 _RECORD = "record"
@@ -33,20 +34,36 @@ class TfRecordReader(Reader):
         with self.place.opened(self._codec) as file:
             sample = next(in_pieces(self._records(file), SAMPLED_ROWS), [])
         for _, content, _ in sample:
-            with contextlib.suppress(errors.InvalidArgumentError):
-                for name, feature in sorted(_features(content).items()):
-                    if kind := feature.WhichOneof("kind"):
-                        self._kinds.setdefault(name, kind)
-                        if len(getattr(feature, kind).value) != 1:
-                            self._lists.add(name)
+            self._note_features(content)
+        return self._schema() if sample else None
+
+    def search(self, missing: Sequence[str]) -> pa.Schema:
+        left = set(map(folded, missing))
+        with self.place.opened(self._codec) as file:
+            for _, content, is_sound in self._records(file):
+                text = content.decode(errors="ignore").casefold()
+                if is_sound and any(name in text for name in left):
+                    self._note_features(content)
+                    if not (left := left - set(map(folded, self._kinds))):
+                        break
+        return self._schema()
+
+    def default_column(self, is_string: bool, parses_records: bool) -> str | None:
+        return self._whole if is_string and (parses_records or not self._kinds) else None
+
+    def _note_features(self, content: bytes) -> None:
+        with contextlib.suppress(errors.InvalidArgumentError):
+            for name, feature in sorted(_features(content).items()):
+                if kind := feature.WhichOneof("kind"):
+                    self._kinds.setdefault(name, kind)
+                    if len(getattr(feature, kind).value) != 1:
+                        self._lists.add(name)
+
+    def _schema(self) -> pa.Schema:
         self._whole = _RECORD
         while self._whole in self._kinds:
             self._whole += "_"
-        types = {name: _TYPES[kind] for name, kind in self._kinds.items()}
-        return pa.schema(types | {self._whole: pa.binary()}) if sample else None
-
-    def default_column(self, parses_records: bool) -> str | None:
-        return self._whole if parses_records or not self._kinds else None
+        return pa.schema({name: _TYPES[kind] for name, kind in self._kinds.items()} | {self._whole: pa.binary()})
 
     def _pieces(self, names: Sequence[str], size: int, after: int) -> Generator[Chunk]:
         with self.place.opened(self._codec) as file:
@@ -63,8 +80,7 @@ class TfRecordReader(Reader):
             where = f"'{self.place.name}', record {number}"
             length, checksum = _HEADER.unpack(header.ljust(_HEADER.size))
             if len(header) == _HEADER.size and masked_crc(header[:8]) != checksum:
-                advice = "; if the file is compressed, say so, as with --format tfrecord.gz" * (number == 1)
-                raise errors.DataLossError(f"{where}: its length fails its checksum{advice}")
+                raise errors.DataLossError(f"{where}: its length fails its checksum")
             if len(header) == _HEADER.size and length > _LONGEST_RECORD:
                 raise errors.ResourceExhaustedError(f"{where}: it is longer than {_LONGEST_RECORD:,} bytes")
             content, trailer = stream.read(min(length, _LONGEST_RECORD)), stream.read(_CHECKSUM.size)
