@@ -1,6 +1,8 @@
 """Generated code, and the compiler itself, must do with a thread that has 128 KiB of stack."""
 
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -49,3 +51,33 @@ def test_frames_are_small(function, row, dtype, shape, monkeypatch, capsys):
     compile_function(trace(function, [TensorType(dtype, shape)]), named_target(row))
     frames = [int(size) for size in re.findall(r"subq\t\$(\d+), %rsp", capsys.readouterr().err)]
     assert max(frames) < 8 << 10
+
+
+SMALL_THREAD = """
+import threading
+import numpy as np
+import tensorkiln as tk
+from tensorkiln.jit.stacks import with_ample_stack
+
+weights = np.random.default_rng(0).standard_normal((3, 3, 256, 256), np.float32)
+image = np.ones((1, 28, 28, 256), np.float32)
+
+def depth(n):
+    return n and 1 + sum(map(depth, [n - 1]))  # through C, so each level takes stack
+
+def work():
+    print(with_ample_stack(lambda: depth(400)))
+    got = tk.function(lambda x: tk.nn.conv2d(x, weights, 1, "VALID"))(image)
+    print(np.allclose(np.asarray(got)[0, 5, 5], weights.sum((0, 1, 2)), atol=1e-2))
+
+threading.stack_size(128 << 10)
+thread = threading.Thread(target=work)
+thread.start()
+thread.join()
+print(threading.stack_size() >> 10)
+"""
+
+
+def test_a_small_thread_compiles_and_calls():
+    done = subprocess.run([sys.executable, "-c", SMALL_THREAD], capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["400", "True", "128"], done.stderr

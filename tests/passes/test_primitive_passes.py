@@ -4,8 +4,10 @@ import re
 
 import numpy as np
 
+from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
-from tensorkiln.ir.graph import walk
+from tensorkiln.ir.dtypes import F32
+from tensorkiln.ir.graph import TensorType, walk
 from tensorkiln.ir.parser import parse_function
 from tensorkiln.ir.printer import print_function
 from tensorkiln.ir.verifier import verify
@@ -14,6 +16,7 @@ from tensorkiln.passes.hoist import hoist_invariants
 from tensorkiln.passes.simplify import simplify
 from tensorkiln.passes.unify_sizes import unify_sizes
 from tensorkiln.primitives.replay import evaluate
+from tensorkiln.primitives.tracing import trace
 from tensorkiln.primitives.verification import check_primitive
 
 
@@ -165,3 +168,13 @@ def test_the_product_of_each_input_is_taken_for_all_at_once():
 def test_a_loop_value_that_only_its_update_reads_is_dropped():
     function = parse_function(loop("%term: f32[2,3] = exp %b").replace("return %last", "return %count"))
     assert [op.name for op in walk(remove_dead_code(function).body) if op.name != "constant"] == ["while", "lt", "add"]
+
+
+def test_a_slice_finds_its_part_under_hundreds_of_concats():
+    def grow(x):
+        for _ in range(400):
+            x = p.concat([x, -x[-1:]], 0)
+        return [x[:2]]
+
+    function = remove_dead_code(simplify(trace(grow, [TensorType(F32, (2,))])))
+    assert function.body.results == function.body.arguments

@@ -17,6 +17,7 @@ from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.device import Convention, Device, NotOnDevice, Settings
 from tensorkiln.jit.disk_cache import DiskCache, StoredProgram
 from tensorkiln.jit.log import logger
+from tensorkiln.jit.stacks import with_ample_stack
 from tensorkiln.jit.variants import Subject, Variant, choose_variant, explain_miss
 
 if TYPE_CHECKING:
@@ -236,7 +237,7 @@ class CodeCache:
     def _specialise(self, subject: Subject, variant: Variant, arrays: Arrays) -> tuple[Function, Variant]:
         from tensorkiln.jit.specialise import specialise
 
-        return specialise(subject, variant, arrays, self._jit.device.needs_fixed_sizes)
+        return with_ample_stack(lambda: specialise(subject, variant, arrays, self._jit.device.needs_fixed_sizes))
 
     def _compile(self, function: Function, variant: Variant, target: Target, start: float) -> Any:
         settings = Settings(target, self._jit.options.threads, bool(self._jit.profiler))

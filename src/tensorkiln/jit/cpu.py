@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorkiln.jit.device import Convention, Device, Settings
+from tensorkiln.jit.stacks import with_ample_stack
 
 if TYPE_CHECKING:
     from tensorkiln.codegen.program import Program
@@ -33,7 +34,7 @@ class CpuDevice(Device):
     def compile(self, function: Function, settings: Settings) -> Program:
         from tensorkiln.codegen.compiler import compile_function
 
-        return compile_function(function, settings.target, profiled=settings.profiled)
+        return with_ample_stack(lambda: compile_function(function, settings.target, profiled=settings.profiled))
 
     def execute(self, program: Program, handles: Sequence[np.ndarray]) -> Sequence[np.ndarray] | None:
         """For a single call: a model links its programs once."""

@@ -75,12 +75,21 @@ def merge_slices(x: Tensor, origin: Shape, steps: Shape, starts: Shape, shape: S
 
 @rule(P("slice", "x", starts="starts", shape="shape", strides="strides"))
 def slice_one_part_of_concat(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
+    """Goes down through nested concats in a loop, since an unrolled sequence nests them too deeply to recurse."""
+    whole = x
+    while found := _part_that_holds(x, starts, shape, strides):
+        x, starts = found
+    return None if x is whole else p.slice(x, starts, shape, strides)
+
+
+def _part_that_holds(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> tuple[Tensor, Shape] | None:
+    """The operand of a concat in which a slice lies, and where it starts there."""
     if not x.source or x.source.primitive.name != "concat" or strides[axis := x.source.params["axis"]] != 1:
         return None
     start = starts[axis]
     for part in x.source.operands[:64]:
         if sizes.all_of(start >= 0, start + shape[axis] <= part.shape[axis]) is True:
-            return p.slice(part, p.replaced(starts, axis, start), shape, strides)
+            return part, p.replaced(starts, axis, start)
         start -= part.shape[axis]
     return None
 
