@@ -35,6 +35,11 @@ CASES = {
     "floors": (lambda a, b: (a // b, a % b, a // -b, a % -b), SIGNED, np.int32(3)),
     "shifts": (lambda a, b: (tf.bitwise.right_shift(a, b), tf.bitwise.left_shift(a, b)), SIGNED, np.int32(2)),
     "casts": (lambda x: [tf.cast(x, t) for t in (tf.int32, tf.int64, tf.bool)], [-1.9, 0, 2.9, 3e9]),
+    "saturating casts": (
+        lambda x: [tf.cast(x, t) for t in (tf.uint8, tf.int8, tf.uint16, tf.int16)],
+        np.float32([260, -3, 70000, -70000, np.nan, np.inf]).repeat(128),
+    ),
+    "NaN is passed over": (lambda x: (*tf.math.top_k(x, 1), tf.argmax(x), tf.argmin(x)), [np.nan, 1.0, 2.0]),
     "NaN wins": (lambda x: (tf.maximum(x, 0.0), tf.nn.relu(-x)), [np.nan, 1.0]),
     "special": (lambda x: (tf.math.erf(x), tf.math.lgamma(x), tf.asin(x), tf.sigmoid(x)), [0.1, 0.7]),
     "products": (lambda a, b: a @ b, normal(2, 3, 300), normal(2, 300, 4) / 20),

@@ -45,6 +45,16 @@ def test_the_remainder_of_the_least_integer_does_not_trap():
         assert [x.tolist() for x in outputs.values()] == [[0, 0]]
 
 
+def test_casts_saturate():
+    x = np.float32([260, -3, 17.9, 70000, -70000, np.nan, np.inf]).repeat(128)
+    assert_exports(lambda x: [tf.cast(x, dtype) for dtype in (tf.uint8, tf.int8, tf.uint16, tf.int16)], x)
+
+
+def test_searches_for_the_best_pass_over_nan():
+    x = np.float32([[np.nan, 1, 3, 2], [4, np.nan, 1, 5]])
+    assert_exports(lambda x: [*tf.math.top_k(x, 1), tf.argmax(x, 1), tf.argmin(x, 1)], x)
+
+
 IDS = np.array([3, 0, 3, 1, 4], np.int32)
 OPS = {
     "slices": lambda x, ids: [x[::-2, 1:], x[3:0:-1], x[ids[0]], x[ids[1] : ids[0], ::2], x[:0]],

@@ -204,11 +204,12 @@ def conv(
 
 
 def argsort(x: Tensor, count: Dim | None = None, descending: bool = False) -> Tensor:
-    """The first `count` indices of a stable sort along the last axis. NaN is the greatest value."""
+    """The first `count` indices of a stable sort along the last axis. NaN comes last, in either direction."""
     keys = convert(x, dtypes.U8 if x.dtype == dtypes.BOOL else dtypes.widened(x.dtype))
     if dtypes.is_float(keys.dtype):
         integer = np.dtype(f"i{keys.dtype.itemsize}")
         largest = dtypes.extremes(integer)[1]
         bits = bitcast(keys, integer)
-        keys = select(is_nan(keys), largest, select(bits < 0, -(bits & largest), bits))
+        ordered = select(bits < 0, -(bits & largest), bits)
+        keys = select(is_nan(keys), -largest if descending else largest, ordered)
     return bind(ARGSORT, ~keys if descending else keys, count=x.shape[-1] if count is None else count)

@@ -6,7 +6,7 @@ from tensorkiln import primitives as p
 from tensorkiln.errors import UnimplementedError
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ops.math.floats import bits_of
+from tensorkiln.ops.math.floats import bits_of, widen
 from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
@@ -21,6 +21,16 @@ def _drop_low_bits(x: Tensor, target: DType) -> Tensor:
     return p.select(p.is_nan(x), x, p.bitcast(bits_of(x) & -(1 << surplus), x.dtype)) if surplus > 0 else x
 
 
+def _saturated(x: Tensor, target: DType) -> Tensor:
+    """Floats as 8- or 16-bit integers, as TensorFlow's vector code on x86 gives them: the nearest that fits.
+
+    That code goes through int32, so NaN and all that int32 cannot hold, positive too, become the least value. The
+    scalar code, which takes the last few elements of a tensor, wraps around instead; we do not follow that.
+    """
+    x, (low, high) = widen(x), dtypes.extremes(target)
+    return p.convert(p.clip(p.select(x < 2.0**31, x, low), low, high), target)
+
+
 @tf_op("Cast")
 def cast(x: Tensor, *, DstT: DType, Truncate: bool) -> Tensor:
     if x.dtype == DstT:
@@ -30,6 +40,8 @@ def cast(x: Tensor, *, DstT: DType, Truncate: bool) -> Tensor:
         raise UnimplementedError(f"a cast from {source} to {dtypes.NAMES[DstT]} is not supported")
     if Truncate and (not dtypes.is_bfloat16(DstT) or x.dtype == dtypes.F32):  # TensorFlow rounds the others to bfloat16
         x = _drop_low_bits(x, dtypes.real_part(DstT))
+    if dtypes.is_float(x.dtype) and dtypes.is_integer(DstT) and DstT.itemsize <= 2:
+        return _saturated(x, DstT)
     if dtypes.is_complex(x.dtype) and not dtypes.is_complex(DstT):
         x = p.real(x)
     return p.convert(x, dtypes.storage(DstT))

@@ -66,14 +66,21 @@ def euclidean_norm(x: Tensor, indices: Tensor, *, keep_dims: bool) -> Tensor:
     return p.convert(p.sqrt(p.convert(total, dtypes.F64) if dtypes.is_integer(x.dtype) else total), x.dtype)
 
 
+def contenders(x: Tensor, combine: str) -> Tensor:
+    """`x` as ArgMax or ArgMin sees it. TensorFlow starts from the worst finite number, which NaN never beats."""
+    if not dtypes.is_float(x.dtype):
+        return x
+    greatest = float(dtypes.float_info(x.dtype).max)
+    return p.select(x > -greatest, x, -greatest) if combine == "max" else p.select(x < greatest, x, greatest)
+
+
 def _define_arg_reduction(name: str, combine: str) -> None:
     @tf_op(name)
     def first_extreme(x: Tensor, dimension: Tensor, *, output_type: DType) -> Tensor:
         axis = _axis(x, dimension)
         length = x.shape[axis]
         p.require(length >= 1, "the reduction axis {} is empty in shape {}", axis, x.shape)
-        if dtypes.is_float(x.dtype):  # TensorFlow passes over NaN
-            x = p.select(p.is_nan(x), p.identity(combine, x.dtype), x)
+        x = contenders(x, combine)
         is_extreme = p.eq(x, p.reduce(x, combine, axis, keepdims=True))
         positions = p.positions(x.shape, axis, dtypes.I32 if sizes.greatest(length) < 2**31 else dtypes.I64)
         return p.convert(p.reduce_min(p.select(is_extreme, positions, length), axis), output_type)

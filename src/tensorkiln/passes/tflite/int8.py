@@ -178,12 +178,12 @@ def _layer(op: Builtin, result: Tensor, grid: Grid) -> Tensor | None:
 
 
 def _beneath(x: Tensor, *names: str) -> Tensor | None:
-    """The first operand of the innermost of these builtins, which give `x` one around the other. Reshapes aside."""
+    """The first value that the innermost of these nested builtins takes, if they give `x`. Reshapes aside."""
     for name in names:
         op = made_by(_unshaped(x), name)
         if not op:
             return None
-        x = op.operands[0]
+        x = op.operands[1 if name == "SELECT_V2" else 0]
     return x
 
 
@@ -194,7 +194,8 @@ def _unshaped(x: Tensor) -> Tensor:
 
 def _before_rounding(x: Tensor) -> Tensor | None:
     """If `x` is another tensor rounded to 127ths of the greatest magnitude in its row, that tensor."""
-    product, original = made_by(_unshaped(x), "MUL"), _beneath(x, "MUL", "CAST", "CAST", "ROUND", "DIV")
+    saturating_cast = "CAST", "MINIMUM", "MAXIMUM", "SELECT_V2"
+    product, original = made_by(_unshaped(x), "MUL"), _beneath(x, "MUL", "CAST", *saturating_cast, "ROUND", "DIV")
     step = made_by(_unshaped(product.operands[1]), "MUL") if product else None
     if original is None or not step or not math.isclose(number(step.operands[1]) or 0, 1 / 127, rel_tol=1e-6):
         return None

@@ -18,6 +18,7 @@ from tensorkiln.ir.dtypes import F32, I8, I32, I64
 from tensorkiln.ir.graph import Op, TensorType
 from tensorkiln.ir.sizes import Condition, Dim, Size
 from tensorkiln.ops.lowering import Lowering
+from tensorkiln.ops.math.reductions import contenders
 from tensorkiln.ops.nn.windows import Layout, place_windows
 from tensorkiln.ops.registry import definitions
 from tensorkiln.passes.tflite.layers import padding_mode, pool
@@ -129,14 +130,16 @@ def _mean(op: Op, result: Tensor, x: Tensor, axes: Tensor) -> Tensor | None:
 def _first_extreme(op: Op, result: Tensor, x: Tensor, axis: Tensor) -> Tensor | None:
     if x.dtype not in (F32, I32) or result.dtype not in (I32, I64):
         return None
-    name, type = "ARG_MAX" if op.name == "ArgMax" else "ARG_MIN", schema.TENSOR_TYPES[result.dtype.name]
-    return builtin(name, [x, indices(p.int_of(axis) % x.rank)], result.shape, result.dtype, output_type=type)
+    name, combine = ("ARG_MAX", "max") if op.name == "ArgMax" else ("ARG_MIN", "min")
+    operands = [contenders(x, combine), indices(p.int_of(axis) % x.rank)]  # the kernel would keep a leading NaN
+    return builtin(name, operands, result.shape, result.dtype, output_type=schema.TENSOR_TYPES[result.dtype.name])
 
 
 @_keeps("TopKV2")
 def _top_k(op: Op, result: Tensor, x: Tensor, k: Tensor) -> Tensors:
+    """The kernel's order is undefined around a NaN, so each becomes minus infinity."""
     types = [result.type, TensorType(I32, result.shape)]
-    values, places = builtin_results("TOPK_V2", [x, indices(result.shape[-1])], types)
+    values, places = builtin_results("TOPK_V2", [p.select(p.is_nan(x), -np.inf, x), indices(result.shape[-1])], types)
     return [values, p.convert(places, op.results[1].type.dtype)]
 
 
