@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from native import check, normal
+from native import assert_agrees, check, normal
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import F32
@@ -76,4 +76,7 @@ def test_random_graph(seed):
             values.append(STEPS[rng.integers(len(STEPS))](rng, narrowed(x)))
         return [multiply(rng, narrowed(values[-1])), values[rng.integers(len(values))]]
 
-    check(function, normal(2, 6, 5, 24) * 4, symbolic=["n..."] * (seed % 2), rtol=0, atol=0)
+    x = normal(2, 6, 5, 24) * 4
+    executable = check(function, x, symbolic=["n..."] * (seed % 2), rtol=0, atol=0)
+    x[1, seed % 6, 0, seed % 24] = np.nan
+    assert_agrees(executable, function, [x], rtol=0, atol=0)

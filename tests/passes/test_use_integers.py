@@ -36,7 +36,8 @@ def kinds(ops, *names):
         is_code = value.type.dtype.kind in "iu" and not (value.op and value.op.name == "constant")
         return "code" if is_code else SHORT_NAMES[value.type.dtype]
 
-    return [" ".join(map(kind, op.operands[: 1 + (op.name in ("conv", "dot"))])) for op in ops if op.name in names]
+    chosen = [op for op in ops if op.name in names and op.result.type.dtype != bool]  # not the masks of NaN
+    return [" ".join(map(kind, op.operands[: 1 + (op.name in ("conv", "dot"))])) for op in chosen]
 
 
 def largest_float_constant(ops):
@@ -48,9 +49,8 @@ def test_activations_stay_codes_from_layer_to_layer(compiled):
     for ops in compiled:
         assert kinds(ops, "conv", "dot") == ["code i8", "code i8", "code f32", "code i8", "code i8", "code i8"]
         assert set(kinds(ops, "pad", "concat")) == {"code"}
-        assert [op.name for op in ops if op.operands and op.operands[0].op and op.operands[0].op.name == "concat"] == [
-            "pad"
-        ]
+        users = [op for op in ops if op.operands and op.operands[0].op and op.operands[0].op.name == "concat"]
+        assert [op.name for op in users] == ["pad"]
         assert kinds(ops, "reduce_window")[0] == "code"
 
 
@@ -146,6 +146,52 @@ def test_bytes_that_are_no_weights_become_floats(compiled):
 
     assert_matches_tensorflow(function, IMAGE)
     assert all(kinds(ops, "dot") == ["f32 f32"] for ops in compiled)
+
+
+def grouped(x):
+    x = snap(tf.nn.depthwise_conv2d(snap(x), weights(3, 3, 16, 1, axis=2), [1] * 4, "SAME"))
+    return x, tf.nn.conv2d(x, weights(3, 3, 8, 16), 2, "VALID")
+
+
+def joined(x):
+    left, right = (snap(tf.nn.leaky_relu(conv(snap(x), size, size, 16, 8), 0.25)) for size in (1, 3))
+    both = tf.concat([left, right], -1)
+    return tf.transpose(both)[:, 1::2], conv(both, 2, 2, 16, 8), tf.reshape(both, [-1, 1024]) @ weights(1024, 4)
+
+
+def pooled(x):
+    y = tf.nn.max_pool2d(snap(conv(snap(x), 3, 3, 16, 8)), 3, 2, "SAME")
+    return y, conv(snap(y), 1, 1, 8, 128), tf.nn.avg_pool2d(snap(x), 2, 2, "VALID")
+
+
+def made_inside(x):
+    y = snap(tf.sqrt(snap(tf.reshape(x, [-1, 128]) @ weights(128, 32)) + 2))
+    return tf.while_loop(lambda i, _: i < 2, lambda i, z: (i + 1, snap(z + y) @ weights(32, 32)), (0, y))[1]
+
+
+def attending(x):
+    rows = snap(snap(tf.reshape(x, [-1, 8, 128])) @ weights(128, 16))
+    return tf.matmul(rows, rows, transpose_b=True), tf.reduce_sum(rows, 1), tf.math.is_nan(rows)
+
+
+@pytest.mark.parametrize("function", [grouped, joined, pooled, made_inside, attending])
+def test_nan_reaches_the_outputs_that_it_reaches_in_tensorflow(function, compiled):
+    image = IMAGE.copy()
+    image[0, 1, 1, 3], image[1, 7, 2, 9] = np.nan, np.inf
+    built = build_graph(function, image, shapes=[[None, 8, 8, 16]])
+    results = built.run_in_tensorkiln(symbolic=True, require_native=True)
+    for got, want in zip(results, built.run_in_tensorflow(), strict=True):
+        assert_same(got, want)
+    assert any(np.isnan(got).any() for got in results)
+    assert "code i8" in kinds(compiled[-1], "conv", "dot")
+
+
+def test_only_the_input_is_searched_for_nan_and_later_masks_have_no_channels(compiled):
+    build_graph(
+        lambda x: [conv(snap(joined(x)[1]), 3, 3, 8, 16), pooled(x)[1]], IMAGE, shapes="fixed"
+    ).run_in_tensorkiln()
+    masks = [op for op in compiled[-1] if op.results and op.results[0].type.dtype == bool]
+    assert [op.name for op in masks if op.result.type.dims[3:] not in [(), (1,)] and op.name != "lt"] == ["ne"]
 
 
 def test_without_integer_weights_a_nan_stays_one():

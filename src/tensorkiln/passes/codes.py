@@ -67,17 +67,17 @@ def follow(source: Source, operands: Sequence[Coded | None]) -> Coded | None:
         coded = operands[at]
         return coded and _rescaled(name, coded, source.operands[1 - at])
     if name == "select":
-        return others[0] if _only_replaces_nan(source) else None
+        return others[0] if _only_replaces_nan(source) else others[1] and _masked_for_maximum(others[1], source)
     if first is None:
         return None
     match name:
         case "reshape":
             shape = params["shape"]
-            return first.moved(p.reshape(first.codes, shape), lambda x: _reshaped(x, first.codes.shape, shape))
+            return first.moved(p.reshape(first.codes, shape), lambda x: reshaped_part(x, first.codes.shape, shape))
         case "transpose":
             return first.moved(p.transpose(first.codes, params["perm"]), lambda x: p.transpose(x, params["perm"]))
         case "slice":
-            return first.moved(p.slice(first.codes, **params), lambda x: _sliced(x, **params))
+            return first.moved(p.slice(first.codes, **params), lambda x: sliced_part(x, **params))
         case "pad":
             return _padded(first, only_number(source.operands[1]), **params)
         case "concat" if all(other and _share_grid(first, other) for other in others):
@@ -92,10 +92,17 @@ def follow(source: Source, operands: Sequence[Coded | None]) -> Coded | None:
 def _only_replaces_nan(select: Source) -> bool:
     """As a max pool does first, with `x if lowest < x else lowest`."""
     test, x = select.operands[0].source, select.operands[1]
-    return bool(test and test.primitive.name == "lt" and _is_lowest(test.operands[0]) and test.operands[1] is x)
+    return bool(test and test.primitive.name == "lt" and is_lowest(test.operands[0]) and test.operands[1] is x)
 
 
-def _is_lowest(x: Tensor) -> bool:
+def _masked_for_maximum(x: Coded, select: Source) -> Coded | None:
+    """`lowest if mask else x`, as `divert_nan` writes before a max pool. The least code loses to the others too."""
+    if not is_lowest(select.operands[1]) or not _is_uniform(x):
+        return None
+    return x._replace(codes=p.select(select.operands[0], least_code(x.codes.dtype), x.codes))
+
+
+def is_lowest(x: Tensor) -> bool:
     return bool((only_number(x) or 0) <= np.finfo(F32).min)
 
 
@@ -125,7 +132,7 @@ def _rescaled(name: str, x: Coded, other: Tensor) -> Coded | None:
     return x._replace(zero=x.zero - other / x.scale if name == "add" else x.zero + other / x.scale)
 
 
-def _reshaped(part: Tensor, old: Shape, new: Shape) -> Tensor:
+def reshaped_part(part: Tensor, old: Shape, new: Shape) -> Tensor:
     """A scale is spelled out only along the axes that are merged with one along which it varies."""
     before: list[Any] = []
     after: list[Any] = []
@@ -136,7 +143,7 @@ def _reshaped(part: Tensor, old: Shape, new: Shape) -> Tensor:
     return p.reshape(p.broadcast(part, before), after)
 
 
-def _sliced(part: Tensor, starts: Shape, shape: Shape, strides: Sequence[int]) -> Tensor:
+def sliced_part(part: Tensor, starts: Shape, shape: Shape, strides: Sequence[int]) -> Tensor:
     spans = [(0, 1, 1) if size == 1 else span for size, *span in zip(part.shape, starts, shape, strides, strict=True)]
     return p.slice(part, *zip(*spans, strict=True)) if spans else part
 
@@ -155,7 +162,7 @@ def _padded(x: Coded, fill: float | None, low: Shape, high: Shape, interior: Seq
 def padded_for_maximum(x: Coded, pool: Source) -> Coded | None:
     """A max pool pads `x` with the least float. The least code does as well, if every window holds some of `x`."""
     padding, window = pool.operands[0].source, pool.params["window"]
-    if not padding or pool.params["combine"] != "max" or not _is_lowest(padding.operands[1]):
+    if not padding or pool.params["combine"] != "max" or not is_lowest(padding.operands[1]):
         return None
     low, high = padding.params["low"], padding.params["high"]
     is_narrow = all(sizes.greatest(amount - taps) < 0 for amount, taps in zip(low + high, window * 2, strict=True))

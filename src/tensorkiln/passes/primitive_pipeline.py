@@ -11,6 +11,7 @@ from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function
 from tensorkiln.passes.bands import split_into_bands
 from tensorkiln.passes.dead_code import remove_dead_code
+from tensorkiln.passes.divert_nan import divert_nan
 from tensorkiln.passes.expand_for_stablehlo import expand_for_stablehlo
 from tensorkiln.passes.finish_codes import finish_codes
 from tensorkiln.passes.hoist import hoist_invariants
@@ -43,6 +44,8 @@ def optimize(function: Function) -> Function:
 def specialize(function: Function, codes: DType, bfloat16: bool = False) -> Function:
     """The passes after `optimize`, which depend on what a target multiplies. They leave the function as it is."""
     passes: Sequence[Pass] = (
+        divert_nan,
+        remove_dead_code,  # before use_integers, which counts uses
         functools.update_wrapper(functools.partial(use_integers, storage=codes), use_integers),
         remove_dead_code,  # before finish_codes, which would turn unused weights into floats
         finish_codes,

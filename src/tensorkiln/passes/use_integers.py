@@ -1,7 +1,8 @@
 """Lets products, and the pads, pools and concats between them, work on 8-bit codes in the place of floats.
 
 Assumes `simplify` has run. Sums of products become exact and scales are applied after them, so a tensor that is rounded
-again can land on the neighbour of TensorFlow's level. A NaN that is rounded becomes some level.
+again can land on the neighbour of TensorFlow's level. A NaN that is rounded becomes some level, so `divert_nan` comes
+first.
 """
 
 from __future__ import annotations
