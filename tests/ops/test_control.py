@@ -207,12 +207,70 @@ def test_gradient_of_a_split_leaves_out_later_elements(control_flow):
     assert_matches_tensorflow(with_gradient(function), X, require_native=True)
 
 
-@pytest.mark.parametrize("control_flow", ["frames"], indirect=True)
-def test_element_written_twice(control_flow):
-    def function(x, n):
-        return tf.TensorArray(tf.float32, 3).write(2, x).write(n, x).read(2)
+def filled(x, **options):
+    return tf.TensorArray(tf.float32, 5, **options).unstack(x)
 
-    assert_fails_like_tensorflow(function, X, 2, require_native=True)
+
+def read_then_written(x, n):
+    array = tf.TensorArray(tf.float32, 3, element_shape=[3])
+    return counted(n, lambda i, a: [a.write(i, a.read(i) + x[0])], array)[0].read(2)
+
+
+def read_in_a_loop(array, n):
+    return counted(n, lambda i, total: [total + tf.reduce_sum(array.read(i // 2))], tf.zeros([]))
+
+
+def written_in_a_branch_too(x, n):
+    array = tf.TensorArray(tf.float32, 3).write(0, x)
+    return tf.cond(n > 0, lambda: array.write(0, -x), lambda: array).read(0)
+
+
+def gathered_twice(x, n):
+    array = filled(x)
+    return array.stack(), array.gather([n])
+
+
+def read_past_the_writes(x, n):
+    array = tf.TensorArray(tf.float32, 5, infer_shape=False)
+    return counted(n, lambda i, a: [a.write(i, x[i])], array)[0].read(n)
+
+
+def written_in_a_loop(place, **options):
+    def function(x, n):
+        return counted(n, lambda i, a: [a.write(place(i), x)], tf.TensorArray(tf.float32, 1, **options))[0].stack()
+
+    return function
+
+
+MISUSES = {
+    "written twice": (lambda x, n: tf.TensorArray(tf.float32, 3).write(2, x).write(n, x).read(2), "element 2 has been"),
+    "written twice in a loop": (written_in_a_loop(lambda i: 0), "element 0 has been written"),
+    "written twice as it grows": (written_in_a_loop(lambda i: 7, dynamic_size=True), "element 7 has been written"),
+    "written past its end": (written_in_a_loop(lambda i: i), "index 1 is not in"),
+    "written in a branch too": (written_in_a_branch_too, "element 0 has been written"),
+    "scattered to one place": (lambda x, n: tf.TensorArray(tf.float32, 3).scatter([n, 2], x[:2]).read(2), "twice"),
+    "written after it was read": (read_then_written, "element 0 cannot be written"),
+    "read twice in a loop": (lambda x, n: read_in_a_loop(filled(x), n), "element 0 was cleared"),
+    "gathered twice": (gathered_twice, "was cleared"),
+    "never written": (read_past_the_writes, "element 2 was never written"),
+}
+
+
+@pytest.mark.parametrize("control_flow", ["frames"], indirect=True)
+@pytest.mark.parametrize("name", MISUSES)
+def test_misuse_of_a_tensor_array(control_flow, name):
+    function, message = MISUSES[name]
+    assert_fails_like_tensorflow(function, X, 2, symbolic=True, require_native=True, match=message)
+
+
+@pytest.mark.parametrize("control_flow", ["frames"], indirect=True)
+def test_what_a_tensor_array_allows(control_flow):
+    def function(x, n):
+        repeated = with_gradient(lambda x: filled(x, clear_after_read=False).gather([n, 0, n]))(x)
+        gaps = tf.TensorArray(tf.float32, 4).write(n, x).stack()
+        return repeated, gaps, read_in_a_loop(filled(x, clear_after_read=False), 2 * n)
+
+    assert_matches_tensorflow(function, X, 2, require_native=True)
 
 
 def test_assertion_keeps_its_message():

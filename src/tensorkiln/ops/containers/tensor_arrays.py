@@ -2,71 +2,102 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import F32, I32, DType
-from tensorkiln.ir.sizes import Dim, Size
+from tensorkiln.ir.dtypes import F32, I8, I32, DType
+from tensorkiln.ir.sizes import Dim
+from tensorkiln.ops.array.operands import neighbours
 from tensorkiln.ops.containers import shapes
 from tensorkiln.ops.containers.list_ops import new_list, split
-from tensorkiln.ops.containers.lists import TensorList
+from tensorkiln.ops.containers.lists import TensorList, counts_up
 from tensorkiln.ops.containers.shapes import PartialShape
 from tensorkiln.ops.context import Cell, Context
 from tensorkiln.ops.registry import tf_op
 
 _FLOW = p.constant(0, F32)
-_MOST_COMPARED = 8
+_UNUSED, _WRITTEN, _READ = range(3)  # the stages of an element, which never goes back to an earlier one
+_STAGES = [p.constant(stage, I8) for stage in (_UNUSED, _WRITTEN, _READ)]
+
+Indices: TypeAlias = "Dim | p.Tensor"  # one, or a vector
 
 
 @dataclass(eq=False)
 class TensorArray:
-    """`written` and `cleared` catch an element's second use, except inside native control flow."""
+    """`cell` holds the list of elements, and `stages` a list of how far each has come.
+
+    Native control flow carries both lists, so misuse is caught there too, for a byte read and written at each access.
+    """
 
     cell: Cell
+    stages: Cell
     grows: bool = False
     clears: bool = True
     keeps_shape: bool = False
     accumulates: bool = False
     split_length: int | None = None  # the gradient of a split concatenates only the elements that it wrote
-    written: dict[Dim, None] = field(default_factory=dict)
-    cleared: dict[Dim, None] = field(default_factory=dict)
     gradients: dict[str, TensorArray] = field(default_factory=dict)
 
-    def reading(self, indices: Sequence[Dim], dtype: DType, context: Context) -> TensorList:
-        items = self._items(dtype, context)
-        if self.clears and not context.state.is_tentative:
-            _claim(indices, self.cleared, "element {} was cleared when it was read before")
-        return items
-
-    def writing(self, indices: Sequence[Dim], dtype: DType, shape: PartialShape, context: Context) -> TensorList:
-        items = self._items(dtype, context)
-        if not self.accumulates and not context.state.is_tentative:
-            _claim(indices, self.written, "element {} has been written already")
-        if self.keeps_shape and items.element_shape != shape and not context.state.is_tentative:
-            return replace(items, element_shape=shapes.merged(items.element_shape, shape))
-        return items
-
-    def _items(self, dtype: DType, context: Context) -> TensorList:
+    def items(self, dtype: DType, context: Context) -> TensorList:
         items = context.state[self.cell]
         items.expect(dtype)
         return items
 
+    def reading(self, indices: Indices, dtype: DType, hint: PartialShape, context: Context) -> TensorList:
+        """The elements, once those at `indices` are marked as read."""
+        items, (which, label) = self.items(dtype, context), _named(indices)
+        earliest, latest = self._advance(indices, _READ, items.length, context)
+        if self.clears:
+            p.require(latest < _READ, which + " was cleared when it was read before", *label)
+            _require_distinct(indices, "an element is read twice, and the first read clears it")
+        has_zeros = self.keeps_shape or self.accumulates or shapes.is_full(shapes.merged(items.element_shape, hint))
+        if not has_zeros:
+            p.require(earliest > _UNUSED, which + " was never written, and its shape is not fully known", *label)
+        return items
 
-def _claim(indices: Sequence[Dim], used: dict[Dim, None], message: str) -> None:
-    """Require that each index is new. Those known only at run time are compared in pairs, so only the first few are."""
-    for index in indices:
-        p.require(index not in used, message, index)
-        for earlier in used if len(used) <= _MOST_COMPARED else ():
-            if isinstance(index, Size) or isinstance(earlier, Size):
-                p.require(sizes.negate(sizes.equal(index, earlier)), message, index)
-        used[index] = None
+    def for_writing(self, dtype: DType, shape: PartialShape, context: Context) -> TensorList:
+        items = self.items(dtype, context)
+        if self.keeps_shape and items.element_shape != shape and not context.state.is_tentative:
+            return replace(items, element_shape=shapes.merged(items.element_shape, shape))
+        return items
+
+    def store(self, items: TensorList, indices: Indices, context: Context) -> None:
+        """Keep `items`, in which those at `indices` have just been written."""
+        context.state[self.cell], (which, label) = items, _named(indices)
+        _, latest = self._advance(indices, _WRITTEN, items.length, context)
+        p.require(latest < _READ, which + " cannot be written, because it has been read already", *label)
+        if not self.accumulates:
+            p.require(latest < _WRITTEN, which + " has been written already", *label)
+            _require_distinct(indices, "an element is written twice")
+
+    def _advance(self, indices: Indices, stage: int, length: Dim, context: Context) -> tuple[Dim, Dim]:
+        """Move elements to a stage, and give the earliest and the latest that they were at."""
+        stages = context.state[self.stages].grown(length)
+        if not isinstance(indices, p.Tensor):
+            before = p.size_of(stages.get(indices))
+            context.state[self.stages] = stages.set(indices, _STAGES[stage])
+            return before, before
+        found = stages.gather(indices)
+        context.state[self.stages] = stages.scatter(indices, p.broadcast(_STAGES[stage], found.shape), grows=False)
+        return p.size_of(p.reduce_min(found)), p.size_of(p.reduce_max(found))
 
 
-def _known(indices: p.Tensor) -> list[int]:
-    return [] if indices.array is None else indices.array.ravel().tolist()
+def _named(indices: Indices) -> tuple[str, tuple[Dim, ...]]:
+    """The subject of an error's message, and the values that it shows."""
+    return ("an element", ()) if isinstance(indices, p.Tensor) else ("element {}", (indices,))
+
+
+def _require_distinct(indices: Indices, message: str) -> None:
+    if isinstance(indices, p.Tensor) and not counts_up(indices):
+        p.check(p.ne(*neighbours(p.gather(indices, p.argsort(indices)))), message)
+
+
+def _new_cells(dtype: DType, element_shape: PartialShape, size: p.Tensor, context: Context) -> tuple[Cell, Cell]:
+    length = _index(size)
+    items, stages = new_list(dtype, element_shape, length), new_list(I8, (), length)
+    return context.state.new_cell(items), context.state.new_cell(stages)
 
 
 def _index(index: p.Tensor) -> Dim:
@@ -90,8 +121,8 @@ def tensor_array(
     identical_element_shapes: bool,
     context: Context,
 ) -> tuple[TensorArray, p.Tensor]:
-    cell = context.state.new_cell(new_list(dtype, element_shape, _index(size)))
-    return TensorArray(cell, dynamic_size, clear_after_read, identical_element_shapes), _FLOW
+    cells = _new_cells(dtype, element_shape, size, context)
+    return TensorArray(*cells, dynamic_size, clear_after_read, identical_element_shapes), _FLOW
 
 
 @tf_op("TensorArray", "TensorArrayV2")
@@ -104,8 +135,8 @@ def tensor_array_v2(
     clear_after_read: bool,
     context: Context,
 ) -> TensorArray:
-    cell = context.state.new_cell(new_list(dtype, element_shape, _index(size)))
-    return TensorArray(cell, dynamic_size, clear_after_read)
+    cells = _new_cells(dtype, element_shape, size, context)
+    return TensorArray(*cells, dynamic_size, clear_after_read)
 
 
 def _gradient(forward: TensorArray, source: str, prefix: p.Shape, context: Context) -> TensorArray:
@@ -115,8 +146,9 @@ def _gradient(forward: TensorArray, source: str, prefix: p.Shape, context: Conte
         items = context.state[forward.cell]
         if items is not forward.cell.content:
             raise p.NotCompilable("it takes the gradient of a TensorArray that its control flow writes")
-        cell = Cell(items.zeros_like(prefix), forward.cell.depth)
-        forward.gradients[source] = TensorArray(cell, accumulates=True, split_length=forward.split_length)
+        depth = forward.cell.depth
+        cells = Cell(items.zeros_like(prefix), depth), Cell(new_list(I8, (), items.length), depth)
+        forward.gradients[source] = TensorArray(*cells, accumulates=True, split_length=forward.split_length)
     return forward.gradients[source]
 
 
@@ -147,14 +179,14 @@ def size(handle: Any, flow_in: p.Tensor, *, context: Context) -> p.Tensor:
 @tf_op("TensorArrayRead", "TensorArrayReadV2", "TensorArrayReadV3")
 def read(handle: Any, index: p.Tensor, flow_in: p.Tensor, *, dtype: DType, context: Context) -> p.Tensor:
     at = _index(index)
-    return _array(handle).reading([at], dtype, context).get(at)
+    return _array(handle).reading(at, dtype, None, context).get(at)
 
 
 @tf_op("TensorArrayGather", "TensorArrayGatherV2", "TensorArrayGatherV3")
 def gather(
     handle: Any, indices: p.Tensor, flow_in: p.Tensor, *, dtype: DType, element_shape: PartialShape, context: Context
 ) -> p.Tensor:
-    return _array(handle).reading(_known(indices), dtype, context).gather(indices, element_shape)
+    return _array(handle).reading(indices, dtype, element_shape, context).gather(indices, element_shape)
 
 
 @tf_op("TensorArrayConcat", "TensorArrayConcatV2", "TensorArrayConcatV3")
@@ -162,21 +194,22 @@ def concat(
     handle: Any, flow_in: p.Tensor, *, dtype: DType, element_shape_except0: PartialShape, context: Context
 ) -> tuple[p.Tensor, p.Tensor]:
     hint = None if element_shape_except0 is None else (None, *element_shape_except0)
-    items = _array(handle).reading([], dtype, context)
-    if handle.accumulates and handle.split_length is not None:
-        items = items.truncated(sizes.minimum(handle.split_length, items.length))
-    return items.concat(hint)
+    array = _array(handle)
+    count = array.items(dtype, context).length
+    if array.accumulates and array.split_length is not None:
+        count = sizes.minimum(array.split_length, count)
+    return array.reading(p.iota(count), dtype, None, context).truncated(count).concat(hint)
 
 
 @tf_op("TensorArrayWrite", "TensorArrayWriteV2", "TensorArrayWriteV3")
 def write(handle: Any, index: p.Tensor, value: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context) -> p.Tensor:
     array, at = _array(handle), _index(index)
-    items = array.writing([at], T, value.shape, context)
+    items = array.for_writing(T, value.shape, context)
     if array.grows:
         items = items.grown(sizes.maximum(items.length, at + 1))
     if array.accumulates:
         value = value + p.with_shape(items.get(at, value.shape), value.shape, "a gradient")
-    context.state[array.cell] = items.set(at, value)
+    array.store(items.set(at, value), at, context)
     return flow_in
 
 
@@ -185,10 +218,14 @@ def scatter(
     handle: Any, indices: p.Tensor, value: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context
 ) -> p.Tensor:
     array = _array(handle)
-    items = array.writing(_known(indices), T, value.shape[1:], context)
+    items = array.for_writing(T, value.shape[1:], context)
     if array.accumulates:
-        value = value + p.with_shape(items.gather(indices, value.shape[1:]), value.shape, "gradients")
-    context.state[array.cell] = items.scatter(indices, value, array.grows)
+        earlier = p.with_shape(items.gather(indices, value.shape[1:]), value.shape, "gradients")
+        if not counts_up(indices):  # rows for one element are summed, and each then stands for that sum
+            totals = p.zeros((items.length, *value.shape[1:]), value.dtype)
+            value = p.gather(p.scatter(totals, value, indices, combine="add"), indices)
+        value = value + earlier
+    array.store(items.scatter(indices, value, array.grows), indices, context)
     return flow_in
 
 
@@ -209,13 +246,13 @@ def array_split(
     handle: Any, value: p.Tensor, lengths: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context
 ) -> p.Tensor:
     array = _array(handle)
-    items = array.writing([], T, None, context)
+    items = array.items(T, context)
     pieces = split(items, value, lengths)
     fits = pieces.length >= items.length if array.grows else sizes.equal(pieces.length, items.length)
     p.require(fits, "there are {} lengths for {} elements", pieces.length, items.length)
     if not array.accumulates:
         array.split_length = p.static(pieces.length)
-    context.state[array.cell] = items.add(pieces) if array.accumulates else pieces
+    array.store(items.add(pieces) if array.accumulates else pieces, p.iota(pieces.length), context)
     return flow_in
 
 
