@@ -48,7 +48,7 @@ def All(*, input: TensorLike, axis: TensorLike, keep_dims: bool = False, name: s
     """(input: bool, reduction_indices: Tidx) -> (output: bool)."""
 _AllCandidateSampler = NamedTuple('_AllCandidateSampler', [('sampled_candidates', Tensor), ('true_expected_count', Tensor), ('sampled_expected_count', Tensor)])
 def AllCandidateSampler(*, true_classes: TensorLike, num_true: int, num_sampled: int, unique: bool, seed: int = 0, seed2: int = 0, name: str | None = None) -> _AllCandidateSampler:
-    """(true_classes: int64) -> (sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32). It has state. It is not supported."""
+    """(true_classes: int64) -> (sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32). It has state."""
 def AllToAll(*, input: TensorLike, group_assignment: TensorLike, concat_dimension: int, split_dimension: int, split_count: int, name: str | None = None) -> Tensor:
     """(input: T, group_assignment: int32) -> (output: T). It has state. It is not supported."""
 def Angle(*, input: TensorLike, Tout: DTypeLike = 'float32', name: str | None = None) -> Tensor:
@@ -1133,7 +1133,7 @@ def LogSoftmax(*, logits: TensorLike, name: str | None = None) -> Tensor:
     """(logits: T) -> (logsoftmax: T)."""
 _LogUniformCandidateSampler = NamedTuple('_LogUniformCandidateSampler', [('sampled_candidates', Tensor), ('true_expected_count', Tensor), ('sampled_expected_count', Tensor)])
 def LogUniformCandidateSampler(*, true_classes: TensorLike, num_true: int, num_sampled: int, unique: bool, range_max: int, seed: int = 0, seed2: int = 0, name: str | None = None) -> _LogUniformCandidateSampler:
-    """(true_classes: int64) -> (sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32). It has state. It is not supported."""
+    """(true_classes: int64) -> (sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32). It has state."""
 def LogicalAnd(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """(x: bool, y: bool) -> (z: bool)."""
 def LogicalNot(*, x: TensorLike, name: str | None = None) -> Tensor:
@@ -1336,7 +1336,7 @@ def NextIteration(*, data: TensorLike, name: str | None = None) -> Tensor:
 def NoOp(*, name: str | None = None) -> None:
     """() -> ()."""
 def NonDeterministicInts(*, shape: TensorLike, dtype: DTypeLike = 'int64', name: str | None = None) -> Tensor:
-    """(shape: shape_dtype) -> (output: dtype). It has state. It is not supported."""
+    """(shape: shape_dtype) -> (output: dtype). It has state."""
 def NonMaxSuppression(*, boxes: TensorLike, scores: TensorLike, max_output_size: TensorLike, iou_threshold: float = 0.5, name: str | None = None) -> Tensor:
     """(boxes: float32, scores: float32, max_output_size: int32) -> (selected_indices: int32)."""
 def NonMaxSuppressionV2(*, boxes: TensorLike, scores: TensorLike, max_output_size: TensorLike, iou_threshold: TensorLike, name: str | None = None) -> Tensor:
@@ -1439,7 +1439,7 @@ def ParallelMapDataset(*, input_dataset: TensorLike, other_arguments: Sequence[T
 def ParallelMapDatasetV2(*, input_dataset: TensorLike, other_arguments: Sequence[TensorLike], num_parallel_calls: TensorLike, f: object, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], use_inter_op_parallelism: bool = True, deterministic: str | bytes = 'default', preserve_cardinality: bool = False, use_unbounded_threadpool: bool = False, metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, other_arguments: *Targuments, num_parallel_calls: int64) -> (handle: variant)."""
 def ParameterizedTruncatedNormal(*, shape: TensorLike, means: TensorLike, stdevs: TensorLike, minvals: TensorLike, maxvals: TensorLike, seed: int = 0, seed2: int = 0, name: str | None = None) -> Tensor:
-    """(shape: T, means: dtype, stdevs: dtype, minvals: dtype, maxvals: dtype) -> (output: dtype). It has state. It is not supported."""
+    """(shape: T, means: dtype, stdevs: dtype, minvals: dtype, maxvals: dtype) -> (output: dtype). It has state."""
 _ParseExample = NamedTuple('_ParseExample', [('sparse_indices', list[Tensor]), ('sparse_values', list[Tensor]), ('sparse_shapes', list[Tensor]), ('dense_values', list[Tensor])])
 def ParseExample(*, serialized: TensorLike, names: TensorLike, sparse_keys: Sequence[TensorLike], dense_keys: Sequence[TensorLike], dense_defaults: Sequence[TensorLike], sparse_types: Sequence[DTypeLike], dense_shapes: Sequence[_Sizes], name: str | None = None) -> _ParseExample:
     """(serialized: string, names: string, sparse_keys: Nsparse x string, dense_keys: Ndense x string, dense_defaults: *Tdense) -> (sparse_indices: Nsparse x int64, sparse_values: *sparse_types, sparse_shapes: Nsparse x int64, dense_values: *Tdense). It runs on the host because it parses protocol buffers."""
@@ -1710,15 +1710,15 @@ def RandomDataset(*, seed: TensorLike, seed2: TensorLike, output_types: Sequence
 def RandomDatasetV2(*, seed: TensorLike, seed2: TensorLike, seed_generator: TensorLike, rerandomize_each_iteration: bool = False, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(seed: int64, seed2: int64, seed_generator: resource) -> (handle: variant). It has state. It is not supported."""
 def RandomGamma(*, shape: TensorLike, alpha: TensorLike, seed: int = 0, seed2: int = 0, name: str | None = None) -> Tensor:
-    """(shape: S, alpha: T) -> (output: T). It has state. It is not supported."""
+    """(shape: S, alpha: T) -> (output: T). It has state."""
 def RandomGammaGrad(*, alpha: TensorLike, sample: TensorLike, name: str | None = None) -> Tensor:
     """(alpha: T, sample: T) -> (output: T)."""
 def RandomIndexShuffle(*, index: TensorLike, seed: TensorLike, max_index: TensorLike, rounds: int = 4, name: str | None = None) -> Tensor:
     """(index: dtype, seed: Tseed, max_index: dtype) -> (output: dtype). It is not supported."""
 def RandomPoisson(*, shape: TensorLike, rate: TensorLike, seed: int = 0, seed2: int = 0, name: str | None = None) -> Tensor:
-    """(shape: S, rate: dtype) -> (output: dtype). It has state. It is not supported."""
+    """(shape: S, rate: dtype) -> (output: dtype). It has state."""
 def RandomPoissonV2(*, shape: TensorLike, rate: TensorLike, seed: int = 0, seed2: int = 0, dtype: DTypeLike = 'int64', name: str | None = None) -> Tensor:
-    """(shape: S, rate: R) -> (output: dtype). It has state. It is not supported."""
+    """(shape: S, rate: R) -> (output: dtype). It has state."""
 def RandomShuffle(*, value: TensorLike, seed: int = 0, seed2: int = 0, name: str | None = None) -> Tensor:
     """(value: T) -> (output: T). It has state."""
 def RandomShuffleQueue(*, component_types: Sequence[DTypeLike], shapes: Sequence[_Sizes] = (), capacity: int = -1, min_after_dequeue: int = 0, seed: int = 0, seed2: int = 0, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
@@ -1997,10 +1997,10 @@ def RsqrtGrad(*, y: TensorLike, dy: TensorLike, name: str | None = None) -> Tens
     """(y: T, dy: T) -> (z: T)."""
 _SampleDistortedBoundingBox = NamedTuple('_SampleDistortedBoundingBox', [('begin', Tensor), ('size', Tensor), ('bboxes', Tensor)])
 def SampleDistortedBoundingBox(*, image_size: TensorLike, bounding_boxes: TensorLike, seed: int = 0, seed2: int = 0, min_object_covered: float = 0.10000000149011612, aspect_ratio_range: Sequence[float] = (0.75, 1.3300000429153442), area_range: Sequence[float] = (0.05000000074505806, 1.0), max_attempts: int = 100, use_image_if_no_bounding_boxes: bool = False, name: str | None = None) -> _SampleDistortedBoundingBox:
-    """(image_size: T, bounding_boxes: float32) -> (begin: T, size: T, bboxes: float32). It has state. It is not supported."""
+    """(image_size: T, bounding_boxes: float32) -> (begin: T, size: T, bboxes: float32). It has state. It runs on the host because it tries one crop after another."""
 _SampleDistortedBoundingBoxV2 = NamedTuple('_SampleDistortedBoundingBoxV2', [('begin', Tensor), ('size', Tensor), ('bboxes', Tensor)])
 def SampleDistortedBoundingBoxV2(*, image_size: TensorLike, bounding_boxes: TensorLike, min_object_covered: TensorLike, seed: int = 0, seed2: int = 0, aspect_ratio_range: Sequence[float] = (0.75, 1.3300000429153442), area_range: Sequence[float] = (0.05000000074505806, 1.0), max_attempts: int = 100, use_image_if_no_bounding_boxes: bool = False, name: str | None = None) -> _SampleDistortedBoundingBoxV2:
-    """(image_size: T, bounding_boxes: float32, min_object_covered: float32) -> (begin: T, size: T, bboxes: float32). It has state. It is not supported."""
+    """(image_size: T, bounding_boxes: float32, min_object_covered: float32) -> (begin: T, size: T, bboxes: float32). It has state. It runs on the host because it tries one crop after another."""
 def SamplingDataset(*, input_dataset: TensorLike, rate: TensorLike, seed: TensorLike, seed2: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], name: str | None = None) -> Tensor:
     """(input_dataset: variant, rate: float32, seed: int64, seed2: int64) -> (handle: variant). It is not supported."""
 def Save(*, filename: TensorLike, tensor_names: TensorLike, data: Sequence[TensorLike], name: str | None = None) -> None:
@@ -2378,7 +2378,7 @@ def StageSize(*, capacity: int = 0, memory_limit: int = 0, dtypes: Sequence[DTyp
 def StatefulPartitionedCall(*, args: Sequence[TensorLike], Tout: Sequence[DTypeLike], f: object, config: str | bytes = '', config_proto: str | bytes = '', executor_type: str | bytes = '', name: str | None = None) -> list[Tensor]:
     """(args: *Tin) -> (output: *Tout). It has state. It is not supported."""
 def StatefulRandomBinomial(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, counts: TensorLike, probs: TensorLike, dtype: DTypeLike = 'int64', name: str | None = None) -> Tensor:
-    """(resource: resource, algorithm: int64, shape: S, counts: T, probs: T) -> (output: dtype). It has state. It is not supported."""
+    """(resource: resource, algorithm: int64, shape: S, counts: T, probs: T) -> (output: dtype). It has state."""
 def StatefulStandardNormal(*, resource: TensorLike, shape: TensorLike, dtype: DTypeLike = 'float32', name: str | None = None) -> Tensor:
     """(resource: resource, shape: shape_dtype) -> (output: dtype). It has state. It is not supported."""
 def StatefulStandardNormalV2(*, resource: TensorLike, algorithm: TensorLike, shape: TensorLike, dtype: DTypeLike = 'float32', name: str | None = None) -> Tensor:
@@ -2398,13 +2398,13 @@ def StatelessIf(*, cond: TensorLike, input: Sequence[TensorLike], Tout: Sequence
 def StatelessMultinomial(*, logits: TensorLike, num_samples: TensorLike, seed: TensorLike, output_dtype: DTypeLike = 'int64', name: str | None = None) -> Tensor:
     """(logits: T, num_samples: int32, seed: Tseed) -> (output: output_dtype)."""
 def StatelessParameterizedTruncatedNormal(*, shape: TensorLike, seed: TensorLike, means: TensorLike, stddevs: TensorLike, minvals: TensorLike, maxvals: TensorLike, name: str | None = None) -> Tensor:
-    """(shape: S, seed: Tseed, means: dtype, stddevs: dtype, minvals: dtype, maxvals: dtype) -> (output: dtype). It is not supported."""
+    """(shape: S, seed: Tseed, means: dtype, stddevs: dtype, minvals: dtype, maxvals: dtype) -> (output: dtype)."""
 def StatelessRandomBinomial(*, shape: TensorLike, seed: TensorLike, counts: TensorLike, probs: TensorLike, dtype: DTypeLike = 'int64', name: str | None = None) -> Tensor:
-    """(shape: S, seed: Tseed, counts: T, probs: T) -> (output: dtype). It is not supported."""
+    """(shape: S, seed: Tseed, counts: T, probs: T) -> (output: dtype)."""
 def StatelessRandomGammaV2(*, shape: TensorLike, seed: TensorLike, alpha: TensorLike, name: str | None = None) -> Tensor:
-    """(shape: T, seed: Tseed, alpha: dtype) -> (output: dtype). It is not supported."""
+    """(shape: T, seed: Tseed, alpha: dtype) -> (output: dtype)."""
 def StatelessRandomGammaV3(*, shape: TensorLike, key: TensorLike, counter: TensorLike, alg: TensorLike, alpha: TensorLike, name: str | None = None) -> Tensor:
-    """(shape: shape_dtype, key: uint64, counter: uint64, alg: int32, alpha: dtype) -> (output: dtype). It is not supported."""
+    """(shape: shape_dtype, key: uint64, counter: uint64, alg: int32, alpha: dtype) -> (output: dtype)."""
 def StatelessRandomGetAlg(*, name: str | None = None) -> Tensor:
     """() -> (alg: int32). It has state."""
 _StatelessRandomGetKeyCounter = NamedTuple('_StatelessRandomGetKeyCounter', [('key', Tensor), ('counter', Tensor)])
@@ -2418,7 +2418,7 @@ def StatelessRandomNormal(*, shape: TensorLike, seed: TensorLike, dtype: DTypeLi
 def StatelessRandomNormalV2(*, shape: TensorLike, key: TensorLike, counter: TensorLike, alg: TensorLike, dtype: DTypeLike = 'float32', name: str | None = None) -> Tensor:
     """(shape: Tshape, key: uint64, counter: uint64, alg: int32) -> (output: dtype)."""
 def StatelessRandomPoisson(*, shape: TensorLike, seed: TensorLike, lam: TensorLike, dtype: DTypeLike, name: str | None = None) -> Tensor:
-    """(shape: T, seed: Tseed, lam: Rtype) -> (output: dtype). It is not supported."""
+    """(shape: T, seed: Tseed, lam: Rtype) -> (output: dtype)."""
 def StatelessRandomUniform(*, shape: TensorLike, seed: TensorLike, dtype: DTypeLike = 'float32', name: str | None = None) -> Tensor:
     """(shape: T, seed: Tseed) -> (output: dtype)."""
 def StatelessRandomUniformFullInt(*, shape: TensorLike, seed: TensorLike, dtype: DTypeLike = 'uint64', name: str | None = None) -> Tensor:
@@ -2433,7 +2433,7 @@ def StatelessRandomUniformV2(*, shape: TensorLike, key: TensorLike, counter: Ten
     """(shape: Tshape, key: uint64, counter: uint64, alg: int32) -> (output: dtype)."""
 _StatelessSampleDistortedBoundingBox = NamedTuple('_StatelessSampleDistortedBoundingBox', [('begin', Tensor), ('size', Tensor), ('bboxes', Tensor)])
 def StatelessSampleDistortedBoundingBox(*, image_size: TensorLike, bounding_boxes: TensorLike, min_object_covered: TensorLike, seed: TensorLike, aspect_ratio_range: Sequence[float] = (0.75, 1.3300000429153442), area_range: Sequence[float] = (0.05000000074505806, 1.0), max_attempts: int = 100, use_image_if_no_bounding_boxes: bool = False, name: str | None = None) -> _StatelessSampleDistortedBoundingBox:
-    """(image_size: T, bounding_boxes: float32, min_object_covered: float32, seed: Tseed) -> (begin: T, size: T, bboxes: float32). It is not supported."""
+    """(image_size: T, bounding_boxes: float32, min_object_covered: float32, seed: Tseed) -> (begin: T, size: T, bboxes: float32). It runs on the host because it tries one crop after another."""
 def StatelessShuffle(*, value: TensorLike, key: TensorLike, counter: TensorLike, alg: TensorLike, name: str | None = None) -> Tensor:
     """(value: T, key: uint64, counter: uint64, alg: int32) -> (output: T)."""
 def StatelessTruncatedNormal(*, shape: TensorLike, seed: TensorLike, dtype: DTypeLike = 'float32', name: str | None = None) -> Tensor:
@@ -2742,7 +2742,7 @@ def UnicodeTranscode(*, input: TensorLike, input_encoding: str | bytes, output_e
     """(input: string) -> (output: string). It runs on the host because it works on strings."""
 _UniformCandidateSampler = NamedTuple('_UniformCandidateSampler', [('sampled_candidates', Tensor), ('true_expected_count', Tensor), ('sampled_expected_count', Tensor)])
 def UniformCandidateSampler(*, true_classes: TensorLike, num_true: int, num_sampled: int, unique: bool, range_max: int, seed: int = 0, seed2: int = 0, name: str | None = None) -> _UniformCandidateSampler:
-    """(true_classes: int64) -> (sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32). It has state. It is not supported."""
+    """(true_classes: int64) -> (sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32). It has state."""
 def UniformDequantize(*, input: TensorLike, scales: TensorLike, zero_points: TensorLike, Tout: DTypeLike, quantization_axis: int = -1, quantization_min_val: int, quantization_max_val: int, name: str | None = None) -> Tensor:
     """(input: Tin, scales: float32, zero_points: int32) -> (output: Tout). It is not supported."""
 def UniformQuantize(*, input: TensorLike, scales: TensorLike, zero_points: TensorLike, Tout: DTypeLike, quantization_axis: int = -1, quantization_min_val: int, quantization_max_val: int, name: str | None = None) -> Tensor:

@@ -178,14 +178,26 @@ def test_a_failed_run_changes_no_variable(shop, tmp_path):
     )
 
 
-def test_random_ops_keep_their_state_in_the_instance(shop):
-    shop.compile(shop.graph(lambda: tf.identity(tf.random.uniform([2]), "noise")), "--fetch", "noise")
-    shop.run("""
+def test_unseeded_ops_differ_in_each_run_instance_and_process(shop):
+    def build():
+        tf.identity(tf.random.uniform([], dtype=tf.float64), "unseeded")
+        tf.identity(tf.random.uniform([], dtype=tf.float64, seed=5), "seeded")
+
+    shop.compile(shop.graph(build), "--fetch", "unseeded", "--fetch", "seeded")
+    body = """
       M m, other;
-      CHECK(M::kNumArgs == 0 && M::kNumResults == 1 && m.Run());
-      const float first = m.result0(0);
-      CHECK(m.Run() && m.result0(0) != first && other.Run() && other.result0(0) == first);
-    """)
+      CHECK(m.Run() && other.Run());
+      printf("%a %a\\n%a %a\\n", m.result0(), m.result1(), other.result0(), other.result1());
+      fflush(stdout);
+      const pid_t child = fork();
+      CHECK(m.Run() && (child == 0 || wait(NULL) == child));
+      printf("%a %a\\n", m.result0(), m.result1());
+    """
+    printed = shop.run(body, preamble="#include <sys/wait.h>\n#include <unistd.h>") + shop.execute("./a.out")
+    unseeded, seeded = zip(*map(str.split, printed.splitlines()), strict=True)
+    assert len(set(unseeded)) == 8
+    assert [len(set(seeded[at::4] + seeded[at + 1 :: 4])) for at in (0, 2)] == [1, 1]
+    assert seeded[0] != seeded[2]
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])

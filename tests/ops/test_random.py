@@ -84,3 +84,23 @@ def test_unseeded_ops_are_neither_folded_nor_merged():
 )
 def test_bad_arguments(function):
     assert_fails_like_tensorflow(function, SHAPE, SEED)
+
+
+@pytest.mark.parametrize("pseudo_random", [False, True])
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_unseeded_fractional_pools_draw_their_regions(pseudo_random, deterministic):
+    def function(x):
+        options = {"pseudo_random": pseudo_random, "deterministic": deterministic}
+        return raw.FractionalAvgPool(value=x, pooling_ratio=[1, 1.44, 2.6, 1], **options)
+
+    image = np.random.default_rng(0).random((1, 61, 83, 1), np.float32)
+    built = build_graph(function, image)
+    regions = []
+    for model in [built.load(require_native=True, seed=seed) for seed in (1, 2)]:
+        for _ in range(2):
+            pooled, rows, columns = model.run(built.fetches, built.feeds)
+            sums = np.add.reduceat(np.add.reduceat(image[0, :, :, 0], rows[:-1]), columns[:-1], 1)
+            np.testing.assert_allclose(pooled[0, :, :, 0], sums / np.outer(np.diff(rows), np.diff(columns)), 1e-5)
+            assert (set(np.diff(rows)), set(np.diff(columns))) == ({1, 2}, {2, 3})
+            regions.append((*rows, *columns))
+    assert len(set(regions)) == (2 if deterministic else 4)

@@ -81,6 +81,8 @@ class _Emitter:
         self.module, self.exports = Module(), list[str]()
         self.texts: dict[bytes, str] = {}
         self.is_threaded = contents.threads != 1
+        variables = enumerate(self.interface.variables, len(self.interface.inputs))
+        self.unseeded = [number for number, variable in variables if variable.is_unseeded]
         self.codes = {target: self.code_table(programs) for target, programs in contents.programs.items()}
         self.versions = len(next(iter(contents.programs.values())))
         self.blocks = max(program.slots for programs in contents.programs.values() for program in programs)
@@ -91,7 +93,9 @@ class _Emitter:
         emit_reserve(self.module)
         if self.is_threaded:
             emit_pool(self.module, baseline, "tk.pool", "internal")
-            self.emit_revive()
+            with self.module.function("tk.idle", [POINTER, I64, I64, I64]):
+                pass
+        self.emit_revive()
         self.emit_fail()
         self.emit_bytes()
         self.emit_dispatch()
@@ -272,16 +276,19 @@ class _Emitter:
         return b.intrinsic("smin", b.intrinsic("smax", count.get(), 1), MOST_THREADS)
 
     def emit_revive(self) -> None:
-        """`revive(instance)` forgets the workers if this is another process, as after `fork`."""
-        with self.module.function("tk.idle", [POINTER, I64, I64, I64]):
-            pass
+        """`revive(instance)` fits a new or forked instance to this process: no workers, and new random keys."""
         with self.module.function("tk.revive", [POINTER]) as b:
+            if not (self.is_threaded or self.unseeded):
+                return
             (instance,) = b.parameters
             process = system.call(b, "getpid").resized(I64)
             with b.when(process.ne(b.load(self.word(instance, Field.PROCESS)))):
                 b.store(self.word(instance, Field.PROCESS), process)
-                first = self.word(instance, self.pool + Pool.THREADS + 1)
-                system.call(b, "memset", first, b.constant(0, I32), 8 * (self.pool_words - Pool.THREADS - 1))
+                if self.is_threaded:
+                    first = self.word(instance, self.pool + Pool.THREADS + 1)
+                    system.call(b, "memset", first, b.constant(0, I32), 8 * (self.pool_words - Pool.THREADS - 1))
+                for number in self.unseeded:
+                    system.store_random_word(b, b.load(self.word(instance, self.layout.data + number), POINTER))
 
     @property
     def pool(self) -> int:
@@ -295,7 +302,6 @@ class _Emitter:
         """Now, because starting a thread allocates."""
         b, pool, context = instance.builder, self.word(instance, self.pool), self.layout.context
         threads = self.count_threads(b)
-        b.call("tk.revive", None, instance)
         b.store(b.offset(pool, Pool.THREADS), threads)
         with b.when(threads > 1):
             b.store(self.word(instance, context + Context.POOL), pool)
@@ -326,6 +332,7 @@ class _Emitter:
                 with b.when(cpus.can_run(b, target)):
                     b.store(self.word(instance, Field.CODE), b.address_of(code))
                     b.store(self.word(instance, Field.CPU), b.address_of(self.text(target.name)))
+            b.call("tk.revive", None, instance)
             if self.is_threaded:
                 self.start_threads(instance)
             b.call("tk.settle", I32, instance, self.saved_sizes(instance))  # a run tries again, and reports
@@ -370,8 +377,7 @@ class _Emitter:
                 _return_if(b, b.call("tk.settle", I32, instance, self.saved_sizes(instance)).ne(SUCCESS), failed)
             self.take_buffers(instance, "argument", arguments, interface.inputs, 0)
             self.take_buffers(instance, "result", results, interface.results, layout.first_result)
-            if self.is_threaded:
-                b.call("tk.revive", None, instance)
+            b.call("tk.revive", None, instance)
             _return_if(b, b.call("tk.dispatch", I32, instance, data).ne(SUCCESS), failed)
             # Variables change only now, so that a failed run leaves them as they were.
             for variable, new in layout.updates.items():

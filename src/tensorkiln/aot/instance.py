@@ -14,7 +14,7 @@ class Field(IntEnum):
     CPU = 1  # the name of their target
     ERROR = 2
     IS_READY = 3  # whether the sizes have been accepted
-    PROCESS = 4  # that the workers belong to
+    PROCESS = 4  # that the workers and the keys of unseeded generators belong to
     END = 5
 
 

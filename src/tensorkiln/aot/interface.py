@@ -72,6 +72,7 @@ class State(NamedTuple):
     is_written: bool
     is_readonly: bool = False
     is_hidden: bool = False  # a random op's generator; these come last
+    is_unseeded: bool = False  # a generator whose key, its first word, each instance and process draws for itself
 
     @property
     def fixed_bytes(self) -> int:

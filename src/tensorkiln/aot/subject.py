@@ -103,7 +103,7 @@ class Subject:
 
     def _choose_variables(self, request: Request, reads: Sequence[str], writes: Sequence[str]) -> dict[str, State]:
         """Those that are asked for, then the others that are written, then the generators of random ops."""
-        generators = hidden_variables(self.function.body.ops, self.function.library, seed=0)
+        generators = hidden_variables(self.function.body.ops, self.function.library, seed=None)
         store, listed = self._session.environment.variables, request.variables
         refuse_repeats("variable", (variable.shared_name for variable in listed or ()))
         fed = {variable.shared_name: variable for variable in listed or ()}
@@ -111,8 +111,9 @@ class Subject:
             if listed is None or (name in writes and store.get(name) is not None):
                 fed[name] = FedVariable(request.variable_label(name), name)
         states = {name: self._state(variable, name in writes) for name, variable in fed.items()}
-        hidden = {name: State(name, x.dtype, x.shape, x, True, is_hidden=True) for name, x in generators.items()}
-        return states | hidden
+        for name, (first, is_unseeded) in generators.items():
+            states[name] = State(name, first.dtype, first.shape, first, True, is_hidden=True, is_unseeded=is_unseeded)
+        return states
 
     def _state(self, variable: FedVariable, is_written: bool) -> State:
         name, declared = variable.shared_name, self._session.environment.declared

@@ -13,6 +13,7 @@ _RESULTS: dict[str, DType | None] = {
     "memset": POINTER,
     "clock_gettime": I32,
     "getauxval": I64,
+    "getentropy": I32,
     "getpid": I32,
     "sched_getaffinity": I32,
     "sched_yield": I32,
@@ -36,6 +37,12 @@ def nanoseconds(b: Builder) -> Reg:
     time = b.stack(16)
     call(b, "clock_gettime", b.constant(_CLOCK_MONOTONIC, I32), time)
     return b.load(time) * 10**9 + b.load(b.offset(time, 1))
+
+
+def store_random_word(b: Builder, address: Reg) -> None:
+    """64 bits from the system. Where a sandbox refuses them, the time and the process's number stay in their place."""
+    b.store(address, nanoseconds(b) ^ (call(b, "getpid").resized(I64) << 40))
+    call(b, "getentropy", address, 8)
 
 
 def pause(b: Builder, target: Target) -> None:

@@ -32,7 +32,8 @@ _PATTERNS = (
     (Effect.READS, r"ReadVariableOp|VarIsInitializedOp|IsVariableInitialized|VariableShape|ResourceGather(Nd)?"),
     (Effect.READS, r"LookupTable(Find|Size|Export)(V2)?|TensorArraySize(V\d)?"),
     (Effect.WRITES, r"TensorArray\w+|Stack(Push|Pop|Close)(V2)?"),  # reading an element can clear it
-    (Effect.DRAWS, r"Random\w+|(Parameterized)?TruncatedNormal|Multinomial"),
+    (Effect.DRAWS, r"Random\w+|(Parameterized)?TruncatedNormal|Multinomial|NonDeterministicInts"),
+    (Effect.DRAWS, r"(All|Uniform|LogUniform)CandidateSampler|SampleDistortedBoundingBox(V2)?"),
     (Effect.REPORTS, r"Assert|Print(V2)?|CheckNumerics(V2)?"),
 )
 
@@ -43,6 +44,8 @@ def effect_of(name: str) -> Effect:
     signature = find_signature(name)
     if signature is None or name == "XlaAllReduce":  # TensorFlow calls it pure, but every replica must reach it
         return Effect.UNKNOWN
+    if name in ("FractionalAvgPool", "FractionalMaxPool"):  # TensorFlow calls them pure, but unseeded ones draw
+        return Effect.DRAWS
     takes_handle = any(port.is_ref or port.type == "resource" for port in signature.inputs)
     if not (signature.stateful or takes_handle or name.startswith("TensorArray")):
         return Effect.NONE

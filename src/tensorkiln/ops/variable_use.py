@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -85,8 +84,15 @@ def generator_name(op: Op) -> str:
     return f"<random {function}/{node}>"
 
 
-def hidden_variables(ops: Iterable[Op], library: Mapping[str, Function], seed: int | None) -> dict[str, np.ndarray]:
-    """The first values of the generators that the ops use: a Philox key, and the halves of a counter.
+class Generator(NamedTuple):
+    """`first` is a Philox key and the halves of a counter. No two processes may share the key of an unseeded one."""
+
+    first: np.ndarray
+    is_unseeded: bool
+
+
+def hidden_variables(ops: Iterable[Op], library: Mapping[str, Function], seed: int | None) -> dict[str, Generator]:
+    """The generators that the ops use. The key of an unseeded one is 0, for its holder to replace.
 
     An op with seeds of its own gives TensorFlow's sequence. The others follow from `seed`, or from chance.
     """
@@ -94,10 +100,12 @@ def hidden_variables(ops: Iterable[Op], library: Mapping[str, Function], seed: i
     for op, _ in _every_op(ops, library):
         if effect_of(op.name) == Effect.DRAWS:
             name, key, stream = generator_name(op), op.attrs.get("seed", 0), op.attrs.get("seed2", 0)
-            if key == stream == 0:
-                key = secrets.randbits(64) if seed is None else seed
+            has_no_seeds = key == stream == 0
+            if has_no_seeds:
+                key = seed or 0
                 stream = int.from_bytes(hashlib.sha256(name.encode(errors="surrogateescape")).digest()[:8])
-            generators[name] = np.array([key % 2**64, 0, stream % 2**64], U64)
+            first = np.array([key % 2**64, 0, stream % 2**64], U64)
+            generators[name] = Generator(first, has_no_seeds and seed is None)
     return generators
 
 

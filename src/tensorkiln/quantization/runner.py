@@ -29,7 +29,8 @@ class Runner:
     ) -> None:
         function = prepare_graph(Function(function.name, function.body, function.library | contents.functions))
         ops, library = function.body.ops, function.library
-        values = {**contents.variables, **(extra or {}), **hidden_variables(ops, library, seed=0)}
+        generators = {name: each.first for name, each in hidden_variables(ops, library, seed=0).items()}
+        values = {**contents.variables, **(extra or {}), **generators}
         self._first = {name: values[name] for name in variable_use(ops, library).writes if name in values}
         self._tables = {op.attrs["shared_name"]: op for op in walk(function.body) if is_table(op)}
         self._contents, self._host = contents, ModelHost(files)

@@ -14,7 +14,7 @@ from tensorkiln.jit import forks
 from tensorkiln.jit.device import Device
 from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.ops.placement import DEVICE
-from tensorkiln.ops.variable_use import generator_name, variable_use
+from tensorkiln.ops.variable_use import Generator, generator_name, variable_use
 from tensorkiln.passes.clustering import CLUSTER
 from tensorkiln.passes.hoist_invariants import hoist_invariants
 from tensorkiln.runtime.cluster import ClusterRunner
@@ -87,11 +87,11 @@ class Portable:
             if member not in self._replicas:
                 body, variables = clone(self.function.body, {}), self.environment.variables
                 for op in filter(_is_random, walk(body)):
-                    (first,) = variables.snapshot([generator_name(op)])
+                    first, is_unseeded = variables.generator(generator_name(op))
                     location = op.location or Location("", op.name)
                     op.location = location._replace(node=f"{location.node} in replica {member}")
                     offset = np.array([0, 0, member * _STREAM_SPACING % 2**64], first.dtype)
-                    variables.add_hidden({generator_name(op): first + offset})
+                    variables.add_generators({generator_name(op): Generator(first + offset, is_unseeded)})
                 self._replicas[member] = Portable(dataclasses.replace(self.function, body=body), self.environment)
             return self._replicas[member]
 

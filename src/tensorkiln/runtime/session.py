@@ -93,7 +93,7 @@ class Session:
             return True
 
     def _with_generators(self, function: Function) -> Function:
-        self.environment.variables.add_hidden(hidden_variables(function.body.ops, function.library, self._seed))
+        self.environment.variables.add_generators(hidden_variables(function.body.ops, function.library, self._seed))
         return function
 
 

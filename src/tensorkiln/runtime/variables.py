@@ -6,12 +6,17 @@ So readers share everything and wait for no running writer. Writers exclude each
 from __future__ import annotations
 
 import contextlib
+import os
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorkiln.jit import forks
+
+if TYPE_CHECKING:
+    from tensorkiln.ops.variable_use import Generator
 
 _LARGE_BYTES = 1 << 17
 
@@ -27,6 +32,7 @@ class VariableStore:
         self.read_saved: Callable[[str], np.ndarray | None] = lambda name: None
         self._written: dict[str, np.ndarray] = {}
         self._saved: dict[str, np.ndarray | None] = {}
+        self._generators: dict[str, Generator] = {}
         self._locks: dict[str, forks.Lock] = {}
         self._committing = forks.Lock()
 
@@ -58,10 +64,25 @@ class VariableStore:
                 for name in first:
                     self._saved.pop(name, None)
 
-    def add_hidden(self, values: Mapping[str, np.ndarray]) -> None:
-        """Give first values to variables that no file holds and no code has frozen."""
+    def add_generators(self, generators: Mapping[str, Generator]) -> None:
+        """Start those that are new. They are variables that no file holds and no code has frozen."""
         with self._committing:
-            self._written = {**values, **self._written}
+            for name, generator in generators.items():
+                if name not in self._generators:
+                    _stores_with_generators.add(self)
+                    self._generators[name] = generator
+                    self._written[name] = _with_new_key(generator.first) if generator.is_unseeded else generator.first
+
+    def generator(self, name: str) -> Generator:
+        """A generator that would go on from where this one stands."""
+        with self._committing:
+            return self._generators[name]._replace(first=np.asarray(self._written[name]))
+
+    def renew_unseeded(self) -> None:
+        """Give each unseeded generator another key, as a forked process must before it draws."""
+        for name, generator in self._generators.items():
+            if generator.is_unseeded:
+                self._written[name] = _with_new_key(generator.first)
 
     @contextlib.contextmanager
     def writing(self, names: Iterable[str]) -> Iterator[None]:
@@ -84,3 +105,16 @@ class VariableStore:
         """Free the large saved values, once code holds its own copies. They are read again if they are needed."""
         known = list(self._saved.items())
         self._saved = {name: value for name, value in known if value is not None and value.nbytes < _LARGE_BYTES}
+
+
+def _with_new_key(state: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.frombuffer(os.urandom(state.itemsize), state.dtype), state[1:]])
+
+
+def _renew_in_child() -> None:
+    for store in _stores_with_generators:
+        store.renew_unseeded()
+
+
+_stores_with_generators: weakref.WeakSet[VariableStore] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_renew_in_child)

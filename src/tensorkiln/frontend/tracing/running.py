@@ -57,7 +57,7 @@ class Runner:
         with forks.holding_off_forks():
             function = prepare_graph(function, device_type=None if is_eager else environment.jit.device.type)
             if generators := hidden_variables(function.body.ops, function.library, None):
-                environment.variables.add_hidden(generators)
+                environment.variables.add_generators(generators)
             self.plan = Plan(function, environment)
         self.portable = Portable(function, environment, self.plan)
         self._code: CodeCache | None = None  # of a plan that is one cluster with no state, which takes every argument

@@ -17,6 +17,7 @@ from tensorkiln import errors
 from tensorkiln.frontend.loader import Loader
 from tensorkiln.jit import forks
 from tensorkiln.ops.context import Host
+from tensorkiln.ops.variable_use import Generator
 from tensorkiln.runtime.variables import VariableStore
 
 T = TypeVar("T")
@@ -130,9 +131,13 @@ class RoutedVariables(VariableStore):
         for store, group in self._by_store(values).items():
             store.commit({original: values[name] for name, original in group.items()})
 
-    def add_hidden(self, values: Mapping[str, np.ndarray]) -> None:
-        for store, group in self._by_store(values).items():
-            store.add_hidden({original: values[name] for name, original in group.items()})
+    def add_generators(self, generators: Mapping[str, Generator]) -> None:
+        for store, group in self._by_store(generators).items():
+            store.add_generators({original: generators[name] for name, original in group.items()})
+
+    def generator(self, name: str) -> Generator:
+        store, original = self._route(name)
+        return store.generator(original)
 
     @contextlib.contextmanager
     def writing(self, names: Iterable[str]) -> Iterator[None]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from tensorkiln import primitives as p
-from tensorkiln.ir.dtypes import I64
+from tensorkiln.ir.dtypes import I64, float_info
 from tensorkiln.ops.gradients.calling import call, call_all
 from tensorkiln.ops.gradients.primitive_rules import power_base, power_exponent
 from tensorkiln.ops.gradients.rules import HELD_OPERANDS, REFUSED, Partial, op_rule, summed_to
@@ -202,6 +202,30 @@ def _log_sums(g: Tensor, x: Tensor, y: Tensor, out: Tensor, exclusive: bool, rev
 
 op_rule("NthElement", _nth_element, None)
 op_rule("CumulativeLogsumexp", _log_sums, None)
+
+# Samples move with their distribution's parameters so as to keep their quantile. Counts do not move.
+
+
+def _gamma_sample(g: Tensor, operands: Tensors, out: Tensor) -> Tensor:
+    alpha = operands[-1]
+    return summed_to(g * call("RandomGammaGrad", p.broadcast(alpha, out.shape), out), alpha.shape)
+
+
+def _bounded_normal_sample(g: Tensor, operands: Tensors, out: Tensor, at: int) -> Tensor:
+    """As in TensorFlow, the bounds are taken to move along with the mean and the deviation."""
+    _, _, mean, deviation, *bounds = operands
+    z, low, high = ((each - mean) / deviation for each in (out, *bounds))
+    below, below_low, below_high = (p.erfc(each * -math.sqrt(0.5)) for each in (z, low, high))
+    limits = float_info(z.dtype)
+    quantile = p.clip((below - below_low) / (below_high - below_low), float(limits.tiny), 1 - float(limits.eps))
+    slopes = [1, z, p.exp((z * z - low * low) / 2) * (1 - quantile), p.exp((z * z - high * high) / 2) * quantile]
+    return summed_to(g * slopes[at - 2], operands[at].shape)
+
+
+op_rule("RandomGamma StatelessRandomGammaV2 StatelessRandomGammaV3", None, _gamma_sample)
+op_rule("StatelessParameterizedTruncatedNormal", None, None, _bounded_normal_sample)
+op_rule("RandomPoisson RandomPoissonV2 StatelessRandomPoisson ParameterizedTruncatedNormal", None)
+op_rule("StatefulRandomBinomial StatelessRandomBinomial", None)
 
 # Rounding to quantised levels passes the gradient straight through, inside the range.
 

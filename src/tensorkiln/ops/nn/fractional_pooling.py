@@ -1,69 +1,64 @@
 """Pooling over regions of two sizes, in a random order, which shrinks an image by a ratio that need not be whole.
 
-The regions depend only on the seeds and the image's size. With no seeds TensorFlow would draw others at each call.
+With seeds, the regions depend only on those and the image's size. Without, they are drawn at each call, or once for
+the model if the op is `deterministic`.
 """
 
 from __future__ import annotations
 
-import math
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
-from tensorkiln.ir import dtypes
-from tensorkiln.ir.dtypes import I64, U64
+from tensorkiln.ir import dtypes, sizes
+from tensorkiln.ir.dtypes import F64, I64, U64
 from tensorkiln.ops.array.operands import require_rank
+from tensorkiln.ops.context import Context
+from tensorkiln.ops.random import distributions
+from tensorkiln.ops.random.distributions import WORDS_IN_BLOCK, Stream
+from tensorkiln.ops.random.generators import own_stream
 from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 from tensorkiln.primitives.core import EAGER, interpreting
 
-_WORDS_PER_BLOCK = 4
+
+def _count_regions(size: int, ratio: float) -> int:
+    count = int(np.float32(size) / np.float32(ratio))
+    if not count:
+        raise errors.InvalidArgumentError(f"the size {size} is less than its pooling ratio, {ratio:g}")
+    return count
 
 
-class _Words:
-    """Philox's 32-bit words. Each draw starts a new block."""
-
-    def __init__(self, seed: int, seed2: int) -> None:
-        self._key, self._high = np.array([seed, seed2], I64).view(U64)
-        self._block = 0
-
-    def draw(self, count: int) -> list[int]:
-        low = np.arange(self._block, self._block + math.ceil(count / _WORDS_PER_BLOCK), dtype=U64)
-        self._block += len(low)
-        with interpreting(EAGER):
-            return p.ints_of(p.philox(*map(p.constant, (self._key, low, np.full_like(low, self._high)))))
-
-
-def _edges(size: int, count: int, pseudo_random: bool, words: _Words) -> np.ndarray:
+def _edges(stream: Stream, size: int, count: int, pseudo_random: bool) -> Tensor:
     """Where each of `count` regions starts, and where the last one ends."""
     least, longer = divmod(size, count)
-    if pseudo_random:
-        ratio, (high, low, *_) = size / count, words.draw(2)
-        reach = min((least + 2) / ratio - 1, (size + 1 - least) / ratio - (count - 1))
-        shift = reach * ((high & 0xFFFFF) << 32 | low) / 2**52
-        return np.array([0, *(math.ceil(ratio * (at + shift)) - 1 for at in range(1, count)), size], I64)
-    lengths = [least + (at < longer) for at in range(count)]
-    for at, word in enumerate(words.draw(count)[: count - 1]):
-        other = at + word % (count - at)
-        lengths[at], lengths[other] = lengths[other], lengths[at]
-    return np.cumsum([0, *lengths], dtype=I64)
+    if not pseudo_random:
+        lengths = distributions.shuffled(stream, p.constant(least + (np.arange(count) < longer), I64))
+        return p.pad(p.scan(lengths, "add", 0), [1], [0])
+    ratio = size / count
+    reach = min((least + 2) / ratio - 1, (size + 1 - least) / ratio - (count - 1))
+    shift = reach * distributions.uniform(stream, (), F64)
+    inner = p.convert(p.ceil(ratio * (p.constant(np.arange(1, count), F64) + shift)), I64) - 1
+    return p.concat([p.constant([0], I64), inner, p.constant([size], I64)])
 
 
-def _pooled(x: Tensor, all_edges: Sequence[np.ndarray], overlapping: bool, is_average: bool) -> Tensor:
-    total, areas = p.convert(x, dtypes.widened(x.dtype)), np.ones((), I64)
+def _pooled(x: Tensor, all_edges: Sequence[Tensor], overlapping: bool, is_average: bool) -> Tensor:
+    total, areas = p.convert(x, dtypes.widened(x.dtype)), p.constant(1, I64)
     for axis, edges in enumerate(all_edges, 1):
-        starts, ends = edges[:-1, None], np.minimum(edges[1:, None] + overlapping, edges[-1])
-        places = starts + np.arange((ends - starts).max())
+        size, count = p.static(x.shape[axis]), edges.shape[0] - 1
+        starts, ends = edges[:-1, None], p.minimum(edges[1:, None] + int(overlapping), size)
+        places = starts + p.iota(size // count + 1 + overlapping)
         # A short region repeats its last element, which does not change a maximum.
-        regions = p.gather(total, p.constant(np.minimum(places, ends - 1)), axis=axis)
-        is_inside = p.constant((places < ends).reshape(*places.shape, *[1] * (3 - axis)))
+        regions = p.gather(total, p.minimum(places, ends - 1), axis=axis)
+        is_inside = p.reshape(places < ends, (*places.shape, *[1] * (3 - axis)))
         total = (
             p.reduce_sum(p.select(is_inside, regions, 0), axis + 1) if is_average else p.reduce_max(regions, axis + 1)
         )
-        areas = np.multiply.outer(areas, (ends - starts).ravel())
-    return p.convert(total / p.constant(areas[..., None], total.dtype) if is_average else total, x.dtype)
+        areas = areas * p.reshape(ends - starts, (count, *[1] * (3 - axis)))
+    return p.convert(total / p.convert(areas, total.dtype) if is_average else total, x.dtype)
 
 
 def _define(name: str, is_average: bool) -> None:
@@ -77,6 +72,7 @@ def _define(name: str, is_average: bool) -> None:
         deterministic: bool,
         seed: int,
         seed2: int,
+        context: Context,
     ) -> tuple[Tensor, ...]:
         require_rank(value, 4, "the input")
         is_valid = len(pooling_ratio) == 4 and all(ratio >= 1 for ratio in pooling_ratio)
@@ -84,13 +80,17 @@ def _define(name: str, is_average: bool) -> None:
         is_spatial = pooling_ratio[0] == pooling_ratio[3] == 1
         p.require(is_spatial, "only rows and columns can be pooled", error=errors.UnimplementedError)
         p.require(deterministic or not (seed or seed2), "seeds can be given only if deterministic is set")
-        words, all_edges = _Words(seed, seed2), []
-        for size, ratio in zip(map(p.static, value.shape[1:3]), pooling_ratio[1:3], strict=True):
-            count = int(np.float32(size) / np.float32(ratio))
-            if not count:
-                raise errors.InvalidArgumentError(f"the size {size} is less than its pooling ratio, {ratio:g}")
-            all_edges.append(_edges(size, count, pseudo_random, words))
-        return _pooled(value, all_edges, overlapping, is_average), *map(p.constant, all_edges)
+        lengths = list(map(p.static, value.shape[1:3]))
+        counts = list(map(_count_regions, lengths, pooling_ratio[1:3]))
+        blocks = [1 if pseudo_random else sizes.ceil_div(count, WORDS_IN_BLOCK) for count in counts]
+        if seed or seed2:
+            stream = Stream(*(p.constant(word % 2**64, U64) for word in (seed, 0, seed2)))
+        else:
+            stream = own_stream(0 if deterministic else sum(blocks), context)
+        with interpreting(EAGER) if seed or seed2 else contextlib.nullcontext():  # then the edges are constants
+            rows = _edges(stream, lengths[0], counts[0], pseudo_random)
+            columns = _edges(stream.skipping(p.from_sizes(blocks[0], I64)), lengths[1], counts[1], pseudo_random)
+        return _pooled(value, [rows, columns], overlapping, is_average), rows, columns
 
 
 _define("FractionalMaxPool", is_average=False)

@@ -16,7 +16,7 @@ from tensorkiln.ops.array.searching import bisect
 from tensorkiln.primitives import Shape, Tensor, Tensors
 
 BLOCKS_FOR_EACH_OUTPUT = 256  # what an op sets aside, whatever it uses
-_WORDS = 4  # in a block
+WORDS_IN_BLOCK = 4
 _LEAST_RADIUS_SAMPLE = 1e-7
 _TRUNCATION = 2
 
@@ -37,15 +37,16 @@ class Stream(NamedTuple):
         return p.philox(*self.skipping(positions))
 
     def words(self, count: Dim) -> Tensor:
-        blocks = self.blocks(p.iota(sizes.ceil_div(count, _WORDS)))
-        return _first(blocks, [count])
+        blocks = self.blocks(p.iota(sizes.ceil_div(count, WORDS_IN_BLOCK)))
+        return leading(blocks, [count])
 
 
 def join_words(low: Tensor, high: Tensor) -> Tensor:
     return p.convert(low, U64) | (p.convert(high, U64) << 32)
 
 
-def _first(samples: Tensor, shape: Any) -> Tensor:
+def leading(samples: Tensor, shape: Any) -> Tensor:
+    """As many of the first samples as fill a shape."""
     return p.reshape(p.slice(p.reshape(samples, [samples.size]), [0], [sizes.product(shape)]), shape)
 
 
@@ -54,7 +55,7 @@ def _pairs(x: Tensor) -> tuple[Tensor, Tensor]:
     return paired[..., 0], paired[..., 1]
 
 
-def _unit_floats(words: Tensor, dtype: DType) -> Tensor:
+def unit_floats(words: Tensor, dtype: DType) -> Tensor:
     """In [0, 1): random bits become the mantissa of a number in [1, 2). A float64 takes two words, the high first."""
     p.require(is_float(dtype), "{} is not a floating-point type", dtype)
     bits = join_words(*_pairs(words)[::-1]) if dtype == F64 else p.convert(words, U32 if dtype == F32 else U16)
@@ -62,9 +63,9 @@ def _unit_floats(words: Tensor, dtype: DType) -> Tensor:
     return p.bitcast(bits & ((1 << float_info(dtype).nmant) - 1) | one, dtype) - 1
 
 
-def _box_muller(words: Tensor, dtype: DType) -> Tensor:
+def box_muller(words: Tensor, dtype: DType) -> Tensor:
     """Pairs of uniform samples as pairs of normal ones."""
-    units = _unit_floats(words, dtypes.widened(dtype))
+    units = unit_floats(words, dtypes.widened(dtype))
     first, second = _pairs(units)
     radius = p.sqrt(-2 * p.log(p.maximum(first, _LEAST_RADIUS_SAMPLE)))
     angle = p.convert(2 * math.pi * p.convert(second, F64), units.dtype)
@@ -72,30 +73,30 @@ def _box_muller(words: Tensor, dtype: DType) -> Tensor:
 
 
 def _blocks_for(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
-    return stream.blocks(p.iota(sizes.ceil_div(sizes.product(shape), _samples_in_block(dtype))))
+    return stream.blocks(p.iota(sizes.ceil_div(sizes.product(shape), samples_in_block(dtype))))
 
 
-def _samples_in_block(dtype: DType) -> int:
-    return _WORDS // 2 if dtype.itemsize == 8 else _WORDS
+def samples_in_block(dtype: DType) -> int:
+    return WORDS_IN_BLOCK // 2 if dtype.itemsize == 8 else WORDS_IN_BLOCK
 
 
 def uniform(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
-    return _first(_unit_floats(_blocks_for(stream, shape, dtype), dtype), shape)
+    return leading(unit_floats(_blocks_for(stream, shape, dtype), dtype), shape)
 
 
 def normal(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
-    return p.convert(_first(_box_muller(_blocks_for(stream, shape, dtype), dtype), shape), dtype)
+    return p.convert(leading(box_muller(_blocks_for(stream, shape, dtype), dtype), shape), dtype)
 
 
 def truncated_normal(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
     """Each block's worth of outputs has a stretch of the stream to itself, and keeps its first samples in range."""
-    width = _samples_in_block(dtype)
+    width = samples_in_block(dtype)
     groups = sizes.ceil_div(sizes.product(shape), width)
-    starts = p.iota(groups) * (width * BLOCKS_FOR_EACH_OUTPUT // _WORDS)
+    starts = p.iota(groups) * (width * BLOCKS_FOR_EACH_OUTPUT // WORDS_IN_BLOCK)
 
     def draw(state: Tensors) -> Tensors:
         attempt, filled, kept = state
-        samples = _box_muller(stream.blocks(starts + attempt), dtype)
+        samples = box_muller(stream.blocks(starts + attempt), dtype)
         for column in range(width):
             sample = samples[:, column : column + 1]
             is_good = abs(sample) < _TRUNCATION
@@ -105,13 +106,13 @@ def truncated_normal(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
 
     empty = p.constant(0, I64), p.zeros([groups, 1], I64), p.zeros([groups, width], dtypes.widened(dtype))
     kept = p.while_loop(lambda state: p.reduce_min(state[1]) < width, draw, empty)[2]
-    return p.convert(_first(kept, shape), dtype)
+    return p.convert(leading(kept, shape), dtype)
 
 
 def full_integers(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
     p.require(dtypes.is_integer(dtype) and dtype.itemsize >= 4, "{} is not a 32-bit or 64-bit integer type", dtype)
     words = _blocks_for(stream, shape, dtype)
-    return p.bitcast(_first(join_words(*_pairs(words)) if dtype.itemsize == 8 else words, shape), dtype)
+    return p.bitcast(leading(join_words(*_pairs(words)) if dtype.itemsize == 8 else words, shape), dtype)
 
 
 def integers(stream: Stream, shape: Shape, minval: Tensor, maxval: Tensor) -> Tensor:

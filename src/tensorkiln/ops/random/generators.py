@@ -10,9 +10,10 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I32, I64, U64, DType
 from tensorkiln.ir.sizes import Dim
-from tensorkiln.ops.array.operands import count_of, require_rank, scalar_size, shape_from
+from tensorkiln.ops.array.operands import checked_shape, count_of, flatten, require_rank, scalar_size, shape_from
 from tensorkiln.ops.context import Context, VariableHandle
-from tensorkiln.ops.random import distributions
+from tensorkiln.ops.random import distributions, rejection
+from tensorkiln.ops.random.bounded_normal import MOST_ATTEMPTS, bounded_normal
 from tensorkiln.ops.random.distributions import BLOCKS_FOR_EACH_OUTPUT, Stream, join_words
 from tensorkiln.ops.registry import tf_op
 from tensorkiln.ops.state.variables import value_of
@@ -23,6 +24,8 @@ Distribution: TypeAlias = Callable[[Stream, Shape, DType], Tensor]
 _PHILOX, _THREEFRY, _AUTOMATIC = 1, 2, 3
 _SCRAMBLING_KEY = 0x02461E293EC8F720
 _STATE_SIZE = 3
+_BINOMIAL_RESERVE = 50  # how many plain outputs' worth of a generator's stream a binomial one takes
+_EQUAL_BATCH = 100  # TensorFlow cuts samples with the same parameters into batches of this many
 
 
 def _require_philox(algorithm: Tensor) -> None:
@@ -32,7 +35,7 @@ def _require_philox(algorithm: Tensor) -> None:
     p.require(sizes.any_of(*(sizes.equal(number, known) for known in (_PHILOX, _AUTOMATIC))), "unknown algorithm")
 
 
-def _from_seed(seed: Tensor) -> Stream:
+def seeded_stream(seed: Tensor) -> Stream:
     low, high = p.unstack(p.convert(p.with_shape(seed, [2], "a seed"), U64))
     words = p.unstack(p.philox(p.constant(_SCRAMBLING_KEY, U64), low, high))
     return Stream(join_words(*words[:2]), p.constant(0, U64), join_words(*words[2:]))
@@ -45,7 +48,7 @@ def _from_key(key: Tensor, counter: Tensor, alg: Tensor) -> Stream:
     return Stream(p.with_shape(key, [1], "a key")[0], counter[0], counter[1])
 
 
-def _from_hidden_variable(blocks: Dim, context: Context) -> Stream:
+def own_stream(blocks: Dim, context: Context) -> Stream:
     """The op's own stream, which moves on by `blocks`."""
     variable = VariableHandle(generator_name(context.op))
     stream = Stream(*p.unstack(context.state[variable]))
@@ -67,7 +70,7 @@ def _from_variable(resource: Any, algorithm: Tensor, outputs: Tensor, context: C
 
 
 def _reserved(shape: Shape, context: Context) -> Stream:
-    return _from_hidden_variable(sizes.product(shape) * BLOCKS_FOR_EACH_OUTPUT, context)
+    return own_stream(sizes.product(shape) * BLOCKS_FOR_EACH_OUTPUT, context)
 
 
 def _count(shape: Shape) -> Tensor:
@@ -77,7 +80,7 @@ def _count(shape: Shape) -> Tensor:
 def _define(sample: Distribution, stateless: str, on_generator: str, stateful: str | None = None) -> None:
     @tf_op(stateless)
     def from_seed(shape: Tensor, seed: Tensor, *, dtype: DType) -> Tensor:
-        return sample(_from_seed(seed), shape_from(shape), dtype)
+        return sample(seeded_stream(seed), shape_from(shape), dtype)
 
     @tf_op(f"{stateless}V2")
     def from_key(shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, *, dtype: DType) -> Tensor:
@@ -110,7 +113,7 @@ def uniform_int(shape: Tensor, minval: Tensor, maxval: Tensor, *, context: Conte
 
 @tf_op("StatelessRandomUniformInt")
 def stateless_uniform_int(shape: Tensor, seed: Tensor, minval: Tensor, maxval: Tensor) -> Tensor:
-    return distributions.integers(_from_seed(seed), shape_from(shape), minval, maxval)
+    return distributions.integers(seeded_stream(seed), shape_from(shape), minval, maxval)
 
 
 @tf_op("StatelessRandomUniformIntV2")
@@ -131,7 +134,7 @@ def stateful_uniform_int(
 @tf_op("RandomShuffle")
 def shuffle(value: Tensor, *, context: Context) -> Tensor:
     words = sizes.maximum(value.shape[0] - 1, 0) if value.rank else 0
-    return distributions.shuffled(_from_hidden_variable(sizes.ceil_div(words, 4), context), value)
+    return distributions.shuffled(own_stream(sizes.ceil_div(words, 4), context), value)
 
 
 @tf_op("StatelessShuffle")
@@ -149,7 +152,82 @@ def multinomial(logits: Tensor, num_samples: Tensor, *, output_dtype: DType, con
 
 @tf_op("StatelessMultinomial")
 def stateless_multinomial(logits: Tensor, num_samples: Tensor, seed: Tensor, *, output_dtype: DType) -> Tensor:
-    return distributions.categorical(_from_seed(seed), logits, count_of(num_samples, "num_samples"), output_dtype)
+    return distributions.categorical(seeded_stream(seed), logits, count_of(num_samples, "num_samples"), output_dtype)
+
+
+@tf_op("NonDeterministicInts")
+def non_deterministic_ints(shape: Tensor, *, dtype: DType, context: Context) -> Tensor:
+    dims = shape_from(shape)
+    return distributions.full_integers(_reserved(dims, context), dims, dtype)
+
+
+@tf_op("RandomGamma")
+def gamma(shape: Tensor, alpha: Tensor, *, context: Context) -> Tensor:
+    dims = checked_shape((*shape_from(shape), *alpha.shape))
+    return rejection.gamma(_reserved(dims, context), dims, alpha)
+
+
+@tf_op("StatelessRandomGammaV2")
+def stateless_gamma(shape: Tensor, seed: Tensor, alpha: Tensor) -> Tensor:
+    return rejection.gamma(seeded_stream(seed), shape_from(shape), alpha)
+
+
+@tf_op("StatelessRandomGammaV3")
+def stateless_gamma_v3(shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, alpha: Tensor) -> Tensor:
+    return rejection.gamma(_from_key(key, counter, alg), shape_from(shape), alpha)
+
+
+@tf_op("RandomPoisson", "RandomPoissonV2")
+def poisson(shape: Tensor, rate: Tensor, *, dtype: DType, context: Context) -> Tensor:
+    dims = checked_shape((*shape_from(shape), *rate.shape))
+    return rejection.poisson(_reserved(dims, context), dims, rate, dtype)
+
+
+@tf_op("StatelessRandomPoisson")
+def stateless_poisson(shape: Tensor, seed: Tensor, lam: Tensor, *, dtype: DType) -> Tensor:
+    return rejection.poisson(seeded_stream(seed), shape_from(shape), lam, dtype)
+
+
+@tf_op("StatelessRandomBinomial")
+def stateless_binomial(shape: Tensor, seed: Tensor, counts: Tensor, probs: Tensor, *, dtype: DType) -> Tensor:
+    return rejection.binomial(seeded_stream(seed), shape_from(shape), counts, probs, dtype)
+
+
+@tf_op("StatefulRandomBinomial")
+def stateful_binomial(
+    resource: Any, algorithm: Tensor, shape: Tensor, counts: Tensor, probs: Tensor, *, dtype: DType, context: Context
+) -> Tensor:
+    dims, batches = shape_from(shape), sizes.product(p.broadcast_shapes(counts.shape, probs.shape))
+    reserved = p.from_sizes(_BINOMIAL_RESERVE * (sizes.product(dims) + 3 * batches), I64)
+    return rejection.binomial(_from_variable(resource, algorithm, reserved, context), dims, counts, probs, dtype)
+
+
+@tf_op("ParameterizedTruncatedNormal")
+def parameterized_truncated_normal(
+    shape: Tensor, means: Tensor, stdevs: Tensor, minvals: Tensor, maxvals: Tensor, *, context: Context
+) -> Tensor:
+    """Each parameter is a scalar, or has an element for each index of the first axis."""
+    dims, parameters = shape_from(shape), (means, stdevs, minvals, maxvals)
+    p.require(len(dims) >= 1, "the shape must have at least one axis")
+    for each in parameters:
+        p.require(each.rank <= 1, "a parameter must be a scalar or a vector, not of shape {}", each.shape)
+    rows, count = dims[0], sizes.product(dims[1:])
+    if not (minvals.rank or maxvals.rank) and all(p.decide(sizes.equal(each.size, 1)) for each in (means, stdevs)):
+        rows, count = sizes.ceil_div(sizes.product(dims), _EQUAL_BATCH), _EQUAL_BATCH
+    stream = own_stream(rows * (MOST_ATTEMPTS // 2) * (count + 3), context)
+    samples = bounded_normal(stream, count, *(p.broadcast(each, [rows]) for each in parameters))
+    return distributions.leading(samples, dims)
+
+
+@tf_op("StatelessParameterizedTruncatedNormal")
+def stateless_parameterized_truncated_normal(
+    shape: Tensor, seed: Tensor, means: Tensor, stddevs: Tensor, minvals: Tensor, maxvals: Tensor
+) -> Tensor:
+    dims, parameters = shape_from(shape), (means, stddevs, minvals, maxvals)
+    batch = p.broadcast_shapes(*(each.shape for each in parameters))
+    count = rejection.samples_for_each(dims, batch)
+    samples = bounded_normal(seeded_stream(seed), count, *(flatten(p.broadcast(each, batch)) for each in parameters))
+    return p.reshape(p.transpose(samples, (1, 0)), dims)
 
 
 @tf_op("StatelessRandomGetAlg")
@@ -159,7 +237,7 @@ def get_algorithm() -> Tensor:
 
 @tf_op("StatelessRandomGetKeyCounter")
 def get_key_counter(seed: Tensor) -> tuple[Tensor, Tensor]:
-    key, *counter = _from_seed(seed)
+    key, *counter = seeded_stream(seed)
     return p.stack([key]), p.stack(counter)
 
 
