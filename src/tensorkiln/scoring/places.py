@@ -23,7 +23,9 @@ import pyarrow as pa
 from tensorkiln import errors, storage
 from tensorkiln.formats import location
 from tensorkiln.storage.destinations import Destination
-from tensorkiln.storage.urls import Url
+from tensorkiln.storage.failures import changed_error
+from tensorkiln.storage.pinned import PinnedFile
+from tensorkiln.storage.urls import Url, url_or_path
 
 _STAMPS = ("ETag", "etag", "generation", "Last-Modified", "mtime")  # what stores call a file's version
 _BUFFER_BYTES = 4 << 20
@@ -38,12 +40,13 @@ class Place(NamedTuple):
     url: str | None = None
     size: int | None = None
     stamp: str = ""
+    pinned: PinnedFile | None = None  # of a file that has been found in a store
 
     @classmethod
     def parse(cls, given: str | os.PathLike[str]) -> Place:
-        text = os.fsdecode(given).removeprefix("file://") if isinstance(given, str | os.PathLike) else ""
+        text = str(url_or_path(given))
         if not text or "\0" in text:
-            raise errors.InvalidArgumentError(f"{given!r:.60} is not a path or a URL")
+            raise errors.InvalidArgumentError(f"{storage.redact(text)!r:.60} is not a path or a URL")
         if storage.is_url(text):
             return cls(storage.redact(text), storage.locate(text)[1], text)
         return cls(text, os.path.abspath(os.path.expanduser(text)))
@@ -114,7 +117,9 @@ class Place(NamedTuple):
         return [place._with_status() for place in places], True
 
     def _with_details(self, details: dict[str, Any]) -> Place:
-        return self._replace(size=details["size"], stamp=str(next(filter(None, map(details.get, _STAMPS)), "")))
+        pinned = PinnedFile(self._address, details)
+        stamp = str(next(filter(None, map(details.get, _STAMPS)), pinned.digest))
+        return self._replace(size=details["size"], stamp=stamp, pinned=pinned)
 
     def _with_status(self) -> Place:
         if not os.path.lexists(self.path):
@@ -150,7 +155,7 @@ class Place(NamedTuple):
     ) -> pa.NativeFile:
         if seeks and codec:
             return pa.OSFile(_copy_of(self, codec).name)
-        file = self._open(seeks or codec == "zip", buffer_bytes)
+        file = self._open(stack, seeks or codec == "zip", buffer_bytes)
         if not codec:
             return file
         stack.enter_context(file)
@@ -162,13 +167,30 @@ class Place(NamedTuple):
                 raise errors.UnimplementedError(f"'{self.name}' must be unpacked first: {problem}") from None
         return pa.PythonFile(lzma.LZMAFile(file), "r") if codec == "xz" else pa.CompressedInputStream(file, codec)
 
-    def _open(self, seeks: bool, buffer_bytes: int) -> pa.NativeFile:
-        if not self.url:
-            return pa.OSFile(os.fsencode(self.path))
-        if seeks and self.is_web and not _serves_ranges(self):
-            return pa.OSFile(_copy_of(self, None).name)
-        remote = _RemoteFile(self, seeks)
-        return pa.PythonFile(remote if seeks else io.BufferedReader(remote, buffer_bytes), "r")
+    def _open(self, stack: contextlib.ExitStack, seeks: bool, buffer_bytes: int) -> pa.NativeFile:
+        """The version that was found when the job began, or an error."""
+        if self.pinned:
+            remote = self.pinned.open(seeks)
+            return pa.PythonFile(remote if seeks else io.BufferedReader(remote, buffer_bytes), "r")
+        file = pa.OSFile(os.fsencode(self.path))
+        stack.enter_context(self._unchanged(os.dup(file.fileno())))
+        return file
+
+    @contextlib.contextmanager
+    def _unchanged(self, descriptor: int) -> Iterator[None]:
+        """Checks a local file before and after the block, and closes the descriptor."""
+
+        def check() -> None:
+            status = os.fstat(descriptor)
+            if self.stamp and (status.st_size, str(status.st_mtime_ns)) != (self.size, self.stamp):
+                raise changed_error(self.name)
+
+        try:
+            check()
+            yield
+            check()
+        finally:
+            os.close(descriptor)
 
     # Writing
 
@@ -182,43 +204,9 @@ class Place(NamedTuple):
 
     @property
     def _address(self) -> str:
-        return str(Url.parse(self.url)._replace(place=self.path)) if self.url else self.path
-
-
-class _RemoteFile(io.RawIOBase):
-    """Reports a store's failures where they happen, so that they are not taken for damage to the file."""
-
-    def __init__(self, place: Place, seeks: bool) -> None:
-        self._place = place
-        options = {"block_size": 0} if place.is_web and not seeks else {"cache_type": "none"}
-        with place._store() as store:
-            self._file = store.open(place.path, "rb", **options)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        with self._place._store():
-            content = self._file.read(len(buffer))
-        buffer[: len(content)] = content
-        return len(content)
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return self._file.seek(offset, whence)
-
-    def tell(self) -> int:
-        return self._file.tell()
-
-    def close(self) -> None:
-        if hasattr(self, "_file"):
-            self._file.close()
-        super().close()
-
-
-@functools.lru_cache(1)
-def _serves_ranges(place: Place) -> bool:
-    with place._store() as store:
-        return bool(place.size) and len(store.cat_file(place.path, 1, 2)) == 1
+        if self.url and not self.is_web:
+            return str(Url.parse(self.url)._replace(place=self.path))
+        return self.url or self.path
 
 
 @functools.lru_cache(1)

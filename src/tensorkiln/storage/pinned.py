@@ -32,9 +32,11 @@ class PinnedFile:
     """
 
     def __init__(self, url: str, info: Mapping[str, Any]) -> None:
-        self.url, self.info, self.digest = url, dict(info), ""
+        described, is_web = RemoteFile.of(url, info), Url.parse(url).is_web
+        self.url, self.version, self.digest = url, described.version, ""
+        self.info = dict(info) if is_web else {}  # a bucket may list millions of files
         self._copy: IO[bytes] | None = None
-        if Url.parse(url).is_web and not RemoteFile.of(url, info).has_validator:
+        if is_web and not described.has_validator:
             self._copy, self.digest = _download(self)
 
     def __getstate__(self) -> dict[str, object]:
@@ -102,7 +104,7 @@ class _Reader(io.RawIOBase):
         super().close()
 
     def _check(self, info: Mapping[str, Any]) -> None:
-        if RemoteFile.of("", info).version != RemoteFile.of("", self._file.info).version:
+        if RemoteFile.of("", info).version != self._file.version:
             raise FileChanged
 
 
