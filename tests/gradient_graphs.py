@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 from gradient_cases import normal, tied
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops as xla_ops
 
 raw = tf.raw_ops
 GRAPHS = {}
@@ -51,6 +52,12 @@ graph("StatelessIf StatelessCase StatelessWhile")(lambda x: flow(x, list))
 graph("If Case While")(lambda x: flow(x, lambda: [raw.Assert(condition=True, data=[0])]))
 graph("RefIdentity")(lambda x: x * raw.RefIdentity(input=tf.compat.v1.Variable(2.0, use_resource=False)._variable))
 graph("QuantizeAndDequantize", producer=21)(lambda x: raw.QuantizeAndDequantize(input=x))
+
+
+@graph("XlaEinsum XlaSharding XlaSpmdFullToShardShape XlaSpmdShardToFullShape", twin=lambda x: x @ tf.transpose(x))
+def xla_product(x):
+    shard = xla_ops.xla_spmd_full_to_shard_shape(xla_ops.xla_sharding(x), "")
+    return xla_ops.xla_einsum(xla_ops.xla_spmd_shard_to_full_shape(shard, "", [4, 3]), x, "ab,cb->ac")
 
 
 @graph("OptionalFromValue OptionalGetValue")

@@ -2845,93 +2845,93 @@ def XlaAllReduce(*, input: TensorLike, group_assignment: TensorLike, reduce_op: 
     """(input: T, group_assignment: int32) -> (output: T). It runs on the host because the replicas meet there."""
 _XlaBroadcastHelper = NamedTuple('_XlaBroadcastHelper', [('lhs_output', Tensor), ('rhs_output', Tensor)])
 def XlaBroadcastHelper(*, lhs: TensorLike, rhs: TensorLike, broadcast_dims: TensorLike, name: str | None = None) -> _XlaBroadcastHelper:
-    """(lhs: T, rhs: T, broadcast_dims: Tindices) -> (lhs_output: T, rhs_output: T). It is not supported."""
+    """(lhs: T, rhs: T, broadcast_dims: Tindices) -> (lhs_output: T, rhs_output: T)."""
 def XlaCallModule(*, args: Sequence[TensorLike], version: int, module: str | bytes, Sout: Sequence[_Sizes], Tout: Sequence[DTypeLike], dim_args_spec: Sequence[str | bytes] = (), platforms: Sequence[str | bytes] = (), function_list: Sequence[object] = (), has_token_input_output: bool = False, disabled_checks: Sequence[str | bytes] = (), use_shardy_partitioner: bool = False, name: str | None = None) -> list[Tensor]:
     """(args: *Tin) -> (output: *Tout). It has state. It is not supported."""
 def XlaConcatND(*, inputs: Sequence[TensorLike], num_concats: Sequence[int], paddings: Sequence[int] = (), name: str | None = None) -> Tensor:
     """(inputs: N x T) -> (output: T)."""
 def XlaConv(*, lhs: TensorLike, rhs: TensorLike, window_strides: TensorLike, padding: TensorLike, lhs_dilation: TensorLike, rhs_dilation: TensorLike, feature_group_count: TensorLike, dimension_numbers: str | bytes, precision_config: str | bytes, name: str | None = None) -> Tensor:
-    """(lhs: T, rhs: T, window_strides: Tindices, padding: Tindices, lhs_dilation: Tindices, rhs_dilation: Tindices, feature_group_count: Tindices) -> (output: T). It is not supported."""
+    """(lhs: T, rhs: T, window_strides: Tindices, padding: Tindices, lhs_dilation: Tindices, rhs_dilation: Tindices, feature_group_count: Tindices) -> (output: T)."""
 def XlaConvV2(*, lhs: TensorLike, rhs: TensorLike, window_strides: TensorLike, padding: TensorLike, lhs_dilation: TensorLike, rhs_dilation: TensorLike, feature_group_count: TensorLike, dimension_numbers: str | bytes, precision_config: str | bytes, preferred_element_type: DTypeLike, batch_group_count: int = 1, name: str | None = None) -> Tensor:
-    """(lhs: LhsT, rhs: RhsT, window_strides: Tindices, padding: Tindices, lhs_dilation: Tindices, rhs_dilation: Tindices, feature_group_count: Tindices) -> (output: preferred_element_type). It is not supported."""
+    """(lhs: LhsT, rhs: RhsT, window_strides: Tindices, padding: Tindices, lhs_dilation: Tindices, rhs_dilation: Tindices, feature_group_count: Tindices) -> (output: preferred_element_type)."""
 def XlaCustomCall(*, args: Sequence[TensorLike], target_name: str | bytes, backend_config: str | bytes, dtype: DTypeLike, shape: _Sizes, name: str | None = None) -> Tensor:
     """(args: *T) -> (output: dtype). It is not supported."""
 def XlaCustomCallV2(*, operands: Sequence[TensorLike], call_target_name: str | bytes, backend_config: str | bytes, has_side_effect: bool, result_dtypes: Sequence[DTypeLike], result_shapes: Sequence[_Sizes], name: str | None = None) -> list[Tensor]:
     """(operands: *operand_dtypes) -> (results: *result_dtypes). It is not supported."""
 def XlaDequantize(*, input: TensorLike, min_range: float, max_range: float, mode: str | bytes, transpose_output: bool, name: str | None = None) -> Tensor:
-    """(input: uint32) -> (output: bfloat16). It has state. It is not supported."""
+    """(input: uint32) -> (output: bfloat16). It has state."""
 def XlaDot(*, lhs: TensorLike, rhs: TensorLike, dimension_numbers: str | bytes, precision_config: str | bytes, name: str | None = None) -> Tensor:
-    """(lhs: T, rhs: T) -> (output: T). It is not supported."""
+    """(lhs: T, rhs: T) -> (output: T)."""
 def XlaDotV2(*, lhs: TensorLike, rhs: TensorLike, dimension_numbers: str | bytes, precision_config: str | bytes, preferred_element_type: DTypeLike, name: str | None = None) -> Tensor:
-    """(lhs: LhsT, rhs: RhsT) -> (output: preferred_element_type). It is not supported."""
+    """(lhs: LhsT, rhs: RhsT) -> (output: preferred_element_type)."""
 def XlaDynamicSlice(*, input: TensorLike, start_indices: TensorLike, size_indices: TensorLike, name: str | None = None) -> Tensor:
     """(input: T, start_indices: Tindices, size_indices: Tindices) -> (output: T)."""
 def XlaDynamicUpdateSlice(*, input: TensorLike, update: TensorLike, indices: TensorLike, name: str | None = None) -> Tensor:
     """(input: T, update: T, indices: Tindices) -> (output: T)."""
 def XlaEinsum(*, a: TensorLike, b: TensorLike, equation: str | bytes, name: str | None = None) -> Tensor:
-    """(a: T, b: T) -> (product: T). It is not supported."""
+    """(a: T, b: T) -> (product: T)."""
 def XlaGather(*, operand: TensorLike, start_indices: TensorLike, slice_sizes: TensorLike, dimension_numbers: str | bytes, indices_are_sorted: bool, name: str | None = None) -> Tensor:
-    """(operand: T, start_indices: Tindices, slice_sizes: Tindices) -> (output: T). It is not supported."""
+    """(operand: T, start_indices: Tindices, slice_sizes: Tindices) -> (output: T)."""
 def XlaIf(*, cond: TensorLike, inputs: Sequence[TensorLike], then_branch: object, else_branch: object, Tout: Sequence[DTypeLike], name: str | None = None) -> list[Tensor]:
-    """(cond: Tcond, inputs: *Tin) -> (output: *Tout). It has state. It is not supported."""
+    """(cond: Tcond, inputs: *Tin) -> (output: *Tout). It has state."""
 _XlaKeyValueSort = NamedTuple('_XlaKeyValueSort', [('sorted_keys', Tensor), ('sorted_values', Tensor)])
 def XlaKeyValueSort(*, keys: TensorLike, values: TensorLike, name: str | None = None) -> _XlaKeyValueSort:
-    """(keys: K, values: V) -> (sorted_keys: K, sorted_values: V). It is not supported."""
+    """(keys: K, values: V) -> (sorted_keys: K, sorted_values: V)."""
 def XlaOptimizationBarrier(*, input: Sequence[TensorLike], name: str | None = None) -> list[Tensor]:
-    """(input: *T) -> (output: *T). It is not supported."""
+    """(input: *T) -> (output: *T)."""
 def XlaPad(*, input: TensorLike, padding_value: TensorLike, padding_low: TensorLike, padding_high: TensorLike, padding_interior: TensorLike, name: str | None = None) -> Tensor:
     """(input: T, padding_value: T, padding_low: Tindices, padding_high: Tindices, padding_interior: Tindices) -> (output: T)."""
 def XlaRecv(*, dtype: DTypeLike, tensor_name: str | bytes, shape: _Sizes, name: str | None = None) -> Tensor:
     """() -> (tensor: dtype). It has state. It is not supported."""
 def XlaReduce(*, input: TensorLike, init_value: TensorLike, dimensions_to_reduce: Sequence[int], reducer: object, name: str | None = None) -> Tensor:
-    """(input: T, init_value: T) -> (output: T). It is not supported."""
+    """(input: T, init_value: T) -> (output: T)."""
 def XlaReducePrecision(*, operand: TensorLike, exponent_bits: int, mantissa_bits: int, name: str | None = None) -> Tensor:
-    """(operand: T) -> (output: T). It is not supported."""
+    """(operand: T) -> (output: T)."""
 def XlaReduceScatter(*, input: TensorLike, group_assignment: TensorLike, scatter_dimension: TensorLike, reduce_op: str | bytes, name: str | None = None) -> Tensor:
     """(input: T, group_assignment: int32, scatter_dimension: int32) -> (output: T). It is not supported."""
 def XlaReduceWindow(*, input: TensorLike, init_value: TensorLike, window_dimensions: TensorLike, window_strides: TensorLike, base_dilations: TensorLike, window_dilations: TensorLike, padding: TensorLike, computation: object, name: str | None = None) -> Tensor:
-    """(input: T, init_value: T, window_dimensions: Tindices, window_strides: Tindices, base_dilations: Tindices, window_dilations: Tindices, padding: Tindices) -> (output: T). It is not supported."""
+    """(input: T, init_value: T, window_dimensions: Tindices, window_strides: Tindices, base_dilations: Tindices, window_dilations: Tindices, padding: Tindices) -> (output: T)."""
 def XlaRemoveDynamicDimensionSize(*, input: TensorLike, dim_index: TensorLike, name: str | None = None) -> Tensor:
     """(input: T, dim_index: int32) -> (output: T). It is not supported."""
 def XlaReplicaId(*, name: str | None = None) -> Tensor:
     """() -> (id: int32). It is not supported."""
 _XlaRngBitGenerator = NamedTuple('_XlaRngBitGenerator', [('output_key', Tensor), ('output', Tensor)])
 def XlaRngBitGenerator(*, algorithm: TensorLike, initial_state: TensorLike, shape: TensorLike, dtype: DTypeLike = 'uint64', name: str | None = None) -> _XlaRngBitGenerator:
-    """(algorithm: int32, initial_state: uint64, shape: Tshape) -> (output_key: uint64, output: dtype). It is not supported."""
+    """(algorithm: int32, initial_state: uint64, shape: Tshape) -> (output_key: uint64, output: dtype)."""
 def XlaScatter(*, operand: TensorLike, scatter_indices: TensorLike, updates: TensorLike, update_computation: object, dimension_numbers: str | bytes, indices_are_sorted: bool, name: str | None = None) -> Tensor:
-    """(operand: T, scatter_indices: Tindices, updates: T) -> (output: T). It is not supported."""
+    """(operand: T, scatter_indices: Tindices, updates: T) -> (output: T)."""
 def XlaSelectAndScatter(*, operand: TensorLike, window_dimensions: TensorLike, window_strides: TensorLike, padding: TensorLike, source: TensorLike, init_value: TensorLike, select: object, scatter: object, name: str | None = None) -> Tensor:
-    """(operand: T, window_dimensions: Tindices, window_strides: Tindices, padding: Tindices, source: T, init_value: T) -> (output: T). It is not supported."""
+    """(operand: T, window_dimensions: Tindices, window_strides: Tindices, padding: Tindices, source: T, init_value: T) -> (output: T)."""
 _XlaSelfAdjointEig = NamedTuple('_XlaSelfAdjointEig', [('w', Tensor), ('v', Tensor)])
 def XlaSelfAdjointEig(*, a: TensorLike, lower: bool, max_iter: int, epsilon: float, name: str | None = None) -> _XlaSelfAdjointEig:
-    """(a: T) -> (w: T, v: T). It is not supported."""
+    """(a: T) -> (w: T, v: T). It runs on the host because dense factorisations are left to LAPACK."""
 def XlaSend(*, tensor: TensorLike, tensor_name: str | bytes, name: str | None = None) -> None:
     """(tensor: T) -> (). It has state. It is not supported."""
 def XlaSetBound(*, input: TensorLike, bound: TensorLike, name: str | None = None) -> Tensor:
-    """(input: int32, bound: int32) -> (output: int32). It is not supported."""
+    """(input: int32, bound: int32) -> (output: int32)."""
 def XlaSetDynamicDimensionSize(*, input: TensorLike, dim_index: TensorLike, size: TensorLike, name: str | None = None) -> Tensor:
     """(input: T, dim_index: int32, size: int32) -> (output: T)."""
 def XlaSharding(*, input: TensorLike, sharding: str | bytes = '', unspecified_dims: Sequence[int] = (), name: str | None = None) -> Tensor:
-    """(input: T) -> (output: T). It is not supported."""
+    """(input: T) -> (output: T)."""
 def XlaSort(*, input: TensorLike, name: str | None = None) -> Tensor:
-    """(input: T) -> (output: T). It is not supported."""
+    """(input: T) -> (output: T)."""
 def XlaSplitND(*, input: TensorLike, N: int, num_splits: Sequence[int], paddings: Sequence[int] = (), name: str | None = None) -> list[Tensor]:
     """(input: T) -> (outputs: N x T)."""
 def XlaSpmdFullToShardShape(*, input: TensorLike, manual_sharding: str | bytes, dim: int = -1, unspecified_dims: Sequence[int] = (), name: str | None = None) -> Tensor:
-    """(input: T) -> (output: T). It is not supported."""
+    """(input: T) -> (output: T)."""
 def XlaSpmdShardToFullShape(*, input: TensorLike, manual_sharding: str | bytes, full_shape: _Sizes, dim: int = -1, unspecified_dims: Sequence[int] = (), name: str | None = None) -> Tensor:
-    """(input: T) -> (output: T). It is not supported."""
+    """(input: T) -> (output: T)."""
 _XlaSvd = NamedTuple('_XlaSvd', [('s', Tensor), ('u', Tensor), ('v', Tensor)])
 def XlaSvd(*, a: TensorLike, max_iter: int, epsilon: float, precision_config: str | bytes, name: str | None = None) -> _XlaSvd:
-    """(a: T) -> (s: T, u: T, v: T). It is not supported."""
+    """(a: T) -> (s: T, u: T, v: T). It runs on the host because dense factorisations are left to LAPACK."""
 def XlaVariadicReduce(*, input: Sequence[TensorLike], init_value: Sequence[TensorLike], dimensions_to_reduce: Sequence[int], reducer: object, name: str | None = None) -> list[Tensor]:
-    """(input: N x T, init_value: N x T) -> (output: N x T). It is not supported."""
+    """(input: N x T, init_value: N x T) -> (output: N x T)."""
 def XlaVariadicReduceV2(*, inputs: Sequence[TensorLike], init_values: Sequence[TensorLike], dimensions_to_reduce: Sequence[int], reducer: object, name: str | None = None) -> list[Tensor]:
-    """(inputs: *T, init_values: *T) -> (outputs: *T). It is not supported."""
+    """(inputs: *T, init_values: *T) -> (outputs: *T)."""
 def XlaVariadicSort(*, inputs: Sequence[TensorLike], dimension: TensorLike, comparator: object, is_stable: bool, name: str | None = None) -> list[Tensor]:
-    """(inputs: *T, dimension: int32) -> (outputs: *T). It is not supported."""
+    """(inputs: *T, dimension: int32) -> (outputs: *T)."""
 def XlaWhile(*, input: Sequence[TensorLike], cond: object, body: object, name: str | None = None) -> list[Tensor]:
-    """(input: *T) -> (output: *T). It has state. It is not supported."""
+    """(input: *T) -> (output: *T). It has state."""
 def Xlog1py(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """(x: T, y: T) -> (z: T)."""
 def Xlogy(*, x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:

@@ -20,7 +20,7 @@ from tensorkiln.protos.tensors import (
 Bindings = Mapping[str, Any]  # a generic function's attributes, which its nodes refer to by name
 
 # All other names with a leading underscore are hints about placement and shapes.
-_MEANINGFUL_HINTS = ("_gradient_op_type", "_lower_using_switch_merge", "_xla_outside_compilation")
+_MEANINGFUL_HINTS = ("_gradient_op_type", "_lower_using_switch_merge", "_xla_outside_compilation", "_XlaMustCompile")
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}  # the other kinds are their own field names
 _DECODERS: dict[str, Callable[[Any], Any]] = {
     "s": lambda raw: raw.decode(errors="surrogateescape"),

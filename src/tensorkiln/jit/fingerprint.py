@@ -9,7 +9,7 @@ import xxhash
 
 from tensorkiln.ir.graph import Function, Region, Value
 from tensorkiln.ops.context import MODEL
-from tensorkiln.ops.placement import DEVICE, SWITCHED
+from tensorkiln.ops.placement import DEVICE, JIT_COMPILED, SWITCHED
 
 
 def fingerprint(function: Function) -> str:
@@ -32,7 +32,9 @@ def fingerprint(function: Function) -> str:
     def add(region: Region) -> None:
         state.update(ascii(defined(region.arguments)).encode())
         for op in region.ops:
-            names = sorted(name for name in op.attrs if name in (DEVICE, MODEL, SWITCHED) or not name.startswith("_"))
+            names = sorted(
+                name for name in op.attrs if name in (DEVICE, JIT_COMPILED, MODEL, SWITCHED) or not name.startswith("_")
+            )
             attrs = [(name, plain(op.attrs[name])) for name in names]
             operands = [numbers[value] for value in op.operands]
             state.update(ascii((op.name, operands, attrs, op.location, len(op.regions), defined(op.results))).encode())

@@ -12,6 +12,8 @@ GRADIENT, CUSTOM_GRADIENT = "_Gradient", "_CustomGradient"
 DIFFERENTIATION = frozenset({GRADIENT, CUSTOM_GRADIENT})  # the ops with a region that are not control flow
 # Marks control flow that TensorFlow runs with `Switch`, which takes only a scalar condition.
 SWITCHED = "_lower_using_switch_merge"
+# Marks a call that TensorFlow compiles with XLA, and then the ops inlined from it whose results depend on that.
+JIT_COMPILED = "_XlaMustCompile"
 WORKS_ON_STRINGS = "it works on strings"
 DEVICE = "_device"  # the attribute that names an op's device, where the user asked for one
 VIRTUAL_DEVICE = "REPLICA"  # whichever device the replica runs on

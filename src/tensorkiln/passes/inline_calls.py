@@ -15,13 +15,13 @@ from tensorkiln import errors
 from tensorkiln.formats.nodes import MAX_NESTING
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value, walk
-from tensorkiln.ops.placement import DEVICE
+from tensorkiln.ops.placement import DEVICE, JIT_COMPILED
 
 MAX_OPS = 2_000_000
 _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"})
-_IFS = frozenset({"If", "StatelessIf"})
+_IFS = frozenset({"If", "StatelessIf", "XlaIf"})
 _CASES = frozenset({"Case", "StatelessCase"})
-_WHILES = frozenset({"While", "StatelessWhile"})
+_WHILES = frozenset({"While", "StatelessWhile", "XlaWhile"})
 _OUTSIDE_COMPILATION = "_xla_outside_compilation"
 
 Expansion = tuple[list[Value], list[Op]]  # what stands for an op's results, and for the op in control edges
@@ -146,6 +146,10 @@ class _Inliner:
         if _OUTSIDE_COMPILATION in op.attrs:
             for inner in self.current.ops[start:]:
                 inner.attrs[_OUTSIDE_COMPILATION] = op.attrs[_OUTSIDE_COMPILATION]
+        if op.attrs.get(JIT_COMPILED):
+            for inner in walk(Region(ops=self.current.ops[start:])):
+                if inner.name == "StatelessMultinomial":  # XLA draws other classes from the same seed
+                    inner.attrs[JIT_COMPILED] = True
         if DEVICE in op.attrs:
             for inner in self.current.ops[start:]:
                 inner.attrs.setdefault(DEVICE, op.attrs[DEVICE])

@@ -146,12 +146,12 @@ def choice(op: Op, selector: p.Tensor, branches: Sequence[T]) -> tuple[p.Tensor,
     return selector, branches
 
 
-@tf_op("If", "StatelessIf", "Case", "StatelessCase")
+@tf_op("If", "StatelessIf", "XlaIf", "Case", "StatelessCase")
 def if_or_case(selector: p.Tensor, *, context: Context) -> Values:
     return branch(context.state, *choice(context.op, selector, _regions(context)))
 
 
-@tf_op("While", "StatelessWhile")
+@tf_op("While", "StatelessWhile", "XlaWhile")
 def while_(*values: Any, context: Context) -> Values:
     condition, body = _regions(context)
     if current_interpreter().is_tracing:

@@ -36,6 +36,7 @@ HELD_OPERANDS["ScaleAndTranslate"] = (2, 3)
 # Arithmetic
 
 op_rule("Cast", lambda g, dtypes: p.convert(g, dtypes[0]))
+op_rule("XlaReducePrecision", lambda g: g)  # as for a cast to a narrower type and back
 _elementwise("Pow", power_base, power_exponent)
 _elementwise("NextAfter", lambda g: g, None)
 _elementwise("FloorMod", lambda g: g, lambda g, x, y: -g * p.floor(x / y))

@@ -150,3 +150,18 @@ def categorical(stream: Stream, logits: Tensor, count: Dim, dtype: DType) -> Ten
     totals = p.scan(weights, "add", 1)
     targets = uniform(stream, (logits.shape[0], count), F64) * totals[:, -1:]
     return p.convert(bisect(totals, targets, right=True), dtype)
+
+
+def gumbel_categorical(stream: Stream, logits: Tensor, count: Dim, dtype: DType) -> Tensor:
+    """As XLA samples: the greatest logit once each has Gumbel noise, made from the highest bits of its words."""
+    require_rank(logits, 2, "logits")
+    rows, classes = logits.shape
+    p.require(classes >= 1, "there must be at least one class")
+    real = dtypes.widened(logits.dtype)
+    info, shape = float_info(real), (rows, count, classes)
+    words = stream.words(sizes.product(shape) * (2 if real == F64 else 1))
+    bits = join_words(*_pairs(words)) if real == F64 else words
+    units = p.convert(p.reshape(bits, shape) >> (info.bits - info.nmant), real) * 2.0**-info.nmant + info.tiny
+    scores = logits[:, None] - p.convert(p.log(-p.log(units)), logits.dtype)
+    is_greatest = p.eq(scores, p.reduce_max(scores, 2, keepdims=True)) | p.is_nan(scores)
+    return p.convert(p.reduce_min(p.select(is_greatest, p.positions(shape, 2), classes), 2), dtype)

@@ -12,6 +12,7 @@ from tensorkiln.ir.dtypes import I32, I64, U64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, flatten, require_rank, scalar_size, shape_from
 from tensorkiln.ops.context import Context, VariableHandle
+from tensorkiln.ops.placement import JIT_COMPILED
 from tensorkiln.ops.random import distributions, rejection
 from tensorkiln.ops.random.bounded_normal import MOST_ATTEMPTS, bounded_normal
 from tensorkiln.ops.random.distributions import BLOCKS_FOR_EACH_OUTPUT, Stream, join_words
@@ -151,8 +152,14 @@ def multinomial(logits: Tensor, num_samples: Tensor, *, output_dtype: DType, con
 
 
 @tf_op("StatelessMultinomial")
-def stateless_multinomial(logits: Tensor, num_samples: Tensor, seed: Tensor, *, output_dtype: DType) -> Tensor:
-    return distributions.categorical(seeded_stream(seed), logits, count_of(num_samples, "num_samples"), output_dtype)
+def stateless_multinomial(
+    logits: Tensor, num_samples: Tensor, seed: Tensor, *, output_dtype: DType, context: Context
+) -> Tensor:
+    count = count_of(num_samples, "num_samples")
+    if not context.op.attrs.get(JIT_COMPILED):
+        return distributions.categorical(seeded_stream(seed), logits, count, output_dtype)
+    stream = seeded_stream(p.convert(seed, U64) & 0xFFFFFFFF)  # XLA does not extend a seed's sign
+    return distributions.gumbel_categorical(stream, logits, count, output_dtype)
 
 
 @tf_op("NonDeterministicInts")

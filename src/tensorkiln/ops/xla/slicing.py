@@ -12,18 +12,8 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, nonnegative, require_rank
 from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.xla.dimensions import per_axis, require_fit
 from tensorkiln.primitives import Operand, Shape, Tensor, Tensors
-
-
-def per_axis(x: Tensor, rank: int, what: str) -> list[Dim]:
-    """A vector that must have one entry for each of `rank` axes."""
-    return p.sizes_of(p.with_shape(x, [rank], what))
-
-
-def require_fit(window: Sequence[Dim], shape: Shape) -> None:
-    p.require(len(window) == len(shape), "a window of shape {} does not fit in shape {}", window, shape)
-    for size, whole in zip(window, shape, strict=True):
-        p.require(size <= whole, "a window of shape {} does not fit in shape {}", window, shape)
 
 
 def _corner(starts: Tensor, window: Sequence[Dim], shape: Shape) -> list[Dim]:

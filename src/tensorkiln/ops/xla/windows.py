@@ -1,0 +1,131 @@
+"""Windows that slide over every axis of a tensor, and the ops that reduce them or select from them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensorkiln import primitives as p
+from tensorkiln.ir import sizes
+from tensorkiln.ir.dtypes import BOOL, I64
+from tensorkiln.ir.graph import FunctionRef
+from tensorkiln.ir.shapes import unflatten
+from tensorkiln.ir.sizes import Dim
+from tensorkiln.ops.array.operands import flatten, require_rank
+from tensorkiln.ops.context import Context
+from tensorkiln.ops.gradients.steps import stop_gradient
+from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.xla.computations import Computation
+from tensorkiln.ops.xla.dimensions import margins_from, steps_from
+from tensorkiln.ops.xla.indexing import scatter_with
+from tensorkiln.ops.xla.slicing import pad_or_crop
+from tensorkiln.primitives import Operand, Shape, Tensor, Tensors
+
+
+class Sliding(NamedTuple):
+    """One entry for each axis. `dilations` are between a window's taps, and `spacing` between the input's elements."""
+
+    window: Sequence[Dim]
+    strides: Sequence[int]
+    dilations: Sequence[int]
+    spacing: Sequence[int]
+    low: Sequence[Dim]
+    high: Sequence[Dim]
+
+    def _lengths(self, shape: Shape) -> list[Dim]:
+        spans = zip(shape, self.spacing, self.low, self.high, strict=True)
+        return [size + (step - 1) * sizes.maximum(size - 1, 0) + before + after for size, step, before, after in spans]
+
+    def counts(self, shape: Shape) -> Shape:
+        """How many windows there are along each axis. There are none where a window is longer than the input."""
+        counts = p.window_counts(self._lengths(shape), self.window, self.strides, self.dilations)
+        return tuple(sizes.maximum(count, 0) for count in counts)
+
+    def pad(self, x: Tensor, fill: Operand) -> Tensor:
+        """An input that is too short gets enough padding for `p.window_counts` not to be negative."""
+        reaches = [(taps - 1) * gap for taps, gap in zip(self.window, self.dilations, strict=True)]
+        spans = zip(self.high, reaches, self._lengths(x.shape), strict=True)
+        high = [after + sizes.maximum(reach - length, 0) for after, reach, length in spans]
+        return pad_or_crop(x, fill, self.low, high, [step - 1 for step in self.spacing])
+
+    def tap(self, padded: Tensor, number: Dim) -> Tensor:
+        """The element at one position, counted in row-major order, of every window."""
+        starts = [at * gap for at, gap in zip(unflatten(number, self.window), self.dilations, strict=True)]
+        counts = p.window_counts(padded.shape, self.window, self.strides, self.dilations)
+        return p.slice(padded, starts, counts, self.strides)
+
+
+@tf_op("XlaReduceWindow")
+def reduce_window(
+    input: Tensor,
+    init_value: Tensor,
+    window_dimensions: Tensor,
+    window_strides: Tensor,
+    base_dilations: Tensor,
+    window_dilations: Tensor,
+    padding: Tensor,
+    *,
+    computation: FunctionRef,
+    context: Context,
+) -> Tensor:
+    """Padding and the gaps of a dilated input are passed over, and the initial value counts once."""
+    require_rank(init_value, 0, "the initial value")
+    combine = Computation(computation, [input.dtype] * 2, [input.dtype], context)
+    sliding = Sliding(
+        steps_from(window_dimensions, input.rank, "a window"),
+        steps_from(window_strides, input.rank, "strides"),
+        steps_from(window_dilations, input.rank, "dilations"),
+        steps_from(base_dilations, input.rank, "dilations"),
+        *margins_from(padding, input.rank),
+    )
+    if name := combine.combiner:
+        padded = sliding.pad(input, p.identity(name, input.dtype))
+        return combine(init_value, p.reduce_window(padded, name, sliding.window, sliding.strides, sliding.dilations))[0]
+    padded, is_input = sliding.pad(input, init_value), sliding.pad(p.full(input.shape, True, BOOL), False)
+
+    def add_tap(number: Dim, totals: Tensors) -> Tensors:
+        (combined,) = combine(totals[0], sliding.tap(padded, number))
+        return [p.select(sliding.tap(is_input, number), combined, totals[0])]
+
+    start = p.broadcast(init_value, sliding.tap(padded, 0).shape)
+    return p.for_loop(sizes.product(sliding.window), add_tap, [start])[0]
+
+
+@tf_op("XlaSelectAndScatter")
+def select_and_scatter(
+    operand: Tensor,
+    window_dimensions: Tensor,
+    window_strides: Tensor,
+    padding: Tensor,
+    source: Tensor,
+    init_value: Tensor,
+    *,
+    select: FunctionRef,
+    scatter: FunctionRef,
+    context: Context,
+) -> Tensor:
+    """Each element of `source` goes to the place of the element that `select` prefers in its window."""
+    require_rank(init_value, 0, "the initial value")
+    pair, ones = [operand.dtype] * 2, [1] * operand.rank
+    keeps_first = Computation(select, pair, [BOOL], context)
+    sliding = Sliding(
+        steps_from(window_dimensions, operand.rank, "a window"),
+        steps_from(window_strides, operand.rank, "strides"),
+        ones,
+        ones,
+        *margins_from(padding, operand.rank),
+    )
+    values = sliding.pad(stop_gradient(operand), 0)
+    places = sliding.pad(p.reshape(p.iota(operand.size), operand.shape), -1)
+
+    def compare_tap(number: Dim, best: Tensors) -> Tensors:
+        value, place = sliding.tap(values, number), sliding.tap(places, number)
+        keeps = (place < 0) | ((best[1] >= 0) & keeps_first(best[0], value)[0])
+        return [p.select(keeps, best[0], value), p.select(keeps, best[1], place)]
+
+    first = sliding.tap(values, 0)
+    _, chosen = p.for_loop(sizes.product(sliding.window), compare_tap, [first, p.full(first.shape, -1, I64)])
+    updates = p.with_shape(source, first.shape, "a source")
+    combine = Computation(scatter, pair, pair[:1], context)
+    result = scatter_with(combine, p.broadcast(init_value, [operand.size]), flatten(updates), [flatten(chosen)])
+    return p.reshape(result, operand.shape)
