@@ -96,6 +96,10 @@ class _Trace(Tracer):
             self.by_value.setdefault(fact, self.location)
         super().guard(fact)
 
+    def presume(self, fact: Claim) -> bool:
+        """`values` decide in every branch, so that each way can get a version."""
+        return False
+
     def expects(self, limit: Condition) -> bool:
         return is_likely(limit)
 

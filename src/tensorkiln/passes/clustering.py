@@ -35,6 +35,7 @@ from tensorkiln.ops.placement import (
 )
 from tensorkiln.ops.variable_use import variable_name, variable_use
 from tensorkiln.passes.assign_devices import Resolver, assign_devices
+from tensorkiln.passes.fold_host_ops import fold_host_ops
 from tensorkiln.passes.fold_views import folded
 from tensorkiln.passes.number_strings import moves_strings
 
@@ -50,6 +51,7 @@ def form_clusters(function: Function, forced: Mapping[Op, str] | None = None, re
     start = time.perf_counter()
     copies: dict[Op, Op] = {}
     result = Function(function.name, clone(function.body, {}, copies), function.library)
+    fold_host_ops(result.body)
     devices, mixed = assign_devices(result.body, resolve)
     reasons = dict.fromkeys(mixed, "it holds ops of several devices")
     _Clusterer(result, reasons | {copies[op]: reason for op, reason in (forced or {}).items()}, devices).run()

@@ -186,6 +186,10 @@ class Interpreter:
     def assume(self, fact: Claim) -> bool:
         return bool(fact)
 
+    def presume(self, fact: Claim) -> bool:
+        """Guard `fact` and return True, if it is about sizes in a branch that the traced call does not take."""
+        return False
+
     def name_size(self, dim: Dim) -> Dim:
         """A symbol that stands for a size from here on."""
         return dim

@@ -13,7 +13,18 @@ from tensorkiln.ir.dtypes import I64, STRING, DType
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim, Size
 from tensorkiln.primitives.control import abbreviate, decide, require, static
-from tensorkiln.primitives.core import Operand, Primitive, Shape, Tensor, Tensors, bind, constant, expect, from_sizes
+from tensorkiln.primitives.core import (
+    Operand,
+    Primitive,
+    Shape,
+    Tensor,
+    Tensors,
+    bind,
+    constant,
+    current_interpreter,
+    expect,
+    from_sizes,
+)
 
 
 def as_dims(dims: Iterable[Any]) -> Shape:
@@ -229,6 +240,12 @@ def with_short_sizes(x: Tensor) -> Tensor:
     return x if shape == x.shape else slice(x, [0] * x.rank, shape)
 
 
+def _are_equal(a: Dim, b: Dim) -> bool:
+    """In a branch that is not taken, example sizes mean nothing, and sizes that meet are far more often equal."""
+    fact = sizes.equal(a, b)
+    return current_interpreter().presume(fact) or decide(fact)
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """NumPy's rule. A symbolic size that meets another one is guarded."""
     result: list[Dim] = [1] * max(map(len, shapes))
@@ -239,7 +256,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
                 continue
             if known == 1:
                 result[axis] = size
-            elif decide(sizes.equal(known, size)):
+            elif _are_equal(known, size):
                 result[axis] = simpler(known, size)
             elif decide(sizes.equal(known, 1)):
                 result[axis] = size
@@ -253,7 +270,7 @@ def align(x: Tensor, shape: Shape) -> Tensor:
     require(x.rank <= len(shape), "shape {} does not broadcast to {}", x.shape, shape)
     spelled: list[Dim] = []
     for have, want in zip(x.shape, shape[len(shape) - x.rank :], strict=True):
-        stretched = have == 1 or (have != want and not decide(sizes.equal(have, want)))
+        stretched = have == 1 or (have != want and not _are_equal(have, want))
         require(not stretched or sizes.equal(have, 1), "shape {} does not broadcast to {}", x.shape, shape)
         spelled.append(1 if stretched else want)
     return slice(x, [0] * x.rank, spelled)

@@ -53,6 +53,7 @@ class _Scope:
     known: dict[Hashable, Any] = field(default_factory=dict)
     facts: list[Condition] = field(default_factory=list)  # those required so far
     is_loop: bool = False
+    branch: tuple[Value, int, int] | None = None  # the selector of its `case`, its own number, and how many there are
     evaluated: int | None = None  # how many of its ops have examples
 
 
@@ -232,6 +233,23 @@ class Tracer(Interpreter):
         """Keep the code from answering a call that breaks a limit that has been assumed."""
         self.guard(limit)
 
+    def presume(self, fact: Claim) -> bool:
+        if not isinstance(fact, Condition) or self._example_reaches(self.depth_of(fact)):
+            return False
+        self.guard(fact)
+        return True
+
+    def _example_reaches(self, innermost: int) -> bool:
+        """Whether the example takes every branch around a scope, with loops at their first iteration."""
+        for depth, scope in enumerate(self.scopes[: innermost + 1]):
+            if scope.branch and self._examples:
+                selector, number, count = scope.branch
+                self._evaluate_examples(self._examples, depth - 1)
+                chosen = int(np.asarray(self._examples.tensors[selector].array))
+                if number != (chosen if 0 <= chosen < count else count - 1):
+                    return False
+        return True
+
     def example(self, dim: Dim) -> int:
         if isinstance(dim, Size) and self._examples and not dim.symbols <= self._examples.sizes.keys():
             self._evaluate_examples(self._examples, self.depth_of(dim))
@@ -355,7 +373,7 @@ class Tracer(Interpreter):
         if index.array is not None:
             return super().case(index, branches)
         selector, outside = self.value_of(index), len(self.scopes) - 1
-        scopes = [_Scope(Region()) for _ in branches]
+        scopes = [_Scope(Region(), branch=(selector, at, len(branches))) for at in range(len(branches))]
         functions = [functools.partial(lambda run, _: run(), branch) for branch in branches]
         traced = list(map(self._trace_region, scopes, functions))
         working = [results for results in traced if results is not None]

@@ -113,6 +113,9 @@ class Tape(Interpreter):
     def assume(self, fact: Claim) -> bool:
         return self.inner.assume(fact)
 
+    def presume(self, fact: Claim) -> bool:
+        return self.inner.presume(fact)
+
     def name_size(self, dim: Dim) -> Dim:
         return self.inner.name_size(dim)
 
