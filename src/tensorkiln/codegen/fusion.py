@@ -86,12 +86,17 @@ class _Planner:
 
     def visit(self, region: Region) -> None:
         self.fusion.stored.update(region.results)
-        updated_later: set[Value] = set()
+        positions = {op: position for position, op in enumerate(region.ops)}
+        updated_at: dict[Value, int] = {}
         for op in reversed(region.ops):
             if op.name == "update_slice":
-                updated_later.add(op.operands[0])
-            elif op.name == "slice" and op.operands[0] in updated_later:
-                self.fusion.stored.add(op.result)  # a view would keep the update from going in place
+                updated_at[op.operands[0]] = positions[op]
+            elif op.name == "slice" and op.operands[0] in updated_at:
+                update = updated_at[op.operands[0]]
+                readers = (use.root.op for use in self.uses[op.result])
+                # A view that is still read after the update would keep that from going in place.
+                if any(reader is None or positions.get(reader, update) >= update for reader in readers):
+                    self.fusion.stored.add(op.result)
             for inner in op.regions:
                 self.visit(inner)
             if op.name in ("concat", "pad", "while", "case", "read_size"):

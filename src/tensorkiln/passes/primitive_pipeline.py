@@ -15,6 +15,8 @@ from tensorkiln.passes.divert_nan import divert_nan
 from tensorkiln.passes.expand_for_stablehlo import expand_for_stablehlo
 from tensorkiln.passes.finish_codes import finish_codes
 from tensorkiln.passes.hoist import hoist_invariants
+from tensorkiln.passes.multiply_in_parts import multiply_in_parts
+from tensorkiln.passes.narrow_slices import narrow_slices
 from tensorkiln.passes.simplify import simplify
 from tensorkiln.passes.split_complex import split_complex
 from tensorkiln.passes.unify_sizes import unify_sizes
@@ -27,6 +29,10 @@ PIPELINE = (
     unify_sizes,
     remove_dead_code,  # before simplify, whose rules count uses
     simplify,
+    remove_dead_code,
+    narrow_slices,
+    remove_dead_code,
+    multiply_in_parts,  # after narrow_slices, which leaves a product as the only user of a cache's concat
     remove_dead_code,
     hoist_invariants,  # after simplify, which lays bare the slices that loops take
     remove_dead_code,

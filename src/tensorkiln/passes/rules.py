@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from tensorkiln.ir.graph import Function, TensorType, types_of
 from tensorkiln.ir.rewriter import count_uses
-from tensorkiln.primitives.core import Primitive, Source, Tensor, Tensors, interpreting
+from tensorkiln.primitives.core import Primitive, Source, Tensor, Tensors, current_interpreter, interpreting
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import Tracer
 
@@ -94,3 +94,10 @@ class RewritingTracer(Tracer):
         return (
             result if result is not None and result.type == type else super().record(primitive, operands, params, type)
         )
+
+
+def local_source(x: Tensor) -> Source | None:
+    """How `x` was computed, if that was in the region being rewritten. Rewriting it then moves no work into a loop."""
+    tracer = current_interpreter()
+    assert isinstance(tracer, RewritingTracer)
+    return x.source if x.source and x.value and tracer.depth_of_value(x.value) == len(tracer.scopes) - 1 else None
