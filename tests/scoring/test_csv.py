@@ -28,6 +28,7 @@ SCORED = {"id": ["007", "x y"], "y": [21.0, 99.5]}
         "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
         'Scores; May, 2020, final, v2\n"two\nlines",,\n\n' + CLEAN,
         '"id","a","b"\n"007"," 1","+2"\n"","",""\n"x y","-.5","10."\n',
+        CLEAN.replace("-", "\N{MINUS SIGN}"),
         "note,id,b,note,a,\nhi,007,2,ho,1,\n,x y,10,,-0.5,\n",
     ],
 )

@@ -118,6 +118,11 @@ def test_leftovers_and_documents_are_no_data(score, source):
     assert score("data/_temporary", signature="text")["echo"] == score("*/_c*", signature="text")["echo"] == ["a", "b"]
 
 
+def test_a_folder_with_nothing_but_leftovers(score):
+    score.write("data/_temporary/0/part-0.csv", CSV)
+    assert "only files that are hidden or left over" in score.error("data", kind=FileNotFoundError)
+
+
 @pytest.mark.parametrize("source", ["lake", "lake/t", "lake/t/day=1", "lake/t/*/*.parquet"])
 def test_a_delta_table_is_refused(score, source):
     score.write("lake/t/day=1/part-0.parquet", {"x": [[1, 2]]})

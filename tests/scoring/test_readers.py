@@ -125,7 +125,7 @@ def test_nested_fields_are_columns(score, name):
 
 
 def test_plain_text_has_a_row_a_line(score):
-    name = score.write("in.txt", '\ufeffone, "two\r\n\r\n text \r\n\r\n')
+    name = score.write("in.txt", '\ufeffone, "two\r\n\r\n text \r\n\r\n  \r\n')
     result = score(name, signature="text", keep="path,line")
     assert (result["echo"], result["line"], result["path"]) == (['one, "two', "", " text "], [1, 2, 3], [name] * 3)
     assert score(score.write("in.txt", "2\n0\n"), signature="lookup")["y"] == [30, 10]

@@ -22,7 +22,6 @@ _DOCUMENT = re.compile(r"(readme|licen[cs]e|notice|changelog)(\.(txt|rst|html|pd
 # These keep the files of earlier versions and deleted rows beside the current ones. Each is known by a folder.
 _TABLE_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi"}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _PYARROW_PART = re.compile(r"part-(0|[1-9]\d*)\.\w+")
 _REQUESTS_AT_ONCE = 8
 
@@ -43,7 +42,7 @@ def find_files(inputs: Sequence[Place], kind: str | None, encoding: str, partiti
     """Every file that the inputs mean, in order. `partitions` names the columns of the innermost folders."""
     found = [each for given in inputs for each in _files_of(given, kind, encoding)]
     values = [_partition(file, partitions) for file, _, _ in found]
-    texts = {key for each in values for key, value in each.items() if value and not _WHOLE_NUMBER.fullmatch(value)}
+    texts = {key for each in values for key, value in each.items() if not _is_whole(value)}
 
     @functools.cache
     def typed(key: str, value: str | None) -> pa.Scalar:
@@ -56,12 +55,17 @@ def find_files(inputs: Sequence[Place], kind: str | None, encoding: str, partiti
 
 
 def _files_of(given: Place, kind: str | None, encoding: str) -> Iterator[tuple[Place, Format, str | None]]:
-    base, files = given.matches()
+    base, found = given.matches()
     if base is None:
-        yield files[0], detect(files[0], kind, encoding), None
+        yield found[0], detect(found[0], kind, encoding), None
         return
     pattern = given.path[len(base) :].split("/")
-    files = [file for file in files if _is_data(file, base, pattern, kind)]
+    files = [file for file in found if _is_data(file, base, pattern, kind)]
+    if not files and (left_out := [file for file in found if not _MARKER.fullmatch(posixpath.basename(file.path))]):
+        raise errors.MissingFileError(
+            f"'{given.name}' has only files that are hidden or left over, such as '{left_out[0].name}'; "
+            "to score one, give its name"
+        )
     if kind != FILES.kind:
         files = [file for file in files if not _DOCUMENT.fullmatch(posixpath.basename(file.path))] or files
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
@@ -125,6 +129,11 @@ def _check_loose(files: Sequence[Place], base: str) -> None:
                     f"'{file.name}' is part of {table} table, whose folder also holds rows that were replaced or "
                     "deleted; export the table to plain Parquet, and score that"
                 )
+
+
+def _is_whole(value: str | None) -> bool:
+    """Whether a partition's value loses nothing as an integer, as `007` would."""
+    return value is None or bool(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value))
 
 
 def _partition(file: Place, names: Sequence[str]) -> dict[str, str | None]:

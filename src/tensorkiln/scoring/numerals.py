@@ -52,11 +52,13 @@ def _parse(name: str, given: pa.Array, dtype: np.dtype, decimal_comma: bool) -> 
         return whole
     numbers = _cast(texts, pa.float64())  # an integer may be spelled 3.0 or 1e3
     if numbers is None:
+        texts = pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
         lowered = pc.ascii_lower(texts)
         for word, digit in (("true", "1"), ("false", "0")):  # as writers spell a column of booleans
             texts = pc.if_else(pc.equal(lowered, word), digit, texts)
         is_number = pc.match_substring_regex(texts, _NUMBER)
-        may_be_sound = pc.or_(is_number, pc.starts_with(texts, "["))  # a list is, in a batch of lists
+        # Lists and hexadecimal integers are sound in a batch of their like, to which halving this one leads.
+        may_be_sound = pc.or_(is_number, pc.match_substring_regex(texts, r"^(\[|0[xX])"))
         refuse_where(pc.invert(may_be_sound), name, given, lambda text: _not_a_number(text, decimal_comma))
         if (numbers := _cast(texts, pa.float64())) is None:
             raise refusal(name, _not_a_number(given[0].as_py(), decimal_comma))

@@ -130,4 +130,4 @@ def components(rows: Sequence[UnevenRow], port: Port) -> list[np.ndarray]:
 
 
 def _may_be_splits(spec: TensorSpec) -> bool:
-    return spec.dtype in (np.int32, np.int64) and len(spec.shape or (None,)) == 1
+    return spec.dtype in (np.int32, np.int64) and (spec.shape is None or len(spec.shape) == 1)

@@ -113,11 +113,20 @@ class Reader(abc.ABC):
 
     def _undecoded(self, number: int, row: str) -> Fault | None:
         """The fault of a row from `_text`, if it has bytes that are not of the encoding."""
-        if row.isascii() or not (found := _UNDECODED.search(row)):
+        if is_all_decoded(row) or not (found := _UNDECODED.search(row)):
             return None
         near = row[max(found.start() - 12, 0) : found.start() + 12].encode(errors="surrogateescape")
         content = row.rstrip("\r\n").encode(errors="surrogateescape").decode(errors="backslashreplace")
         return Fault(number, errors.InvalidArgumentError(_not_text(self._reading.encoding, near)), content)
+
+
+def is_all_decoded(text: str) -> bool:
+    """Whether text from a reader is free of the bytes that its encoding lacks. Much faster than searching for them."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 def _not_text(encoding: str, near: bytes) -> str:

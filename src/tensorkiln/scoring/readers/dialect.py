@@ -46,8 +46,10 @@ class Dialect(NamedTuple):
 
     def hidden_rows(self, text: bytes, width: int) -> Iterator[int]:
         """The positions of rows whose lines would each be a row of `width` cells, were quotation marks mere text."""
-        spans_lines = rb'(?:^|[%b\r\n])"(?:[^"\r\n]|"")*[\r\n]' % self._delimiter
-        if self._has_quotes(text) and _compiled(spans_lines).search(text):
+        inside, tab = _INSIDE_QUOTES["double"], self._delimiter
+        # Few blocks have a quoted cell with both a delimiter and a line end, and only those are taken apart.
+        suspect = rb'(?:^|[%b\r\n])"%b(?:%b%b[\r\n]|[\r\n]%b%b)' % (tab, inside, tab, inside, inside, tab)
+        if self._has_quotes(text) and _compiled(suspect).search(text):
             for at, row in enumerate(self.rows(text)):
                 counts = [line.count(self.delimiter.encode()) + 1 for line in row.splitlines() if line]
                 if len(counts) > 1 and set(counts) == {width}:

@@ -6,6 +6,8 @@ that is as wide as those below it. A wanted name that stands lower is data, unle
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import re
 import statistics
 from collections.abc import Collection, Iterator, Sequence
@@ -20,7 +22,8 @@ _MOST_WIDE_NOTES = 8  # rows above a header that are as wide as the table, such 
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 
 
-class Row(NamedTuple):
+@dataclasses.dataclass
+class Row:
     """A row that is not empty. `line` is its last line in the file."""
 
     number: int
@@ -28,7 +31,7 @@ class Row(NamedTuple):
     line: int = 0
     delimiter: str = ""
 
-    @property
+    @functools.cached_property
     def reach(self) -> int:
         """Its width without the empty cells with which a spreadsheet pads a title."""
         return max(at for at, cell in enumerate(self.cells, 1) if cell.strip())
@@ -49,8 +52,9 @@ class _Candidate(NamedTuple):
 
     @property
     def opens_table(self) -> bool:
-        reach = min(statistics.multimode(row.reach for row in self.below), default=0)
-        return self.row.reach >= max(reach, 2) and self.fits_below
+        if self.row.reach < 2 or not self.fits_below:
+            return False
+        return self.row.reach >= min(statistics.multimode(row.reach for row in self.below), default=0)
 
     @property
     def follows_its_like(self) -> bool:
@@ -86,15 +90,17 @@ def find_header(file: str, tables: Sequence[Sequence[Row]], wanted: Sequence[str
         raise errors.InvalidArgumentError(f"'{file}' has nothing in row {given}, which --header-row names")
     if given or not candidates:
         return max(candidates, key=lambda each: (len(each.found), each.row.reach)).row if candidates else None
-    opening = min((each for each in candidates if each.opens_table), key=lambda each: each.row.line, default=None)
+    opening = next((each for each in sorted(candidates, key=lambda each: each.row.line) if each.opens_table), None)
 
     def is_in_place(each: _Candidate) -> bool:
-        if each.follows_its_like or (each.above and not each.fits_below and each.above[0].reach > 1):
+        if (opening and each.row.line > opening.row.line) or each.follows_its_like:
+            return False
+        if each.above and not each.fits_below and each.above[0].reach > 1:
             return False
         if opening is None or each.row.line == opening.row.line:
             return True
         is_title = opening.is_names and (opening.follows_gap or len(each.row.cells) == len(opening.row.cells))
-        return each.row.line < opening.row.line and not (is_title and opening.below)
+        return not (is_title and opening.below)
 
     def merit(each: _Candidate) -> tuple[int, ...]:
         heads_rows = bool(each.below) and each.fits_below

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ import pyarrow as pa
 from tensorkiln import errors
 from tensorkiln.scoring.arrays import JSON, may_have_overflowed, parse_json_exactly, typed
 from tensorkiln.scoring.columns import folded
-from tensorkiln.scoring.readers.base import SAMPLED_ROWS, Chunk, Fault, Reader, in_pieces
+from tensorkiln.scoring.readers.base import SAMPLED_ROWS, Chunk, Fault, Reader, in_pieces, is_all_decoded
 
 Object = dict[str, Any]
 _LONGEST_DOCUMENT = 64 << 20  # which is parsed whole, unlike lines
@@ -94,10 +94,11 @@ class JsonReader(Reader):
             return pa.array([None if value is None else json.dumps(value) for value in values], pa.string()).cast(JSON)
         return array
 
-    def _parsed(self, lines: Iterable[tuple[int, str]]) -> tuple[list[Object], list[int], list[Fault]]:
+    def _parsed(self, lines: Sequence[tuple[int, str]]) -> tuple[list[Object], list[int], list[Fault]]:
         objects, numbers, faults = [], [], []
+        is_decoded = is_all_decoded("".join([line for _, line in lines]))
         for number, line in lines:
-            if not line.isascii() and (fault := self._undecoded(number, line)):
+            if not is_decoded and (fault := self._undecoded(number, line)):
                 faults.append(fault)
                 continue
             try:

@@ -66,11 +66,13 @@ class LinesReader(Reader):
 
 
 def _lines(file: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """An empty line is a row, so that the results line up with the file. Those at its end are not."""
-    done = 0
+    """A blank line is a row, so that the results line up with the file. Those at its end are not."""
+    blanks: list[tuple[int, str]] = []
     for number, line in enumerate(file, 1):
-        if text := line.removesuffix("\n").removeprefix("\ufeff").removesuffix("\x1a"):
-            if number > done + 1:
-                yield from ((empty, "") for empty in range(done + 1, number))
-            yield number, text
-            done = number
+        text = line.removesuffix("\n").removeprefix("\ufeff")
+        if not text.strip(" \t\x1a"):
+            blanks.append((number, text))
+            continue
+        yield from blanks
+        blanks.clear()
+        yield number, text
