@@ -60,7 +60,7 @@ def test_every_term_counts_once_around_the_ends_of_stretches():
         return [np.round(3 * normal(5, depth)), np.round(3 * normal(depth, 11))]
 
     executable = check(sums, *whole_numbers(3), symbolic=[".k", "k."])
-    for depth in (0, 127, 128, 129, 256, 1023, 1024, 1025, 4095, 4096, 4097, 8192, 8231):
+    for depth in (0, 127, 128, 129, 256, 1023, 1024, 1025, 4095, 4096, 4097, 8192, 8231, 32_768, 32_769, 36_901):
         assert_agrees(executable, sums, whole_numbers(depth), rtol=0, atol=0)
     check(sums, *whole_numbers(9003), rtol=0, atol=0)
 

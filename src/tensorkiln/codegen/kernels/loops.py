@@ -6,6 +6,7 @@ One axis, inner or outer, is chosen for the vectors, and others are unrolled to 
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +17,7 @@ from tensorkiln.codegen.axes import in_store_order, simplify_axes, stride
 from tensorkiln.codegen.builder import Reg, Variable
 from tensorkiln.codegen.formula import Kernel, Node, extent
 from tensorkiln.codegen.kernels.elements import INTERLEAVED, Elements, Point, Routine, lanes
-from tensorkiln.codegen.kernels.summation import Summation
+from tensorkiln.codegen.kernels.summation import Summation, needs_totals
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import widened
@@ -65,7 +66,18 @@ def routines(kernel: Kernel, target: Target) -> list[Routine]:
         node.dtype.itemsize for node, varying in accesses if node.op in ("load", "store") and len(varying) == rank
     )
     cycles = costs[along] / _INSTRUCTIONS_PER_CYCLE + moved / _BYTES_PER_CYCLE
-    return [Routine(sizes.product(nest.task_counts), points * math.ceil(32 * cycles) // 32, nest.emit_task)]
+    tasks, work = sizes.product(nest.task_counts), points * math.ceil(32 * cycles) // 32
+    # Even the tests for a long sum would slow a short one, so a sum of open length gets a routine for each.
+    is_long = needs_totals(nest.terms, _STRETCH) if _is_float_sum(kernel) else 0
+    return [
+        Routine(tasks * applies, work * applies, functools.partial(nest.emit_task, keeps_totals=keeps_totals))
+        for keeps_totals, applies in ((False, 1 - is_long), (True, is_long))
+        if applies != 0
+    ]
+
+
+def _is_float_sum(kernel: Kernel) -> bool:
+    return kernel.options == ("add",) and kernel.nodes[kernel.inputs[0]].dtype.kind == "f"
 
 
 def _cost(kernel: Kernel, along: Symbol | None, width: int) -> float:
@@ -162,6 +174,10 @@ def _even_count(size: Dim, most: int) -> int:
 class _Nest:
     def __init__(self, kernel: Kernel, steps: dict[Symbol, _Step], transposed: list[int]) -> None:
         self.kernel, self.steps, self.transposed = kernel, steps, transposed
+        self.terms = {  # that each accumulator takes along an inner axis
+            counter: sizes.ceil_div(extent(counter), steps[counter].size if steps[counter].width > 1 else 1)
+            for counter in kernel.inner
+        }
         # Leading axes are split into tasks, each of which takes `spans` steps along them.
         self.spans: list[int] = []
         self.task_counts: list[Dim] = []
@@ -177,11 +193,11 @@ class _Nest:
             if self.spans[-1] > 1:
                 break
 
-    def emit_task(self, e: Elements, task: Dim) -> None:
+    def emit_task(self, e: Elements, task: Dim, keeps_totals: bool) -> None:
         parts = dict(
             zip(self.kernel.axes, zip(unflatten(task, self.task_counts), self.spans, strict=True), strict=False)
         )
-        self._nest(e, self.kernel.axes, [{}], parts, lambda points: self._emit_points(e, points))
+        self._nest(e, self.kernel.axes, [{}], parts, lambda points: self._emit_points(e, points, keeps_totals))
 
     def _nest(
         self,
@@ -199,14 +215,16 @@ class _Nest:
             deeper: list[Point] = [{**point, counter: position} for point in points for position in positions]
             self._nest(e, counters[1:], deeper, parts, body, summation)
 
-    def _emit_points(self, e: Elements, points: list[Point]) -> None:
-        totals: Sequence[Reg | None] = self._combine(e, points) if self.kernel.inputs else [None] * len(points)
+    def _emit_points(self, e: Elements, points: list[Point], keeps_totals: bool) -> None:
+        totals: Sequence[Reg | None] = (
+            self._combine(e, points, keeps_totals) if self.kernel.inputs else [None] * len(points)
+        )
         for node in self.transposed if len(points) % 4 == 0 else ():
             for at in range(0, len(points), 4):
                 e.load_transposed(node, points[at : at + 4])
         e.finish(points, totals)
 
-    def _combine(self, e: Elements, points: list[Point]) -> list[Reg]:
+    def _combine(self, e: Elements, points: list[Point], keeps_totals: bool) -> list[Reg]:
         kernel, b = self.kernel, e.builder
         (combine,), (source,) = kernel.options, kernel.inputs
         dtype, inner = kernel.nodes[source].dtype, set(kernel.inner)
@@ -233,11 +251,8 @@ class _Nest:
                 for point, partial in zip(points, totals, strict=True):
                     partial[key].set(self._accumulated(e, partial[key].get(), {**point, **tap}))
 
-        is_float_sum = combine == "add" and dtype.kind == "f"
-        sums = [variable for partial in totals for variable in partial.values()] if is_float_sum else []
-        terms = {counter: extent(counter) for counter in kernel.inner}
-        terms |= {across: sizes.ceil_div(extent(across), step.size)} if across else {}
-        summation = Summation(e, sums, terms, _STRETCH)
+        sums = [variable for partial in totals for variable in partial.values()] if keeps_totals else []
+        summation = Summation(e, sums, self.terms, _STRETCH)
         self._nest(e, kernel.inner, [{}], {}, accumulate, summation)
         summation.finish()
         partials = [[variable.get() for variable in partial.values()] for partial in totals]

@@ -15,7 +15,12 @@ from tensorkiln.codegen.indices import Indices
 from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim, Symbol
 
-_MOST_PLAIN_STRETCHES = 8  # a sum that is known to be no longer gets no totals
+_MOST_PLAIN_STRETCHES = 8  # the errors of a sum that is no longer do not matter
+
+
+def needs_totals(terms: Mapping[Symbol, Dim], stretch: int) -> Dim:
+    """1 if a sum with so many terms along each axis is long, and otherwise 0."""
+    return sizes.clamp(sizes.product(terms.values()) - _MOST_PLAIN_STRETCHES * stretch, 0, 1)
 
 
 class Summation:
@@ -29,8 +34,7 @@ class Summation:
     ) -> None:
         self._indices, b = indices, indices.builder
         self._cut: Symbol | None = None
-        count = sizes.product(terms.values())
-        if not accumulators or (count <= _MOST_PLAIN_STRETCHES * stretch) is True:
+        if not accumulators or (is_long := needs_totals(terms, stretch)) == 0:
             return
         # Stretches are cut along the innermost axis that does not fit in one whole.
         self._positions = stretch
@@ -39,7 +43,7 @@ class Summation:
                 self._cut = counter
                 break
             self._positions //= along
-        self._is_long = indices.holds(count > stretch)
+        self._is_long = indices.value(is_long).ne(0)
         self._taken = b.variable(b.constant(0))  # positions since the accumulators were last emptied
         with b.when(self._is_long):
             self._sums = [
