@@ -214,7 +214,7 @@ class Recipe:
         finite = tf.where(tf.math.is_finite(x), x, 0.0)
         image = tf.tile(tf.reshape(finite, [1, -1, 8, 1]), [1, 1, 1, 16])
         choices = [
-            lambda: (x * 2 - x) / tf.reverse(x, [0]),
+            lambda: x * 2 / tf.reverse(x, [0]) - x,
             lambda: tf.where(x > 0, x, x * 0),
             lambda: tf.cast(tf.clip_by_value(finite, -1e6, 1e6), self.random.choice(NARROW_TYPES[:4])),
             lambda: tf.math.top_k(tf.where(tf.math.is_nan(x), 1.0, x), 5).values,

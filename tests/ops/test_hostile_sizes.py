@@ -28,6 +28,12 @@ def test_a_size_that_overflows_is_refused(function, small, huge):
     np.testing.assert_array_equal(model.run(built.fetches, built.feeds)[0], first)
 
 
+def test_an_empty_tensor_that_numpy_cannot_describe_is_refused():
+    built = build_graph(lambda shape: tf.fill(shape, 1.0), [2**31 - 1, 2**31 - 1, 0])
+    with pytest.raises(errors.ResourceExhaustedError):
+        built.run_in_tensorkiln(evaluated=True)
+
+
 def test_a_huge_stride_takes_one_element():
     def corners(x):
         step = tf.constant(2**62, tf.int64)

@@ -27,8 +27,8 @@ def assert_every_call_matches(function, *calls, compilations=None):
 def test_arithmetic_on_data_wraps_around(dtype):
     def pick(x, k):
         hashed = (k * 1103515245 + 12345) % 11
-        bounds = [k, -k, tf.abs(k), k + 1, k * 2 // 2, tf.cast(tf.cast(k, tf.int32), k.dtype)]
-        return tf.gather(x, hashed), x[hashed], x[hashed:], [x[bound:] for bound in bounds]
+        bounds = [k, -k, tf.abs(k), k * 2 // 2, tf.reduce_sum([k, k + 1]), tf.cast(tf.cast(k, tf.int32), k.dtype)]
+        return tf.gather(x, hashed), x[hashed], x[hashed:], tf.roll(x, k, 0), [x[bound:] for bound in bounds]
 
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     values = [0, 7, -3, low, high, high // 2 + 2, low + 5]
@@ -47,6 +47,16 @@ def test_arithmetic_on_shapes_is_compiled_again_only_when_it_overflows():
 def test_a_range_may_span_all_of_int64():
     edges = [(0, 9, 2), (-(2**63), 2**63 - 1, 2**62), (2**63 - 1, -5, -(2**62)), (5, 5, 2**63 - 1), (0, 3, 2**63 - 1)]
     assert_every_call_matches(tf.range, *[tuple(map(np.int64, each)) for each in edges])
+
+
+def test_a_range_from_a_position_in_data_keeps_its_length():
+    def positions(x, past):
+        return x + tf.cast(tf.range(past, past + tf.size(x)), tf.float32)
+
+    assert_every_call_matches(positions, (TABLE, np.int32(3)), (TABLE[:1], np.int32(-7)), compilations=1)
+    built = build_graph(positions, TABLE, 2**31 - 5)
+    with pytest.raises(errors.InvalidArgumentError, match="a range cannot go from 2147483643 to -2147483642"):
+        built.run_in_tensorkiln()
 
 
 def test_strides_may_multiply_beyond_int64():

@@ -159,3 +159,13 @@ def test_an_open_batch_needs_no_arithmetic_on_sizes():
 def test_a_size_that_the_ops_decide_is_not_left_open():
     file = assert_exports(lambda x: x @ normal(3, 2) + normal(4, 2), normal(4, 3), shapes="open")
     assert file.interpreters()[0].get_input_details()[0]["shape_signature"].tolist() == [4, 3]
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_integers_wrap_around_on_their_way_to_a_size(dtype):
+    def pick(x, k):
+        hashed = (k * 1103515245 + 12345) % 11
+        return x[hashed], tf.fill([hashed], 1.0), tf.size(x[:k])
+
+    x, extremes = np.arange(11, dtype=np.float32), np.iinfo(dtype)
+    assert_exports(pick, x, dtype(3), also=[(x, dtype(k)) for k in (-4, extremes.min, extremes.max)])

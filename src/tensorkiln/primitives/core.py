@@ -167,7 +167,8 @@ class Interpreter:
                 result = primitive.evaluate(*(operand.array for operand in operands), **params)
                 return Tensor(type, array=np.asarray(result, type.dtype))
         except (MemoryError, ValueError) as problem:
-            if isinstance(problem, ValueError) and estimate(product(type.dims)) < 2**56:
+            # NumPy refuses a huge shape even if one of its sizes is zero.
+            if isinstance(problem, ValueError) and estimate(product(size for size in type.dims if size != 0)) < 2**56:
                 raise
             raise errors.ResourceExhaustedError(f"there is not enough memory for a tensor {type}") from None
 

@@ -115,6 +115,12 @@ def _where_positive(function: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim],
     return lambda a, b: function(a, b) if sizes.least(a) >= 0 and sizes.least(b) >= 0 else None
 
 
+def _remainder_of_sizes(a: Dim, b: Dim) -> Dim | None:
+    """The algebra spells a remainder through the quotient, and TFLite has only the former for int64 data."""
+    is_int64 = any(sizes.least(unknown.size) < -(2**31) for unknown in sizes.symbols_of(a))
+    return None if is_int64 else sizes.floor_mod(a, b)
+
+
 def _shift(function: np.ufunc) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     return lambda x, count: function(x, count & (8 * x.itemsize - 1))
 
@@ -163,7 +169,7 @@ multiply_add = _define("multiply_add", _FLOAT, lambda a, b, c: a * b + c)  # rou
 div = _binary("div", _NUMBER, _divide, _where_positive(sizes.floor_div))  # integers are truncated
 rem = _binary("rem", _REAL, np.fmod, _where_positive(sizes.floor_mod))  # with the dividend's sign
 floor_div = _binary("floor_div", _INTEGER, np.floor_divide, sizes.floor_div)
-floor_mod = _binary("floor_mod", _INTEGER, np.mod, sizes.floor_mod)
+floor_mod = _binary("floor_mod", _INTEGER, np.mod, _remainder_of_sizes)
 pow = _binary("pow", _FLOAT, np.power)
 atan2 = _binary("atan2", _FLOAT, np.arctan2)
 maximum = _binary("max", "b" + _REAL, np.maximum, sizes.maximum)  # NaN wins

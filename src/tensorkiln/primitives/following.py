@@ -7,14 +7,14 @@ depends on it is read from its result.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import BOOL, I64, DType
-from tensorkiln.ir.sizes import Claim, Condition, Dim, Size, Symbol
+from tensorkiln.ir.sizes import Atom, Claim, Condition, Dim, Size, Symbol
 from tensorkiln.primitives.core import Source, Tensor
 
 MOST_SIZES = 64  # elements of a tensor that is followed symbolically
@@ -47,7 +47,7 @@ def follow(
     """
     assert source.primitive.symbolic
     result: Any = source.primitive.symbolic(*operands, **source.params)
-    if result is None or not source.primitive.elementwise or dtype == BOOL:
+    if result is None or dtype == BOOL:
         return np.asarray(result, object)
     pairs = zip(source.operands, operands, strict=True)
     unchanged = {dim for x, dims in pairs if x.dtype.itemsize <= dtype.itemsize for dim in dims.flat}
@@ -56,7 +56,7 @@ def follow(
     def is_exact(dim: Dim) -> bool:
         if dim in unchanged:
             return True
-        steps = (part for atom in sizes.atoms_of(dim) if atom not in computed for part in _wide_parts(atom))
+        steps = filter(sizes.is_wide, _steps(dim, computed))
         is_short = sizes.length_of(dim) <= sizes.LONGEST_KEPT
         return is_short and fits(dim, dtype, assume) and all(fits(step, I64, assume) for step in steps)
 
@@ -85,10 +85,13 @@ def is_likely(fact: Condition) -> bool:
     return sizes.substitute_claim(fact, dict.fromkeys(unknowns, ordinary)) is True
 
 
-def _wide_parts(atom: sizes.Atom) -> Iterator[Dim]:
-    """What is divided or compared on the way to an atom's value. It may overflow although the value does not."""
-    if not isinstance(atom, Symbol):
-        yield from (part for part in atom.parts if part is not None and sizes.is_wide(part))
+def _steps(dim: Dim, computed: Collection[Atom]) -> Iterator[Dim]:
+    """What is divided or compared on the way to a value. It may overflow although the value does not."""
+    for atom in sizes.atoms_of(dim):
+        if not isinstance(atom, Symbol) and atom not in computed:
+            for part in (part for part in atom.parts if isinstance(part, Size)):
+                yield part
+                yield from _steps(part, computed)
 
 
 def _wrapped(number: int, dtype: DType) -> int:

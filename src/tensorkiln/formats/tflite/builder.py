@@ -121,7 +121,8 @@ class Builder:
     def _dtype_for(self, dim: Dim, wanted: DType) -> DType:
         """int32, unless some part of the expression may not fit."""
         has_wide_symbol = any(self._known[unknown].dtype == I64 for unknown in sizes.symbols_of(dim))
-        return I64 if wanted.itemsize > 4 or has_wide_symbol or _largest_number(dim) >= 2**30 else I32
+        compares_data = any(isinstance(x, Ramp) and sizes.is_from_data(x.operand) for x in sizes.atoms_of(dim))
+        return I64 if wanted.itemsize > 4 or has_wide_symbol or compares_data or _largest_number(dim) >= 2**30 else I32
 
     def _size(self, dim: Dim, dtype: DType) -> Tensor:
         def combined(name: str, parts: Sequence[Tensor]) -> Tensor:

@@ -38,10 +38,23 @@ def ones_like(x: Tensor) -> Tensor:
     return p.full(x.shape, 1, x.dtype)
 
 
+def _added_to(start: Tensor, limit: Tensor) -> Dim | None:
+    """`n`, if `limit` was computed as `start + n`."""
+    if limit.source is None or limit.source.primitive.name != "add" or start not in limit.source.operands:
+        return None
+    first, second = limit.source.operands
+    return p.size_of(second if first is start else first)
+
+
 def _integer_steps(start: Tensor, limit: Tensor, delta: Tensor) -> Dim:
     first, last, step = map(p.size_of, (start, limit, delta))
     problem = ("a range cannot go from {} to {} in steps of {}", first, last, step)
     p.require(sizes.negate(sizes.equal(step, 0)), "delta must not be zero")
+    added = _added_to(start, limit)
+    if added is not None and isinstance(step, int) and step > 0 and sizes.least(added) >= 0:
+        # range(i, i + n) has n elements, unless the sum wraps around, and then it is an error.
+        p.check(start <= limit, *problem)
+        return sizes.ceil_div(added, step)
     distance, stride = sizes.if_negative(step, first - last, last - first), sizes.maximum(step, -step)
     if start.dtype != I64 or all(fits(x, I64) or not sizes.is_wide(x) for x in (stride, distance + stride - 1)):
         p.require(distance >= 0, *problem)

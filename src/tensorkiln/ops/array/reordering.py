@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import I64
+from tensorkiln.ir.dtypes import I32, I64
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_least_rank, require_rank, vector_sizes
 from tensorkiln.ops.registry import tf_op
@@ -67,7 +67,8 @@ def roll(input: Tensor, shift: Tensor, axis: Tensor) -> Tensor:
     require_least_rank(input, 1, "the input")
     p.require(axis.rank <= 1, "axis must be a scalar or a vector, not of shape {}", axis.shape)
     shifts: dict[int, Dim] = {}
-    for at, amount in zip(p.ints_of(axis), p.sizes_of(p.with_shape(shift, axis.shape, "shifts")), strict=True):
+    amounts = p.convert(p.with_shape(shift, axis.shape, "shifts"), I32)  # TensorFlow drops the high bits too
+    for at, amount in zip(p.ints_of(axis), p.sizes_of(amounts), strict=True):
         at = p.normalize_axis(at, input.rank)
         shifts[at] = shifts.get(at, 0) + amount
     for at, amount in shifts.items():
