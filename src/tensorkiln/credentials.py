@@ -62,5 +62,5 @@ def _hide_all(match: re.Match[str]) -> str:
     user, rest = split_user(scheme, rest) if len(slashes) < len(":///") else ("", rest)
     place, query = split_query(scheme, rest)
     # The place may hold a further URL, as those of proxies and fsspec's chains do.
-    shown = scheme + slashes + ("***@" if user else "") + redact(place)
+    shown = scheme + slashes + ("***@" if user else "") + re.sub(r"(://?)[^/]+@", r"\1***@", place)
     return f"{shown}?{redact_query(query)}" if query else shown

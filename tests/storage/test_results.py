@@ -13,6 +13,7 @@ from web_server import WebServer
 
 import tensorkiln as tk
 from tensorkiln.cli import main
+from tensorkiln.jit.shared_store import SharedStore
 from tensorkiln.storage import locate
 from tensorkiln.storage.destinations import Destination, FolderKind, outputs_at, write_outputs
 
@@ -172,6 +173,15 @@ def test_a_url_never_becomes_a_local_folder_or_shows_its_password(dense, tmp_pat
             for option, value in [("--input", url), ("--input", f"x={url}"), ("--output", url), ("--threads", url)]:
                 assert main(["run", str(dense), option, value]) != 0
     assert "hush" not in "".join(capsys.readouterr()) and not os.listdir()
+
+
+def test_a_cache_is_not_made_in_a_folder_named_like_a_url(dense, monkeypatch):
+    with pytest.raises(tk.errors.InvalidArgumentError, match="a chain of URLs"):
+        SharedStore("simplecache::s3://key:secret@bucket")
+    monkeypatch.setenv("TENSORKILN_CACHE_DIR", "s3://bucket/cache")
+    with pytest.raises(tk.errors.InvalidArgumentError, match="give a local folder"):
+        tk.load(dense)
+    assert not os.listdir()
 
 
 def test_an_input_at_a_signed_url_is_named_in_errors(dense, tmp_path, capsys):

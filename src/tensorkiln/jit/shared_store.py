@@ -12,7 +12,7 @@ from tensorkiln import errors
 from tensorkiln.storage import locate, reporting
 from tensorkiln.storage.requests import gather
 from tensorkiln.storage.settings import patience
-from tensorkiln.storage.urls import Url, is_url
+from tensorkiln.storage.urls import Url, is_url, url_or_path
 
 _SLOWEST_BYTES_A_SECOND = 1 << 20
 
@@ -24,7 +24,9 @@ class SharedStore:
     """
 
     def __init__(self, address: str) -> None:
-        url = Url.parse(address if is_url(address) else Path(address).expanduser().resolve().as_uri())
+        url = Url.parse(address) if is_url(address) else url_or_path(address)
+        if not isinstance(url, Url):
+            url = Url.parse(Path(url).expanduser().resolve().as_uri())
         self._url, self._is_web = str(url), url.is_web
         self.name = str(url._replace(user="", place=url.place.rstrip("/")).redacted())
 

@@ -25,6 +25,7 @@ from tensorkiln import errors
 from tensorkiln.jit.keys import hash_file
 from tensorkiln.jit.log import logger
 from tensorkiln.storage.settings import bytes_setting, seconds_setting
+from tensorkiln.storage.urls import is_url
 from tensorkiln.system.atomic import renaming
 
 _MAGIC = b"tensorkiln cache, format 1\n"
@@ -64,6 +65,10 @@ def configured_store() -> Store:
 def _find_store() -> Store | None:
     folder = os.environ.get("TENSORKILN_CACHE_DIR")
     if folder:
+        if is_url(folder):
+            raise errors.InvalidArgumentError(
+                f"TENSORKILN_CACHE_DIR is '{folder}'; give a local folder, and a URL in TENSORKILN_CACHE_STORES"
+            )
         # Others may read a folder that was asked for: an image is often built by one user and run by another.
         folder = os.path.expanduser(folder)
         return None if folder.startswith("~/") else Store(os.path.abspath(folder), _size_limit(), private=False)

@@ -23,6 +23,7 @@ from tensorkiln.jit.disk_cache import DiskCache
 from tensorkiln.jit.store import Store
 from tensorkiln.scoring.calling import Arrays
 from tensorkiln.scoring.subject import Ports, Subject, files_fingerprint
+from tensorkiln.system.atomic import renaming
 from tensorkiln.system.failures import reading
 
 _NO_LIMIT = 1 << 62
@@ -128,9 +129,9 @@ def _unpack(files: Mapping[Path, ray.ObjectRef], folder: Path) -> None:
     if folder.exists():
         return
     draft = Path(tempfile.mkdtemp(dir=folder.parent))
-    for path, content in files.items():
-        for parent in reversed(path.parents):
-            (draft / parent).mkdir(mode=0o700, exist_ok=True)
-        (draft / path).touch(0o600)  # a cache that others can write to is not used
-        (draft / path).write_bytes(ray.get(content))
-    draft.rename(folder)
+    with renaming(draft, folder):
+        for path, content in files.items():
+            for parent in reversed(path.parents):
+                (draft / parent).mkdir(mode=0o700, exist_ok=True)
+            (draft / path).touch(0o600)  # a cache that others can write to is not used
+            (draft / path).write_bytes(ray.get(content))

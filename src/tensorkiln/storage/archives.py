@@ -47,7 +47,7 @@ def unpack(archive: Path, allowance: Allowance) -> Links:
     try:
         if members is _tar_members and (name := _name_of_single_file(archive, allowance.shown)):
             _decompress(archive, allowance.path(name), allowance)
-            return
+            return links
         for name, content in members(archive, allowance):
             path = allowance.path(name)
             if "__MACOSX" in path.relative_to(allowance.folder).parts or path.name.startswith("._"):

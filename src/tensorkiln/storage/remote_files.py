@@ -87,6 +87,7 @@ def download(file: RemoteFile, name: str, allowance: Allowance) -> None:
     from tensorkiln.storage.retries import Attempts
 
     attempts: Attempts | None = None  # their time starts at the first break, as a download may be long
+    has_begun = False
 
     def check(size: int | None, received: int, **_: Any) -> None:
         nonlocal has_begun
