@@ -123,10 +123,15 @@ def decode_jpeg_window(data: bytes, channels: int, options: JpegOptions, window:
     if not (0 <= top < top + height <= size[0] and 0 <= left < left + width <= size[1]):
         raise InvalidArgumentError(f"the window {window} is not inside the image, of size {list(size)}")
     rows, right, blended = slice(top, top + height), left + width, options.blended(jpeg)
-    if all(across == 1 for _, across in blended.values()):
-        return _decode(jpeg, channels, options)[rows, left:right].copy()
+    image = _decode(jpeg, channels, options)[rows, left:right].copy()
     start = left - left % (max(across for _, across in jpeg.sampling) * BLOCK // options.ratio)
-    if right - start <= 2:  # a component with one column is not blended
-        blended = {index: repeats for index, repeats in blended.items() if repeats[1] == 1}
-    samples = blend(_unblended(jpeg, options)[:, start:right], blended)
-    return to_pixels(samples[rows, left - start :], jpeg, channels)
+    is_narrow = right - start <= 2  # then a component at half the width has one column, and is not blended at all
+    has_new_edge = is_narrow or left == start > 0 or (right < size[1] and right % 2 == 0)
+    if has_new_edge and any(across == 2 for _, across in blended.values()):
+        samples = _unblended(jpeg, options)
+        blended = {index: repeats for index, repeats in blended.items() if repeats[1] == 1 or not is_narrow}
+        for column in (left, right - 1):
+            first = max(start, column - column % 2 - 2)
+            strip = blend(samples[:, first : min(right, column + 3)], blended)
+            image[:, column - left] = to_pixels(strip[rows], jpeg, channels)[:, column - first]
+    return image
