@@ -32,7 +32,7 @@ TITLES = {
     "containers": "Lists, stacks, maps and optionals",
     "control": "Control flow and collectives",
     "datasets": "Datasets and iterators",
-    "quantized": "TensorFlow 1's eight-bit ops",
+    "quantized": "Quantised tensors",
     "linalg": "Linear algebra",
     "media": "Image and audio files",
     "nn": "Neural networks",

@@ -53,6 +53,10 @@ HOST_DATASETS = {
     "interleave": lambda x: Dataset.range(6).interleave(lambda n: rows(x[: n % 4]), 3, 2, num_parallel_calls=2),
     "window": lambda x: rows(x).repeat(2).window(3, 2, 2).flat_map(lambda window: window.batch(3)),
     "windows apart": lambda x: rows(x).repeat(2).window(2, 3, drop_remainder=True).flat_map(lambda each: each.batch(2)),
+    "shuffle": lambda x: rows(x).repeat(2).shuffle(4, seed=3).repeat(2),
+    "shuffle once": lambda x: rows(x).shuffle(99, seed=-5, reshuffle_each_iteration=False).repeat(2),
+    "unique": lambda x: rows(tf.cast(x[:, 0], tf.int32)).unique(),
+    "list": lambda x: tf.data.experimental.from_list([x, x[:2]]),
     "cache": lambda x: rows(x).cache().repeat(2),
     "ragged": lambda x: prefixes(x).ragged_batch(2).map(lambda batch: batch.to_tensor()),
     "sparse": lambda x: rows(x).map(tf.sparse.from_dense).batch(2).map(tf.sparse.to_dense),
@@ -146,6 +150,44 @@ FAILING = {
 @pytest.mark.parametrize("name", FAILING)
 def test_errors(name):
     assert_fails_like_tensorflow(tf.function(FAILING[name], autograph=False), X, symbolic=False, shapes="open")
+
+
+def test_a_shuffle_without_seeds_differs_at_each_call():
+    built = build_graph(tf.function(lambda x: next(iter(rows(x).shuffle(50).batch(50)))), np.arange(50))
+    model = built.load()
+    first, second = (model.run(built.fetches, built.feeds)[0].tolist() for _ in range(2))
+    assert first != second
+    assert sorted(first) == sorted(second) == list(range(50))
+
+
+def test_a_table_from_a_dataset_and_the_lines_of_an_asset(tmp_path):
+    (tmp_path / "words.txt").write_bytes(b"clay\r\n\ngla\rze \nkiln")
+    module = tf.Module()
+    module.words = tf.saved_model.Asset(str(tmp_path / "words.txt"))
+    module.pairs = Dataset.zip(rows(["kiln", "clay"]), Dataset.range(2))
+    module.table = tf.data.experimental.table_from_dataset(module.pairs, default_value=-1)
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.int64)])
+    def look_up(count):
+        words = next(iter(tf.data.TextLineDataset(module.words.asset_path).batch(count)))
+        return {"words": words, "numbers": module.table.lookup(words)}
+
+    tf.saved_model.save(module, tmp_path / "model", look_up)
+    results = tk.load(tmp_path / "model")(count=9)
+    assert {name: x.tolist() for name, x in results.items()} == {n: x.numpy().tolist() for n, x in look_up(9).items()}
+
+
+def test_a_failed_iterator_does_not_pretend_to_have_ended():
+    def function():
+        dataset = Dataset.range(3).flat_map(lambda n: Dataset.range(0, 1, 1 - n))
+        return v1.data.make_one_shot_iterator(dataset).get_next()
+
+    built = build_graph(function)
+    model = built.load()
+    assert model.run(built.fetches) == [0]
+    for _ in range(2):
+        with pytest.raises(tk.errors.InvalidArgumentError, match="step must not be zero"):
+            model.run(built.fetches)
 
 
 def test_a_one_shot_iterator_keeps_its_place():

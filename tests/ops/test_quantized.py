@@ -1,4 +1,4 @@
-"""TensorFlow 1's eight-bit ops, bit for bit."""
+"""The ops on quantised tensors, bit for bit."""
 
 import inspect
 
@@ -142,6 +142,34 @@ def test_relu_x_is_relu6_with_another_ceiling():
     expected = build_graph(lambda x: plain(apply("QuantizedRelu6", q(x), -2.0, 9.0)), BYTES).run_in_tensorflow()
     results = build_graph(lambda x: plain(apply("QuantizedReluX", q(x), 3.0, -1.0, 4.5)), BYTES).run_in_tensorkiln()
     assert_same(results[0], expected[0])
+
+
+def limits(axis, *prefixes, bits=8):
+    values = {"axis": axis, "min_val": -(2 ** (bits - 1)), "max_val": 2 ** (bits - 1) - 1}
+    return {f"{prefix}quantization_{name}": value for prefix in prefixes for name, value in values.items()}
+
+
+def test_uniform_ops():
+    def function(x, scales):
+        one, each, small = (scales[0], 3), (scales, [-7, 0, 9]), (scales * 1e-4, [1, 2, 3])
+        codes = apply("UniformQuantize", x, *one, Tout=tf.qint8, **limits(-1, ""))
+        weights = apply("UniformQuantize", x[:3], *each, Tout=tf.qint8, **limits(1, ""))
+        attrs = limits(-1, "lhs_") | limits(1, "rhs_") | limits(1, "output_", bits=32)
+        totals = apply("UniformQuantizedDot", codes, weights, *one, *each, *small, Tout=tf.qint32, **attrs)
+        attrs = limits(1, "lhs_", "output_", bits=32) | limits(0, "rhs_", bits=32)
+        total = apply("UniformQuantizedAdd", totals, q(np.int32([5, -900, 77])), *small, *each, *small, **attrs)
+        bounds = q(np.int32([-9000, 0, 5])), q(np.int32([9000, 99999, 6]))
+        clipped = apply("UniformQuantizedClipByValue", total, *bounds, *small, **limits(1, "", bits=32))
+        attrs = limits(1, "input_", bits=32) | limits(-1, "output_")
+        narrow = apply("UniformRequantize", totals, *small, *one, Tout=tf.qint8, **attrs)
+        floats = apply("UniformDequantize", weights, *each, Tout=tf.float32, **limits(1, ""))
+        hybrid = apply("UniformQuantizedDotHybrid", x, weights, *each, Tout=tf.float32, **limits(1, "rhs_"))
+        return plain([codes, weights, totals, total, clipped, narrow, floats, hybrid])
+
+    x = np.float32(BYTES.reshape(-1, 3) / 70 - 1.5)
+    x[5] = 0
+    scales = np.float32([0.013, 0.0071, 0.02])
+    assert_matches_tensorflow(function, x, scales, require_native=True, rtol=0, atol=0, shapes=[[None, 3], [3]])
 
 
 REFUSED = {

@@ -23,7 +23,8 @@ class Effect(enum.Enum):
 # The first match wins. These are the ops that TensorFlow marks as stateful, and those that use a handle in disguise.
 _PATTERNS = (
     (Effect.NONE, r"Empty|GuaranteeConst|DeepCopy|DeviceIndex|StatelessRandomGet\w+|(Range|Tensor|TensorSlice)Dataset"),
-    (Effect.NONE, r"Collective\w+|DummyMemoryCache|CacheDatasetV2|Iterator(To|From)StringHandle(V2)?"),
+    (Effect.NONE, r"Collective\w+|Dummy(MemoryCache|SeedGenerator)|(Cache|List|TextLine)Dataset(V2)?"),
+    (Effect.NONE, r"Iterator(To|From)StringHandle(V2)?"),
     (Effect.NAMES, r"Iterator(V2)?|OneShotIterator"),
     (Effect.CREATES, r"AnonymousIterator(V\d)?"),
     (Effect.UNKNOWN, r"MakeIterator|IteratorGetNext\w*"),  # they stand for whatever the dataset's functions do
@@ -44,7 +45,8 @@ def effect_of(name: str) -> Effect:
     signature = find_signature(name)
     if signature is None or name == "XlaAllReduce":  # TensorFlow calls it pure, but every replica must reach it
         return Effect.UNKNOWN
-    if name in ("FractionalAvgPool", "FractionalMaxPool"):  # TensorFlow calls them pure, but unseeded ones draw
+    if name in ("FractionalAvgPool", "FractionalMaxPool", "ShuffleDataset", "ShuffleDatasetV3"):
+        # TensorFlow calls most of them pure, but unseeded ones draw.
         return Effect.DRAWS
     takes_handle = any(port.is_ref or port.type == "resource" for port in signature.inputs)
     if not (signature.stateful or takes_handle or name.startswith("TensorArray")):

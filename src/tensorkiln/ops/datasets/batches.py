@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from tensorkiln import primitives as p
@@ -26,8 +28,8 @@ from tensorkiln.ops.datasets.core import (
     fold,
     if_present,
     next_accepted,
-    next_on_host,
 )
+from tensorkiln.ops.datasets.generators import Elements, Pass, generated
 from tensorkiln.ops.datasets.sources import aligned, row_of
 from tensorkiln.ops.datasets.transforms import map_
 from tensorkiln.ops.registry import host_op, tf_op
@@ -115,19 +117,13 @@ def padded_batch(
     p.require(all(value.ndim == 0 for value in padding_values), "each padding value must be a scalar")
     paddings = [(shape.tolist(), p.constant(fill)) for shape, fill in zip(padded_shapes, padding_values, strict=True)]
 
-    def advance(position: Position, context: Context) -> Values:
-        rows: list[Values] = []
-        while len(rows) < size:
-            components, position = next_on_host(source, position, context)
-            if components is None:
-                break
-            p.require(len(components) == len(paddings), "each component needs a padded shape and a padding value")
-            rows.append(components)
-        if len(rows) < p.size_of(least):
-            return [NOTHING, position]
-        return [present([_padded([row[at] for row in rows], *each) for at, each in enumerate(paddings)]), position]
+    def produce(run: Pass) -> Elements:
+        elements = run.over(source)
+        while len(rows := list(itertools.islice(elements, p.static(size)))) >= p.static(p.size_of(least)):
+            p.require(len(rows[0]) == len(paddings), "each component needs a padded shape and a padding value")
+            yield [_padded([row[at] for row in rows], *each) for at, each in enumerate(paddings)]
 
-    return Dataset(source.start, advance, cardinality)
+    return generated(produce, cardinality)
 
 
 def _row_count(components: Values) -> Tensor:

@@ -51,6 +51,12 @@ def call(function: FunctionRef, arguments: Values, context: Context) -> Values:
     return context.run(body, arguments)
 
 
+def call_for_dataset(function: FunctionRef, arguments: Values, context: Context) -> Dataset:
+    results = call(function, arguments, context)
+    p.require(len(results) == 1, "'{}' must give one dataset", function.name)
+    return as_dataset(results[0])
+
+
 def holds(predicate: FunctionRef, arguments: Values, context: Context) -> Tensor:
     results = call(predicate, arguments, context)
     p.require([(x.dtype, x.rank) for x in results] == [(BOOL, 0)], "a predicate must give one boolean scalar")
@@ -90,9 +96,3 @@ def next_accepted(
 
     (element,), position = fold(dataset, position, consider, [NOTHING], context, lambda found: ~found[0].is_present)
     return [element, position]
-
-
-def next_on_host(dataset: Dataset, position: Position, context: Context) -> tuple[Values | None, Position]:
-    """The next element's components, or None at the end, for a step that is never traced."""
-    element, position = dataset.step(position, context)
-    return (element.components if p.size_of(element.is_present) else None), position

@@ -19,7 +19,7 @@ from tensorkiln.ir.graph import Function, FunctionRef
 from tensorkiln.ops.containers.optionals import NOTHING, Optional, get_value
 from tensorkiln.ops.context import Cell, Context
 from tensorkiln.ops.control.flow import Values
-from tensorkiln.ops.datasets.core import Dataset, as_dataset, call, fold
+from tensorkiln.ops.datasets.core import Dataset, as_dataset, call, call_for_dataset, fold
 from tensorkiln.ops.lowering import Lowering
 from tensorkiln.ops.registry import host_op, tf_op
 from tensorkiln.ops.strings.arrays import quoted, scalar
@@ -94,8 +94,7 @@ def one_shot_iterator(*, dataset_factory: FunctionRef, shared_name: str, context
     iterator = named_iterator(shared_name=shared_name, context=context)
     with iterator.lock:
         if iterator.cell.content is None:
-            made = call(dataset_factory, [], context)
-            iterator.restart(as_dataset(made[0] if len(made) == 1 else None), context)
+            iterator.restart(call_for_dataset(dataset_factory, [], context), context)
     return iterator
 
 

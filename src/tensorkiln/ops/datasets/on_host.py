@@ -1,27 +1,35 @@
-"""Datasets whose positions hold other datasets or earlier elements. Native code cannot carry those."""
+"""Datasets that hold other datasets, earlier elements or files. Native code cannot carry those."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import io
+import itertools
+from collections import deque
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.errors import UnimplementedError
-from tensorkiln.ir.dtypes import I64
+from tensorkiln.ir.dtypes import I64, STRING, U64, DType
 from tensorkiln.ir.graph import FunctionRef
-from tensorkiln.ops.containers.optionals import NOTHING, present
 from tensorkiln.ops.context import Context
 from tensorkiln.ops.control.flow import Values
-from tensorkiln.ops.datasets.core import Dataset, Position, as_dataset, call, next_on_host
-from tensorkiln.ops.lowering import as_tensors
+from tensorkiln.ops.datasets.core import ZERO, Dataset, as_dataset, call_for_dataset
+from tensorkiln.ops.datasets.generators import Elements, Pass, generated
+from tensorkiln.ops.lowering import as_arrays, as_tensors
+from tensorkiln.ops.parsing.binary import decode_compressed
+from tensorkiln.ops.random.distributions import Stream
+from tensorkiln.ops.random.generators import uniform_int
 from tensorkiln.ops.registry import host_op
 from tensorkiln.ops.strings.arrays import scalar
+from tensorkiln.ops.tables.lookup import ON_TABLES, static_table_of
 
 _MAKES_DATASETS = "it makes a dataset of each element"
 _KEEPS_ELEMENTS = "it keeps earlier elements"
 _AUTOMATIC = -1
+_WHOLE_DATASET = -2  # as the size of a shuffle's buffer
+_BLOCKS_AT_ONCE = 64
 
 
 def _positive(number: np.ndarray, what: str) -> int:
@@ -30,44 +38,26 @@ def _positive(number: np.ndarray, what: str) -> int:
     return value
 
 
-class _Cycle(NamedTuple):
-    """A position of `_interleaved`. `taken` counts the elements that the slot whose turn it is has given."""
-
-    outer: Position
-    is_outer_done: bool = False
-    slots: dict[int, tuple[Dataset, Position]] = {}  # noqa: RUF012 (it is copied, never changed)
-    turn: int = 0
-    taken: int = 0
+def _listed(elements: Sequence[Values]) -> Dataset:
+    return generated(lambda run: iter(elements), p.constant(len(elements), I64))
 
 
-def _interleaved(source: Dataset, f: FunctionRef, captured: Values, cycle_length: int, block_length: int) -> Dataset:
-    def advance(position: _Cycle, context: Context) -> Values:
-        outer, is_outer_done, slots, turn, taken = position
-        slots, components = dict(slots), None
-        while components is None and (slots or not is_outer_done):
-            if turn not in slots and not is_outer_done:
-                seed, outer = next_on_host(source, outer, context)
-                is_outer_done = seed is None
-                if seed is not None:
-                    made = call(f, [*seed, *captured], context)
-                    inner = as_dataset(made[0] if len(made) == 1 else None)
-                    slots[turn] = inner, inner.start
-            if turn in slots:
-                inner, at = slots.pop(turn)
-                components, at = next_on_host(inner, at, context)
-                if components is not None:
-                    slots[turn], taken = (inner, at), taken + 1
-            if components is None or taken == block_length:
-                turn, taken = (turn + 1) % cycle_length, 0
-        element = NOTHING if components is None else present(components)
-        return [element, _Cycle(outer, is_outer_done, slots, turn, taken)]
+@host_op("ListDataset", reason="its elements may differ in shape")
+def from_list(tensors: Values, *, output_types: tuple[DType, ...]) -> Dataset:
+    width = len(output_types)
+    p.require(len(tensors) % width == 0, "{} tensors do not make elements of {} components", len(tensors), width)
+    return _listed([as_tensors(tensors[at : at + width]) for at in range(0, len(tensors), width)])
 
-    return Dataset(_Cycle(source.start), advance)
+
+def _inner_datasets(source: Dataset, f: FunctionRef, captured: Values, run: Pass) -> Iterator[Elements]:
+    for components in run.over(source):
+        yield run.over(call_for_dataset(f, [*components, *as_tensors(captured)], run.context))
 
 
 @host_op("FlatMapDataset", reason=_MAKES_DATASETS)
 def flat_map(input_dataset: object, captured: Values, *, f: FunctionRef) -> Dataset:
-    return _interleaved(as_dataset(input_dataset), f, as_tensors(captured), 1, 1)
+    source = as_dataset(input_dataset)
+    return generated(lambda run: itertools.chain.from_iterable(_inner_datasets(source, f, captured, run)))
 
 
 @host_op(
@@ -84,48 +74,48 @@ def interleave(
 ) -> Dataset:
     message = "set cycle_length: without it, the order of the elements depends on the number of cores"
     p.require(scalar(cycle_length, "cycle_length") != _AUTOMATIC, message, error=UnimplementedError)
-    lengths = _positive(cycle_length, "cycle_length"), _positive(block_length, "block_length")
-    return _interleaved(as_dataset(input_dataset), f, as_tensors(captured), *lengths)
+    source = as_dataset(input_dataset)
+    slots, block = _positive(cycle_length, "cycle_length"), _positive(block_length, "block_length")
 
+    def produce(run: Pass) -> Elements:
+        """A slot whose dataset has ended loses its turn, and takes a new dataset at its next."""
+        waiting = _inner_datasets(source, f, captured, run)
+        cycle: deque[Elements | None] = deque()
+        unopened = slots
+        while unopened or cycle:
+            inner = (None if unopened else cycle.popleft()) or next(waiting, None)
+            unopened = 0 if inner is None else max(unopened - 1, 0)
+            if inner is not None:
+                given = 0
+                for components in itertools.islice(inner, block):
+                    given += 1
+                    yield components
+                cycle.append(inner if given == block else None)
 
-def _listed(elements: Sequence[Values]) -> Dataset:
-    def advance(at: int, context: Context) -> Values:
-        return [present(elements[at]), at + 1] if at < len(elements) else [NOTHING, at]
-
-    return Dataset(0, advance, p.constant(len(elements), I64))
+    return generated(produce)
 
 
 @host_op("WindowDataset", reason=_KEEPS_ELEMENTS)
 def window(
     input_dataset: object, size: np.ndarray, shift: np.ndarray, stride: np.ndarray, drop_remainder: np.ndarray
 ) -> Dataset:
-    source, drops = as_dataset(input_dataset), scalar(drop_remainder, "drop_remainder")
-    hop, gap = _positive(shift, "the shift"), _positive(stride, "the stride")
+    source, hop, gap = as_dataset(input_dataset), _positive(shift, "the shift"), _positive(stride, "the stride")
     span = (_positive(size, "the size") - 1) * gap + 1
-    least = span if drops else 1
+    least = span if scalar(drop_remainder, "drop_remainder") else 1
 
-    def advance(position: Position, context: Context) -> Values:
-        """`behind` counts the elements that a shift longer than the window has still to pass over."""
-        kept, behind, inner = position
-        held = list(kept)
-        while len(held) < span:
-            components, inner = next_on_host(source, inner, context)
-            if components is None:
-                break
-            if behind:
-                behind -= 1
-            else:
-                held.append(components)
-        if len(held) < least:
-            return [NOTHING, [[], 0, inner]]
-        windows = [_listed([[item] for item in column]) for column in zip(*held[::gap], strict=True)]
-        return [present(windows), [held[hop:], max(hop - len(held), 0), inner]]
+    def produce(run: Pass) -> Elements:
+        elements = run.over(source)
+        held = list(itertools.islice(elements, span))
+        while len(held) >= least:
+            yield [_listed([[item] for item in column]) for column in zip(*held[::gap], strict=True)]
+            held = list(itertools.islice(itertools.chain(held, elements), hop, hop + span))
 
-    return Dataset([[], 0, source.start], advance, source.counted(lambda n: p.div(p.maximum(n - least + hop, 0), hop)))
+    return generated(produce, source.counted(lambda n: p.div(p.maximum(n - least + hop, 0), hop)))
 
 
-@host_op("DummyMemoryCache", reason=_KEEPS_ELEMENTS)
-def placeholder_cache() -> object:
+@host_op("DummyMemoryCache", "DummySeedGenerator", reason=_KEEPS_ELEMENTS)
+def unused_handle() -> object:
+    """It tells the dataset that takes it to keep its own state."""
     return object()
 
 
@@ -137,15 +127,90 @@ def cache(input_dataset: object, filename: np.ndarray, *handle: object) -> Datas
     source = as_dataset(input_dataset)
     complete: list[Values] | None = None
 
-    def advance(position: Position, context: Context) -> Values:
+    def remember(run: Pass) -> Elements:
         nonlocal complete
-        seen, at, inner = position or ([] if complete is None else complete, 0, source.start)
-        if at == len(seen) and seen is not complete:
-            components, inner = next_on_host(source, inner, context)
-            if components is None:
-                complete = seen
-            else:
-                seen.append(components)
-        return [present(seen[at]), (seen, at + 1, inner)] if at < len(seen) else [NOTHING, (seen, at, inner)]
+        seen = []
+        for components in run.over(source):
+            seen.append(components)
+            yield components
+        complete = seen
 
-    return Dataset(None, advance, source.cardinality)
+    return generated(lambda run: remember(run) if complete is None else iter(complete), source.cardinality)
+
+
+@host_op("UniqueDataset", reason=_KEEPS_ELEMENTS)
+def unique(input_dataset: object) -> Dataset:
+    source = as_dataset(input_dataset)
+
+    def produce(run: Pass) -> Elements:
+        seen = set()
+        for components in run.over(source):
+            p.require(len(components) == 1, "its elements must have one component, not {}", len(components))
+            (array,) = as_arrays(components)
+            if (key := (array.shape, *array.flat)) not in seen:
+                seen.add(key)
+                yield components
+
+    return generated(produce)
+
+
+def _random_words(seeds: Sequence[int]) -> Iterator[int]:
+    key, high = (p.constant(seed % 2**64, U64) for seed in seeds)
+    stream = Stream(key, p.constant(0, U64), high)
+    for first in itertools.count(0, _BLOCKS_AT_ONCE):
+        yield from as_arrays([stream.blocks(p.iota(_BLOCKS_AT_ONCE) + first)])[0].ravel().tolist()
+
+
+@host_op("ShuffleDataset", "ShuffleDatasetV3", reason=_KEEPS_ELEMENTS)
+def shuffle(
+    input_dataset: object,
+    buffer_size: np.ndarray,
+    seed: np.ndarray,
+    seed2: np.ndarray,
+    *handle: object,
+    reshuffle_each_iteration: bool,
+    context: Context,
+) -> Dataset:
+    """With seeds, the order is TensorFlow's."""
+    source, seeds = as_dataset(input_dataset), [scalar(seed, "a seed"), scalar(seed2, "a seed")]
+    room = None if scalar(buffer_size, "buffer_size") == _WHOLE_DATASET else _positive(buffer_size, "buffer_size")
+    if not any(seeds):
+        seeds = list(p.ints_of(uniform_int(p.constant([2]), ZERO, p.constant(2**62, I64), context=context)))
+    seeds_of_passes = _random_words(seeds)
+
+    def produce(run: Pass) -> Elements:
+        words = _random_words(list(itertools.islice(seeds_of_passes, 2)) if reshuffle_each_iteration else seeds)
+        elements = run.over(source)
+        held = deque(itertools.islice(elements, room))
+        while held:
+            chosen = next(words) % len(held)
+            held[0], held[chosen] = held[chosen], held[0]
+            yield held.popleft()
+            held.extend(itertools.islice(elements, 1))
+
+    return generated(produce, source.cardinality)
+
+
+@host_op("TextLineDataset", reason="it reads files")
+def text_lines(filenames: np.ndarray, compression_type: np.ndarray, buffer_size: np.ndarray) -> Dataset:
+    p.require(filenames.ndim <= 1, "the file names must be a scalar or a vector, not of shape {}", filenames.shape)
+    compression = scalar(compression_type, "compression_type").decode(errors="replace")
+
+    def produce(run: Pass) -> Elements:
+        for name in filenames.flat:
+            stored = np.array(run.context.host.read_file(name), STRING)
+            # TensorFlow drops every carriage return, not only those at the ends of lines.
+            text = decode_compressed(stored, compression_type=compression).item().replace(b"\r", b"")
+            for line in io.BytesIO(text):
+                yield [p.constant(np.array(line.removesuffix(b"\n"), STRING))]
+
+    return generated(produce)
+
+
+@host_op("InitializeTableFromDataset", reason=ON_TABLES)
+def initialize_table(handle: np.ndarray, dataset: object, *, context: Context) -> None:
+    pairs = [as_arrays(components) for components in Pass(context).over(as_dataset(dataset))]
+    p.require(all([x.ndim for x in pair] == [0, 0] for pair in pairs), "each element must be a key and a value")
+    table = static_table_of(handle)
+    empty = np.zeros(0, table.key_dtype), np.zeros(0, table.value_dtype)
+    table.load(*(map(np.stack, zip(*pairs, strict=True)) if pairs else empty))

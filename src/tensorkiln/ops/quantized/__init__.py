@@ -1,1 +1,1 @@
-"""TensorFlow 1's eight-bit ops, whose tensors are integer codes that travel with the range that they stand for."""
+"""Ops on integer codes: TensorFlow 1's, which pass ranges along, and TensorFlow 2's, which take scales."""
