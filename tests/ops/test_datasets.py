@@ -39,7 +39,7 @@ def test_reduce_dataset(name):
     def function(x):
         return DATASETS[name](x).reduce(1.0, lambda total, item: total / 2 + tf.cast(tf.reduce_sum(item), tf.float32))
 
-    assert_matches_tensorflow(function, X, require_native=True, symbolic=name != "zip and skip")
+    assert_matches_tensorflow(function, X, require_native=True)
 
 
 def prefixes(x):
@@ -86,8 +86,9 @@ def test_datasets_on_the_host(name):
 
 
 @pytest.mark.parametrize("name", ["batch with a remainder", "repeat for ever", "unbatch", "empty"])
-def test_a_for_loop_is_native(name):
-    assert_matches_tensorflow(looping_over(DATASETS[name]), X, require_native=True, symbolic=True, shapes=[[None, 3]])
+def test_a_loop_over_an_iterator_is_native(name):
+    function = looping_over(lambda x: iter(DATASETS[name](x)))
+    assert_matches_tensorflow(function, X, require_native=True, symbolic=True, shapes=[[None, 3]])
 
 
 def test_cardinality():
