@@ -699,7 +699,7 @@ def DummyIterationCounter(*, name: str | None = None) -> Tensor:
 def DummyMemoryCache(*, name: str | None = None) -> Tensor:
     """() -> (handle: resource). It has state. It runs on the host because it keeps earlier elements."""
 def DummySeedGenerator(*, name: str | None = None) -> Tensor:
-    """() -> (handle: resource). It has state. It is not supported."""
+    """() -> (handle: resource). It has state. It runs on the host because it keeps earlier elements."""
 def DynamicPartition(*, data: TensorLike, partitions: TensorLike, num_partitions: int, name: str | None = None) -> list[Tensor]:
     """(data: T, partitions: int32) -> (outputs: num_partitions x T)."""
 def DynamicStitch(*, indices: Sequence[TensorLike], data: Sequence[TensorLike], name: str | None = None) -> Tensor:
@@ -1016,7 +1016,7 @@ def InfeedEnqueueTuple(*, inputs: Sequence[TensorLike], shapes: Sequence[_Sizes]
 def InitializeTable(*, table_handle: TensorLike, keys: TensorLike, values: TensorLike, name: str | None = None) -> None:
     """(table_handle: string, keys: Tkey, values: Tval) -> (). It runs on the host because it uses a hash table."""
 def InitializeTableFromDataset(*, table_handle: TensorLike, dataset: TensorLike, name: str | None = None) -> None:
-    """(table_handle: resource, dataset: variant) -> (). It has state. It is not supported."""
+    """(table_handle: resource, dataset: variant) -> (). It has state. It runs on the host because it uses a hash table."""
 def InitializeTableFromTextFile(*, table_handle: TensorLike, filename: TensorLike, key_index: int, value_index: int, vocab_size: int = -1, delimiter: str | bytes = '\t', offset: int = 0, name: str | None = None) -> None:
     """(table_handle: string, filename: string) -> (). It runs on the host because it reads a file."""
 def InitializeTableFromTextFileV2(*, table_handle: TensorLike, filename: TensorLike, key_index: int, value_index: int, vocab_size: int = -1, delimiter: str | bytes = '\t', offset: int = 0, name: str | None = None) -> None:
@@ -1112,7 +1112,7 @@ def Lgamma(*, x: TensorLike, name: str | None = None) -> Tensor:
 def LinSpace(*, start: TensorLike, stop: TensorLike, num: TensorLike, name: str | None = None) -> Tensor:
     """(start: T, stop: T, num: Tidx) -> (output: T)."""
 def ListDataset(*, tensors: Sequence[TensorLike], output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(tensors: *Tinput_types) -> (handle: variant). It has state. It is not supported."""
+    """(tensors: *Tinput_types) -> (handle: variant). It has state. It runs on the host because its elements may differ in shape."""
 _ListDiff = NamedTuple('_ListDiff', [('out', Tensor), ('idx', Tensor)])
 def ListDiff(*, x: TensorLike, y: TensorLike, out_idx: DTypeLike = 'int32', name: str | None = None) -> _ListDiff:
     """(x: T, y: T) -> (out: T, idx: out_idx)."""
@@ -2109,11 +2109,11 @@ def ShuffleAndRepeatDataset(*, input_dataset: TensorLike, buffer_size: TensorLik
 def ShuffleAndRepeatDatasetV2(*, input_dataset: TensorLike, buffer_size: TensorLike, seed: TensorLike, seed2: TensorLike, count: TensorLike, seed_generator: TensorLike, reshuffle_each_iteration: bool = True, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, buffer_size: int64, seed: int64, seed2: int64, count: int64, seed_generator: resource) -> (handle: variant). It has state. It is not supported."""
 def ShuffleDataset(*, input_dataset: TensorLike, buffer_size: TensorLike, seed: TensorLike, seed2: TensorLike, reshuffle_each_iteration: bool = True, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, buffer_size: int64, seed: int64, seed2: int64) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant, buffer_size: int64, seed: int64, seed2: int64) -> (handle: variant). It runs on the host because it keeps earlier elements."""
 def ShuffleDatasetV2(*, input_dataset: TensorLike, buffer_size: TensorLike, seed_generator: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
     """(input_dataset: variant, buffer_size: int64, seed_generator: resource) -> (handle: variant). It has state. It is not supported."""
 def ShuffleDatasetV3(*, input_dataset: TensorLike, buffer_size: TensorLike, seed: TensorLike, seed2: TensorLike, seed_generator: TensorLike, reshuffle_each_iteration: bool = True, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant, buffer_size: int64, seed: int64, seed2: int64, seed_generator: resource) -> (handle: variant). It has state. It is not supported."""
+    """(input_dataset: variant, buffer_size: int64, seed: int64, seed2: int64, seed_generator: resource) -> (handle: variant). It has state. It runs on the host because it keeps earlier elements."""
 def Sigmoid(*, x: TensorLike, name: str | None = None) -> Tensor:
     """(x: T) -> (y: T)."""
 def SigmoidGrad(*, y: TensorLike, dy: TensorLike, name: str | None = None) -> Tensor:
@@ -2682,7 +2682,7 @@ def TensorSummary(*, tensor: TensorLike, description: str | bytes = '', labels: 
 def TensorSummaryV2(*, tag: TensorLike, tensor: TensorLike, serialized_summary_metadata: TensorLike, name: str | None = None) -> Tensor:
     """(tag: string, tensor: T, serialized_summary_metadata: string) -> (summary: string). It runs on the host because it writes a protocol buffer."""
 def TextLineDataset(*, filenames: TensorLike, compression_type: TensorLike, buffer_size: TensorLike, metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(filenames: string, compression_type: string, buffer_size: int64) -> (handle: variant). It has state. It is not supported."""
+    """(filenames: string, compression_type: string, buffer_size: int64) -> (handle: variant). It has state. It runs on the host because it reads files."""
 def TextLineReader(*, skip_header_lines: int = 0, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
     """() -> (reader_handle: string). It has state. It is not supported."""
 def TextLineReaderV2(*, skip_header_lines: int = 0, container: str | bytes = '', shared_name: str | bytes = '', name: str | None = None) -> Tensor:
@@ -2744,28 +2744,28 @@ _UniformCandidateSampler = NamedTuple('_UniformCandidateSampler', [('sampled_can
 def UniformCandidateSampler(*, true_classes: TensorLike, num_true: int, num_sampled: int, unique: bool, range_max: int, seed: int = 0, seed2: int = 0, name: str | None = None) -> _UniformCandidateSampler:
     """(true_classes: int64) -> (sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32). It has state."""
 def UniformDequantize(*, input: TensorLike, scales: TensorLike, zero_points: TensorLike, Tout: DTypeLike, quantization_axis: int = -1, quantization_min_val: int, quantization_max_val: int, name: str | None = None) -> Tensor:
-    """(input: Tin, scales: float32, zero_points: int32) -> (output: Tout). It is not supported."""
+    """(input: Tin, scales: float32, zero_points: int32) -> (output: Tout)."""
 def UniformQuantize(*, input: TensorLike, scales: TensorLike, zero_points: TensorLike, Tout: DTypeLike, quantization_axis: int = -1, quantization_min_val: int, quantization_max_val: int, name: str | None = None) -> Tensor:
-    """(input: Tin, scales: float32, zero_points: int32) -> (output: Tout). It is not supported."""
+    """(input: Tin, scales: float32, zero_points: int32) -> (output: Tout)."""
 def UniformQuantizedAdd(*, lhs: TensorLike, rhs: TensorLike, lhs_scales: TensorLike, lhs_zero_points: TensorLike, rhs_scales: TensorLike, rhs_zero_points: TensorLike, output_scales: TensorLike, output_zero_points: TensorLike, lhs_quantization_axis: int = -1, lhs_quantization_min_val: int, lhs_quantization_max_val: int, rhs_quantization_axis: int = -1, rhs_quantization_min_val: int, rhs_quantization_max_val: int, output_quantization_axis: int = -1, output_quantization_min_val: int, output_quantization_max_val: int, name: str | None = None) -> Tensor:
-    """(lhs: T, rhs: T, lhs_scales: float32, lhs_zero_points: int32, rhs_scales: float32, rhs_zero_points: int32, output_scales: float32, output_zero_points: int32) -> (output: T). It is not supported."""
+    """(lhs: T, rhs: T, lhs_scales: float32, lhs_zero_points: int32, rhs_scales: float32, rhs_zero_points: int32, output_scales: float32, output_zero_points: int32) -> (output: T)."""
 def UniformQuantizedClipByValue(*, operand: TensorLike, min: TensorLike, max: TensorLike, scales: TensorLike, zero_points: TensorLike, quantization_axis: int = -1, quantization_min_val: int, quantization_max_val: int, name: str | None = None) -> Tensor:
-    """(operand: T, min: T, max: T, scales: float32, zero_points: int32) -> (output: T). It is not supported."""
+    """(operand: T, min: T, max: T, scales: float32, zero_points: int32) -> (output: T)."""
 def UniformQuantizedConvolution(*, lhs: TensorLike, rhs: TensorLike, lhs_scales: TensorLike, lhs_zero_points: TensorLike, rhs_scales: TensorLike, rhs_zero_points: TensorLike, output_scales: TensorLike, output_zero_points: TensorLike, Tout: DTypeLike, window_strides: Sequence[int] = (), padding: str | bytes, explicit_padding: Sequence[int] = (), lhs_dilation: Sequence[int] = (), rhs_dilation: Sequence[int] = (), batch_group_count: int = 1, feature_group_count: int = 1, dimension_numbers: str | bytes = '', lhs_quantization_axis: int = -1, lhs_quantization_min_val: int, lhs_quantization_max_val: int, rhs_quantization_axis: int = -1, rhs_quantization_min_val: int, rhs_quantization_max_val: int, output_quantization_axis: int = -1, output_quantization_min_val: int, output_quantization_max_val: int, name: str | None = None) -> Tensor:
-    """(lhs: Tin, rhs: Tin, lhs_scales: float32, lhs_zero_points: int32, rhs_scales: float32, rhs_zero_points: int32, output_scales: float32, output_zero_points: int32) -> (output: Tout). It is not supported."""
+    """(lhs: Tin, rhs: Tin, lhs_scales: float32, lhs_zero_points: int32, rhs_scales: float32, rhs_zero_points: int32, output_scales: float32, output_zero_points: int32) -> (output: Tout)."""
 def UniformQuantizedConvolutionHybrid(*, lhs: TensorLike, rhs: TensorLike, rhs_scales: TensorLike, rhs_zero_points: TensorLike, Tout: DTypeLike, window_strides: Sequence[int] = (), padding: str | bytes, explicit_padding: Sequence[int] = (), lhs_dilation: Sequence[int] = (), rhs_dilation: Sequence[int] = (), batch_group_count: int = 1, feature_group_count: int = 1, dimension_numbers: str | bytes = '', rhs_quantization_axis: int = -1, rhs_quantization_min_val: int, rhs_quantization_max_val: int, name: str | None = None) -> Tensor:
-    """(lhs: Tlhs, rhs: Trhs, rhs_scales: float32, rhs_zero_points: int32) -> (output: Tout). It is not supported."""
+    """(lhs: Tlhs, rhs: Trhs, rhs_scales: float32, rhs_zero_points: int32) -> (output: Tout)."""
 def UniformQuantizedDot(*, lhs: TensorLike, rhs: TensorLike, lhs_scales: TensorLike, lhs_zero_points: TensorLike, rhs_scales: TensorLike, rhs_zero_points: TensorLike, output_scales: TensorLike, output_zero_points: TensorLike, Tout: DTypeLike, lhs_quantization_axis: int = -1, lhs_quantization_min_val: int, lhs_quantization_max_val: int, rhs_quantization_axis: int = -1, rhs_quantization_min_val: int, rhs_quantization_max_val: int, output_quantization_axis: int = -1, output_quantization_min_val: int, output_quantization_max_val: int, name: str | None = None) -> Tensor:
-    """(lhs: Tin, rhs: Tin, lhs_scales: float32, lhs_zero_points: int32, rhs_scales: float32, rhs_zero_points: int32, output_scales: float32, output_zero_points: int32) -> (output: Tout). It is not supported."""
+    """(lhs: Tin, rhs: Tin, lhs_scales: float32, lhs_zero_points: int32, rhs_scales: float32, rhs_zero_points: int32, output_scales: float32, output_zero_points: int32) -> (output: Tout)."""
 def UniformQuantizedDotHybrid(*, lhs: TensorLike, rhs: TensorLike, rhs_scales: TensorLike, rhs_zero_points: TensorLike, Tout: DTypeLike, rhs_quantization_axis: int = -1, rhs_quantization_min_val: int, rhs_quantization_max_val: int, name: str | None = None) -> Tensor:
-    """(lhs: Tlhs, rhs: Trhs, rhs_scales: float32, rhs_zero_points: int32) -> (output: Tout). It is not supported."""
+    """(lhs: Tlhs, rhs: Trhs, rhs_scales: float32, rhs_zero_points: int32) -> (output: Tout)."""
 def UniformRequantize(*, input: TensorLike, input_scales: TensorLike, input_zero_points: TensorLike, output_scales: TensorLike, output_zero_points: TensorLike, Tout: DTypeLike, input_quantization_axis: int = -1, input_quantization_min_val: int, input_quantization_max_val: int, output_quantization_axis: int = -1, output_quantization_min_val: int, output_quantization_max_val: int, name: str | None = None) -> Tensor:
-    """(input: Tin, input_scales: float32, input_zero_points: int32, output_scales: float32, output_zero_points: int32) -> (output: Tout). It is not supported."""
+    """(input: Tin, input_scales: float32, input_zero_points: int32, output_scales: float32, output_zero_points: int32) -> (output: Tout)."""
 _Unique = NamedTuple('_Unique', [('y', Tensor), ('idx', Tensor)])
 def Unique(*, x: TensorLike, out_idx: DTypeLike = 'int32', name: str | None = None) -> _Unique:
     """(x: T) -> (y: T, idx: out_idx)."""
 def UniqueDataset(*, input_dataset: TensorLike, output_types: Sequence[DTypeLike], output_shapes: Sequence[_Sizes], metadata: str | bytes = '', name: str | None = None) -> Tensor:
-    """(input_dataset: variant) -> (handle: variant). It is not supported."""
+    """(input_dataset: variant) -> (handle: variant). It runs on the host because it keeps earlier elements."""
 _UniqueV2 = NamedTuple('_UniqueV2', [('y', Tensor), ('idx', Tensor)])
 def UniqueV2(*, x: TensorLike, axis: TensorLike, out_idx: DTypeLike = 'int32', name: str | None = None) -> _UniqueV2:
     """(x: T, axis: Taxis) -> (y: T, idx: out_idx)."""

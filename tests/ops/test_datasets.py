@@ -39,7 +39,7 @@ def test_reduce_dataset(name):
     def function(x):
         return DATASETS[name](x).reduce(1.0, lambda total, item: total / 2 + tf.cast(tf.reduce_sum(item), tf.float32))
 
-    assert_matches_tensorflow(function, X, require_native=True)
+    assert_matches_tensorflow(function, X, require_native=True, symbolic=True)
 
 
 def prefixes(x):
@@ -88,7 +88,7 @@ def test_datasets_on_the_host(name):
 @pytest.mark.parametrize("name", ["batch with a remainder", "repeat for ever", "unbatch", "empty"])
 def test_a_loop_over_an_iterator_is_native(name):
     function = looping_over(lambda x: iter(DATASETS[name](x)))
-    assert_matches_tensorflow(function, X, require_native=True, symbolic=True, shapes=[[None, 3]])
+    assert_matches_tensorflow(function, X, require_native=True, symbolic=False, shapes=[[None, 3]])
 
 
 def test_cardinality():

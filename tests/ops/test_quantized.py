@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from oracle import assert_fails_like_tensorflow, assert_matches_tensorflow, assert_same, build_graph
+from tensorflow.core.util.quantization.uniform_quant_ops_attr_pb2 import UniformQuantizedConvolutionDimensionNumbersAttr
 
 import tensorkiln as tk
 
@@ -170,6 +171,42 @@ def test_uniform_ops():
     x[5] = 0
     scales = np.float32([0.013, 0.0071, 0.02])
     assert_matches_tensorflow(function, x, scales, require_native=True, rtol=0, atol=0, shapes=[[None, 3], [3]])
+
+
+CHANNELS_LAST = UniformQuantizedConvolutionDimensionNumbersAttr(
+    input_feature_dimension=3,
+    input_spatial_dimensions=[1, 2],
+    kernel_input_feature_dimension=2,
+    kernel_output_feature_dimension=3,
+    kernel_spatial_dimensions=[0, 1],
+    output_feature_dimension=3,
+    output_spatial_dimensions=[1, 2],
+).SerializeToString()
+
+
+@pytest.mark.parametrize("is_last", [True, False], ids=["channels last", "default axes"])
+def test_uniform_convolutions(is_last):
+    attrs = {"padding": "EXPLICIT", "explicit_padding": [1, 0, 2, 1], "rhs_dilation": [2, 1]}
+    if is_last:
+        attrs = {
+            "padding": "SAME",
+            "window_strides": [2, 3],
+            "lhs_dilation": [1, 2],
+            "dimension_numbers": CHANNELS_LAST,
+        }
+    attrs |= limits(3 if is_last else 0, "rhs_")
+    kernel, each = FILTER if is_last else FILTER.transpose(3, 2, 0, 1), ([0.1, 0.02, 0.3, 0.7], [0, 3, -4, 1])
+
+    def function(x):
+        scalings, more = (0.3, -5, *each, 0.011, 2), limits(-1, "lhs_") | limits(-1, "output_", bits=32)
+        totals = apply("UniformQuantizedConvolution", signed(x), signed(kernel), *scalings, tf.qint32, **attrs, **more)
+        floats = tf.cast(x, tf.float32) - 99
+        return plain(
+            [totals, apply("UniformQuantizedConvolutionHybrid", floats, signed(kernel), *each, "float32", **attrs)]
+        )
+
+    x = BYTES if is_last else BYTES.transpose(0, 3, 1, 2)
+    assert_matches_tensorflow(function, x, require_native=True, rtol=0, atol=0, symbolic=True, shapes=[x.shape])
 
 
 REFUSED = {

@@ -36,6 +36,7 @@ def test_a_saved_model_has_every_field_that_tensorflow_has():
 def test_fields_agree_with_tensorflow():
     from tensorflow.core.protobuf import tensor_bundle_pb2  # noqa: F401
     from tensorflow.core.util import saved_tensor_slice_pb2  # noqa: F401
+    from tensorflow.core.util.quantization import uniform_quant_ops_attr_pb2  # noqa: F401
 
     theirs = descriptor_pool.Default()
     files = [protos.POOL.FindFileByName(file.name) for file in OUR_FILES]

@@ -7,15 +7,13 @@ from typing import NamedTuple
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import F32, F64, I32, I64, DType
-from tensorkiln.ops.array.operands import require_rank, with_rank
-from tensorkiln.ops.math.products import mat_mul
-from tensorkiln.ops.nn.rounding import round_half_away, rounded_product
+from tensorkiln.ops.array.operands import flatten, with_rank
+from tensorkiln.ops.nn.rounding import rounded_product
 from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Operand, Shape, Tensor
 
 _MANTISSA_BITS, _EXPONENT_OF_A_HALF = 52, 1022  # of a float64
 _MULTIPLIER_BITS = 31
-_FIRST, _LAST = -128, 127  # the codes to which a hybrid op quantises its input
 
 
 class Scaling(NamedTuple):
@@ -28,20 +26,25 @@ class Scaling(NamedTuple):
         return p.convert(codes, I32) - self.zero
 
 
-def _scaling(shape: Shape, scales: Tensor, zero_points: Tensor, axis: int) -> Scaling:
+def along(values: Tensor, axis: int, rank: int) -> Tensor:
+    """One value, or one for each position along an axis, shaped to broadcast against a tensor of this rank."""
+    return with_rank(flatten(values), rank - axis) if values.rank else values
+
+
+def scaling_of(shape: Shape, scales: Tensor, zero_points: Tensor, axis: int) -> Scaling:
     """For a tensor of this shape. An axis of -1 means one scale for all of it."""
     p.require(-1 <= axis < len(shape), "the quantisation axis {} is not -1 or an axis of shape {}", axis, shape)
     count = () if axis < 0 else (shape[axis],)
     scales, zero_points = p.with_shape(scales, count, "scales"), p.with_shape(zero_points, count, "zero points")
     p.check(scales > 0, "scales must be positive")
-    return Scaling(*(x if axis < 0 else with_rank(x, len(shape) - axis) for x in (scales, zero_points)))
+    return Scaling(along(scales, axis, len(shape)), along(zero_points, axis, len(shape)))
 
 
-def _quantized(x: Tensor, inverse_scale: Tensor, zero: Tensor, first: Operand, last: Operand) -> Tensor:
+def quantized(x: Tensor, inverse_scale: Tensor, zero: Tensor, first: Operand, last: Operand) -> Tensor:
     return p.clip(p.convert(p.floor(rounded_product(x, inverse_scale) + 0.5), I32) + zero, first, last)
 
 
-def _rescaled(steps: Tensor, factor: Tensor) -> Tensor:
+def rescaled(steps: Tensor, factor: Tensor) -> Tensor:
     """`steps` times a positive float64, which TensorFlow rounds to a 31-bit multiplier and a shift."""
     bits, dropped = p.bitcast(factor, I64), _MANTISSA_BITS + 1 - _MULTIPLIER_BITS
     bits = bits + 2 ** (dropped - 1)  # a carry from this rounding goes into the exponent
@@ -54,7 +57,7 @@ def _rescaled(steps: Tensor, factor: Tensor) -> Tensor:
 
 
 def _in_steps_of(codes: Tensor, given: Scaling, wanted: Scaling) -> Tensor:
-    return _rescaled(given.centred(codes), p.convert(given.scale, F64) / p.convert(wanted.scale, F64))
+    return rescaled(given.centred(codes), p.convert(given.scale, F64) / p.convert(wanted.scale, F64))
 
 
 @tf_op("UniformQuantize")
@@ -68,13 +71,13 @@ def quantize(
     quantization_min_val: int,
     quantization_max_val: int,
 ) -> Tensor:
-    scale, zero = _scaling(x.shape, scales, zero_points, quantization_axis)
-    return p.convert(_quantized(x, 1 / scale, zero, quantization_min_val, quantization_max_val), dtypes.storage(Tout))
+    scale, zero = scaling_of(x.shape, scales, zero_points, quantization_axis)
+    return p.convert(quantized(x, 1 / scale, zero, quantization_min_val, quantization_max_val), dtypes.storage(Tout))
 
 
 @tf_op("UniformDequantize")
 def dequantize(codes: Tensor, scales: Tensor, zero_points: Tensor, *, quantization_axis: int) -> Tensor:
-    given = _scaling(codes.shape, scales, zero_points, quantization_axis)
+    given = scaling_of(codes.shape, scales, zero_points, quantization_axis)
     return p.convert(given.centred(codes), F32) * given.scale
 
 
@@ -90,8 +93,8 @@ def requantize(
 ) -> Tensor:
     axes = {input_quantization_axis, output_quantization_axis} - {-1}
     p.require(len(axes) <= 1, "the input and the output must be quantised along the same axis")
-    given = _scaling(codes.shape, scalings[0], scalings[1], input_quantization_axis)
-    wanted = _scaling(codes.shape, scalings[2], scalings[3], output_quantization_axis)
+    given = scaling_of(codes.shape, scalings[0], scalings[1], input_quantization_axis)
+    wanted = scaling_of(codes.shape, scalings[2], scalings[3], output_quantization_axis)
     moved = _in_steps_of(codes, given, wanted) + wanted.zero
     return p.convert(p.clip(moved, output_quantization_min_val, output_quantization_max_val), dtypes.storage(Tout))
 
@@ -100,7 +103,7 @@ def requantize(
 def clip(
     codes: Tensor, low: Tensor, high: Tensor, scales: Tensor, zero_points: Tensor, *, quantization_axis: int
 ) -> Tensor:
-    per_axis = _scaling(codes.shape, scales, zero_points, quantization_axis).scale.shape
+    per_axis = scaling_of(codes.shape, scales, zero_points, quantization_axis).scale.shape
     low, high = (p.reshape(p.with_shape(end, scales.shape, "a bound"), per_axis) for end in (low, high))
     return p.minimum(p.maximum(codes, low), high)
 
@@ -116,55 +119,8 @@ def add(
     output_quantization_min_val: int,
     output_quantization_max_val: int,
 ) -> Tensor:
-    left = _scaling(lhs.shape, scalings[0], scalings[1], lhs_quantization_axis)
-    right = _scaling(rhs.shape, scalings[2], scalings[3], rhs_quantization_axis)
-    wanted = _scaling(p.broadcast_shapes(lhs.shape, rhs.shape), scalings[4], scalings[5], output_quantization_axis)
+    left = scaling_of(lhs.shape, scalings[0], scalings[1], lhs_quantization_axis)
+    right = scaling_of(rhs.shape, scalings[2], scalings[3], rhs_quantization_axis)
+    wanted = scaling_of(p.broadcast_shapes(lhs.shape, rhs.shape), scalings[4], scalings[5], output_quantization_axis)
     total = _in_steps_of(lhs, left, wanted) + _in_steps_of(rhs, right, wanted) + wanted.zero
     return p.clip(total, output_quantization_min_val, output_quantization_max_val)
-
-
-def _column_scaling(matrix: Tensor, scales: Tensor, zero_points: Tensor, axis: int) -> Scaling:
-    require_rank(matrix, 2, "each operand")
-    p.require(axis in (-1, 1), "the quantisation axis must be -1 or 1, not {}", axis)
-    return _scaling(matrix.shape, scales, zero_points, axis)
-
-
-@tf_op("UniformQuantizedDot")
-def dot(
-    lhs: Tensor,
-    rhs: Tensor,
-    *scalings: Tensor,
-    lhs_quantization_axis: int,
-    rhs_quantization_axis: int,
-    output_quantization_axis: int,
-    output_quantization_min_val: int,
-    output_quantization_max_val: int,
-) -> Tensor:
-    p.require(lhs_quantization_axis == -1, "lhs must have one scale")
-    left = _scaling(lhs.shape, scalings[0], scalings[1], -1)
-    right = _column_scaling(rhs, scalings[2], scalings[3], rhs_quantization_axis)
-    totals = mat_mul(left.centred(lhs), right.centred(rhs), transpose_a=False, transpose_b=False)
-    wanted = _column_scaling(totals, scalings[4], scalings[5], output_quantization_axis)
-    factor = p.convert(left.scale, F64) * p.convert(right.scale, F64) / p.convert(wanted.scale, F64)
-    return p.clip(_rescaled(totals, factor) + wanted.zero, output_quantization_min_val, output_quantization_max_val)
-
-
-def _quantized_rows(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row as steps from zero, in eight bits that span its own values, and the size of its step."""
-    low = p.convert(p.minimum(p.reduce_min(x, 1, keepdims=True), 0), F64)
-    high = p.convert(p.maximum(p.reduce_max(x, 1, keepdims=True), 0), F64)
-    scale, inverse = p.convert((high - low) / (_LAST - _FIRST), F32), p.convert((_LAST - _FIRST) / (high - low), F32)
-    below, above = low / p.convert(scale, F64), high / p.convert(scale, F64)
-    # The zero point is found from whichever end of the range has the smaller rounding error.
-    exact_zero = p.select(-_FIRST - below < _LAST + above, _FIRST - below, _LAST - above)
-    zero = p.convert(round_half_away(p.clip(exact_zero, _FIRST, _LAST)), I32)
-    is_flat = p.eq(scale, 0) | ~(inverse < float("inf"))
-    return p.select(is_flat, 0, _quantized(x, inverse, zero, _FIRST, _LAST) - zero), p.select(is_flat, 1, scale)
-
-
-@tf_op("UniformQuantizedDotHybrid")
-def hybrid_dot(lhs: Tensor, rhs: Tensor, scales: Tensor, zero_points: Tensor, *, rhs_quantization_axis: int) -> Tensor:
-    require_rank(lhs, 2, "each operand")
-    right = _column_scaling(rhs, scales, zero_points, rhs_quantization_axis)
-    steps, step = _quantized_rows(lhs)
-    return rounded_product(p.convert(p.dot(steps, right.centred(rhs)), F32), step) * right.scale

@@ -12,10 +12,10 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.primitives import Shape, Tensor
 
 
-def parse_numbers(kind: str, attribute: str) -> protos.Message:
-    """The message of xla_data.proto that a `dimension_numbers` attribute holds."""
+def parse_numbers(kind: str, attribute: str, package: str = "xla") -> protos.Message:
+    """The message that a `dimension_numbers` attribute holds."""
     try:
-        return protos.message_class(kind, "xla").FromString(attribute.encode(errors="surrogateescape"))
+        return protos.message_class(kind, package).FromString(attribute.encode(errors="surrogateescape"))
     except DecodeError:
         raise errors.InvalidArgumentError(f"dimension_numbers is not a {kind} message") from None
 
