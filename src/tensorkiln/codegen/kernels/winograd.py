@@ -125,20 +125,15 @@ class _Convolution:
     def _transform_input(self, e: Elements, square: Dim, corner: Sequence[Dim]) -> None:
         b, points, most_lanes = e.builder, range(self.scheme.points), self.target.lanes(self.dtype.itemsize)
         pixel, gains = functools.partial(self._pixel, e, corner), functools.partial(self._gains, e)
-        test = RangeTest(e, self.scheme, self.channels, most_lanes) if self.sums == F32 else None
         for start, width in vector_runs(e, self.channels, most_lanes):
-            rows = []
-            for row in points:
-                pixels = [pixel(row, column, start, width) for column in points]
-                if test:
-                    test.add_row(row, pixels, gains(start, width))
-                rows.append(self.scheme.evaluate(pixels))
+            rows = [self.scheme.evaluate([pixel(row, column, start, width) for column in points]) for row in points]
             for column in points:
                 for row, value in enumerate(self.scheme.evaluate([each[column] for each in rows])):
                     at = (row * len(points) + column) * self.input_plane + square * self.channels + start
                     b.store(e.address(self.inputs, at, self.dtype.itemsize), value)
-        if test:
-            b.store(e.address(self.verdicts, square, 1), test.passes(pixel, gains).resized(U8))
+        if self.sums == F32:
+            test = RangeTest(e, self.scheme, self.channels, most_lanes, pixel, gains)
+            b.store(e.address(self.verdicts, square, 1), test.passes().resized(U8))
 
     def _multiply(self, e: Elements, pair: Dim, rows: Sequence[Dim], start: Dim, widths: Sequence[int]) -> None:
         b, (_, _, pair_axis, channel_axis), output_axis = e.builder, self.kernel.inner, self.kernel.axes[-1]

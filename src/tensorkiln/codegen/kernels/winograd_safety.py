@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tensorkiln.codegen.indices import Indices
 from tensorkiln.codegen.kernels.loops import combine_lanes
 from tensorkiln.codegen.kernels.tiles import vector_runs
 from tensorkiln.codegen.kernels.winograd_schemes import Scheme
-from tensorkiln.ir.dtypes import F32, F64, I8
+from tensorkiln.ir.dtypes import F32, F64, I8, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.passes.regrouping import has_few_values, has_structure
 
@@ -32,9 +32,6 @@ _MOST_PIXEL_RATIO = 16 * _MOST_WINDOW_RATIO
 _LEAST_WEIGHT, _GREATEST_WEIGHT = 1e-12, 1e12
 _LEAST_ENERGY, _GREATEST_ENERGY = 1e-30, 1e36
 _LEAST_GAIN = 1e-30
-
-_Gains: TypeAlias = Callable[[Dim, int], Reg]  # loads so many channels, from a first one
-_Pixels: TypeAlias = Callable[[Dim, Dim, Dim, int], Reg]  # the same, after a row and a column of the square
 
 
 def are_ordinary(kernel: np.ndarray) -> bool:
@@ -65,55 +62,57 @@ def channel_gains(kernel: np.ndarray) -> np.ndarray:
     return np.maximum(shares / shares.max(), _LEAST_GAIN).astype(F32)
 
 
+@dataclass
 class RangeTest:
     """Emits the test of one square: whether no window is much fainter than the whole.
 
     A pixel's *energy* is the sum of its channels' squares, each times its gain. Every window holds one of the four
-    central pixels, so their energies and the square's nearly always settle it. Those cost about a multiply-add for each
-    vector that the transform loads anyway. Only if they leave doubt is every pixel measured, in float64.
+    central pixels, so their energies and the square's nearly always settle it, at a multiply-add for each vector of the
+    input. Only if they leave doubt is every pixel measured, in float64.
     """
 
-    def __init__(self, indices: Indices, scheme: Scheme, channels: int, lanes: int) -> None:
-        self._indices, self._scheme, self._channels, self._lanes = indices, scheme, channels, lanes
-        b, widths = indices.builder, sorted({min(channels, lanes), channels % lanes} - {0})
-        # The square's energy, then each central pixel's, with a variable for each width of vector.
-        self._energies = [{width: b.variable(b.constant(0, F32, width)) for width in widths} for _ in range(5)]
+    indices: Indices
+    scheme: Scheme
+    channels: int
+    lanes: int
+    pixel: Callable[[Dim, Dim, Dim, int], Reg]  # loads at a row and a column, from a first channel, so many channels
+    gains: Callable[[Dim, int], Reg]  # likewise, from a first channel
 
-    def add_row(self, row: int, pixels: Sequence[Reg], gains: Reg) -> None:
-        """Take in one vector of channels at each pixel of a row."""
-        (whole, *central), middle = self._energies, len(pixels) // 2 - 1
-        parts = [(whole, pixels)]
-        if row in (middle, middle + 1):
-            parts += [(central[2 * (row - middle) + at], [pixels[middle + at]]) for at in range(2)]
-        for energy, values in parts:
-            total = energy[gains.lanes]
-            total.set(gains.builder.multiply_add(_sum_of_squares(values), gains, total.get()))
-
-    def passes(self, pixel: _Pixels, gains: _Gains) -> Reg:
-        """Call this after all rows have been added."""
-        b = self._indices.builder
-        whole, *central = (combine_lanes("add", [part.get() for part in each.values()]) for each in self._energies)
-        verdict = b.variable(_is_even(whole, central))
+    def passes(self) -> Reg:
+        b = self.indices.builder
+        verdict = b.variable(self._passes_at_a_glance())
         with b.when(~verdict.get()):
-            verdict.set(self._passes_closer_look(pixel, gains))
+            verdict.set(self._passes_closer_look())
         return verdict.get()
 
-    def _passes_closer_look(self, pixel: _Pixels, gains: _Gains) -> Reg:
-        e, b = self._indices, self._indices.builder
-        points, window, side = self._scheme.points, self._scheme.window, self._scheme.side
+    def _passes_at_a_glance(self) -> Reg:
+        points = range(self.scheme.points)
+        middle = points[len(points) // 2 - 1 : len(points) // 2 + 1]
+
+        def squares(start: Dim, width: int) -> list[Reg]:
+            central = [_sum_of_squares([self.pixel(y, x, start, width)]) for y in middle for x in middle]
+            rows = [
+                [self.pixel(y, x, start, width) for x in points if not (y in middle and x in middle)] for y in points
+            ]
+            return [functools.reduce(operator.add, [*central, *map(_sum_of_squares, rows)]), *central]
+
+        whole, *central = self._energies(squares, 5, F32)
+        return _is_even(whole, central)
+
+    def _passes_closer_look(self) -> Reg:
+        e, b = self.indices, self.indices.builder
+        points, window, side = self.scheme.points, self.scheme.window, self.scheme.side
         energies = b.stack(points**2 * F64.itemsize)
         total, faintest = b.variable(b.constant(0, F64)), b.variable(b.constant(np.inf, F64))
 
         def energy_at(row: Dim, column: Dim) -> Reg:
             return e.address(energies, row * points + column, F64.itemsize)
 
-        with e.loop(0, points) as row, e.loop(0, points) as column:
-            parts = {width: b.variable(b.constant(0, F64, width)) for width in self._energies[0]}
-            for start, width in vector_runs(e, self._channels, self._lanes):
-                value, gain = (x.cast("fpext", F64) for x in (pixel(row, column, start, width), gains(start, width)))
-                parts[width].set(b.multiply_add(value * value, gain, parts[width].get()))
-            energy = combine_lanes("add", [part.get() for part in parts.values()])
-            b.store(energy_at(row, column), energy)
+        with e.loop(0, points) as y, e.loop(0, points) as x:
+            (energy,) = self._energies(
+                lambda *run: [_sum_of_squares([self.pixel(y, x, *run).cast("fpext", F64)])], 1, F64
+            )
+            b.store(energy_at(y, x), energy)
             total.set(total.get() + energy)
             faintest.set(b.select((energy > 0.0) & (energy < faintest.get()), energy, faintest.get()))
         strips = [
@@ -122,6 +121,16 @@ class RangeTest:
         ]
         whole, windows = total.get(), [functools.reduce(operator.add, strips[at : at + window]) for at in range(side)]
         return whole.eq(0.0) | (_is_even(whole, windows) & (faintest.get() * _MOST_PIXEL_RATIO >= whole))
+
+    def _energies(self, squares: Callable[[Dim, int], list[Reg]], count: int, dtype: DType) -> list[Reg]:
+        """The sums over all channels, with their gains, of the `count` vectors that `squares` gives for some."""
+        b, widths = self.indices.builder, sorted({min(self.channels, self.lanes), self.channels % self.lanes} - {0})
+        sums = [{width: b.variable(b.constant(0, dtype, width)) for width in widths} for _ in range(count)]
+        for start, width in vector_runs(self.indices, self.channels, self.lanes):
+            gains = self.gains(start, width).cast("fpext", dtype)
+            for parts, square in zip(sums, squares(start, width), strict=True):
+                parts[width].set(b.multiply_add(square, gains, parts[width].get()))
+        return [combine_lanes("add", [part.get() for part in parts.values()]) for parts in sums]
 
 
 def _sum_of_squares(values: Sequence[Reg]) -> Reg:
