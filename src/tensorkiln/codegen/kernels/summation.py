@@ -2,7 +2,7 @@
 
 A running sum loses more of each term the larger it grows: four million 0.1s, added in turn, come out 4% short. So the
 accumulators are emptied into totals after every stretch of terms, and keep only what that addition rounded away. The
-error is then that of one stretch, however long the sum. A sum that turns out short never touches its totals.
+error is then that of one stretch, however long the sum. A short sum needs no totals.
 """
 
 from __future__ import annotations

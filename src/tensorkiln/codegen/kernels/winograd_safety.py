@@ -45,14 +45,20 @@ def are_ordinary(kernel: np.ndarray) -> bool:
         return False
     if not peaks.all():
         magnitudes = magnitudes[:, peaks.any(1)][:, :, peaks.any(0)]
-    is_zero, columns = magnitudes == 0, magnitudes.reshape(-1, magnitudes.shape[-1])
-    if kernel.dtype == I8:
-        # Rounding alone makes no more zeros than ones, and never clears a whole tap.
-        is_pruned = np.count_nonzero(is_zero) > np.count_nonzero(magnitudes == 1)
-        is_masked = is_pruned or is_zero.all(1).any() or is_zero.all(2).any()
-        return not (is_masked or has_few_values(columns))
-    is_masked = is_zero.any() and (is_zero.mean() > _MOST_CHANCE_ZEROS or is_zero.sum(0).max() > 1)
-    return not (is_masked or has_structure(columns))
+    columns = magnitudes.reshape(-1, magnitudes.shape[-1])
+    if not magnitudes.all() and _has_deliberate_zeros(magnitudes, kernel.dtype):
+        return False
+    return not (has_few_values(columns) if kernel.dtype == I8 else has_structure(columns))
+
+
+def _has_deliberate_zeros(magnitudes: np.ndarray, dtype: DType) -> bool:
+    """Whether weights `[taps, channels, outputs]` have zeros from a mask or from pruning, not only from rounding."""
+    is_zero = magnitudes == 0
+    if is_zero.all(1).any() or is_zero.all(2).any():
+        return True
+    if dtype == I8:  # rounding makes no more zeros than ones
+        return bool(np.count_nonzero(is_zero) > np.count_nonzero(magnitudes == 1))
+    return bool(is_zero.mean() > _MOST_CHANCE_ZEROS or is_zero.sum(0).max() > 1)
 
 
 def channel_gains(kernel: np.ndarray) -> np.ndarray:
