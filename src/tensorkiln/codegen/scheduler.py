@@ -385,7 +385,7 @@ class _Scheduler:
     def _case(self, op: Op) -> None:
         buffers = [self._buffer(result.type, op) for result in op.results]
 
-        index, updated = self._read_size(op.operands[0]), _updated_in_every_branch(op)
+        index, updated = self._read_size(op.operands[0]), _updated_in_every_branch(op, self.containers.growing)
         # Such a value moves into the result's buffer first, so that the branches can work on it in place.
         for value, at in updated.items():
             self._assign(buffers[at], value)
@@ -402,14 +402,18 @@ class _Scheduler:
         self._enter(op, op.results, buffers)
 
 
-def _updated_in_every_branch(op: Op) -> dict[Value, int]:
-    """The values from outside that every branch returns at one position, updated or not, with that position."""
+def _updated_in_every_branch(op: Op, growing: set[Op]) -> dict[Value, int]:
+    """The values from outside that every branch returns at one position, changed in place or not, by position."""
     found: dict[Value, int] = {}
     inside = {inner for branch in op.regions for inner in branch.ops}
     for at in range(len(op.results)):
         origins = set()
         for value in (branch.results[at] for branch in op.regions):
-            while value.op in inside and value.op and value.op.name in ("update_slice", "scatter"):
+            while (
+                value.op in inside
+                and value.op
+                and (value.op.name in ("update_slice", "scatter") or value.op in growing)
+            ):
                 value = value.op.operands[0]
             origins.add(value)
         if len(origins) == 1 and value.op not in inside and (not value.op or value.op.operands):
