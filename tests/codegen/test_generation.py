@@ -40,7 +40,7 @@ def forward(tokens, past, mask, form):
     return logits, [tf.stack(present)] if form == "stacked" else present
 
 
-def generate(prompt, form):
+def generate(prompt, form, reorders=False):
     """GPT-2's cache is "stacked", T5's is "apart", and Whisper's attention has its batch and heads "merged"."""
     batch, length = tf.unstack(tf.shape(prompt))
     banned = tf.reduce_sum(tf.one_hot(tf.ragged.constant([[3], [4, 5]]).to_tensor(-1), WORDS), [0, 1])
@@ -50,6 +50,8 @@ def generate(prompt, form):
 
     def step(at, token, text, mask, caches):
         logits, present = forward(token, caches, mask, form)
+        if reorders:  # as beam search does
+            present = [tf.gather(x, token[:, 0] % batch, axis=len(x.shape) - 4) for x in present]
         corner = [0] * (len(present[0].shape) - 2) + [at, 0]
         caches = [xla.dynamic_update_slice(x[..., :-1, :], x[..., -1:, :], corner) for x in present]
         token = choose(logits)
@@ -109,6 +111,30 @@ def test_no_step_copies_the_cache_and_only_the_last_logits_are_computed(form, sy
     (loop,) = (step for step in steps if isinstance(step, Loop))
     assert largest(loop.body) < batch * PROMPT * WIDTH
     assert largest(steps) < batch * PROMPT * WORDS
+
+
+def test_a_reordered_cache_is_moved_only_there_and_back():
+    built = build_graph(lambda prompt: generate(prompt, "stacked", reorders=True), prompts())
+    (tokens,), steps = planned(built)
+    assert_same(tokens, built.run_in_tensorflow()[0])
+    (loop,) = (step for step in steps if isinstance(step, Loop))
+    cache = 2 * len(tokens) * (PROMPT + STEPS) * WIDTH
+    assert sum(count for count in map(elements_written, work_of(loop.body)) if count >= cache / 2) <= 2 * cache
+
+
+def test_appending_under_a_condition_copies_nothing():
+    def function(count):
+        def step(at, kept):
+            return at + 1, tf.cond(at % 3 > 0, lambda: kept.write(kept.size(), tf.fill([4], at)), lambda: kept)
+
+        start = 0, tf.TensorArray(tf.int32, 0, dynamic_size=True, element_shape=[4])
+        return tf.while_loop(lambda at, _: at < count, step, start)[1].stack()
+
+    built = build_graph(function, 500)
+    (rows,), steps = planned(built)
+    assert_same(rows, built.run_in_tensorflow()[0])
+    (loop,) = (step for step in steps if isinstance(step, Loop))
+    assert not [step for step in work_of(loop.body) if isinstance(step, Copy) and step.source.merged.kind == "block"]
 
 
 def test_a_view_that_outlives_an_update_keeps_its_values():

@@ -33,3 +33,9 @@ def matching_runs(shape: Sequence[Dim], other: Sequence[Dim]) -> Iterator[tuple[
         m, n = next(equal_runs, (len(shape), len(other)))
         yield slice(i, m), slice(j, n)
         i, j = m, n
+
+
+def same_axis(shape: Sequence[Dim], axis: int, other: Sequence[Dim]) -> int | None:
+    """Where a reshape to `other` puts an axis, if it neither splits it nor merges it with another."""
+    before = product(shape[:axis])
+    return next((at for at, size in enumerate(other) if size == shape[axis] and product(other[:at]) == before), None)

@@ -12,8 +12,8 @@ import functools
 import itertools
 
 from tensorkiln import primitives as p
-from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, Value, walk
+from tensorkiln.ir.shapes import same_axis
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules, local_source
 from tensorkiln.primitives.core import Tensor
@@ -60,8 +60,7 @@ def _parts(x: Tensor) -> tuple[list[Tensor], int] | None:
     if primitive.name == "transpose":
         return [p.transpose(part, params["perm"]) for part in parts], params["perm"].index(axis)
     # A reshape may merge other axes, such as the batch with the heads.
-    before = operands[0].shape
-    for moved, size in enumerate(x.shape):
-        if size == before[axis] and sizes.product(x.shape[:moved]) == sizes.product(before[:axis]):
-            return [p.reshape(part, p.replaced(x.shape, moved, part.shape[axis])) for part in parts], moved
-    return None
+    moved = same_axis(operands[0].shape, axis, x.shape)
+    if moved is None:
+        return None
+    return [p.reshape(part, p.replaced(x.shape, moved, part.shape[axis])) for part in parts], moved

@@ -1,7 +1,7 @@
 """Takes a slice before the product or the concat that it is cut from, so that the rest is never computed.
 
 A text generator computes logits for every position of its prompt and keeps the last. At each step it also joins its
-cache with the new entry, only to cut the two apart again.
+cache with the new entry, only to cut the two apart again, perhaps after reordering its beams.
 
 Assumes simplified primitives without dead code. No work moves into a loop or a branch, and no value changes, except
 that a product of fewer rows may sum in another order.
@@ -14,20 +14,22 @@ from collections.abc import Callable
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, walk
+from tensorkiln.ir.shapes import same_axis
+from tensorkiln.ir.sizes import Dim
 from tensorkiln.passes import simplify
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules, local_source
 from tensorkiln.primitives.core import Shape, Source, Tensor, bind
 
 RULES = Rules()
-_LONGEST_EPILOGUE = 8  # ops between a product and a slice of it
-_MOST_PARTS = 16
+_LONGEST_CHAIN = 10  # ops between a product or a concat and a slice of it
+_MOST_PARTS = 4
 _SLICE = P("slice", "x", starts="starts", shape="shape", strides="strides")
 
 
 def narrow_slices(function: Function) -> Function:
     has_slices = any(op.name == "slice" for op in walk(function.body))
-    views = simplify.RULES.only(simplify.drop_idle_view, simplify.merge_reshapes)
+    views = simplify.RULES.only(simplify.drop_idle_view, simplify.merge_reshapes, simplify.drop_idle_slice)
     return Rules.joining(RULES, views).apply(function) if has_slices else function
 
 
@@ -45,7 +47,7 @@ def multiply_only_rows_that_are_kept(x: Tensor, starts: Shape, shape: Shape, str
     return _with_rows(x, take)
 
 
-def _is_private_product(x: Tensor, depth: int = _LONGEST_EPILOGUE) -> bool:
+def _is_private_product(x: Tensor, depth: int = _LONGEST_CHAIN) -> bool:
     """Whether `x` is a product of matrices, or its elementwise epilogue, and nothing else needs all of its rows."""
     source = local_source(x)
     if source is None or x.shared or not depth:
@@ -79,37 +81,52 @@ def _with_rows(x: Tensor, take: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 @RULES.rule(_SLICE)
-def slice_inside_stacked_concats(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
-    """`stack([concat(a, b), concat(c, d)])`, cut where the inner concats were joined, is `stack([a, c])`."""
-    source = local_source(x)
-    if source is None or source.primitive.name != "concat" or len(source.operands) > _MOST_PARTS or set(strides) != {1}:
+def cut_where_parts_were_joined(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
+    """`stack([concat(a, b), concat(c, d)])`, cut where the inner concats meet, is `stack([a, c])`."""
+    axes = [axis for axis in range(x.rank) if (starts[axis], shape[axis]) != (0, x.shape[axis])]
+    if len(axes) != 1 or set(strides) != {1}:
         return None
-    axis = source.params["axis"]
-    if (starts[axis], shape[axis]) != (0, x.shape[axis]):
+    return _from_one_part(x, axes[0], starts[axes[0]], shape[axes[0]], _LONGEST_CHAIN)
+
+
+def _from_one_part(x: Tensor, axis: int, start: Dim, size: Dim, depth: int) -> Tensor | None:
+    """A stretch of an axis, if it lies in one part of a concat that has since only been moved along other axes."""
+    source = local_source(x)
+    if source is None or not depth:
+        return None
+    name, operands, params = source.primitive.name, source.operands, source.params
+    shape = p.replaced(x.shape, axis, size)
+    if name == "concat" and params["axis"] == axis:
+        return simplify.slice_one_part_of_concat(x, p.replaced([0] * x.rank, axis, start), shape, (1,) * x.rank)
+    earlier = _axis_before(source, x.shape, axis)
+    if earlier is None:
         return None
     pieces = []
-    for part in source.operands:
-        piece = _inside_one_part(part, starts, p.replaced(shape, axis, part.shape[axis]))
+    for operand in operands if name == "concat" else operands[:1]:
+        piece = _from_one_part(operand, earlier, start, size, depth - 1)
         if piece is None:
             return None
         pieces.append(piece)
-    return p.concat(pieces, axis)
+    if name == "reshape":
+        return p.reshape(pieces[0], shape)
+    return bind(source.primitive, *pieces, *operands[len(pieces) :], **params)
 
 
-def _inside_one_part(x: Tensor, starts: Shape, shape: Shape) -> Tensor | None:
-    """A slice of a concat, which may have gained axes of size 1, as a slice of one of its parts."""
-    if not x.source or x.source.primitive.name != "reshape":
-        return simplify.slice_one_part_of_concat(x, starts, shape, (1,) * x.rank)
-    (inner,) = x.source.operands
-    outer_axes, inner_axes = ([axis for axis, size in enumerate(y.shape) if size != 1] for y in (x, inner))
-    is_empty = any(size == 1 and taken != 1 for size, taken in zip(x.shape, shape, strict=True))
-    if is_empty or [x.shape[axis] for axis in outer_axes] != [inner.shape[axis] for axis in inner_axes]:
-        return None
-    outer = dict(zip(inner_axes, outer_axes, strict=True))
-    corner = tuple(starts[outer[axis]] if axis in outer else 0 for axis in range(inner.rank))
-    window = tuple(shape[outer[axis]] if axis in outer else 1 for axis in range(inner.rank))
-    piece = _inside_one_part(inner, corner, window)
-    return None if piece is None else p.reshape(piece, shape)
+def _axis_before(source: Source, shape: Shape, axis: int) -> int | None:
+    """The axis of the first operand that an op keeps whole as `axis` of its result, if the op only moves elements."""
+    first = source.operands[0]
+    match source.primitive.name:
+        case "concat" if len(source.operands) <= _MOST_PARTS:
+            return axis
+        case "transpose":
+            return source.params["perm"][axis]
+        case "reshape":
+            return same_axis(shape, axis, first.shape)
+        case "gather" if axis < source.params["axis"]:
+            return axis
+        case "gather" if axis >= source.params["axis"] + source.operands[1].rank:
+            return axis - len(shape) + first.rank
+    return None
 
 
 @RULES.rule(P("concat", axis="axis"))
@@ -119,7 +136,7 @@ def rejoin_neighbouring_slices(source: Source, axis: int) -> Tensor | None:
     if len(cuts) != len(source.operands):
         return None
     whole, corner = cuts[0].operands[0], cuts[0].params["starts"]
-    length: sizes.Dim = 0
+    length: Dim = 0
     for cut in cuts:
         follows = cut.params["starts"] == p.replaced(corner, axis, corner[axis] + length)
         if cut.operands[0] is not whole or not follows or set(cut.params["strides"]) != {1}:
