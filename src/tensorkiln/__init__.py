@@ -8,6 +8,7 @@ import importlib
 from typing import Any
 
 from tensorkiln import errors
+from tensorkiln.system import failures as _failures
 
 __version__ = "0.1.0"
 
@@ -53,6 +54,7 @@ __all__ = ["errors"]
 __all__ += [*_HOMES, *_MODULES, *_DTYPES]
 
 
+@_failures.reporting_shortages()
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         globals()[name] = getattr(importlib.import_module(f"tensorkiln.{_HOMES[name]}"), name)

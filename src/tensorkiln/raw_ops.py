@@ -9,7 +9,7 @@ from tensorkiln.ops import signatures as _signatures
 def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
     signature = None if name.startswith("_") else _signatures.find_signature(name)
     if signature is None:
-        raise AttributeError(f"there is no op '{name}'")
+        raise AttributeError(f"tensorkiln has no op '{name}'")
     wrapper = _wrappers.wrap(signature)
     if _signatures.standard_signature(name):  # a custom op can be registered anew
         globals()[name] = wrapper

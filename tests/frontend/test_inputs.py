@@ -2,6 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import tensorkiln as tk
 from tensorkiln import errors
 from tensorkiln.frontend.inputs import Converter, TensorSpec, parse_shape
 
@@ -119,3 +120,14 @@ def test_an_error_blames_the_item_that_is_bad(value, dtype, blame):
     with pytest.raises(errors.InvalidArgumentError) as caught:
         convert(value, dtype)
     assert str(caught.value).endswith(blame)
+
+
+def test_a_constant_blames_the_stray_item():
+    with pytest.raises(errors.InvalidArgumentError, match=r"not 'n/a' \(str\) at \[2\]"):
+        tk.constant([1.5, 2, "n/a"])
+
+
+@pytest.mark.parametrize("options", [{"tags": 3}, {"tags": ["a", 3]}, {"input_shapes": [3]}, {"input_shapes": {3: []}}])
+def test_an_option_of_the_wrong_type_is_named(options):
+    with pytest.raises(errors.InvalidArgumentError, match=next(iter(options))):
+        tk.load("model", **options)

@@ -18,8 +18,10 @@ from tensorkiln.frontend.loader import Port, full_name
 from tensorkiln.frontend.tracing.functions import TracedFunction
 from tensorkiln.frontend.variables import UnknownNameError
 from tensorkiln.storage.destinations import LocalDestination, write_outputs
+from tensorkiln.system.failures import reporting_shortages
 
 
+@reporting_shortages()
 def compile_aot(
     path: str | os.PathLike[str] | TracedFunction,
     cpp_class: str,

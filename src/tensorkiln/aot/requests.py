@@ -13,7 +13,7 @@ from tensorkiln.aot.interface import FedVariable, Feed, Fetch, Request
 from tensorkiln.formats.nodes import VARIABLES
 from tensorkiln.formats.read_access import Places, allowing
 from tensorkiln.formats.source import Source
-from tensorkiln.frontend.inputs import Converter, TensorSpec, parse_shape
+from tensorkiln.frontend.inputs import Converter, TensorSpec, parse_shape, parse_tags
 from tensorkiln.frontend.loader import Loader, Port
 from tensorkiln.frontend.model import Model
 from tensorkiln.frontend.signature import part_label, split_parts
@@ -30,10 +30,8 @@ def open_model(
     files = allowing(Origin.of(path).files(), allow_read)
     if checkpoint:
         files = files._replace(checkpoint=os.path.expanduser(checkpoint).removesuffix(".index"))
-    if isinstance(tags, str):
-        tags = [tag.strip() for tag in tags.split(",") if tag.strip()]
     jit = Jit(Options(1), None, find_device(None))
-    return Model(Loader(files, None if tags is None else tuple(sorted(set(tags))), {}, 0, jit))
+    return Model(Loader(files, parse_tags(tags), {}, 0, jit))
 
 
 def make_request(

@@ -43,11 +43,13 @@ from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.host import LiveVariables, uninitialised
 from tensorkiln.runtime.session import Session
 from tensorkiln.storage.destinations import Destination
+from tensorkiln.system.failures import reporting_shortages
 
 if TYPE_CHECKING:
     from tensorkiln.frontend.tracing.functions import ConcreteFunction, TracedFunction
 
 
+@reporting_shortages()
 def save(
     function_or_model: Model | TracedFunction | ConcreteFunction, path: str | os.PathLike[str], overwrite: bool = False
 ) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -68,6 +69,22 @@ def parse_shape(name: str, shape: Iterable[Any] | None) -> Shape:
         raise errors.InvalidArgumentError(
             f"the shape of '{name}' is {shape!r}; give a sequence of sizes, with None for an open one"
         ) from None
+
+
+def parse_names(option: str, names: str | Iterable[str]) -> list[str]:
+    """One name, or any number of them."""
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str | bytes) else [names]
+    for name in listed:
+        if not isinstance(name, str):
+            raise errors.InvalidArgumentError(f"{option} must hold names as strings, not {reprlib.repr(name)}")
+    return listed
+
+
+def parse_tags(tags: str | Iterable[str] | None) -> tuple[str, ...] | None:
+    """In a string, commas part them."""
+    if isinstance(tags, str):
+        tags = filter(None, map(str.strip, tags.split(",")))
+    return None if tags is None else tuple(sorted(set(parse_names("tags", tags))))
 
 
 def show_shape(shape: Shape) -> str:
@@ -175,4 +192,4 @@ def _first_misfit(value: object) -> str:
 def _shown(item: object, at: int, shape: tuple[int, ...]) -> str:
     """An item's value, type and place in its array."""
     place = f" at {list(map(int, np.unravel_index(at, shape)))}" if shape else ""
-    return f"{item!r:.40}{place}" if item is None else f"{item!r:.40} ({type(item).__name__}){place}"
+    return f"None{place}" if item is None else f"{reprlib.repr(item)} ({type(item).__name__}){place}"

@@ -14,7 +14,7 @@ from tensorkiln.codegen.targets import named_target
 from tensorkiln.formats.read_access import Places, allowing
 from tensorkiln.frontend.context import PLACEMENT, TENSOR_TYPES, is_among_tensors
 from tensorkiln.frontend.entry import Entry
-from tensorkiln.frontend.inputs import parse_shape
+from tensorkiln.frontend.inputs import parse_names, parse_shape, parse_tags
 from tensorkiln.frontend.loader import Loader, full_name
 from tensorkiln.frontend.signature import Signature
 from tensorkiln.frontend.snapshot import Snapshot
@@ -83,9 +83,10 @@ def load(
         raise errors.InvalidArgumentError(f"threads is {threads!r}; give a whole number from 1 to {MOST_THREADS}")
     if seed is not None and not isinstance(seed, int | np.integer):
         raise errors.InvalidArgumentError(f"seed is {seed!r}; give a whole number")
-    if isinstance(tags, str):
-        tags = [tag.strip() for tag in tags.split(",") if tag.strip()]
-    shapes = {name: parse_shape(name, shape) for name, shape in (input_shapes or {}).items()}
+    chosen, given_shapes = parse_tags(tags), input_shapes or {}
+    if not isinstance(given_shapes, Mapping):
+        raise errors.InvalidArgumentError("give input_shapes by input name, such as {'x': (1, 32)}")
+    shapes = {name: parse_shape(name, given_shapes[name]) for name in parse_names("input_shapes", given_shapes)}
     addresses = _store_addresses(cache_stores)
     origin = Origin.of(path)
     files = allowing(origin.files(), allow_read)
@@ -99,7 +100,6 @@ def load(
     if precision == "bfloat16" and not jit.targets[0].uses_bfloat16:
         reason = "this CPU has no bfloat16 dot products" if place.runs_our_code else "bfloat16 is only for CPUs"
         logger().warning("%s; the model runs in float32", reason)
-    chosen = None if tags is None else tuple(sorted(set(tags)))
     with origin.naming():
         return Model(
             Loader(files, chosen, shapes, None if seed is None else int(seed), jit, bool(keep_devices), snapshot)
@@ -203,14 +203,15 @@ class Model:
             target_cpus: Put code for these CPUs in the disk cache, rather than for this one.
         """
         jit = self._loader.jit
-        targets = [jit.as_asked(named_target(name)) for name in target_cpus] or jit.targets[:1]
+        cpus = parse_names("target_cpus", target_cpus)
+        targets = [jit.as_asked(named_target(name)) for name in cpus] or jit.targets[:1]
         for each in shapes if isinstance(shapes, list | tuple) else [shapes or {}]:
             if not isinstance(each, Mapping):
                 raise errors.InvalidArgumentError("give shapes by input name, such as {'x': (1, 32)}")
             if fetches is None:
                 self._signature(signature)._warm_up(each, targets)
                 continue
-            entry, order, _ = self._request(tuple(fetches), tuple(each))
+            entry, order, _ = self._request(tuple(parse_names("fetches", fetches)), tuple(each))
             given = [each[x] if isinstance(each[x], np.ndarray) else parse_shape(x, each[x]) for x in order]
             examples = [spec.shape if x is None else x for x, spec in zip(given, entry.specs, strict=True)]
             entry.warm_up(examples, targets)

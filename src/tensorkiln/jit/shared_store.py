@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ class SharedStore:
     def __init__(self, address: str) -> None:
         url = Url.parse(address) if is_url(address) else url_or_path(address)
         if not isinstance(url, Url):
-            url = Url.parse(Path(url).expanduser().resolve().as_uri())
+            url = Url.parse(Path(os.path.expanduser(url)).resolve().as_uri())
         self._url, self._is_web = str(url), url.is_web
         self.name = str(url._replace(user="", place=url.place.rstrip("/")).redacted())
 

@@ -19,8 +19,10 @@ from tensorkiln.quantization.ranges import Method
 from tensorkiln.quantization.report import Report
 from tensorkiln.quantization.settings import Settings, as_names
 from tensorkiln.storage.destinations import Destination
+from tensorkiln.system.failures import reporting_shortages
 
 
+@reporting_shortages()
 def quantize(
     model: str | os.PathLike[str] | Model,
     output: str | os.PathLike[str],

@@ -13,6 +13,7 @@ from tensorkiln.formats.read_access import Places
 from tensorkiln.frontend.inputs import Converter
 from tensorkiln.frontend.model import Model, as_model
 from tensorkiln.frontend.signature import Signature
+from tensorkiln.system.failures import reporting_shortages
 
 if TYPE_CHECKING:
     from tensorkiln.frontend.tracing.functions import ConcreteFunction, TracedFunction
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from tensorkiln.scoring.subject import Ports
 
 
+@reporting_shortages()
 def batch(
     model: str | os.PathLike[str] | Model | Signature | TracedFunction | ConcreteFunction,
     inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],

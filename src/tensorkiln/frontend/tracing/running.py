@@ -21,6 +21,7 @@ from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.executor import Plan
 from tensorkiln.runtime.portable import Portable
 from tensorkiln.system.cores import usable_cores
+from tensorkiln.system.failures import SHORTAGES, reporting_shortages
 
 _MOST_GRAPHS_KEPT = 64
 
@@ -53,6 +54,7 @@ def environment_for(mounts: Sequence[Mount], symbolic: bool = False) -> Environm
 class Runner:
     """`run` goes from arrays to new arrays. Graph optimisers are not shown the one op of an eager call."""
 
+    @reporting_shortages()
     def __init__(self, function: Function, environment: Environment, is_eager: bool = False) -> None:
         with forks.holding_off_forks():
             function = prepare_graph(function, device_type=None if is_eager else environment.jit.device.type)
@@ -68,7 +70,11 @@ class Runner:
 
     def run(self, arrays: Sequence[Any]) -> Sequence[Any]:
         results = self._code.run(arrays) if self._code else None
-        return self.plan.run(arrays) if results is None else results
+        try:
+            return self.plan.run(arrays) if results is None else results
+        except SHORTAGES:
+            with reporting_shortages():
+                raise
 
 
 _runners: dict[tuple[Any, ...], Runner] = {}

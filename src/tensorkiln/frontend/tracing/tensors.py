@@ -221,11 +221,13 @@ def natural_dtype(value: Any) -> DType:
         raise misuse(f"the value cannot be made into a tensor: {problem}") from None
     if array.dtype.hasobject and any(item is None for item in array.flat):
         raise misuse("None cannot be made into a tensor; for a size that is open while tracing, use tk.shape")
-    if array.dtype.hasobject and array.size and not isinstance(array.flat[0], str | bytes):
-        raise misuse(f"{array.flat[0]!r:.60} cannot be made into a tensor")
     first = value
     while isinstance(first, list | tuple | range) and first:
         first = first[0]
+    if array.dtype.kind in "OSU" and first is not value and isinstance(first, int | float | np.number):
+        return natural_dtype(first)  # numbers with a stray item among them, which conversion will name
+    if array.dtype.hasobject and array.size and not isinstance(array.flat[0], str | bytes):
+        raise misuse(f"{array.flat[0]!r:.60} cannot be made into a tensor")
     if isinstance(first, np.number) and first.dtype.kind == array.dtype.kind:  # it decides for Python's numbers
         return as_dtype(first.dtype)
     is_typed = hasattr(first, "__array__") or not isinstance(first, int | float | list | tuple)
