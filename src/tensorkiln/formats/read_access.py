@@ -19,9 +19,9 @@ Places: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | 
 
 def allowing(files: ModelFiles, allow_read: Places) -> ModelFiles:
     """The model with leave to read these files and folders."""
+    given = [allow_read] if isinstance(allow_read, str | bytes | os.PathLike) else allow_read
     try:
-        is_one = isinstance(allow_read, str | bytes | os.PathLike)
-        names = list(map(os.fsdecode, [allow_read] if is_one else () if allow_read is None else allow_read))  # type: ignore[arg-type, list-item]
+        names = [] if given is None else list(map(os.fsdecode, given))
     except TypeError:
         raise errors.InvalidArgumentError(f"allow_read is {allow_read!r:.60}; give a list of paths") from None
     for name in names:

@@ -75,8 +75,8 @@ def parse_names(option: str, names: str | Iterable[str]) -> list[str]:
     """One name, or any number of them."""
     listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str | bytes) else [names]
     for name in listed:
-        if not isinstance(name, str):
-            raise errors.InvalidArgumentError(f"{option} must hold names as strings, not {reprlib.repr(name)}")
+        if not isinstance(name, str) or not name:
+            raise errors.InvalidArgumentError(f"{option} has {reprlib.repr(name)}; give a name, or a list of names")
     return listed
 
 

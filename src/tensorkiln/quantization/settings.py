@@ -7,11 +7,12 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
 from tensorkiln import errors
 from tensorkiln.credentials import redact
+from tensorkiln.frontend.inputs import parse_names
 from tensorkiln.quantization.layers import Layer, Mode
 from tensorkiln.quantization.ranges import Method
 from tensorkiln.storage.sources import local_copy
@@ -88,12 +89,7 @@ class Settings(NamedTuple):
 
 
 def as_names(option: str, given: Any) -> list[str]:
-    names = (
-        [] if given is None else list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    )
-    if not all(isinstance(name, str) and name for name in names):
-        raise errors.InvalidArgumentError(f"{option} is {given!r}; give a name, or a list of names")
-    return names
+    return [] if given is None else parse_names(option, given)
 
 
 def _matches(layer: Layer, selector: str, pattern: str) -> bool:
