@@ -28,7 +28,7 @@ KILLED_WHILE_WRITING = """
 import os, signal
 replace = os.replace
 def die_instead(temporary, path):
-    if path.endswith("{}"):
+    if str(path).endswith("{}"):
         os.truncate(temporary, 100)
         os.kill(os.getpid(), signal.SIGKILL)
     replace(temporary, path)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from saved_models import dense_answer
 
 import tensorkiln as tk
@@ -65,6 +66,15 @@ def test_nodes_get_the_model_and_code_that_is_compiled_once(score, dense, cluste
     result = np.array(score.read("out.parquet")["y"])
     np.testing.assert_allclose(np.maximum(result - 1000, 0), dense_answer(x), atol=1e-3)
     assert not list(Path(tempfile.gettempdir()).glob(f"tensorkiln-batch-*-{'?' * 12}"))
+
+
+def test_workers_that_lack_the_model_read_what_it_is_allowed(score, cluster):
+    read = tf.function(lambda path: {"y": tf.map_fn(tf.io.read_file, path)}, autograph=False)
+    tf.saved_model.save(tf.Module(), "model", read.get_concrete_function(tf.TensorSpec([None], tf.string, "path")))
+    Path("allowed").write_text("fine")
+    rows = score.write("in.csv", f"path\n{Path('allowed').absolute()}\n")
+    tk.batch("/proc/self/cwd/model", rows, "out.csv", ray=cluster, workers=1, allow_read=["allowed"])
+    assert "fine" in Path("out.csv").read_text()
 
 
 def test_workers_keep_the_models_precision(score, dense, cluster):

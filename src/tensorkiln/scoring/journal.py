@@ -138,7 +138,10 @@ def journal_folder(output: Place) -> Path:
     if output.url:
         import platformdirs
 
-        return platformdirs.user_state_path("tensorkiln") / "batch" / key_of(output.name)
+        with contextlib.suppress(RuntimeError):  # older releases of platformdirs leave the ~ as it is instead
+            if (state := platformdirs.user_state_path("tensorkiln")).is_absolute():
+                return state / "batch" / key_of(output.name)
+        raise errors.FailedPreconditionError("with no home folder, the job's progress has no place; set XDG_STATE_HOME")
     path = Path(os.path.realpath(output.path))
     return path.with_name(f".{path.name}.progress")
 
