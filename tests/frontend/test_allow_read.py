@@ -150,6 +150,8 @@ def test_batch_and_its_workers_take_the_leave(by_path, home):
         tk.batch(by_path, "rows.csv", "refused.csv")
     tk.batch(by_path, "rows.csv", "out.csv", allow_read=["data"])
     assert float((home / "out.csv").read_text().split()[1]) == 3 * 4096
+    (home / "gaps.csv").write_text("path\ndata/absent\ndata/three\n")
+    assert tk.batch(by_path, "gaps.csv", "some.csv", allow_read=["data"], on_error="skip")[:2] == (1, 1)
     model = tk.load(by_path, allow_read=["data"])
     with pytest.raises(tk.errors.InvalidArgumentError, match="give allow_read to load"):
         tk.batch(model, "rows.csv", "again.csv", allow_read=["."])

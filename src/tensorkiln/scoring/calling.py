@@ -21,7 +21,13 @@ from tensorkiln.scoring.subject import Subject
 from tensorkiln.scoring.uneven import UnevenCells, read_uneven
 
 Arrays = Mapping[str, np.ndarray]
-ROW_ERRORS = (errors.InvalidArgumentError, errors.OutOfRangeError, errors.ResourceExhaustedError, errors.DataLossError)
+ROW_ERRORS = (
+    errors.InvalidArgumentError,
+    errors.OutOfRangeError,
+    errors.ResourceExhaustedError,
+    errors.DataLossError,
+    errors.MissingFileError,
+)
 _MOST_DEFAULT_ROWS, _BATCH_BYTES = 512, 4 << 20
 _CHUNK_ROWS, _CHUNK_BATCHES = 8192, 32
 

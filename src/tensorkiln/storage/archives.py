@@ -88,8 +88,8 @@ def _name_of_single_file(archive: Path, shown: str) -> str | None:
     name = re.sub(r"\.(gz|gzip|bz2|xz)$", "", re.sub(r"\?.*", "", shown.rstrip("/")).rpartition("/")[2], flags=re.I)
     with _opened(archive) as stream:
         start = stream.read(512)
-    # The oldest tar files have no magic number, but like all others a member's name padded with zeros, and a mode.
-    is_tar = start.startswith(_TAR, _TAR_OFFSET) or re.match(rb"[^\0]*\0+[ 0-7]{6}", start) or not any(start)
+    # The oldest tar files have no magic number, but start with a name padded to 100 bytes, and an octal mode.
+    is_tar = start.startswith(_TAR, _TAR_OFFSET) or re.match(rb"\0[ 0-7]{6}", start[99:]) or not any(start)
     return None if is_tar or name.lower().endswith((".tar", ".tgz")) else name.strip(".") or "file"
 
 
