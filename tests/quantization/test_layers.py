@@ -190,3 +190,13 @@ def test_small_or_infinite_weights_are_left_alone(tmp_path):
         "large": ("static", ""),
         "small": ("float", "few weights"),
     }
+
+
+def test_a_scale_is_not_folded_past_an_offset(tmp_path):
+    def hours(x):
+        """The first product is too small to quantise."""
+        return ((x @ np.eye(2, dtype=np.float32) - 1.7e9) / 3600) @ weights(2, 512)
+
+    times = (1.7e9 + 128 * np.arange(12).reshape(6, 2)).astype(np.float32)
+    quantized(tmp_path, hours, times, mode="weights", calibration=None)
+    assert distance(run(tmp_path / "int8", times), hours(times.astype(float))) < 0.01
