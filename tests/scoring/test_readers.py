@@ -133,7 +133,9 @@ def test_plain_text_has_a_row_a_line(score):
 
 def test_a_txt_file_that_is_or_may_be_a_table(score):
     assert score(score.write("in.txt", "id\ttext\n1\ta\n"), signature="text")["echo"] == ["a"]
-    assert "has tabs between cells" in score.error(score.write("in.txt", "1\ta\n2\tb\n"), signature="text")
+    for content in ("1\ta\n2\tb\n", 'id,review\n1,"a, b"\n2,c\n'):
+        assert "has cells as a table has" in score.error(score.write("in.txt", content), signature="text")
+    assert score(score.write("in.txt", "well, yes\nno, sir\n"), signature="text")["length"] == [9, 7]
     assert "may be a header" in score.error(score.write("in.txt", "text\na\n"), signature="text")
     assert score("in.txt", signature="text", format="text")["echo"] == ["text", "a"]
     assert score("in.txt", signature="text", format="tsv")["echo"] == ["a"]

@@ -78,7 +78,8 @@ class Caller:
 
             columns[key] = [(key, serialize(rows, features, self._decimal_comma))]
         cells = {key: [self._cells(key, *pair, len(pairs)) for pair in pairs] for key, pairs in columns.items()}
-        groups, misfits = [], {}
+        groups: list[tuple[np.ndarray, Arrays]] = []
+        misfits: dict[int, str] = {}
         for group in alike([each.shapes for parts in cells.values() for each in parts]):
             stacks = {key: [each.stack(group) for each in parts] for key, parts in cells.items()}
             try:

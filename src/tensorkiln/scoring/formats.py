@@ -8,7 +8,7 @@ import re
 import zipfile
 from typing import NamedTuple
 
-from tensorkiln import errors
+from tensorkiln import errors, extras
 from tensorkiln.formats.table import masked_crc
 from tensorkiln.scoring.places import Place, files_in_zip
 
@@ -33,7 +33,7 @@ _CODEC_STARTS = {
 _KIND_STARTS = {"parquet": rb"PAR1[\0-\x08\x15]", "arrow": rb"ARROW1\0\0|\xff{4}", "orc": rb"ORC"}
 _TEXT_KINDS = ("csv", "tsv", "jsonl", "txt")
 _HEAD_BYTES = 8192
-CHOICES = "parquet, csv, tsv, jsonl, text, xlsx, arrow, orc, tfrecord or files"
+_CHOICES = "parquet, csv, tsv, jsonl, text, xlsx, arrow, orc, tfrecord or files"
 
 
 class Format(NamedTuple):
@@ -61,7 +61,7 @@ def parse_kind(option: str) -> str:
         return "text" if option == "txt" else option
     if format := Format.of(f".{option}"):
         return format.kind
-    raise errors.InvalidArgumentError(f"the format is {option!r}; choose {CHOICES}")
+    raise errors.InvalidArgumentError(f"the format is {option!r}; choose {_CHOICES}")
 
 
 def without_suffix(name: str) -> str:
@@ -104,6 +104,7 @@ def _by_content(file: Place, head: bytes, named: str | None, codec: str | None, 
         return Format(_text_kind(text, named), codec)
     if kind := _matching(_KIND_STARTS, head):
         return Format(kind, codec)
+    extras.require("filetype", "batch")
     import filetype
 
     found = filetype.guess(head)

@@ -16,7 +16,7 @@ from tensorkiln import errors, extras
 from tensorkiln.jit.keys import key_of
 from tensorkiln.jit.log import logger
 from tensorkiln.scoring.binding import Binder, Binding
-from tensorkiln.scoring.calling import Arrays, Caller, find_layout
+from tensorkiln.scoring.calling import Arrays, Caller, Layout, find_layout
 from tensorkiln.scoring.datasets import find_files
 from tensorkiln.scoring.formats import FILES, parse_kind, without_suffix
 from tensorkiln.scoring.journal import Identity, Journal, journal_folder, open_journal
@@ -103,16 +103,7 @@ class Job:
         kept = self._empty_kept(tables)
         with contextlib.closing(_samples(tables)) as samples:
             layout, example = find_layout(subject, samples, self.batch_size, self.decimal_comma)
-        names, reject_names = _apart(subject.outputs, kept, "output"), _apart(_REJECT_COLUMNS, kept, "rejected")
-        for key, name in zip(subject.outputs, names, strict=True):
-            if key != name:
-                logger().warning("the output '%s' is written as '%s', since a kept column has its name", key, name)
-        kinds = self._output.format.kind, self._rejects.format.kind
-        advice = "To set bad rows aside and go on, give --on-error skip"
-        if self.overwrite and not self.resume:
-            advice += " --resume"
-        skips = self.on_error == "skip"
-        plan = Plan(layout, self.decimal_comma, skips, kinds[0], names, kinds[1], reject_names, advice)
+        plan = self._plan(subject, layout, kept)
         resumes = self.resume or not self.overwrite
         with open_journal(self._output.place, self._identity(subject, plan, tables), resumes) as journal:
             resumed = journal.progress.rows + journal.progress.rejected
@@ -120,21 +111,35 @@ class Job:
             done = journal.progress
             has_rejects = plan.skips or bool(done.rejected)
             if has_rejects:
-                types = dict.fromkeys([*kept, *reject_names], pa.string()) | {reject_names[1]: pa.int64()}
-                empty = {name: pa.nulls(0, type) for name, type in types.items()}
-                self._rejects.place.check_free(self._replaces_rejects)
-                self._rejects_mark.touch()
-                self._rejects.publish(journal.rejects, empty, self._replaces_rejects)
+                self._publish_rejects(journal, plan, kept)
             if done.rejected and not done.rows:
                 journal.discard()
                 problem = f"every row was rejected, as '{self._rejects.place.name}' shows"
                 raise errors.InvalidArgumentError(f"{problem}. {first_fault}" if first_fault else problem)
             outputs = Caller(subject, layout, self.decimal_comma).empty_columns().values()
-            self._output.publish(journal.output, kept | dict(zip(names, outputs, strict=True)), self.overwrite)
+            self._output.publish(journal.output, kept | dict(zip(plan.names, outputs, strict=True)), self.overwrite)
         compilations += subject.model.stats.compilations - compiled_before
         return Summary(
             done.rows, done.rejected, self._rejects.place.name if has_rejects else None, resumed, compilations
         )
+
+    def _plan(self, subject: Subject, layout: Layout, kept: Collection[str]) -> Plan:
+        names, reject_names = _apart(subject.outputs, kept, "output"), _apart(_REJECT_COLUMNS, kept, "rejected")
+        for key, name in zip(subject.outputs, names, strict=True):
+            if key != name:
+                logger().warning("the output '%s' is written as '%s', since a kept column has its name", key, name)
+        advice = "To set bad rows aside and go on, give --on-error skip"
+        if self.overwrite and not self.resume:
+            advice += " --resume"
+        skips, kind, reject_kind = self.on_error == "skip", self._output.format.kind, self._rejects.format.kind
+        return Plan(layout, self.decimal_comma, skips, kind, names, reject_kind, reject_names, advice)
+
+    def _publish_rejects(self, journal: Journal, plan: Plan, kept: Collection[str]) -> None:
+        types = dict.fromkeys([*kept, *plan.reject_names], pa.string()) | {plan.reject_names[1]: pa.int64()}
+        self._rejects.place.check_free(self._replaces_rejects)
+        self._rejects_mark.touch()
+        empty = {name: pa.nulls(0, type) for name, type in types.items()}
+        self._rejects.publish(journal.rejects, empty, self._replaces_rejects)
 
     def _score(
         self, subject: Subject, plan: Plan, tables: list[Table], example: Arrays | None, journal: Journal

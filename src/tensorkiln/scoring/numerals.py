@@ -41,8 +41,8 @@ def to_numbers(name: str, values: pa.Array, dtype: np.dtype, decimal_comma: bool
 def _parse(name: str, given: pa.Array, dtype: np.dtype, decimal_comma: bool) -> np.ndarray:
     given = texts = pc.utf8_trim_whitespace(given)
     if decimal_comma:
-        problem = "is {!r:.60}, and with --decimal-comma a number has no point"
-        refuse_where(pc.match_substring_regex(given, r"^[^\[]*\."), name, given, problem.format)
+        has_point = pc.and_not(pc.match_substring(given, "."), pc.starts_with(given, "["))
+        refuse_where(has_point, name, given, "is {!r:.60}, and with --decimal-comma a number has no point".format)
         texts = pc.replace_substring(given, ",", ".")
     exact = {"b": pa.bool_(), "i": pa.int64(), "u": pa.uint64()}.get(dtype.kind)
     if exact and (whole := _cast(texts, exact)) is not None:

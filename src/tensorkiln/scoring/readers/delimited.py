@@ -124,7 +124,8 @@ class CsvReader(Reader):
 
     def _parse(self, block: bytes, names: Sequence[str], done: int) -> Chunk:
         """`block` has whole rows, which follow row `done`."""
-        faults, misfits = [], []
+        faults: list[Fault] = []
+        misfits: list[pyarrow.csv.InvalidRow] = []
         if not block.isascii() and _SURROGATE.search(block):
             lines = self._dialect.rows(block)
             for at, line in enumerate(lines):

@@ -13,7 +13,7 @@ from tensorkiln.scoring.columns import folded
 from tensorkiln.scoring.readers.base import Chunk, Reader, in_pieces
 from tensorkiln.scoring.readers.delimited import DELIMITERS, head_rows
 from tensorkiln.scoring.readers.files import path_as_text
-from tensorkiln.scoring.readers.header import HEADER_ROWS, is_name
+from tensorkiln.scoring.readers.header import HEADER_ROWS, Row, is_name
 
 _SCHEMA = pa.schema({"text": pa.string(), "line": pa.int64(), "path": pa.string()})
 _LONGEST_NAME = 40
@@ -26,21 +26,15 @@ class LinesReader(Reader):
     def is_table(self, wanted: Sequence[str]) -> bool:
         """Whether a `.txt` file has a header and cells, as spreadsheets save them. Where it may, the user must say."""
         head, names = self._head(), set(map(folded, wanted))
-        tables = {delimiter: head_rows(head, delimiter, "none") for delimiter in DELIMITERS}
-        for rows in tables.values():
-            widths = collections.Counter(len(row.cells) for row in rows)
-            for row in rows[:HEADER_ROWS]:
-                cells = [folded(cell).strip('"') for cell in row.cells]
-                is_header = len(cells) > 1 and all(is_name(cell) and len(cell) <= _LONGEST_NAME for cell in cells)
-                if is_header and names.intersection(cells) and 2 * widths[len(cells)] >= len(rows):
-                    return True
-        tabbed = tables["\t"]
-        if tabbed and folded(tabbed[0].cells[0]) in names:
-            doubt = f"starts with the line '{tabbed[0].cells[0]}', which may be a header"
-        elif len(tabbed) > 1 and len({len(row.cells) for row in tabbed}) == 1 and len(tabbed[0].cells) > 1:
-            doubt = "has tabs between cells as a table has, but no header with the job's columns"
+        tables = [head_rows(head, delimiter, quoting) for delimiter in DELIMITERS for quoting in ("double", "none")]
+        if self._reading.header_row or any(_has_header(rows, names) for rows in tables):
+            return True
+        if folded(first_line := head.lstrip().partition("\n")[0]) in names:
+            doubt = f"starts with the line '{first_line.strip()}', which may be a header"
+        elif any(map(_has_cells, tables)):
+            doubt = "has cells as a table has, but no header with the job's columns"
         else:
-            return self._reading.header_row is not None
+            return False
         raise errors.InvalidArgumentError(
             f"'{self.place.name}' {doubt}; give --format tsv to read a table, or --format text to score every line"
         )
@@ -63,6 +57,24 @@ class LinesReader(Reader):
                 columns = {"text": list(sound.values()), "line": list(sound), "path": [path] * len(sound)}
                 rows = pa.record_batch(columns, _SCHEMA).select(names)
                 yield Chunk(rows, np.array(list(sound), int), list(faults.values()), end)
+
+
+def _has_header(rows: Sequence[Row], names: set[str]) -> bool:
+    """Whether a row of short names, with a wanted one among them, is as wide as most rows."""
+    widths = collections.Counter(len(row.cells) for row in rows)
+    for row in rows[:HEADER_ROWS]:
+        is_names = len(row.cells) > 1 and all(is_name(cell) and len(cell) <= _LONGEST_NAME for cell in row.cells)
+        if is_names and names.intersection(map(folded, row.cells)) and 2 * widths[len(row.cells)] >= len(rows):
+            return True
+    return False
+
+
+def _has_cells(rows: Sequence[Row]) -> bool:
+    """Whether the lines split evenly, and not as prose might: at tabs, or with a name above a column of numbers."""
+    if len(rows) < 2 or len(rows[0].cells) < 2 or len({len(row.cells) for row in rows}) > 1:
+        return False
+    columns = zip(*(row.cells for row in rows), strict=True)
+    return rows[0].delimiter == "\t" or any(is_name(top) and not any(map(is_name, rest)) for top, *rest in columns)
 
 
 def _lines(file: Iterable[str]) -> Iterator[tuple[int, str]]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from tensorkiln import errors
+from tensorkiln import errors, extras
 from tensorkiln.scoring.columns import folded
 from tensorkiln.scoring.readers.base import Chunk, Fault, Reader
 from tensorkiln.scoring.readers.header import HEAD_ROWS, Row, find_header, header_remark
@@ -107,6 +107,7 @@ class XlsxReader(Reader):
 
     @contextlib.contextmanager
     def _book(self, results: bool) -> Iterator[Workbook]:
+        extras.require("openpyxl", "batch")
         import openpyxl
 
         with self.place.opened(self._codec, seeks=True) as file:
