@@ -176,3 +176,17 @@ def test_the_command_line_takes_the_leave(bare, capsys):
     command = ["run", str(bare), "--fetch", "y", "-i", "x0=data/three"]
     assert main(command) == 1 and "--allow-read" in capsys.readouterr().err
     assert main([*command, "--allow-read", "secret", "--allow-read", "data"]) == 0
+
+
+@pytest.mark.parametrize(
+    "consume",
+    [lambda lines: lines.get_single_element(), lambda lines: lines.reduce("", tf.add), lambda lines: next(iter(lines))],
+)
+def test_a_dataset_of_lines_obeys_the_leave_in_a_trace_too(home, consume):
+    first_line = tf.function(lambda path: consume(tf.data.TextLineDataset(path)), autograph=False)
+    graph = build_graph(lambda path: tf.identity(first_line(path), "y"), "").save(home / "lines.pb")
+    model = tk.load(graph, allow_read=["data"])
+    traced = tk.function(lambda path: model.run("y", {"x0": path}))
+    assert read(model, "data/three") == traced(tk.constant("data/three")).numpy() == b"3"
+    with refused():
+        traced(tk.constant("secret"))

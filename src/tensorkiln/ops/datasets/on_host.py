@@ -192,13 +192,15 @@ def shuffle(
 
 
 @host_op("TextLineDataset", reason="it reads files")
-def text_lines(filenames: np.ndarray, compression_type: np.ndarray, buffer_size: np.ndarray) -> Dataset:
+def text_lines(
+    filenames: np.ndarray, compression_type: np.ndarray, buffer_size: np.ndarray, *, context: Context
+) -> Dataset:
     p.require(filenames.ndim <= 1, "the file names must be a scalar or a vector, not of shape {}", filenames.shape)
     compression = scalar(compression_type, "compression_type").decode(errors="replace")
 
     def produce(run: Pass) -> Elements:
         for name in filenames.flat:
-            stored = np.array(run.context.host.read_file(name), STRING)
+            stored = np.array(context.host.read_file(name), STRING)
             # TensorFlow drops every carriage return, not only those at the ends of lines.
             text = decode_compressed(stored, compression_type=compression).item().replace(b"\r", b"")
             for line in io.BytesIO(text):
