@@ -5,6 +5,8 @@ import pytest
 import tensorflow as tf
 from oracle import assert_fails_like_tensorflow, assert_matches_tensorflow, build_graph
 
+import tensorkiln as tk
+
 raw = tf.raw_ops
 SHAPE, SEED = np.array([7, 43], np.int32), np.array([-3, 11], np.int32)
 LOGITS = np.array([[0, 1, -np.inf, 2], [3, 3, 3, -1]], np.float32)
@@ -104,3 +106,22 @@ def test_unseeded_fractional_pools_draw_their_regions(pseudo_random, determinist
             assert (set(np.diff(rows)), set(np.diff(columns))) == ({1, 2}, {2, 3})
             regions.append((*rows, *columns))
     assert len(set(regions)) == (2 if deterministic else 4)
+
+
+def test_a_gradient_sees_the_regions_of_an_unseeded_pool():
+    def total(x):
+        return tk.reduce_sum(tk.raw_ops.FractionalMaxPool(value=x, pooling_ratio=[1, 1.44, 2.6, 1])[0])
+
+    image = np.random.default_rng(0).random((1, 20, 20, 1), np.float32)
+    value, gradient = tk.function(tk.value_and_grad(total))(image)
+    assert float(value) == pytest.approx((image * gradient.numpy()).sum())
+
+
+def test_a_seeded_pool_has_no_state_to_keep_its_gradient_from_being_saved(tmp_path):
+    def total(x):
+        options = {"pooling_ratio": [1, 1.5, 1.5, 1], "deterministic": True, "seed": 1}
+        return tk.reduce_sum(tk.raw_ops.FractionalMaxPool(value=x, **options)[0])
+
+    tk.save(tk.function(tk.grad(total), [tk.TensorSpec([1, 9, 9, 1], "float32")]), tmp_path / "model")
+    (gradient,) = tf.saved_model.load(tmp_path / "model").signatures["serving_default"](tf.ones([1, 9, 9, 1])).values()
+    assert gradient.numpy().sum() == 36

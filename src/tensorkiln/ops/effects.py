@@ -20,6 +20,7 @@ class Effect(enum.Enum):
     UNKNOWN = enum.auto()
 
 
+FRACTIONAL_POOLS = ("FractionalAvgPool", "FractionalMaxPool")
 # The first match wins. These are the ops that TensorFlow marks as stateful, and those that use a handle in disguise.
 _PATTERNS = (
     (Effect.NONE, r"Empty|GuaranteeConst|DeepCopy|DeviceIndex|StatelessRandomGet\w+|(Range|Tensor|TensorSlice)Dataset"),
@@ -45,7 +46,7 @@ def effect_of(name: str) -> Effect:
     signature = find_signature(name)
     if signature is None or name == "XlaAllReduce":  # TensorFlow calls it pure, but every replica must reach it
         return Effect.UNKNOWN
-    if name in ("FractionalAvgPool", "FractionalMaxPool", "ShuffleDataset", "ShuffleDatasetV3"):
+    if name in (*FRACTIONAL_POOLS, "ShuffleDataset", "ShuffleDatasetV3"):
         # TensorFlow calls most of them pure, but unseeded ones draw.
         return Effect.DRAWS
     takes_handle = any(port.is_ref or port.type == "resource" for port in signature.inputs)

@@ -11,7 +11,7 @@ import numpy as np
 from tensorkiln.ir.dtypes import RESOURCE, U64
 from tensorkiln.ir.graph import Function, Op, Value
 from tensorkiln.ops.context import VariableHandle
-from tensorkiln.ops.effects import Effect, effect_of
+from tensorkiln.ops.effects import FRACTIONAL_POOLS, Effect, effect_of
 from tensorkiln.ops.placement import DIFFERENTIATION, bodies
 from tensorkiln.ops.signatures import find_signature
 
@@ -43,7 +43,7 @@ def variable_use(
             mentioned.update(variable_name(value, known) for value in region.results)
         if op.name in DIFFERENTIATION:  # it reads the variables that it is given, for their shapes
             effect = Effect.READS
-        if effect == Effect.DRAWS:
+        if has_generator(op):
             names = [generator_name(op)]
         elif effect not in (Effect.READS, Effect.WRITES) or op.name == "DisableCopyOnRead":
             continue
@@ -78,6 +78,12 @@ def _may_be_variable(value: Value, known: Mapping[Value, Any] | None) -> bool:
     return variable_name(value, known) is not None or not (is_other or (known and value in known))
 
 
+def has_generator(op: Op) -> bool:
+    """Whether an op draws from a hidden variable. A fractional pool with seeds starts from them at every call."""
+    is_fixed = op.name in FRACTIONAL_POOLS and (op.attrs.get("seed") or op.attrs.get("seed2"))
+    return not op.regions and effect_of(op.name) == Effect.DRAWS and not is_fixed
+
+
 def generator_name(op: Op) -> str:
     """The hidden variable of a random op. No variable of a model can have such a name."""
     node, _, function = op.location or ("", "", "")
@@ -98,7 +104,7 @@ def hidden_variables(ops: Iterable[Op], library: Mapping[str, Function], seed: i
     """
     generators = {}
     for op, _ in _every_op(ops, library):
-        if effect_of(op.name) == Effect.DRAWS:
+        if has_generator(op):
             name, key, stream = generator_name(op), op.attrs.get("seed", 0), op.attrs.get("seed2", 0)
             has_no_seeds = key == stream == 0
             if has_no_seeds:

@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensorkiln import primitives as p
+from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL
 from tensorkiln.ir.graph import Function, Op, Region, Value, types_of, walk
 from tensorkiln.ir.sizes import Dim
@@ -26,6 +27,7 @@ from tensorkiln.primitives.core import PRIMITIVES, Shape, Source, Tensor, Tensor
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import Tracer
 
+_MOST_TAPS_AT_ONCE = 9
 _ARITHMETIC = ("abs", "add", "ceil", "convert", "div", "floor", "max", "min", "mul", "multiply_add", "neg", "sub")
 _KEEPING_NAN = (*_ARITHMETIC, "erf", "erfc", "exp", "expm1", "log", "log1p", "logistic", "round", "sqrt", "tanh")
 
@@ -106,8 +108,8 @@ def _follow(source: Source, masks: Sequence[_Mask | None], shape: Shape) -> _Mas
     if name == "select" and are_nan and len(present) == 2 and present[0].places is present[1].places:
         return _Mask(_union([present[0].places], len(shape)))
     if name == "dot":
-        places = [_any(mask.places, [axis]) for mask, axis in zip(masks, (-1, -2), strict=True) if mask]
-        return _Mask(_union(places, len(shape)))
+        lines = [_any(mask.places, [axis]) for mask, axis in zip(masks, (-1, -2), strict=True) if mask]
+        return _Mask(_union(lines, len(shape)))
     if name == "concat":
         return _Mask(_joined(masks, source.operands, params["axis"]))
     if first is None or any(others):
@@ -185,7 +187,13 @@ def _by_group(places: Tensor, groups: int, outputs: Dim) -> Tensor:
 def _over_windows(
     places: Tensor, combine: str, window: Shape, strides: Sequence[int], dilations: Sequence[int]
 ) -> Tensor:
-    """Along an axis where the mask is the same throughout, there is nothing to combine."""
+    """An axis along which the mask is the same has nothing to combine. A large window is taken axis by axis."""
     window = tuple(1 if size == 1 else taps for size, taps in zip(places.shape, window, strict=True))
+    wide = [axis for axis, taps in enumerate(window) if taps != 1]
+    if len(wide) > 1 and sizes.estimate(sizes.product(window)) > _MOST_TAPS_AT_ONCE:
+        axis, ones = wide[0], [1] * places.rank
+        steps = (p.replaced(ones, axis, each[axis]) for each in (window, strides, dilations))
+        rest = (p.replaced(each, axis, 1) for each in (window, strides, dilations))
+        return _over_windows(p.reduce_window(places, combine, *steps), combine, *rest)
     is_idle = all(size == 1 for size in (*window, *strides))
     return places if is_idle else p.reduce_window(places, combine, window, strides, dilations)

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorkiln.ir.graph import Function, Location, Op, Value, walk
+from tensorkiln.ir.graph import Function, Location, Value, walk
 from tensorkiln.ir.rewriter import clone
 from tensorkiln.jit import forks
 from tensorkiln.jit.device import Device
-from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.ops.placement import DEVICE
-from tensorkiln.ops.variable_use import Generator, generator_name, variable_use
+from tensorkiln.ops.variable_use import Generator, generator_name, has_generator, variable_use
 from tensorkiln.passes.clustering import CLUSTER
 from tensorkiln.passes.hoist_invariants import hoist_invariants
 from tensorkiln.runtime.cluster import ClusterRunner
@@ -23,10 +22,6 @@ from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.executor import Plan
 
 _STREAM_SPACING = 0x9E3779B97F4A7C15  # far from the small distances between the seeds that people choose
-
-
-def _is_random(op: Op) -> bool:
-    return not op.regions and effect_of(op.name) == Effect.DRAWS
 
 
 def _destinations(plan: Plan, device: Device) -> list[Device | None] | None:
@@ -73,7 +68,7 @@ class Portable:
 
     @functools.cached_property
     def _draws(self) -> bool:
-        return any(map(_is_random, walk(self.function.body)))
+        return any(map(has_generator, walk(self.function.body)))
 
     def revokes_frozen_code(self) -> bool:
         """Whether a call may be the first to write a variable."""
@@ -86,7 +81,7 @@ class Portable:
         with self._lock:
             if member not in self._replicas:
                 body, variables = clone(self.function.body, {}), self.environment.variables
-                for op in filter(_is_random, walk(body)):
+                for op in filter(has_generator, walk(body)):
                     first, is_unseeded = variables.generator(generator_name(op))
                     location = op.location or Location("", op.name)
                     op.location = location._replace(node=f"{location.node} in replica {member}")

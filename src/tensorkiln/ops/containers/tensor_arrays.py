@@ -74,9 +74,10 @@ class TensorArray:
 
     def _advance(self, indices: Indices, stage: int, length: Dim, context: Context) -> tuple[Dim, Dim]:
         """Move elements to a stage, and give the earliest and the latest that they were at."""
-        stages = context.state[self.stages].grown(length)
+        stages = context.state[self.stages]
+        stages = stages if stages.length == length else stages.grown(length)
         if not isinstance(indices, p.Tensor):
-            before = p.size_of(stages.get(indices))
+            (before,) = p.sizes_of(stages.get(indices))
             context.state[self.stages] = stages.set(indices, _STAGES[stage])
             return before, before
         found = stages.gather(indices)
@@ -95,8 +96,8 @@ def _require_distinct(indices: Indices, message: str) -> None:
 
 
 def _new_cells(dtype: DType, element_shape: PartialShape, size: p.Tensor, context: Context) -> tuple[Cell, Cell]:
-    length = _index(size)
-    items, stages = new_list(dtype, element_shape, length), new_list(I8, (), length)
+    items = new_list(dtype, element_shape, _index(size))
+    stages = new_list(I8, ()).holding(p.zeros([items.length], I8))  # on the host, unset elements are slow to read
     return context.state.new_cell(items), context.state.new_cell(stages)
 
 

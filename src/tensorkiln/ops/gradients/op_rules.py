@@ -219,8 +219,9 @@ def _bounded_normal_sample(g: Tensor, operands: Tensors, out: Tensor, at: int) -
     below, below_low, below_high = (p.erfc(each * -math.sqrt(0.5)) for each in (z, low, high))
     limits = float_info(z.dtype)
     quantile = p.clip((below - below_low) / (below_high - below_low), float(limits.tiny), 1 - float(limits.eps))
-    slopes = [1, z, p.exp((z * z - low * low) / 2) * (1 - quantile), p.exp((z * z - high * high) / 2) * quantile]
-    return summed_to(g * slopes[at - 2], operands[at].shape)
+    for_bounds = p.exp((z * z - low * low) / 2) * (1 - quantile), p.exp((z * z - high * high) / 2) * quantile
+    terms = [g, g * z, *(g * slope for slope in for_bounds)]
+    return summed_to(terms[at - 2], operands[at].shape)
 
 
 op_rule("RandomGamma StatelessRandomGammaV2 StatelessRandomGammaV3", None, _gamma_sample)
