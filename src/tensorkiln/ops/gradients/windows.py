@@ -7,14 +7,13 @@ import itertools
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I32, I64
 from tensorkiln.ops.gradients.steps import respelled
 from tensorkiln.ops.gradients.tape import vjp
 from tensorkiln.ops.nn import convolving, pooling
+from tensorkiln.ops.nn.fractional_pooling import region_places
 from tensorkiln.ops.nn.windows import Windows, reframe
 from tensorkiln.primitives import Shape, Tensor, Tensors
 
@@ -97,14 +96,9 @@ def _to_winners(g: Tensor, winners: Tensor, windows: Windows) -> Tensor:
 
 def fractional_maximum(g: Tensor, x: Tensor, outs: Tensors, overlapping: bool) -> Tensor:
     """Each region's gradient goes to the first of its maxima. The op's further results are the regions' edges."""
-
-    def places(edges: np.ndarray) -> np.ndarray:
-        lasts = np.minimum(edges[1:, None] + overlapping, edges[-1]) - 1
-        return np.minimum(edges[:-1, None] + np.arange(np.diff(edges).max() + overlapping), lasts)
-
     batch, height, width, channels = x.shape
-    rows, columns = (places(np.asarray(edges.array)) for edges in outs[1:])
-    pixels = p.constant(rows[:, None, :, None] * p.static(width) + columns[:, None, :])
+    rows, columns = (region_places(outs[axis], p.static(x.shape[axis]), overlapping)[0] for axis in (1, 2))
+    pixels = rows[:, None, :, None] * p.static(width) + columns[:, None, :]
     regions = p.gather(p.reshape(x, (batch, height * width, channels)), pixels, axis=1)
     is_maximum = p.eq(regions, outs[0][:, :, :, None, None, :])
     winners = p.reduce_min(p.select(is_maximum, pixels[..., None], p.reduce_max(pixels)), (3, 4))

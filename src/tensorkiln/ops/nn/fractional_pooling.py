@@ -45,19 +45,26 @@ def _edges(stream: Stream, size: int, count: int, pseudo_random: bool) -> Tensor
     return p.concat([p.constant([0], I64), inner, p.constant([size], I64)])
 
 
+def region_places(edges: Tensor, size: int, overlapping: bool) -> tuple[Tensor, Tensor]:
+    """A row of indices for each region, and a column of their lengths.
+
+    A short region repeats its last index, which does not change a maximum.
+    """
+    starts, ends = edges[:-1, None], p.minimum(edges[1:, None] + int(overlapping), size)
+    longest = size // starts.shape[0] + 1 + overlapping
+    return p.minimum(starts + p.iota(longest), ends - 1), ends - starts
+
+
 def _pooled(x: Tensor, all_edges: Sequence[Tensor], overlapping: bool, is_average: bool) -> Tensor:
     total, areas = p.convert(x, dtypes.widened(x.dtype)), p.constant(1, I64)
     for axis, edges in enumerate(all_edges, 1):
-        size, count = p.static(x.shape[axis]), edges.shape[0] - 1
-        starts, ends = edges[:-1, None], p.minimum(edges[1:, None] + int(overlapping), size)
-        places = starts + p.iota(size // count + 1 + overlapping)
-        # A short region repeats its last element, which does not change a maximum.
-        regions = p.gather(total, p.minimum(places, ends - 1), axis=axis)
-        is_inside = p.reshape(places < ends, (*places.shape, *[1] * (3 - axis)))
+        places, lengths = region_places(edges, p.static(x.shape[axis]), overlapping)
+        regions = p.gather(total, places, axis=axis)
+        is_inside = p.reshape(p.iota(places.shape[1]) < lengths, (*places.shape, *[1] * (3 - axis)))
         total = (
             p.reduce_sum(p.select(is_inside, regions, 0), axis + 1) if is_average else p.reduce_max(regions, axis + 1)
         )
-        areas = areas * p.reshape(ends - starts, (count, *[1] * (3 - axis)))
+        areas = areas * p.reshape(lengths, (lengths.size, *[1] * (3 - axis)))
     return p.convert(total / p.convert(areas, total.dtype) if is_average else total, x.dtype)
 
 
