@@ -406,14 +406,11 @@ def _updated_in_every_branch(op: Op, growing: set[Op]) -> dict[Value, int]:
     """The values from outside that every branch returns at one position, changed in place or not, by position."""
     found: dict[Value, int] = {}
     inside = {inner for branch in op.regions for inner in branch.ops}
+    in_place = {inner for inner in inside if inner.name in ("update_slice", "scatter") or inner in growing}
     for at in range(len(op.results)):
         origins = set()
         for value in (branch.results[at] for branch in op.regions):
-            while (
-                value.op in inside
-                and value.op
-                and (value.op.name in ("update_slice", "scatter") or value.op in growing)
-            ):
+            while value.op and value.op in in_place:
                 value = value.op.operands[0]
             origins.add(value)
         if len(origins) == 1 and value.op not in inside and (not value.op or value.op.operands):

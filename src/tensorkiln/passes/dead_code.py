@@ -29,6 +29,8 @@ def _mark(region: Region, live: set[Value | Symbol | Op]) -> None:
     for op in reversed(region.ops):
         if op.regions:
             _mark_control_flow(op, live)
+        elif op in live:
+            continue  # a loop's body is marked again until nothing changes
         elif op.name in ("require", "guard") or not live.isdisjoint(op.results or symbols_in(op.attrs["symbol"])):
             live.update([op, *op.operands], symbols_in([*op.attrs.values(), *types_of(op.results)]))
 
