@@ -3,8 +3,9 @@ PYTHON ?= python3
 SHARED ?= ../shared
 ZOO ?= build/zoo
 DEVICE ?= GPU:0
+UV = .venv-lint/bin/uv
 
-.PHONY: demo test test-gpu lint bench conformance clean
+.PHONY: demo test test-lowest test-gpu lint wheels bench conformance clean
 .PRECIOUS: .venv-%/pyproject.toml
 
 demo: .venv-demo/pyproject.toml
@@ -12,6 +13,18 @@ demo: .venv-demo/pyproject.toml
 
 test: .venv-test/pyproject.toml
 	OPENBLAS_NUM_THREADS=1 .venv-test/bin/python -m pytest -q -n 2 --dist loadgroup $(ARGS)
+
+# A sample that uses every dependency, on the lowest version of each that pyproject.toml allows.
+LOWEST_SAMPLE = tests/storage/test_changing_stores.py tests/storage/test_urls.py tests/cli/test_run.py \
+    tests/ops/test_strings.py tests/ops/test_media.py tests/formats/test_checkpoint.py tests/jit/test_store.py \
+    tests/jit/test_native_hashing.py tests/tflite/test_schema.py tests/scoring/test_readers.py \
+    tests/scoring/test_csv.py tests/scoring/test_changing_inputs.py \
+    tests/scoring/test_ray.py::test_nodes_get_the_model_and_code_that_is_compiled_once
+# The TensorFlow of that environment has no WebP, and encodes Unicode's noncharacters in another way.
+LOWEST_SAMPLE += -k "not (webp or animation or every_format or encoding_many or unicode_encoding)"
+
+test-lowest: .venv-test-lowest/pyproject.toml
+	OPENBLAS_NUM_THREADS=1 .venv-test-lowest/bin/python -m pytest -q -n 2 --dist loadgroup $(LOWEST_SAMPLE) $(ARGS)
 
 # Needs an NVIDIA GPU, and the zoo of `bench`. DEVICE=XLA_CPU:0 runs the same on the CPU.
 test-gpu: .venv-test-gpu/pyproject.toml $(ZOO)/built
@@ -23,6 +36,16 @@ lint: .venv-lint/pyproject.toml
 	.venv-lint/bin/ruff format --check .
 	.venv-lint/bin/mypy
 	.venv-lint/bin/lint-imports
+
+# No platform may need a compiler to install the core.
+wheels: .venv-lint/pyproject.toml
+	@for platform in x86_64-manylinux_2_28 aarch64-manylinux_2_28 aarch64-apple-darwin x86_64-pc-windows-msvc; do \
+	    for version in 3.11 3.14; do \
+	        echo "Resolving wheels for $$platform, Python $$version"; \
+	        $(UV) pip compile --quiet --only-binary :all: --python-platform $$platform --python-version $$version \
+	            pyproject.toml > /dev/null || exit 1; \
+	    done; \
+	done
 
 # These two need the benchmarks and the conformance suites in $(SHARED), which are no part of this repository.
 bench: export CI = true
@@ -50,5 +73,14 @@ $(ZOO)/built: $(SHARED)/bench/zoo.py | .venv-bench/pyproject.toml
 	}
 	@cp $< $@
 
+# pip cannot choose the lowest versions.
+.venv-test-lowest/pyproject.toml: pyproject.toml | .venv-lint/pyproject.toml
+	@cmp -s $< $@ || { \
+	    echo "Installing into $(@D)"; \
+	    $(UV) venv --quiet --clear --python $(PYTHON) $(@D) && \
+	    $(UV) pip install --quiet --python $(@D) --resolution lowest-direct --editable ".[test-lowest]"; \
+	}
+	@cp $< $@
+
 clean:
-	rm -rf .venv-demo .venv-test .venv-test-gpu .venv-lint .venv-bench build dist
+	rm -rf .venv-demo .venv-test .venv-test-lowest .venv-test-gpu .venv-lint .venv-bench build dist

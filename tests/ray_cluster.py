@@ -4,6 +4,7 @@ Tests that use it carry `pytest.mark.xdist_group("ray")`, so that one process st
 """
 
 import contextlib
+import inspect
 import os
 import tempfile
 from unittest import mock
@@ -21,7 +22,8 @@ def two_nodes():
 
     # Not under pytest's folder: Ray's sockets live here, and their paths must be short.
     with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder:
-        cluster = Cluster(enable_token_auth=False)
+        has_tokens = "enable_token_auth" in inspect.signature(Cluster).parameters  # the lowest Ray has none
+        cluster = Cluster(enable_token_auth=False) if has_tokens else Cluster()
         try:
             for _ in range(NODES):
                 with confined(), mock.patch.dict(os.environ, RAY_TMPDIR=folder):

@@ -173,12 +173,13 @@ class Place(NamedTuple):
             remote = self.pinned.open(seeks)
             return pa.PythonFile(remote if seeks else io.BufferedReader(remote, buffer_bytes), "r")
         file = pa.OSFile(os.fsencode(self.path))
-        stack.enter_context(self._unchanged(os.dup(file.fileno())))
+        stack.enter_context(self._unchanged())
         return file
 
     @contextlib.contextmanager
-    def _unchanged(self, descriptor: int) -> Iterator[None]:
-        """Checks a local file before and after the block, and closes the descriptor."""
+    def _unchanged(self) -> Iterator[None]:
+        """Checks a local file before and after the block. One that is renamed away meanwhile is still read whole."""
+        descriptor = os.open(self.path, os.O_RDONLY)
 
         def check() -> None:
             status = os.fstat(descriptor)

@@ -66,9 +66,10 @@ class _Reader(io.RawIOBase):
         self._stream: Any = None
         self._store, self._path = locate(file.url)
         # Over HTTP and S3, each answer is checked against the version. Other stores are asked after each read.
-        self._is_checked = not {"http", "s3"}.isdisjoint(self._store.protocol)
+        is_web = Url.parse(file.url).is_web
+        self._is_checked = is_web or "s3" in self._store.protocol
         with reporting(self._file.url):
-            if "http" in self._store.protocol:
+            if is_web:
                 from tensorkiln.storage.web import WebStream
 
                 self._stream = WebStream(self._store, file.info, seeks)

@@ -73,7 +73,7 @@ def look_up(urls: Sequence[str], shown: str) -> list[RemoteFile | errors.Error]:
 def names_under(url: str, levels: int | None = None) -> list[str]:
     """The files in a folder and its subfolders, if the store can and will list them."""
     filesystem, path = locate(url)
-    if "http" not in filesystem.protocol:
+    if not Url.parse(url).is_web:
         with contextlib.suppress(errors.NotFoundError, errors.PermissionDeniedError), reporting(url):
             (found,) = gather(lambda folder: filesystem.find(folder, maxdepth=levels), [path], patience())
             return [name[len(path) + 1 :] for name in found if name.startswith(f"{path}/") and name[-1] != "/"]
