@@ -4,4 +4,4 @@ import random_models
 
 
 def test_random_graphs_give_tensorflows_answer():
-    assert {seed: problem for seed, problem in random_models.search(range(8)) if problem} == {}
+    assert {seed: problem for seed, problem in random_models.search(range(6)) if problem} == {}

@@ -183,3 +183,11 @@ def test_a_fresh_process_is_silent_and_keeps_its_settings(dense):
         [sys.executable, "-c", script, dense, DEVICE], capture_output=True, text=True, env=environment
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_a_long_sum_is_right_in_every_run():
+    x = (np.arange(30011 * 9, dtype=np.float32) % 1009).reshape(-1, 9)
+    built = build_graph(lambda x: tf.reduce_sum(tf.tile(x * 0.001 + 0.1, [8, 1]), 0), x)
+    model, (want,) = built.load(device=DEVICE, require_native=True), built.run_in_tensorflow()
+    for _ in range(40):
+        assert_same(model.run(built.fetches, built.feeds)[0], want)

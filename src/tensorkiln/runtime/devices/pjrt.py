@@ -23,7 +23,15 @@ if TYPE_CHECKING:
     from tensorkiln.ir.graph import Function
 
 _LARGEST_INLINED_BYTES = 1024  # larger constants are arguments, which programs share
-_EXACT_ARITHMETIC = [("xla_allow_excess_precision", False), ("xla_cpu_enable_fast_min_max", False)]
+_EXACT_ARITHMETIC = [
+    ("xla_allow_excess_precision", False),
+    ("xla_cpu_enable_fast_min_max", False),
+    # YNNPACK gets products only. With reductions too, jaxlib 0.10.2 gives wrong long sums in some runs.
+    (
+        "xla_cpu_experimental_ynn_fusion_type",
+        "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION",
+    ),
+]
 
 
 def xla_cpus() -> list[PjrtDevice]:
