@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 
-from tensorkiln.frontend.tracing import running
+from tensorkiln.eager import running
 
 
 def tensorflow_grad(function):

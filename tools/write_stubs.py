@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import tensorkiln
-from tensorkiln.frontend.tracing.wrappers import free_attributes, plain_default, python_name, summary
+from tensorkiln.eager.wrappers import free_attributes, plain_default, python_name, summary
 from tensorkiln.ops.registry import definitions
 from tensorkiln.ops.signatures import Port, Signature, find_signature
 
@@ -27,7 +27,7 @@ RAW_OPS_PREAMBLE = """\
 from collections.abc import Sequence
 from typing import Any as _Unknown, NamedTuple
 
-from tensorkiln.frontend.tracing.tensors import DTypeLike, Tensor, TensorLike
+from tensorkiln.eager.tensors import DTypeLike, Tensor, TensorLike
 
 _Sizes = Sequence[int | None] | None
 def __getattr__(name: str) -> _Unknown: ...

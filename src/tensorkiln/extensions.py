@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.frontend.tracing import operations
-from tensorkiln.frontend.tracing.declarations import parse_signature
-from tensorkiln.frontend.tracing.editing import Graph, Node, Output, trace_stand_in
-from tensorkiln.frontend.tracing.recording import convert
-from tensorkiln.frontend.tracing.running import forget_runners
-from tensorkiln.frontend.tracing.tensors import as_array, misuse
+from tensorkiln.eager import operations
+from tensorkiln.eager.declarations import parse_signature
+from tensorkiln.eager.editing import Graph, Node, Output, trace_stand_in
+from tensorkiln.eager.recording import convert
+from tensorkiln.eager.running import forget_runners
+from tensorkiln.eager.tensors import as_array, misuse
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function, Op
 from tensorkiln.ops import extensions

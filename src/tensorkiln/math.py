@@ -1,6 +1,6 @@
 """The everyday functions that TensorFlow keeps in `tf.math`, under that name too."""
 
-from tensorkiln.frontend.tracing.arithmetic import (
+from tensorkiln.eager.arithmetic import (
     abs,
     add,
     add_n,

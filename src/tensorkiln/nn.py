@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorkiln.frontend.tracing import arithmetic, arrays
-from tensorkiln.frontend.tracing.arithmetic import sigmoid, tanh
-from tensorkiln.frontend.tracing.operations import apply
-from tensorkiln.frontend.tracing.recording import convert, dtype_in
-from tensorkiln.frontend.tracing.tensors import Tensor, TensorLike, misuse
+from tensorkiln.eager import arithmetic, arrays
+from tensorkiln.eager.arithmetic import sigmoid, tanh
+from tensorkiln.eager.operations import apply
+from tensorkiln.eager.recording import convert, dtype_in
+from tensorkiln.eager.tensors import Tensor, TensorLike, misuse
 
 __all__ = [
     "avg_pool",

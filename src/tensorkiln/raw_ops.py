@@ -2,7 +2,7 @@
 
 import typing as _typing  # `Any` is an op
 
-from tensorkiln.frontend.tracing import wrappers as _wrappers
+from tensorkiln.eager import wrappers as _wrappers
 from tensorkiln.ops import signatures as _signatures
 
 

@@ -4,7 +4,7 @@
 from collections.abc import Sequence
 from typing import Any as _Unknown, NamedTuple
 
-from tensorkiln.frontend.tracing.tensors import DTypeLike, Tensor, TensorLike
+from tensorkiln.eager.tensors import DTypeLike, Tensor, TensorLike
 
 _Sizes = Sequence[int | None] | None
 def __getattr__(name: str) -> _Unknown: ...

@@ -10,7 +10,7 @@ from differentiating import assert_close, tensorflow_grad
 
 import tensorkiln as tk
 from tensorkiln import errors
-from tensorkiln.frontend.tracing.running import process_jit
+from tensorkiln.eager.running import process_jit
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 X = np.array([0.5, -1.0, 2.0], np.float32)

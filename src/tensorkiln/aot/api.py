@@ -13,9 +13,9 @@ from tensorkiln.aot.library import Library, Settings, build_library
 from tensorkiln.aot.requests import make_request, open_model, with_variables
 from tensorkiln.aot.subject import refuse_repeats
 from tensorkiln.aot.traced import TracedSession
+from tensorkiln.eager.functions import TracedFunction
 from tensorkiln.formats.read_access import Places
 from tensorkiln.frontend.loader import Port, full_name
-from tensorkiln.frontend.tracing.functions import TracedFunction
 from tensorkiln.frontend.variables import UnknownNameError
 from tensorkiln.storage.destinations import LocalDestination, write_outputs
 from tensorkiln.system.failures import reporting_shortages

@@ -9,11 +9,11 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.aot.interface import FedVariable, Feed, Fetch, Request
+from tensorkiln.eager.functions import TracedFunction
+from tensorkiln.eager.running import environment_for
+from tensorkiln.eager.tensors import fits
 from tensorkiln.formats.source import VariableInfo
 from tensorkiln.frontend.inputs import Converter, Shape, TensorSpec, parse_shape
-from tensorkiln.frontend.tracing.functions import TracedFunction
-from tensorkiln.frontend.tracing.running import environment_for
-from tensorkiln.frontend.tracing.tensors import fits
 from tensorkiln.frontend.variables import UnknownNameError
 from tensorkiln.ir.graph import Function, TensorType
 from tensorkiln.ir.rewriter import clone

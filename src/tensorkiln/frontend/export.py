@@ -46,7 +46,7 @@ from tensorkiln.storage.destinations import Destination
 from tensorkiln.system.failures import reporting_shortages
 
 if TYPE_CHECKING:
-    from tensorkiln.frontend.tracing.functions import ConcreteFunction, TracedFunction
+    from tensorkiln.eager.functions import ConcreteFunction, TracedFunction
 
 
 @reporting_shortages()
@@ -167,8 +167,8 @@ def _with_constants(function: Function, values: Sequence[np.ndarray]) -> Functio
 
 
 def _function_contents(function: object) -> Contents:
-    from tensorkiln.frontend.tracing.functions import ConcreteFunction, TracedFunction
-    from tensorkiln.frontend.tracing.running import environment_for
+    from tensorkiln.eager.functions import ConcreteFunction, TracedFunction
+    from tensorkiln.eager.running import environment_for
 
     concrete = function.get_concrete_function() if isinstance(function, TracedFunction) else function
     if not isinstance(concrete, ConcreteFunction):

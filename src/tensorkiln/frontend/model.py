@@ -30,7 +30,7 @@ from tensorkiln.system.cores import usable_cores
 from tensorkiln.system.failures import reporting_shortages
 
 if TYPE_CHECKING:
-    from tensorkiln.frontend.tracing.variables import Variable
+    from tensorkiln.eager.variables import Variable
 
 MOST_THREADS = 256
 _MOST_REQUESTS = 256  # distinct sets of feeds and fetches that keep their code in memory
@@ -165,7 +165,7 @@ class Model:
         entry, order, gives_all = request or self._request(*key)
         values = [*map(feeds.__getitem__, order)]
         if TENSOR_TYPES and is_among_tensors(values):
-            from tensorkiln.frontend.tracing.models import call_entry
+            from tensorkiln.eager.models import call_entry
 
             results: Sequence[Any] = call_entry(self._loader, entry, values)
         else:
@@ -177,8 +177,8 @@ class Model:
 
     def variable(self, name: str) -> Variable:
         """One of `variables` as a `tk.Variable`, to compute with, differentiate for, or assign."""
-        from tensorkiln.frontend.tracing.state import mount_of
-        from tensorkiln.frontend.tracing.variables import model_variable
+        from tensorkiln.eager.state import mount_of
+        from tensorkiln.eager.variables import model_variable
 
         if name not in self.variables:
             raise UnknownNameError.among("variable", name, self.variables)

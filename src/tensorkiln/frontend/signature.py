@@ -49,7 +49,7 @@ class Signature:
                 raise errors.InvalidArgumentError(f"give the inputs of '{self.name}' by name: {self._listed_inputs()}")
             inputs = {keys[0]: args[0]}
         if TENSOR_TYPES and is_among_tensors(inputs.values()):
-            from tensorkiln.frontend.tracing.models import call_signature
+            from tensorkiln.eager.models import call_signature
 
             return call_signature(self, inputs)
         if entry is None or len(inputs) != len(keys):

@@ -11,8 +11,8 @@ import numpy as np
 import xxhash
 
 from tensorkiln import errors
+from tensorkiln.eager.inference import Knowledge, infer, knowledge_of
 from tensorkiln.formats.export.contents import constant_of
-from tensorkiln.frontend.tracing.inference import Knowledge, infer, knowledge_of
 from tensorkiln.ir.graph import Function, Op, Region, Value, walk
 from tensorkiln.ops.effects import Effect, effect_of
 

@@ -16,7 +16,7 @@ from tensorkiln.frontend.signature import Signature
 from tensorkiln.system.failures import reporting_shortages
 
 if TYPE_CHECKING:
-    from tensorkiln.frontend.tracing.functions import ConcreteFunction, TracedFunction
+    from tensorkiln.eager.functions import ConcreteFunction, TracedFunction
     from tensorkiln.scoring.job import Summary
     from tensorkiln.scoring.subject import Ports
 

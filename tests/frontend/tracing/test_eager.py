@@ -13,7 +13,7 @@ import pytest
 import tensorflow as tf
 
 import tensorkiln as tk
-from tensorkiln.frontend.tracing.running import process_jit
+from tensorkiln.eager.running import process_jit
 from tensorkiln.ops.registry import definitions
 
 RANDOM = np.random.default_rng(0)

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import tensorkiln as tk
-from tensorkiln.frontend.tracing.running import process_jit
+from tensorkiln.eager.running import process_jit
 from tensorkiln.ir.graph import walk
 from tensorkiln.ops.signatures import find_signature
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.frontend.tracing.recording import Recorder, convert
-from tensorkiln.frontend.tracing.structures import flatten
-from tensorkiln.frontend.tracing.tensors import Form
+from tensorkiln.eager.recording import Recorder, convert
+from tensorkiln.eager.structures import flatten
+from tensorkiln.eager.tensors import Form
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, Op, Region, Value, walk
 from tensorkiln.passes.expand_composites import become_call

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tensorkiln.eager.tensors import OPAQUE, Form, Tensor, common_shape, describe, misuse
 from tensorkiln.frontend.inputs import Shape
-from tensorkiln.frontend.tracing.tensors import OPAQUE, Form, Tensor, common_shape, describe, misuse
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.jit.device import Buffer, Device, copy_to

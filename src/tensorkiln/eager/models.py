@@ -6,16 +6,16 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tensorkiln.eager.functions import ensure_form
+from tensorkiln.eager.recording import convert, current_recorder, dtype_in
+from tensorkiln.eager.scopes import placement_for
+from tensorkiln.eager.state import Mount, mount_of
+from tensorkiln.eager.tensors import Form, Tensor, has_gradient
+from tensorkiln.eager.variables import Variable, model_variable
 from tensorkiln.frontend.entry import Entry
 from tensorkiln.frontend.inputs import Shape
 from tensorkiln.frontend.loader import Loader
-from tensorkiln.frontend.placement.scopes import placement_for
 from tensorkiln.frontend.signature import Signature, assemble
-from tensorkiln.frontend.tracing.functions import ensure_form
-from tensorkiln.frontend.tracing.recording import convert, current_recorder, dtype_in
-from tensorkiln.frontend.tracing.state import Mount, mount_of
-from tensorkiln.frontend.tracing.tensors import Form, Tensor, has_gradient
-from tensorkiln.frontend.tracing.variables import Variable, model_variable
 from tensorkiln.frontend.variables import Variables
 from tensorkiln.ir.graph import Function, FunctionRef, Location, Op, walk
 from tensorkiln.ops.context import MODEL

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensorkiln import errors
+from tensorkiln.eager.located import Located, Parallel, Pending, content_on
+from tensorkiln.eager.recording import current_recorder
+from tensorkiln.eager.tensors import Form, Tensor, misuse
 from tensorkiln.frontend.context import OPEN_PLACEMENTS, PLACEMENT
 from tensorkiln.frontend.inputs import Converter
-from tensorkiln.frontend.placement.tensors import Located, Parallel, Pending, content_on
-from tensorkiln.frontend.tracing.recording import current_recorder
-from tensorkiln.frontend.tracing.tensors import Form, Tensor, misuse
 from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.device import Buffer, keeping_results
 from tensorkiln.ops.placement import VIRTUAL_DEVICE
@@ -23,7 +23,7 @@ from tensorkiln.runtime.portable import Portable
 from tensorkiln.runtime.queues import ErrorCallback, enqueue
 
 if TYPE_CHECKING:
-    from tensorkiln.frontend.placement.parallel import ParallelDevice
+    from tensorkiln.eager.parallel import ParallelDevice
 
 PARALLEL_DEVICES: weakref.WeakValueDictionary[str, ParallelDevice] = weakref.WeakValueDictionary()  # by name
 

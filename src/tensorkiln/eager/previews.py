@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorkiln.frontend.tracing.running import environment_for
-from tensorkiln.frontend.tracing.state import Mount
+from tensorkiln.eager.running import environment_for
+from tensorkiln.eager.state import Mount
 from tensorkiln.ir.graph import Function, Op, Region, Value, uses, walk
 from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.ops.lowering import Lowering, as_tensors

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.frontend.context import OPEN_PLACEMENTS, PLACEMENT
-from tensorkiln.frontend.tracing.attributes import parse_attribute
-from tensorkiln.frontend.tracing.inference import infer
-from tensorkiln.frontend.tracing.recording import (
+from tensorkiln.eager.attributes import parse_attribute
+from tensorkiln.eager.inference import infer
+from tensorkiln.eager.recording import (
     Recorder,
     convert,
     current_recorder,
@@ -23,10 +22,11 @@ from tensorkiln.frontend.tracing.recording import (
     seed_suffix,
     staged,
 )
-from tensorkiln.frontend.tracing.running import Runner, environment_for
-from tensorkiln.frontend.tracing.state import unique_name
-from tensorkiln.frontend.tracing.tensors import OPAQUE, Operand, Tensor, as_array, misuse, natural_dtype
-from tensorkiln.frontend.tracing.variables import Handle, Variable
+from tensorkiln.eager.running import Runner, environment_for
+from tensorkiln.eager.state import unique_name
+from tensorkiln.eager.tensors import OPAQUE, Operand, Tensor, as_array, misuse, natural_dtype
+from tensorkiln.eager.variables import Handle, Variable
+from tensorkiln.frontend.context import OPEN_PLACEMENTS, PLACEMENT
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value

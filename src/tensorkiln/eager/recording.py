@@ -16,15 +16,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.frontend.context import PLACEMENT, RECORDER
-from tensorkiln.frontend.inputs import Shape
-from tensorkiln.frontend.tracing.inference import Knowledge, knowledge_of
-from tensorkiln.frontend.tracing.literals import lift_changing_literals
-from tensorkiln.frontend.tracing.previews import Previews
-from tensorkiln.frontend.tracing.running import Runner, runner_for
-from tensorkiln.frontend.tracing.state import Mount
-from tensorkiln.frontend.tracing.structures import Structure, flatten
-from tensorkiln.frontend.tracing.tensors import (
+from tensorkiln.eager.inference import Knowledge, knowledge_of
+from tensorkiln.eager.literals import lift_changing_literals
+from tensorkiln.eager.previews import Previews
+from tensorkiln.eager.running import Runner, runner_for
+from tensorkiln.eager.state import Mount
+from tensorkiln.eager.structures import Structure, flatten
+from tensorkiln.eager.tensors import (
     OPAQUE,
     DTypeLike,
     Form,
@@ -39,6 +37,8 @@ from tensorkiln.frontend.tracing.tensors import (
     user_frame,
     user_line,
 )
+from tensorkiln.frontend.context import PLACEMENT, RECORDER
+from tensorkiln.frontend.inputs import Shape
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value, walk
 from tensorkiln.ir.rewriter import clone
@@ -46,7 +46,7 @@ from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.ops.placement import DEVICE
 
 if TYPE_CHECKING:
-    from tensorkiln.frontend.tracing.variables import Variable
+    from tensorkiln.eager.variables import Variable
 
 current_recorder: Callable[[], Recorder | None] = RECORDER.get
 _MUST_RUN = (Effect.WRITES, Effect.REPORTS, Effect.UNKNOWN)
@@ -354,7 +354,7 @@ def convert(value: TensorLike, dtype: DTypeLike = None, label: str = "value") ->
             raise misuse(f"'{label}' is {found} but must be {wanted}; convert it with tk.cast")
         return value if isinstance(value, Tensor) else value.read_value()  # type: ignore[attr-defined]
     if holds_tensors(value):
-        from tensorkiln.frontend.tracing.operations import apply
+        from tensorkiln.eager.operations import apply
 
         inner = dtype_in(value) if dtype is None else dtype
         return apply("Pack", [convert(item, inner, label) for item in value])

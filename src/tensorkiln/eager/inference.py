@@ -11,8 +11,8 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
+from tensorkiln.eager.tensors import OPAQUE, common_shape
 from tensorkiln.frontend.inputs import Shape
-from tensorkiln.frontend.tracing.tensors import OPAQUE, common_shape
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Op, TensorType, Value, symbols_in

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from tensorkiln.eager.state import STORE, Mount, RoutedHost, RoutedVariables
 from tensorkiln.frontend.model import MOST_THREADS
-from tensorkiln.frontend.tracing.state import STORE, Mount, RoutedHost, RoutedVariables
 from tensorkiln.ir.graph import Function
 from tensorkiln.jit import forks
 from tensorkiln.jit.code_cache import CodeCache, Jit, Options

@@ -7,9 +7,9 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from tensorkiln.frontend.tracing.operations import apply
-from tensorkiln.frontend.tracing.recording import convert, dtype_in
-from tensorkiln.frontend.tracing.tensors import DTypeLike, Operand, Tensor, TensorLike, as_dtype, misuse, natural_dtype
+from tensorkiln.eager.operations import apply
+from tensorkiln.eager.recording import convert, dtype_in
+from tensorkiln.eager.tensors import DTypeLike, Operand, Tensor, TensorLike, as_dtype, misuse, natural_dtype
 from tensorkiln.ir import dtypes
 
 Axes: TypeAlias = int | Sequence[int] | Tensor | None

@@ -10,15 +10,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensorkiln import errors
+from tensorkiln.eager import scopes
+from tensorkiln.eager.functions import TracedFunction
+from tensorkiln.eager.located import Parallel
+from tensorkiln.eager.parallel import ParallelDevice
+from tensorkiln.eager.recording import convert, current_recorder
+from tensorkiln.eager.structures import flatten, map_leaves
+from tensorkiln.eager.tensors import Form, Operand, Tensor, misuse
 from tensorkiln.frontend.model import Model
-from tensorkiln.frontend.placement import scopes
-from tensorkiln.frontend.placement.parallel import ParallelDevice
-from tensorkiln.frontend.placement.tensors import Parallel
 from tensorkiln.frontend.signature import Signature
-from tensorkiln.frontend.tracing.functions import TracedFunction
-from tensorkiln.frontend.tracing.recording import convert, current_recorder
-from tensorkiln.frontend.tracing.structures import flatten, map_leaves
-from tensorkiln.frontend.tracing.tensors import Form, Operand, Tensor, misuse
 from tensorkiln.runtime.portable import Portable
 
 Axis: TypeAlias = int | None

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensorkiln import errors
+from tensorkiln.eager.recording import convert, current_recorder
+from tensorkiln.eager.state import STORE, Mount, unique_name
+from tensorkiln.eager.tensors import OPAQUE, DTypeLike, Operand, Tensor, TensorLike, describe, fits, misuse
 from tensorkiln.frontend.inputs import Shape, show_shape
-from tensorkiln.frontend.tracing.recording import convert, current_recorder
-from tensorkiln.frontend.tracing.state import STORE, Mount, unique_name
-from tensorkiln.frontend.tracing.tensors import OPAQUE, DTypeLike, Operand, Tensor, TensorLike, describe, fits, misuse
 from tensorkiln.ir import dtypes
 from tensorkiln.runtime.devices import Buffer, find_device
 from tensorkiln.runtime.host import uninitialised

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from tensorkiln.frontend.tracing.tensors import misuse
+from tensorkiln.eager.tensors import misuse
 
 
 class Structure(NamedTuple):

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorkiln import errors
-from tensorkiln.frontend.tracing.attributes import parse_attribute
-from tensorkiln.frontend.tracing.tensors import misuse
+from tensorkiln.eager.attributes import parse_attribute
+from tensorkiln.eager.tensors import misuse
 from tensorkiln.ir import dtypes
 from tensorkiln.ops.signatures import Port, Signature
 

@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorkiln.frontend.context import PLACEMENT
-from tensorkiln.frontend.inputs import parse_shape
-from tensorkiln.frontend.tracing.arithmetic import all_axes, cast
-from tensorkiln.frontend.tracing.functions import ensure_form
-from tensorkiln.frontend.tracing.operations import apply
-from tensorkiln.frontend.tracing.recording import convert, dtype_in, holds_tensors
-from tensorkiln.frontend.tracing.tensors import (
+from tensorkiln.eager.arithmetic import all_axes, cast
+from tensorkiln.eager.functions import ensure_form
+from tensorkiln.eager.operations import apply
+from tensorkiln.eager.recording import convert, dtype_in, holds_tensors
+from tensorkiln.eager.tensors import (
     DTypeLike,
     Form,
     Tensor,
@@ -25,6 +23,8 @@ from tensorkiln.frontend.tracing.tensors import (
     misuse,
     natural_dtype,
 )
+from tensorkiln.frontend.context import PLACEMENT
+from tensorkiln.frontend.inputs import parse_shape
 from tensorkiln.ir import dtypes
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorkiln.frontend.tracing.operations import apply
-from tensorkiln.frontend.tracing.tensors import Operand, Tensor, misuse
+from tensorkiln.eager.operations import apply
+from tensorkiln.eager.tensors import Operand, Tensor, misuse
 from tensorkiln.ir import dtypes
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")

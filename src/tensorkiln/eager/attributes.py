@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tensorkiln.eager.tensors import as_array, as_dtype, misuse, natural_dtype
 from tensorkiln.frontend.inputs import parse_shape
-from tensorkiln.frontend.tracing.tensors import as_array, as_dtype, misuse, natural_dtype
 from tensorkiln.ops.signatures import Signature
 
 

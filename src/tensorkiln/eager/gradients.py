@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorkiln.frontend.inputs import show_shape
-from tensorkiln.frontend.tracing.models import float_variables
-from tensorkiln.frontend.tracing.operations import apply
-from tensorkiln.frontend.tracing.recording import (
+from tensorkiln.eager.models import float_variables
+from tensorkiln.eager.operations import apply
+from tensorkiln.eager.recording import (
     active_recorder,
     convert,
     current_recorder,
@@ -20,9 +19,10 @@ from tensorkiln.frontend.tracing.recording import (
     trace_call,
     trace_region,
 )
-from tensorkiln.frontend.tracing.structures import flatten, map_leaves
-from tensorkiln.frontend.tracing.tensors import Operand, Tensor, TensorLike, fits, has_gradient, misuse
-from tensorkiln.frontend.tracing.variables import Variable
+from tensorkiln.eager.structures import flatten, map_leaves
+from tensorkiln.eager.tensors import Operand, Tensor, TensorLike, fits, has_gradient, misuse
+from tensorkiln.eager.variables import Variable
+from tensorkiln.frontend.inputs import show_shape
 from tensorkiln.frontend.variables import Variables
 from tensorkiln.ir import dtypes
 from tensorkiln.ops.placement import CUSTOM_GRADIENT, GRADIENT

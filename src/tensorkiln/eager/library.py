@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from tensorkiln.eager.functions import ConcreteFunction, TracedFunction
+from tensorkiln.eager.gradients import custom_gradient
+from tensorkiln.eager.tensors import Tensor, misuse
 from tensorkiln.frontend.inputs import TensorSpec
-from tensorkiln.frontend.tracing.functions import ConcreteFunction, TracedFunction
-from tensorkiln.frontend.tracing.gradients import custom_gradient
-from tensorkiln.frontend.tracing.tensors import Tensor, misuse
 from tensorkiln.frontend.variables import UnknownNameError
 from tensorkiln.ir.graph import Function, walk
 from tensorkiln.ir.rewriter import clone

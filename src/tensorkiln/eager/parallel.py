@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.frontend.placement.scopes import PARALLEL_DEVICES, Placement, located, run_on
-from tensorkiln.frontend.placement.tensors import Located, Parallel
-from tensorkiln.frontend.tracing.operations import apply
-from tensorkiln.frontend.tracing.recording import Symbolic, convert, current_recorder
-from tensorkiln.frontend.tracing.structures import flatten, map_leaves
-from tensorkiln.frontend.tracing.tensors import Form, Operand, Tensor, TensorLike, misuse
+from tensorkiln.eager.located import Located, Parallel
+from tensorkiln.eager.operations import apply
+from tensorkiln.eager.recording import Symbolic, convert, current_recorder
+from tensorkiln.eager.scopes import PARALLEL_DEVICES, Placement, located, run_on
+from tensorkiln.eager.structures import flatten, map_leaves
+from tensorkiln.eager.tensors import Form, Operand, Tensor, TensorLike, misuse
 from tensorkiln.ir import dtypes
 from tensorkiln.runtime.devices import find_device
 from tensorkiln.runtime.portable import Portable

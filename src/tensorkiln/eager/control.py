@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tensorkiln.eager.arrays import constant, reshape
+from tensorkiln.eager.recording import TracedRegion, convert, current_recorder, holds_tensors, trace_region
+from tensorkiln.eager.structures import Structure, flatten, map_leaves
+from tensorkiln.eager.tensors import Form, Tensor, TensorLike, common_shape, fits, misuse
 from tensorkiln.frontend.inputs import Shape, TensorSpec, parse_shape
-from tensorkiln.frontend.tracing.arrays import constant, reshape
-from tensorkiln.frontend.tracing.recording import TracedRegion, convert, current_recorder, holds_tensors, trace_region
-from tensorkiln.frontend.tracing.structures import Structure, flatten, map_leaves
-from tensorkiln.frontend.tracing.tensors import Form, Tensor, TensorLike, common_shape, fits, misuse
 from tensorkiln.ir import dtypes
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorkiln.frontend.tracing.operations import apply
-from tensorkiln.frontend.tracing.tensors import misuse
+from tensorkiln.eager.operations import apply
+from tensorkiln.eager.tensors import misuse
 from tensorkiln.ir import dtypes
 from tensorkiln.ops.signatures import Port, Signature
 

@@ -10,9 +10,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from tensorkiln.frontend.context import PLACEMENT
-from tensorkiln.frontend.inputs import Converter, TensorSpec, show_shape
-from tensorkiln.frontend.tracing.recording import (
+from tensorkiln.eager.recording import (
     Recorder,
     Recording,
     active_recorder,
@@ -20,9 +18,11 @@ from tensorkiln.frontend.tracing.recording import (
     current_recorder,
     staged,
 )
-from tensorkiln.frontend.tracing.structures import LEAF, Structure, flatten
-from tensorkiln.frontend.tracing.tensors import OPAQUE, Form, Operand, Tensor, as_dtype, fits, misuse
-from tensorkiln.frontend.tracing.variables import Handle
+from tensorkiln.eager.structures import LEAF, Structure, flatten
+from tensorkiln.eager.tensors import OPAQUE, Form, Operand, Tensor, as_dtype, fits, misuse
+from tensorkiln.eager.variables import Handle
+from tensorkiln.frontend.context import PLACEMENT
+from tensorkiln.frontend.inputs import Converter, TensorSpec, show_shape
 from tensorkiln.ir import dtypes
 from tensorkiln.jit import forks
 from tensorkiln.jit.log import logger

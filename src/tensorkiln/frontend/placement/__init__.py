@@ -1,1 +1,0 @@
-"""Where ops, functions and models run: on one device, now or later, or on several at once."""
