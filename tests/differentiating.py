@@ -28,4 +28,4 @@ def assert_close(actual, expected):
 def symbolic_sizes():
     """Traced functions are compiled for any size at once."""
     environment_for = running.environment_for
-    return mock.patch.object(running, "environment_for", lambda mounts, symbolic=True: environment_for(mounts, True))
+    return mock.patch.object(running, "environment_for", lambda routes, symbolic=True: environment_for(routes, True))

@@ -8,6 +8,7 @@ import importlib
 from typing import Any
 
 from tensorkiln import errors
+from tensorkiln.frontend import bridge as _bridge
 from tensorkiln.system import failures as _failures
 
 __version__ = "0.1.0"
@@ -18,27 +19,27 @@ _EXPORTS = {
     "frontend.export": "save",
     "frontend.inputs": "TensorSpec",
     "frontend.model": "Model load",
-    "frontend.placement.parallel": "ParallelDevice all_reduce",
-    "frontend.placement.replicas": "replicate",
-    "frontend.placement.scopes": "device",
+    "eager.parallel": "ParallelDevice all_reduce",
+    "eager.replicas": "replicate",
+    "eager.scopes": "device",
     "frontend.signature": "Signature",
-    "frontend.tracing.arithmetic": """
+    "eager.arithmetic": """
         abs add add_n argmax argmin cast clip_by_value cos cumsum divide einsum equal exp floor greater
         greater_equal less less_equal log logical_and logical_not logical_or matmul maximum minimum multiply
         negative not_equal pow reduce_all reduce_any reduce_logsumexp reduce_max reduce_mean reduce_min reduce_prod
         reduce_sum round rsqrt sigmoid sign sin sqrt square subtract tanh
     """,
-    "frontend.tracing.arrays": """
+    "eager.arrays": """
         broadcast_to concat constant convert_to_tensor ensure_shape expand_dims fill gather gather_nd identity
         one_hot ones ones_like pad range rank reshape reverse shape size split squeeze stack tile transpose unstack
         where zeros zeros_like
     """,
-    "frontend.tracing.control": "cond while_loop",
-    "frontend.tracing.functions": "function",
-    "frontend.tracing.gradients": "custom_gradient grad stop_gradient value_and_grad vjp",
-    "frontend.tracing.library": "FunctionLibrary",
-    "frontend.tracing.tensors": "Tensor",
-    "frontend.tracing.variables": "Variable",
+    "eager.control": "cond while_loop",
+    "eager.functions": "function",
+    "eager.gradients": "custom_gradient grad stop_gradient value_and_grad vjp",
+    "eager.library": "FunctionLibrary",
+    "eager.tensors": "Tensor",
+    "eager.variables": "Variable",
     "quantization.api": "quantize",
     "runtime.devices": "devices",
     "runtime.devices.logical": "add_cpu",
@@ -65,6 +66,13 @@ def __getattr__(name: str) -> Any:
     else:
         raise AttributeError(f"module 'tensorkiln' has no attribute '{name}'")
     return globals()[name]
+
+
+def _import_eager() -> None:
+    import tensorkiln.eager  # noqa: F401
+
+
+_bridge.import_eager = _import_eager
 
 
 def __dir__() -> list[str]:

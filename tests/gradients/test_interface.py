@@ -187,7 +187,7 @@ def test_a_saved_model_keeps_its_custom_gradients_and_stays_native_behind_host_o
     assert_close(gradient(X), expected)
     assert_close(tk.grad(lambda: model(x=X, text="3")["y"], variables=model.variables)().values(), expected[1:])
     (recording,) = gradient._traces.values()
-    assert "_Gradient" not in [op.name for op in recording.runner.plan.function.body.ops]
+    assert "_Gradient" not in [op.name for op in recording.runner.plan().function.body.ops]
 
 
 @pytest.mark.parametrize(

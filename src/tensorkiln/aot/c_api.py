@@ -17,8 +17,8 @@ from tensorkiln.codegen.driver import MOST_BYTES, emit_reserve
 from tensorkiln.codegen.program import MISMATCH, MOST_DETAILS, SUCCESS, Program
 from tensorkiln.codegen.targets import Target
 from tensorkiln.codegen.threads import emit_pool
-from tensorkiln.frontend.model import MOST_THREADS
 from tensorkiln.ir.dtypes import F64, I32, I64, U64, DType
+from tensorkiln.jit.options import MOST_THREADS
 
 _FAILED = 1
 _NO_MEMORY = "there is not enough memory"

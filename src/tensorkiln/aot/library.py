@@ -21,8 +21,8 @@ from tensorkiln.codegen.llvm import compile_module
 from tensorkiln.codegen.program import Program
 from tensorkiln.codegen.targets import X86_64, Target
 from tensorkiln.codegen.weights import Weights
-from tensorkiln.frontend.model import MOST_THREADS
 from tensorkiln.ir.dtypes import BY_SHORT_NAME
+from tensorkiln.jit.options import MOST_THREADS
 from tensorkiln.passes.use_integers import has_integer_weights
 from tensorkiln.runtime.session import Session
 

@@ -18,7 +18,8 @@ from tensorkiln.frontend.loader import Loader, Port
 from tensorkiln.frontend.model import Model
 from tensorkiln.frontend.signature import part_label, split_parts
 from tensorkiln.ir.dtypes import storage
-from tensorkiln.jit.code_cache import Jit, Options
+from tensorkiln.jit.code_cache import Jit
+from tensorkiln.jit.options import Options
 from tensorkiln.jit.origins import Origin
 from tensorkiln.runtime.devices import find_device
 

@@ -28,8 +28,9 @@ class TracedSession:
         self._inputs, self._outputs = {x.name: x for x in inputs}, {x.name: at for at, x in enumerate(outputs)}
         if self._recording.captures:
             raise errors.UnimplementedError(f"'{self._name}' captures a table or a list, which lives on the host")
-        declared = {each.name: VariableInfo(each.dtype, each.shape, None) for each in self._recording.variables}
-        self.environment = environment_for(self._recording.mounts)._replace(declared=declared)
+        routes = self._recording.routes
+        declared = {routes.name_for(x._home): VariableInfo(x.dtype, x.shape, None) for x in self._recording.variables}
+        self.environment = environment_for(routes)._replace(declared=declared)
 
     def request(
         self,

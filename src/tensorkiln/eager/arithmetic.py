@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -195,3 +196,13 @@ def cumsum(
 ) -> Tensor:
     """The running sum along an axis."""
     return apply("Cumsum", x, axis, exclusive=exclusive, reverse=reverse)
+
+
+OPERATORS: dict[str, Callable[..., Tensor]] = {
+    "add": add, "subtract": subtract, "multiply": multiply, "divide": divide, "floordiv": floordiv,
+    "floormod": floormod, "pow": pow, "matmul": matmul, "negative": negative, "abs": abs,
+    "and_": and_, "or_": or_, "xor": xor, "invert": invert,
+    "equal": equal, "not_equal": not_equal, "less": less, "less_equal": less_equal,
+    "greater": greater, "greater_equal": greater_equal,
+    "stack": functools.partial(apply, "Pack"),
+}  # fmt: skip

@@ -12,6 +12,7 @@ import numpy as np
 from tensorkiln.eager.arithmetic import all_axes, cast
 from tensorkiln.eager.functions import ensure_form
 from tensorkiln.eager.operations import apply
+from tensorkiln.eager.placement import PLACEMENT
 from tensorkiln.eager.recording import convert, dtype_in, holds_tensors
 from tensorkiln.eager.tensors import (
     DTypeLike,
@@ -23,7 +24,6 @@ from tensorkiln.eager.tensors import (
     misuse,
     natural_dtype,
 )
-from tensorkiln.frontend.context import PLACEMENT
 from tensorkiln.frontend.inputs import parse_shape
 from tensorkiln.ir import dtypes
 

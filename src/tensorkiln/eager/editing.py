@@ -28,7 +28,7 @@ def trace_stand_in(op: Op, operands: Sequence[Value], compute: Callable[..., Any
             raise errors.InvalidArgumentError(f"{op.location}: it has {len(op.results)} outputs, not {len(leaves)}")
         pairs = zip(leaves, op.results, strict=True)
         recording = recorder.finish([convert(leaf, value.type.dtype, "an output") for leaf, value in pairs])
-    if recording.variables or recording.mounts or recording.captures:
+    if recording.variables or recording.routes.models or recording.captures:
         raise errors.InvalidArgumentError(f"{op.location}: what stands for it may use no variable, model or table")
     return recording.function
 

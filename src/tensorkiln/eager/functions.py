@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from tensorkiln.eager.placement import PLACEMENT
 from tensorkiln.eager.recording import (
     Recorder,
     Recording,
@@ -21,7 +22,6 @@ from tensorkiln.eager.recording import (
 from tensorkiln.eager.structures import LEAF, Structure, flatten
 from tensorkiln.eager.tensors import OPAQUE, Form, Operand, Tensor, as_dtype, fits, misuse
 from tensorkiln.eager.variables import Handle
-from tensorkiln.frontend.context import PLACEMENT
 from tensorkiln.frontend.inputs import Converter, TensorSpec, show_shape
 from tensorkiln.ir import dtypes
 from tensorkiln.jit import forks
@@ -58,9 +58,10 @@ class ConcreteFunction(NamedTuple):
         recording, recorder = self.recording, active_recorder()
         for variable in recording.variables:
             recorder.note_use(variable)
-        recorder.mounts.update(dict.fromkeys(recording.mounts))
+        recorder.routes.models |= recording.routes.models
         shapes = [spec.shape for spec in self.outputs]
-        return list(recorder.inline(recording.function, [*arguments, *recording.captures], shapes))
+        operands = [*arguments, *recording.captures]
+        return list(recorder.inline(recording.function, operands, shapes, recording.routes.home_of))
 
 
 @overload

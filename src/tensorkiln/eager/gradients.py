@@ -12,6 +12,7 @@ import numpy as np
 from tensorkiln.eager.models import float_variables
 from tensorkiln.eager.operations import apply
 from tensorkiln.eager.recording import (
+    VariableLike,
     active_recorder,
     convert,
     current_recorder,
@@ -151,7 +152,7 @@ def _differentiate(
 ) -> tuple[Any, Any]:
     """`cotangents_for` is shown what `func` returns, and gives cotangents for its first leaves."""
     leaves, structure = flatten(primals)
-    variables = list({leaf.name: leaf for leaf in leaves if isinstance(leaf, Variable)}.values())
+    variables = list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Variable)))
 
     def merged(tensors: Sequence[Any], for_variable: Callable[[Variable], Any]) -> Any:
         remaining = iter(tensors)
@@ -169,8 +170,8 @@ def _differentiate(
         forms = [*traced.results, *tensors, *variables]
         results = recorder.record(GRADIENT, operands, forms, {"variables": len(variables)}, [traced.region])
         gradients = results[len(traced.results) :]
-        by_name = dict(zip((variable.name for variable in variables), gradients[len(tensors) :], strict=True))
-        return traced.structure.build(results), merged(gradients, lambda variable: by_name[variable.name])
+        by_variable = dict(zip(variables, gradients[len(tensors) :], strict=True))
+        return traced.structure.build(results), merged(gradients, by_variable.__getitem__)
 
     return staged(build, "gradient")
 
@@ -206,7 +207,7 @@ def custom_gradient(func: Callable[..., Any]) -> Callable[..., Any]:
         used_before, scope.variables = scope.variables, {}
         try:
             result, rule = _result_and_rule(func(*args, **kwargs))
-            variables = [each for each in scope.variables.values() if each.trainable and has_gradient(each)]
+            variables = [each for each in scope.variables if each.trainable and has_gradient(each)]
         finally:
             scope.variables = used_before | scope.variables
         leaves, structure = flatten(result, sorts_keys=True)
@@ -226,7 +227,7 @@ def _result_and_rule(returned: Any) -> tuple[Any, Callable[..., Any]]:
 
 
 def _apply_rule(
-    rule: Callable[..., Any], inputs: list[Tensor], variables: list[Variable], *cotangents: Tensor
+    rule: Callable[..., Any], inputs: list[Tensor], variables: list[VariableLike], *cotangents: Tensor
 ) -> list[Tensor]:
     parameters = inspect.signature(rule).parameters
     if variables and "variables" not in parameters and all(x.kind != x.VAR_KEYWORD for x in parameters.values()):

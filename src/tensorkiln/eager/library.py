@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from tensorkiln.eager.functions import ConcreteFunction, TracedFunction
 from tensorkiln.eager.gradients import custom_gradient
+from tensorkiln.eager.routes import numbered
 from tensorkiln.eager.tensors import Tensor, misuse
 from tensorkiln.frontend.inputs import TensorSpec
 from tensorkiln.frontend.variables import UnknownNameError
@@ -76,8 +76,7 @@ class FunctionLibrary(Mapping[str, Callable[..., Any]]):
 
     def unique_name(self, wanted: str) -> str:
         """The name, with `_1`, `_2` and so on if a function or an op has it."""
-        candidates = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(1)))
-        return next(name for name in candidates if name not in self._bodies and not find_signature(name))
+        return next(name for name in numbered(wanted) if name not in self._bodies and not find_signature(name))
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if name not in self._bodies:

@@ -6,7 +6,7 @@ a learning rate or an offset costs one more compilation, not one for each value.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _steady: dict[object, list[bytes | None]] = {}  # for each graph, its literals s
 _lock = forks.Lock()
 
 
-def lift_changing_literals(function: Function, literals: Sequence[Op]) -> tuple[list[np.ndarray], object]:
+def lift_changing_literals(function: Function, literals: Sequence[Op]) -> tuple[list[np.ndarray], Hashable]:
     """The values of the arguments that are added, and a key for the function's content as it then is."""
     arrays = [op.attrs.pop("value") for op in literals]
     outline = (fingerprint(function), *(array.shape for array in arrays))

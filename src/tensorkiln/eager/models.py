@@ -1,27 +1,28 @@
-"""A loaded model among tensors: its signatures take and give them, and in a trace their graphs are inlined."""
+"""A loaded model among tensors: its calls take and give them, and in a trace its graph is inlined."""
 
 from __future__ import annotations
 
+import functools
 import weakref
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from tensorkiln.eager.functions import ensure_form
-from tensorkiln.eager.recording import convert, current_recorder, dtype_in
-from tensorkiln.eager.scopes import placement_for
-from tensorkiln.eager.state import Mount, mount_of
-from tensorkiln.eager.tensors import Form, Tensor, has_gradient
-from tensorkiln.eager.variables import Variable, model_variable
+from tensorkiln.eager.placement import PLACEMENT, placement_for
+from tensorkiln.eager.recording import Recorder, convert, current_recorder, dtype_in
+from tensorkiln.eager.routes import Home
+from tensorkiln.eager.tensors import Form, Operand, Tensor, as_dtype, has_gradient
+from tensorkiln.eager.variables import Variable
 from tensorkiln.frontend.entry import Entry
 from tensorkiln.frontend.inputs import Shape
 from tensorkiln.frontend.loader import Loader
-from tensorkiln.frontend.signature import Signature, assemble
 from tensorkiln.frontend.variables import Variables
-from tensorkiln.ir.graph import Function, FunctionRef, Location, Op, walk
+from tensorkiln.ir.graph import Function, Op, walk
+from tensorkiln.jit.device import Device
 from tensorkiln.ops.context import MODEL
-from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.ops.registry import find_definition
-from tensorkiln.ops.variable_use import generator_name
 
 
 class _Inlinable(NamedTuple):
@@ -29,67 +30,79 @@ class _Inlinable(NamedTuple):
     variables: list[Variable]
 
 
+# What tracing has made of each model. No value refers to its key, so each goes with its model.
 _inlinable: weakref.WeakKeyDictionary[Entry, _Inlinable] = weakref.WeakKeyDictionary()
+_variables: weakref.WeakKeyDictionary[Loader, dict[str, Variable]] = weakref.WeakKeyDictionary()
 
 
-def call_signature(signature: Signature, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    feeds, ports = signature._feeds(inputs), signature._output_ports
-    shapes = [port.shape if port.kind == "dense" else None for port in ports for _ in port.tensors]
-    results = iter(call_entry(signature._loader, signature._entry(feeds), list(feeds.values()), shapes))
-    return {port.key: assemble(port, results) for port in ports}  # type: ignore[arg-type]
+class ModelCalls:
+    """The implementation of `bridge.Eager`."""
 
+    def takes_call(self, inputs: Collection[object]) -> bool:
+        return _has_tensors(inputs) or current_recorder() is not None or PLACEMENT.get() is not None
 
-def call_entry(loader: Loader, entry: Entry, values: Sequence[Any], shapes: Sequence[Shape] = ()) -> list[Tensor]:
-    """`shapes` are those of the results, if they are declared."""
-    pairs = list(zip(values, entry.specs, strict=True))
-    recorder = current_recorder()
-    if recorder is None and (placement := placement_for(loader.jit.device)):
+    def call(
+        self, entry: Entry, inputs: Sequence[object], shapes: Sequence[Shape] = ()
+    ) -> Sequence[Tensor] | Sequence[np.ndarray]:
+        if recorder := current_recorder():
+            return _inline(recorder, entry, inputs, shapes)
+        pairs = list(zip(inputs, entry.specs, strict=True))
+        placement = placement_for(entry.loader.jit.device)
+        if placement is None:
+            arrays = [x if dtype_in(x) is None else convert(x, spec.dtype, spec.name)._array for x, spec in pairs]
+            return [Tensor(array, array.dtype) for array in entry.run(arrays)]
         values = [x if dtype_in(x) is None or isinstance(x, Tensor) else convert(x, spec.dtype) for x, spec in pairs]
-        return list(entry.run_placed(placement, values))
-    if recorder is None:
-        arrays = [x if dtype_in(x) is None else convert(x, spec.dtype, spec.name)._array for x, spec in pairs]
-        return [Tensor(array, array.dtype) for array in entry.run(arrays)]
-    mount = mount_of(loader)
-    if entry not in _inlinable:
-        _inlinable[entry] = _with_process_names(entry.function(differentiable=True), mount)
-    function, variables = _inlinable[entry]
-    recorder.mounts[mount] = None
-    for variable in variables:
-        recorder.note_use(variable)
-    operands = [ensure_form(x, Form(spec.dtype, spec.shape), spec.name) for x, spec in pairs]  # type: ignore[arg-type]
-    return list(recorder.inline(function, operands, shapes or [None] * len(function.body.results)))
+        tensors = placement.call_model(entry.runner.graph, entry.converters, values)
+        gives_arrays = placement.gives_arrays and not _has_tensors(inputs)
+        return [tensor._array for tensor in tensors] if gives_arrays else tensors
+
+    def current_device(self) -> Device | None:
+        placement = PLACEMENT.get()
+        return placement.device if placement else None
+
+    def variable(self, loader: Loader, name: str) -> Variable:
+        return _model_variable(loader, name)
 
 
 def float_variables(variables: Variables) -> dict[str, Variable]:
     """Those of `model.variables` that can have a gradient, by name."""
-    mount = mount_of(variables._loader)
-    return {name: each for name in variables if has_gradient(each := model_variable(mount, name))}
+    return {name: each for name in variables if has_gradient(each := _model_variable(variables._loader, name))}
 
 
-def _with_process_names(function: Function, mount: Mount) -> _Inlinable:
-    """Rename the state and the functions that a model's graph names, so that two models keep theirs apart."""
-    variables: dict[str, Variable] = {}
-    for each in (function, *function.library.values()):
-        for op in walk(each.body):
-            definition = find_definition(op.name)
-            if definition and definition.host_reason and "context" in definition.keywords:
-                op.attrs[MODEL] = mount.name
-            original = op.attrs.get("shared_name")
-            if original and effect_of(op.name) == Effect.NAMES:
-                op.attrs["shared_name"] = mount.name_for(original)
-                if original in mount.environment.declared:
-                    variables[original] = model_variable(mount, original)
-            elif effect_of(op.name) == Effect.DRAWS:
-                _rename_generator(op, mount)
-            for name, value in op.attrs.items():
-                if isinstance(value, FunctionRef) and value.name:
-                    op.attrs[name] = value._replace(name=mount.name_for(value.name))
-    library = {mount.name_for(name): each.body for name, each in function.library.items()}
-    function.library = {name: Function(name, body) for name, body in library.items()}
-    return _Inlinable(function, list(variables.values()))
+def _has_tensors(inputs: Collection[object]) -> bool:
+    """A sparse input has its parts in a tuple."""
+    for value in inputs:
+        if isinstance(value, Operand) or (type(value) is tuple and any(isinstance(part, Operand) for part in value)):
+            return True
+    return False
 
 
-def _rename_generator(op: Op, mount: Mount) -> None:
-    original, location = generator_name(op), op.location or Location("", op.name)
-    op.location = location._replace(function=mount.name_for(location.function))
-    mount.originals[generator_name(op)] = original
+def _model_variable(loader: Loader, name: str) -> Variable:
+    known = _variables.setdefault(loader, {})
+    return known[name] if name in known else known.setdefault(name, Variable._of_model(loader.session(), name))
+
+
+def _inline(recorder: Recorder, entry: Entry, inputs: Sequence[object], shapes: Sequence[Shape]) -> list[Tensor]:
+    model = entry.loader.session()
+    if entry not in _inlinable:
+        function = entry.function(differentiable=True)
+        ops = [op for each in (function, *function.library.values()) for op in walk(each.body)]
+        for op in filter(_reaches_host, ops):
+            op.attrs[MODEL] = "<model>"
+        names = dict.fromkeys(op.attrs.get("shared_name", "") for op in ops)
+        used = [_model_variable(entry.loader, name) for name in names if name in model.environment.declared]
+        _inlinable[entry] = _Inlinable(function, used)
+    function, variables = _inlinable[entry]
+    recorder.routes.models[model] = None
+    for variable in variables:
+        recorder.note_use(variable)
+    pairs = zip(inputs, entry.specs, strict=True)
+    operands = [ensure_form(x, Form(as_dtype(spec.dtype), spec.shape), spec.name) for x, spec in pairs]
+    shapes = shapes or [None] * len(function.body.results)
+    return list(recorder.inline(function, operands, shapes, functools.partial(Home, model)))
+
+
+def _reaches_host(op: Op) -> bool:
+    """Whether the op may read files or resources, and so must know whose permissions it has."""
+    definition = find_definition(op.name)
+    return bool(definition and definition.host_reason and "context" in definition.keywords)

@@ -13,6 +13,7 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.eager.attributes import parse_attribute
 from tensorkiln.eager.inference import infer
+from tensorkiln.eager.placement import PLACEMENT, Placement
 from tensorkiln.eager.recording import (
     Recorder,
     convert,
@@ -22,11 +23,11 @@ from tensorkiln.eager.recording import (
     seed_suffix,
     staged,
 )
-from tensorkiln.eager.running import Runner, environment_for
+from tensorkiln.eager.routes import Routes
+from tensorkiln.eager.running import environment_for, make_runner
 from tensorkiln.eager.state import unique_name
 from tensorkiln.eager.tensors import OPAQUE, Operand, Tensor, as_array, misuse, natural_dtype
 from tensorkiln.eager.variables import Handle, Variable
-from tensorkiln.frontend.context import OPEN_PLACEMENTS, PLACEMENT
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value
@@ -52,8 +53,8 @@ class _EagerOp:
         location = Location(signature.name + seed_suffix(attrs), signature.name)
         op = Op(signature.name, arguments, map(TensorType, self._dtypes), attrs, (), location)
         function = Function(signature.name, Region(arguments, [op], list(op.results), [op]))
-        runner = Runner(function, environment_for((), symbolic=True), is_eager=True)
-        self._run, self._portable = runner.run, runner.portable
+        runner = make_runner(function, environment_for(Routes(), symbolic=True), is_one_op=True)
+        self._run, self._portable = runner.run, runner.graph
 
     def __call__(self, arrays: Sequence[Any]) -> Any:
         try:
@@ -64,7 +65,7 @@ class _EagerOp:
             return Tensor(results[0], self._dtypes[0])
         return grouped(self._signature, self._attrs, list(map(Tensor, results, self._dtypes)))
 
-    def placed(self, placement: Any, operands: Sequence[Tensor]) -> Any:
+    def placed(self, placement: Placement, operands: Sequence[Tensor]) -> Any:
         """Run in a `tk.device` block. The shapes of queued results are inferred, so that nobody waits to learn them."""
         forms = None
         if placement.is_asynchronous:
@@ -88,7 +89,7 @@ def apply(name: str, /, *inputs: Any, **attrs: Any) -> Any:
     """
     recorder = current_recorder()
     if recorder is None:
-        if OPEN_PLACEMENTS and PLACEMENT.get():
+        if PLACEMENT.get():
             return _run(_signature(name), inputs, attrs)
         try:
             key, arrays = _key(name, inputs, attrs)

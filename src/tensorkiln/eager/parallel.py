@@ -12,8 +12,9 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.eager.located import Located, Parallel
 from tensorkiln.eager.operations import apply
+from tensorkiln.eager.placement import Placement, located, run_on
 from tensorkiln.eager.recording import Symbolic, convert, current_recorder
-from tensorkiln.eager.scopes import PARALLEL_DEVICES, Placement, located, run_on
+from tensorkiln.eager.scopes import PARALLEL_DEVICES
 from tensorkiln.eager.structures import flatten, map_leaves
 from tensorkiln.eager.tensors import Form, Operand, Tensor, TensorLike, misuse
 from tensorkiln.ir import dtypes

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from tensorkiln.eager.routes import Routes
 from tensorkiln.eager.running import environment_for
-from tensorkiln.eager.state import Mount
 from tensorkiln.ir.graph import Function, Op, Region, Value, uses, walk
 from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.ops.lowering import Lowering, as_tensors
@@ -34,7 +34,7 @@ class Previews:
         self._values: dict[Value, Any] = {}
 
     def array(
-        self, value: Value, arguments: Mapping[Value, Any], regions: Sequence[Region], mounts: Sequence[Mount]
+        self, value: Value, arguments: Mapping[Value, Any], regions: Sequence[Region], routes: Routes
     ) -> np.ndarray | None:
         """None if it depends on random numbers, or on state that the open `regions` change."""
         steps = self._steps_to(value)
@@ -43,7 +43,7 @@ class Previews:
         if is_stale or not effects <= _REPEATABLE:
             return None
         wait_for_state(writes=False)
-        environment = environment_for(mounts)
+        environment = environment_for(routes)
         lowering = Lowering(LiveVariables(environment.variables), environment.host, self._function.library)
         lowering.values = values = self._values
         with interpreting(EAGER):

@@ -8,22 +8,25 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import contextvars
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.eager.inference import Knowledge, knowledge_of
 from tensorkiln.eager.literals import lift_changing_literals
+from tensorkiln.eager.placement import PLACEMENT
 from tensorkiln.eager.previews import Previews
-from tensorkiln.eager.running import Runner, runner_for
-from tensorkiln.eager.state import Mount
+from tensorkiln.eager.routes import Home, Routes
+from tensorkiln.eager.running import runner_for
 from tensorkiln.eager.structures import Structure, flatten
 from tensorkiln.eager.tensors import (
     OPAQUE,
+    OPERATORS,
     DTypeLike,
     Form,
     Operand,
@@ -37,27 +40,38 @@ from tensorkiln.eager.tensors import (
     user_frame,
     user_line,
 )
-from tensorkiln.frontend.context import PLACEMENT, RECORDER
 from tensorkiln.frontend.inputs import Shape
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value, walk
 from tensorkiln.ir.rewriter import clone
 from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.ops.placement import DEVICE
+from tensorkiln.runtime.runner import Runner
+from tensorkiln.runtime.session import Session
 
-if TYPE_CHECKING:
-    from tensorkiln.eager.variables import Variable
-
-current_recorder: Callable[[], Recorder | None] = RECORDER.get
+_RECORDER: contextvars.ContextVar[Recorder | None] = contextvars.ContextVar("recorder", default=None)
+current_recorder: Callable[[], Recorder | None] = _RECORDER.get
 _MUST_RUN = (Effect.WRITES, Effect.REPORTS, Effect.UNKNOWN)
+
+
+class VariableLike(Operand):
+    """What a trace needs of a variable. `variables.Variable` adds its methods, which record ops."""
+
+    __slots__ = ("_home", "dtype", "name", "trainable")
+    _home: Home
+    name: str
+    trainable: bool
+
+    def read_value(self) -> Tensor:
+        raise NotImplementedError
 
 
 @dataclass(eq=False)
 class Scope:
-    """A region that is being recorded, and the variables that it has used so far, by name."""
+    """A region that is being recorded, and the variables that it has used so far."""
 
     region: Region = field(default_factory=Region)
-    variables: dict[str, Variable] = field(default_factory=dict)
+    variables: dict[VariableLike, None] = field(default_factory=dict)
     runs_once: bool = True  # unlike a branch or a loop
 
 
@@ -114,13 +128,13 @@ class Recorder:
         self.function = Function(name, Region())
         self.scopes = [Scope(self.function.body)]
         self.captures: list[Tensor] = []  # the values of the last arguments
-        self.mounts: dict[Mount, None] = {}
+        self.routes = Routes()
         self.device: str | None = None  # that of the innermost `tk.device` block in the trace
         self.is_eager, self.previews = is_eager, Previews(self.function)
         self.literals: list[Op] = []  # the `Const`s of Python's numbers
         self._caller = id(user_frame())
         self._captured: dict[int, tuple[Any, Symbolic]] = {}
-        self._handles: dict[str, Symbolic] = {}
+        self._handles: dict[Home, Symbolic] = {}
         self._counts: collections.Counter[str] = collections.Counter()
 
     def record(
@@ -131,8 +145,12 @@ class Recorder:
         attrs: dict[str, Any] | None = None,
         regions: Sequence[Region] = (),
         depth: int = -1,
+        model: Session | None = None,
     ) -> list[Symbolic]:
-        """Add an op whose results are like `results`. It must run if it, or one of its regions, has an effect."""
+        """Add an op whose results are like `results`. It must run if it, or one of its regions, has an effect.
+
+        `depth` chooses among the open regions, and `model` is the owner of any state that the op names.
+        """
         known = [x if isinstance(x, Knowledge) else Knowledge(x.dtype, x.shape) for x in results]
         values, scope = [self.symbolic(operand).value for operand in operands], self.scopes[depth]
         # A location is part of the code's key, so the line that merely calls the function stays out of it.
@@ -142,6 +160,7 @@ class Recorder:
         op = Op(name, values, [TensorType(x.dtype) for x in known], attrs, regions, location)
         if self.device:
             op.attrs = op.attrs | {DEVICE: self.device}
+        self.routes.rename_state(op, functools.partial(Home, model))
         scope.region.ops.append(op)
         if any(region.after for region in regions) if regions else effect_of(name) in _MUST_RUN:
             scope.region.after.append(op)
@@ -169,7 +188,7 @@ class Recorder:
         if not (self.is_eager and all(scope.runs_once for scope in self.scopes)):
             return None
         arguments = dict(zip(self.function.body.arguments, self.captures, strict=True))
-        return self.previews.array(value, arguments, [scope.region for scope in self.scopes], list(self.mounts))
+        return self.previews.array(value, arguments, [scope.region for scope in self.scopes], self.routes)
 
     def symbolic(self, tensor: Tensor) -> Symbolic:
         """The tensor as this trace sees it."""
@@ -193,39 +212,41 @@ class Recorder:
             argument.known = knowledge_of(tensor._array, tensor.dtype)
         return argument
 
-    def handle(self, variable: Variable) -> Symbolic:
+    def handle(self, variable: VariableLike) -> Symbolic:
         self.note_use(variable)
-        if variable.name not in self._handles:
-            attrs: dict[str, Any] = {"container": "", "debug_name": "", "allowed_devices": ()}
-            attrs |= {"shared_name": variable.name, "dtype": variable.dtype, "shape": variable.shape}
-            (self._handles[variable.name],) = self.record("VarHandleOp", [], [Form(dtypes.RESOURCE, ())], attrs, (), 0)
-        return self._handles[variable.name]
+        home = variable._home
+        if home not in self._handles:
+            attrs: dict[str, object] = {"container": "", "debug_name": "", "allowed_devices": ()}
+            attrs |= {"shared_name": home.name, "dtype": variable.dtype, "shape": variable.shape}
+            handle = Form(dtypes.RESOURCE, ())
+            (self._handles[home],) = self.record("VarHandleOp", [], [handle], attrs, depth=0, model=home.model)
+        return self._handles[home]
 
-    def note_use(self, variable: Variable) -> None:
+    def note_use(self, variable: VariableLike) -> None:
         for scope in self.scopes:
-            scope.variables[variable.name] = variable
-        if variable._mount:
-            self.mounts[variable._mount] = None
+            scope.variables[variable] = None
 
-    def inline(self, function: Function, operands: Sequence[Tensor], shapes: Sequence[Shape]) -> list[Symbolic]:
-        """Add a copy of a function's ops. `shapes` are those of its results."""
+    def inline(
+        self, function: Function, operands: Sequence[Tensor], shapes: Sequence[Shape], home_of: Callable[[str], Home]
+    ) -> list[Symbolic]:
+        """Add a copy of a function's ops. `shapes` are those of its results, and `home_of` finds the state it names."""
         values = {old: self.symbolic(new).value for old, new in zip(function.body.arguments, operands, strict=True)}
         copy, scope, origin = clone(function.body, values), self.scopes[-1], user_line()
         for op in walk(copy) if self.device else ():
             op.attrs.setdefault(DEVICE, self.device)
         scope.region.ops += copy.ops
         scope.region.after += copy.after
-        self.function.library.update(function.library)
+        self.routes.adopt(copy, function, self.function, home_of)
         pairs = zip(copy.results, shapes, strict=True)
         return [Symbolic(value, Knowledge(value.type.dtype, shape), scope, origin) for value, shape in pairs]
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        token = RECORDER.set(self)
+        token = _RECORDER.set(self)
         try:
             yield
         finally:
-            RECORDER.reset(token)
+            _RECORDER.reset(token)
 
     @contextlib.contextmanager
     def region(self, runs_once: bool) -> Iterator[None]:
@@ -240,12 +261,12 @@ class Recorder:
         leaves, structure = flatten(returned)
         scope, results = self.scopes[-1], [self.symbolic(convert(leaf, label="a result")) for leaf in leaves]
         scope.region.results = [result.value for result in results]
-        return TracedRegion(scope.region, results, structure, list(scope.variables.values()))
+        return TracedRegion(scope.region, results, structure, list(scope.variables))
 
     def finish(self, returned: Any) -> Recording:
         _, results, structure, variables = self.close_region(returned)
         forms = [Form(result.dtype, result.shape) for result in results]
-        return Recording(self.function, forms, structure, self.captures, variables, list(self.mounts))
+        return Recording(self.function, forms, structure, self.captures, variables, self.routes)
 
 
 class TracedRegion(NamedTuple):
@@ -254,7 +275,7 @@ class TracedRegion(NamedTuple):
     region: Region
     results: list[Symbolic]
     structure: Structure
-    variables: list[Variable]
+    variables: list[VariableLike]
 
 
 @dataclass(eq=False)
@@ -265,18 +286,18 @@ class Recording:
     results: list[Form]
     structure: Structure
     captures: list[Tensor]
-    variables: list[Variable]
-    mounts: list[Mount]
-    content: object = None  # a key for the function, if one is at hand
+    variables: list[VariableLike]
+    routes: Routes
+    content: Hashable = None  # a key for the function, if one is at hand
 
     @functools.cached_property
     def runner(self) -> Runner:
-        return runner_for(self.function, self.mounts, self.content)
+        return runner_for(self.function, self.routes, self.content)
 
     def run(self, arrays: Sequence[Any]) -> Any:
         """In a `tk.device` block it takes tensors as well."""
         if placement := PLACEMENT.get():
-            tensors = placement.run(self.runner.portable, [*arrays, *self.captures], self.results, self.variables)
+            tensors = placement.run(self.runner.graph, [*arrays, *self.captures], self.results, self.variables)
             return self.structure.build(tensors)
         if self.captures:
             arrays = [*arrays, *(capture._array for capture in self.captures)]
@@ -352,12 +373,10 @@ def convert(value: TensorLike, dtype: DTypeLike = None, label: str = "value") ->
         if dtype is not None and value.dtype != dtype and value.dtype != as_dtype(dtype):
             found, wanted = dtypes.NAMES[value.dtype], dtypes.NAMES[as_dtype(dtype)]
             raise misuse(f"'{label}' is {found} but must be {wanted}; convert it with tk.cast")
-        return value if isinstance(value, Tensor) else value.read_value()  # type: ignore[attr-defined]
+        return value.read_value() if isinstance(value, VariableLike) else cast(Tensor, value)
     if holds_tensors(value):
-        from tensorkiln.eager.operations import apply
-
         inner = dtype_in(value) if dtype is None else dtype
-        return apply("Pack", [convert(item, inner, label) for item in value])
+        return OPERATORS["stack"]([convert(item, inner, label) for item in value])
     dtype = natural_dtype(value) if dtype is None else dtype if isinstance(dtype, np.dtype) else as_dtype(dtype)
     array, recorder = as_array(value, dtype, label), current_recorder()
     if recorder is None:

@@ -14,6 +14,7 @@ from tensorkiln.eager import scopes
 from tensorkiln.eager.functions import TracedFunction
 from tensorkiln.eager.located import Parallel
 from tensorkiln.eager.parallel import ParallelDevice
+from tensorkiln.eager.placement import Placement, located, run_on
 from tensorkiln.eager.recording import convert, current_recorder
 from tensorkiln.eager.structures import flatten, map_leaves
 from tensorkiln.eager.tensors import Form, Operand, Tensor, misuse
@@ -65,7 +66,7 @@ class _Replicated:
         inputs = list(zip(labels, self._axes_of(labels), values, strict=True))
         splitter = _Splitter(self._parallel, self._is_model)
         pieces = splitter.split(inputs)
-        with scopes.device(_Hoisting(self._parallel, splitter.count)):  # type: ignore[arg-type]
+        with scopes.device(_Hoisting(self._parallel, splitter.count)):
             results = self._function(*pieces[: len(args)], **dict(zip(kwargs, pieces[len(args) :], strict=True)))
         gives_arrays = self._is_model and not any(isinstance(value, Operand) for value in values)
         return _join(results, self._out_axes, "the result", gives_arrays)
@@ -144,7 +145,7 @@ def _as_given(label: str, value: Any) -> Tensor:
     return Tensor(array, array.dtype)
 
 
-class _Hoisting(scopes.Placement):
+class _Hoisting(Placement):
     """Runs what the replicas share on the graph's own device, and then the rest on each of them."""
 
     def __init__(self, parallel: ParallelDevice, count: int) -> None:
@@ -158,9 +159,9 @@ class _Hoisting(scopes.Placement):
         prelude, replica = graph.hoisted(varying)
         if prelude:
             home = prelude.environment.jit.device
-            shared = scopes.run_on(home, prelude, [x.components[0] if isinstance(x, Parallel) else x for x in operands])
+            shared = run_on(home, prelude, [x.components[0] if isinstance(x, Parallel) else x for x in operands])
             forms = [Form(value.type.dtype) for value in prelude.function.body.results]
-            operands = [*operands, *scopes.located(shared, forms, home)]
+            operands = [*operands, *located(shared, forms, home)]
         return self._parallel._launch(replica, operands, results, self._count)
 
 

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+import weakref
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
-from tensorkiln.eager.state import STORE, Mount, RoutedHost, RoutedVariables
-from tensorkiln.frontend.model import MOST_THREADS
+from tensorkiln.eager.routes import Routes
+from tensorkiln.eager.state import STORE, RoutedHost, RoutedVariables
 from tensorkiln.ir.graph import Function
 from tensorkiln.jit import forks
-from tensorkiln.jit.code_cache import CodeCache, Jit, Options
+from tensorkiln.jit.code_cache import Jit
+from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.disk_cache import DiskCache
 from tensorkiln.jit.fingerprint import fingerprint
 from tensorkiln.jit.keys import key_of
+from tensorkiln.jit.options import MOST_THREADS, Options
 from tensorkiln.jit.store import open_store
 from tensorkiln.ops.variable_use import hidden_variables
 from tensorkiln.passes.graph_pipeline import prepare_graph
 from tensorkiln.runtime.environment import Environment
-from tensorkiln.runtime.executor import Plan
 from tensorkiln.runtime.portable import Portable
+from tensorkiln.runtime.runner import Runner
+from tensorkiln.runtime.session import Session
 from tensorkiln.system.cores import usable_cores
-from tensorkiln.system.failures import SHORTAGES, reporting_shortages
+from tensorkiln.system.failures import reporting_shortages
 
 _MOST_GRAPHS_KEPT = 64
 
@@ -32,53 +36,59 @@ def process_jit(symbolic: bool) -> Jit:
     return Jit(Options(min(usable_cores(), MOST_THREADS), symbolic=symbolic), DiskCache(store) if store else None)
 
 
-def environment_for(mounts: Sequence[Mount], symbolic: bool = False) -> Environment:
-    """Code that calls models keeps to the fewest threads, and to no disk cache, if one of them was loaded so."""
-    if not mounts:
-        return Environment(process_jit(symbolic), STORE, {}, "", RoutedHost(()))
-    models = [mount.environment for mount in mounts]
-    declared = {
-        name: mount.environment.declared[original]
-        for mount in mounts
-        for name, original in list(mount.originals.items())
-        if original in mount.environment.declared
-    }
-    weights_key = key_of([(model.weights_key, len(model.declared)) for model in models], list(declared))
-    threads = min(model.jit.options.threads for model in models)
-    options = Options(threads, symbolic=any(model.jit.options.symbolic for model in models))
-    disks = [model.jit.disk for model in models if model.jit.disk]
-    jit = Jit(options, disks[0].joined(disks) if len(disks) == len(models) else None)
-    return Environment(jit, RoutedVariables(mounts), declared, weights_key, RoutedHost(mounts))
+def environment_for(routes: Routes, symbolic: bool = False) -> Environment:
+    """Code that calls models is compiled and run as they were asked to be: with their options, cache and device.
+
+    It refers to the models' state but not to the models, so a cached runner does not keep one from being dropped.
+    """
+    if not routes.models:
+        return Environment(process_jit(symbolic), STORE, {}, "", RoutedHost(routes))
+    owners = {name: (model.environment, own) for name, (model, own) in routes.homes.items() if model}
+    declared = {name: owner.declared[own] for name, (owner, own) in owners.items() if own in owner.declared}
+    weights_key = key_of([(name, owners[name][0].weights_key) for name in declared])
+    jit = _joined([model.environment.jit for model in routes.models])
+    return Environment(jit, RoutedVariables(routes), declared, weights_key, RoutedHost(routes))
 
 
-class Runner:
-    """`run` goes from arrays to new arrays. Graph optimisers are not shown the one op of an eager call."""
-
-    @reporting_shortages()
-    def __init__(self, function: Function, environment: Environment, is_eager: bool = False) -> None:
-        with forks.holding_off_forks():
-            function = prepare_graph(function, device_type=None if is_eager else environment.jit.device.type)
-            if generators := hidden_variables(function.body.ops, function.library, None):
-                environment.variables.add_generators(generators)
-            self.plan = Plan(function, environment)
-        self.portable = Portable(function, environment, self.plan)
-        self._code: CodeCache | None = None  # of a plan that is one cluster with no state, which takes every argument
-        if sole := self.plan.sole_cluster():
-            cluster, used = sole
-            if not (cluster.reads or cluster.writes) and len(used) == len(function.body.arguments):
-                self._code = cluster.binding().code
-
-    def run(self, arrays: Sequence[Any]) -> Sequence[Any]:
-        results = self._code.run(arrays) if self._code else None
-        try:
-            return self.plan.run(arrays) if results is None else results
-        except SHORTAGES:
-            with reporting_shortages():
-                raise
+def _joined(jits: Sequence[Jit]) -> Jit:
+    disks, devices = [jit.disk for jit in jits if jit.disk], {jit.device for jit in jits}
+    disk = disks[0].joined(disks) if len(disks) == len(jits) else None
+    return Jit(Options.joined([jit.options for jit in jits]), disk, devices.pop() if len(devices) == 1 else CPU)
 
 
-_runners: dict[tuple[Any, ...], Runner] = {}
+@reporting_shortages()
+def make_runner(function: Function, environment: Environment, is_one_op: bool = False) -> Runner:
+    """Graph optimisers are not shown the one op of an eager call."""
+    with forks.holding_off_forks():
+        function = prepare_graph(function, device_type=None if is_one_op else environment.jit.device.type)
+        if generators := hidden_variables(function.body.ops, function.library, None):
+            environment.variables.add_generators(generators)
+        graph = Portable(function, environment)
+    runner = Runner(environment.jit, environment.variables, lambda: graph)
+    runner.plan()
+    return runner
+
+
+class _RunnerKey(NamedTuple):
+    content: Hashable
+    models: tuple[weakref.ref[Session], ...]
+    homes: tuple[tuple[str, int, str], ...]  # each name, with its model's identity and its name there
+
+
+_runners: dict[_RunnerKey, Runner] = {}  # the least recently used first
 _lock = forks.Lock()
+
+
+def runner_for(function: Function, routes: Routes, content: Hashable = None) -> Runner:
+    """Tracing again often gives the same graph, which then keeps its plan and its code. `content` identifies it."""
+    models = tuple(weakref.ref(model, _forget_dropped_models) for model in routes.models)
+    homes = tuple((name, id(model), own) for name, (model, own) in routes.homes.items()) if models else ()
+    key = _RunnerKey(content or fingerprint(function), models, homes)
+    with _lock:
+        _runners[key] = runner = _runners.pop(key, None) or make_runner(function, environment_for(routes))
+        for oldest in list(_runners)[:-_MOST_GRAPHS_KEPT]:
+            _runners.pop(oldest, None)
+    return runner
 
 
 def forget_runners() -> None:
@@ -86,11 +96,8 @@ def forget_runners() -> None:
         _runners.clear()
 
 
-def runner_for(function: Function, mounts: Sequence[Mount], content: object = None) -> Runner:
-    """Tracing again often gives the same graph, which then keeps its plan and its code. `content` identifies it."""
-    key = (content or fingerprint(function), *mounts)
-    with _lock:
-        _runners[key] = runner = _runners.pop(key, None) or Runner(function, environment_for(mounts))
-        if len(_runners) > _MOST_GRAPHS_KEPT:
-            del _runners[next(iter(_runners))]
-    return runner
+def _forget_dropped_models(dropped: weakref.ref[Session]) -> None:
+    """The collector calls this at any moment, in any thread, so it takes no lock."""
+    for key in list(_runners):
+        if any(model is dropped for model in key.models):
+            _runners.pop(key, None)

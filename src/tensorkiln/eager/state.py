@@ -1,20 +1,17 @@
-"""Where the state of traced code lives: in one store for the process, and in the loaded models that the code calls.
-
-Every variable and table has one name in graph IR, which no other in the process has or will have.
-"""
+"""The state of traced code: one store for what Python makes, and views that join it with the state of models."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
-import weakref
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.frontend.loader import Loader
+from tensorkiln.eager.routes import Routes
 from tensorkiln.jit import forks
 from tensorkiln.ops.context import Host
 from tensorkiln.ops.variable_use import Generator
@@ -39,7 +36,6 @@ STORE = _OwnStore()
 _resources: dict[str, Any] = {}
 _taken: set[str] = set()
 _clashes: collections.Counter[str] = collections.Counter()
-_mounts: weakref.WeakKeyDictionary[Loader, Mount] = weakref.WeakKeyDictionary()
 _lock = forks.Lock()
 
 
@@ -54,42 +50,13 @@ def unique_name(wanted: str) -> str:
         return name
 
 
-class Mount:
-    """A loaded model's state, as traced code names it. `originals` gives the model's own name for each name."""
-
-    def __init__(self, loader: Loader) -> None:
-        self.name, self.session = unique_name("a model"), loader.session()
-        self.environment = self.session.environment
-        self.originals: dict[str, str] = {}
-        self.variables: dict[str, Any] = {}  # the `Variable` for each of the model's names, once it is asked for
-        self._names: dict[str, str] = {}
-        for name in self.environment.declared:
-            self.name_for(name)
-
-    def name_for(self, original: str) -> str:
-        with _lock:
-            if original not in self._names:
-                self._names[original] = unique_name(original)
-                self.originals[self._names[original]] = original
-            return self._names[original]
-
-
-def mount_of(loader: Loader) -> Mount:
-    with _lock:
-        if loader not in _mounts:
-            _mounts[loader] = Mount(loader)
-        return _mounts[loader]
-
-
 class RoutedVariables(VariableStore):
     """The process's variables and those of some models, as one store. A commit is atomic within each of them."""
 
-    def __init__(self, mounts: Sequence[Mount]) -> None:
-        self._stores = [STORE, *(mount.environment.variables for mount in mounts)]
+    def __init__(self, routes: Routes) -> None:
+        self._stores = [STORE, *(model.environment.variables for model in routes.models)]
         self._routes = {
-            name: (mount.environment.variables, original)
-            for mount in mounts
-            for name, original in list(mount.originals.items())
+            name: (model.environment.variables if model else STORE, own) for name, (model, own) in routes.homes.items()
         }
 
     @property
@@ -155,23 +122,27 @@ class RoutedVariables(VariableStore):
 class RoutedHost:
     """A model's tables stay the model's, and its ops read only what it may, whichever models are traced with it."""
 
-    def __init__(self, mounts: Sequence[Mount], model: Host | None = None) -> None:
-        self._mounts, self._model = mounts, model
+    def __init__(self, routes: Routes) -> None:
+        self._routes = {name: (model and model.environment.host, own) for name, (model, own) in routes.homes.items()}
+        self._model: Host | None = None  # that of the op which is running
 
     def resource(self, key: str, create: Callable[[], T]) -> T:
         kind, _, name = key.partition(" ")
-        for mount in self._mounts:
-            if name in mount.originals:
-                return mount.environment.host.resource(f"{kind} {mount.originals[name]}", create)
-        if self._model:
-            return self._model.resource(key, create)
+        host = self._model
+        if name in self._routes:
+            host, own = self._routes[name]
+            key = f"{kind} {own}"
+        if host:
+            return host.resource(key, create)
         with _lock:
             if key not in _resources:
                 _resources[key] = create()
             return _resources[key]
 
     def of_model(self, name: str) -> Host:
-        return RoutedHost(self._mounts, next(x.environment.host for x in self._mounts if x.name == name))
+        view = copy.copy(self)
+        view._model, _ = self._routes[name]
+        return view
 
     def read_checkpoint(self, prefix: bytes, keys: Sequence[str], slices: Sequence[str]) -> list[Any]:
         return self._reader().read_checkpoint(prefix, keys, slices)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -12,9 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-import tensorkiln
 from tensorkiln import errors
-from tensorkiln.frontend.context import TENSOR_TYPES
 from tensorkiln.frontend.inputs import Converter, Shape, TensorSpec, parse_dtype
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
@@ -23,7 +20,9 @@ from tensorkiln.runtime.devices import find_device
 TensorLike: TypeAlias = Any  # a tensor, a variable, an array, a number, a string, or nested lists of those
 DTypeLike: TypeAlias = Any  # a NumPy dtype or scalar type, or TensorFlow's name for one
 OPAQUE = (dtypes.RESOURCE, dtypes.VARIANT)  # tensors of these hold a table, a list or the like, and no array
-_LIBRARIES = tuple(os.path.dirname(library.__file__ or "") + os.sep for library in (tensorkiln, np))
+_LIBRARIES = tuple(os.path.dirname(library.__file__ or "") + os.sep for library in (errors, np))
+# Python's operators, and `stack`. They are ops, which are built on tensors, so the package's `__init__` fills this.
+OPERATORS: dict[str, Callable[..., Tensor]] = {}
 _PYTHON_DEFAULTS = {"f": dtypes.F32, "i": dtypes.I32}
 
 
@@ -44,22 +43,16 @@ def misuse(problem: str, kind: type[errors.Error] = errors.InvalidArgumentError)
     return kind(f"{user_line()}: {problem}")
 
 
-@functools.cache
-def _function(module: str, name: str) -> Callable[..., Any]:
-    """Operators are ops, which are built on this module."""
-    return getattr(importlib.import_module(f"{__package__}.{module}"), name)
-
-
 def _unary(name: str) -> Callable[[Operand], Tensor]:
-    return lambda self: _function("arithmetic", name)(self)
+    return lambda self: OPERATORS[name](self)
 
 
 def _binary(name: str) -> Callable[[Operand, TensorLike], Tensor]:
-    return lambda self, other: _function("arithmetic", name)(self, other)
+    return lambda self, other: OPERATORS[name](self, other)
 
 
 def _reflected(name: str) -> Callable[[Operand, TensorLike], Tensor]:
-    return lambda self, other: _function("arithmetic", name)(other, self)
+    return lambda self, other: OPERATORS[name](other, self)
 
 
 class Operand:
@@ -70,9 +63,6 @@ class Operand:
     __hash__ = object.__hash__
     dtype: DType
     _array: Any  # never changed; asking a traced tensor for it is the user's error
-
-    def __init_subclass__(cls) -> None:
-        TENSOR_TYPES.add(cls)
 
     @property
     def shape(self) -> Shape:
@@ -140,13 +130,13 @@ class Operand:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, key: Any) -> Tensor:
-        return _function("indexing", "subscript")(self, key)
+        return OPERATORS["subscript"](self, key)
 
     def __eq__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
-        return NotImplemented if other is None else _function("arithmetic", "equal")(self, other)
+        return NotImplemented if other is None else OPERATORS["equal"](self, other)
 
     def __ne__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
-        return NotImplemented if other is None else _function("arithmetic", "not_equal")(self, other)
+        return NotImplemented if other is None else OPERATORS["not_equal"](self, other)
 
     __add__, __radd__ = _binary("add"), _reflected("add")
     __sub__, __rsub__ = _binary("subtract"), _reflected("subtract")

@@ -9,24 +9,26 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.eager.recording import convert, current_recorder
-from tensorkiln.eager.state import STORE, Mount, unique_name
+from tensorkiln.eager.recording import VariableLike, convert, current_recorder
+from tensorkiln.eager.routes import Home
+from tensorkiln.eager.state import STORE, unique_name
 from tensorkiln.eager.tensors import OPAQUE, DTypeLike, Operand, Tensor, TensorLike, describe, fits, misuse
 from tensorkiln.frontend.inputs import Shape, show_shape
 from tensorkiln.ir import dtypes
 from tensorkiln.runtime.devices import Buffer, find_device
 from tensorkiln.runtime.host import uninitialised
 from tensorkiln.runtime.queues import wait_for_state
+from tensorkiln.runtime.session import Session
 from tensorkiln.runtime.variables import VariableStore
 
 
-class Variable(Operand):
+class Variable(VariableLike):
     """A tensor that can be assigned. Its dtype and shape never change, and wherever it is used it is read.
 
-    `name` is unique in the process: a clash adds `_1`, `_2` and so on.
+    If another variable that Python made has had its `name`, it gains `_1`, `_2` and so on. A model's keeps its name.
     """
 
-    __slots__ = ("__weakref__", "_key", "_mount", "_shape", "_store", "dtype", "name", "trainable")
+    __slots__ = ("__weakref__", "_shape", "_store")
 
     def __init__(
         self, initial_value: TensorLike, trainable: bool = True, name: str | None = None, dtype: DTypeLike = None
@@ -36,12 +38,20 @@ class Variable(Operand):
         value = convert(initial_value() if callable(initial_value) else initial_value, dtype, "initial_value")
         if value.dtype in OPAQUE:
             raise misuse(f"a variable cannot hold a {dtypes.NAMES[value.dtype]}")
-        self.name = self._key = unique_name(name or "Variable")
+        self.name = unique_name(name or "Variable")
         self.dtype, self._shape, self.trainable = value.dtype, value.shape, trainable
         self._store: VariableStore = STORE
-        self._mount: Mount | None = None
+        self._home = Home(None, self.name)
         STORE.create(self.name, _owned(value, initial_value))
         weakref.finalize(self, STORE.discard, self.name).atexit = False
+
+    @classmethod
+    def _of_model(cls, model: Session, name: str) -> Variable:
+        """It shares the model's state."""
+        variable, info = cls.__new__(cls), model.environment.declared[name]
+        variable.name, variable._home, variable._store = name, Home(model, name), model.environment.variables
+        variable.dtype, variable._shape, variable.trainable = info.dtype, info.shape, dtypes.is_float(info.dtype)
+        return variable
 
     @property
     def shape(self) -> Shape:
@@ -51,7 +61,7 @@ class Variable(Operand):
     def device(self) -> str:
         """The name of the device whose memory holds its value. All CPUs of this process share that of `CPU:0`."""
         wait_for_state(writes=False)
-        (value,) = self._store.resident([self._key])
+        (value,) = self._store.resident([self.name])
         return find_device(value.device if isinstance(value, Buffer) else None).name
 
     @property
@@ -64,7 +74,7 @@ class Variable(Operand):
         return self._stored()
 
     def _stored(self) -> np.ndarray:
-        array = self._store.get(self._key)
+        array = self._store.get(self.name)
         if array is None:
             raise uninitialised(self.name)
         return array
@@ -92,8 +102,8 @@ class Variable(Operand):
         else:
             array = _owned(tensor, value)
             wait_for_state(writes=True)
-            with self._store.writing([self._key]):
-                self._store.commit({self._key: array})
+            with self._store.writing([self.name]):
+                self._store.commit({self.name: array})
         return self
 
     def assign_add(self, delta: TensorLike, *, name: str | None = None) -> Variable:
@@ -109,9 +119,9 @@ class Variable(Operand):
         else:
             addend = Tensor(tensor._array, tensor.dtype)
             wait_for_state(writes=True)
-            with self._store.writing([self._key]):  # the sum is made here and now, whatever the device block
+            with self._store.writing([self.name]):  # the sum is made here and now, whatever the device block
                 total = contextvars.Context().run(combine, Tensor(self._stored(), self.dtype), addend)
-                self._store.commit({self._key: total._array})
+                self._store.commit({self.name: total._array})
         return self
 
     def _checked(self, value: TensorLike) -> Tensor:
@@ -145,17 +155,6 @@ class Handle(Tensor):
     def __init__(self, variable: Variable) -> None:
         super().__init__(None, dtypes.RESOURCE)
         self.variable = variable
-
-
-def model_variable(mount: Mount, original: str) -> Variable:
-    """The model's variable of that name. It shares the model's state."""
-    if original not in mount.variables:
-        variable, info = Variable.__new__(Variable), mount.environment.declared[original]
-        variable.name, variable._key = mount.name_for(original), original
-        variable.dtype, variable._shape, variable.trainable = info.dtype, info.shape, dtypes.is_float(info.dtype)
-        variable._store, variable._mount = mount.environment.variables, mount
-        mount.variables.setdefault(original, variable)
-    return mount.variables[original]
 
 
 def _owned(tensor: Tensor, source: TensorLike) -> np.ndarray:

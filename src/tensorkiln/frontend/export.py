@@ -188,8 +188,8 @@ def _function_contents(function: object) -> Contents:
     )
     feeds, fetches = ([info.tensors[0] for info in ports.values()] for ports in (inputs, outputs))
     method = Method(SignatureInfo(inputs, outputs, {}, PREDICT), prepared, feeds, fetches)
-    renamed = {mount.session: {own: name for name, own in mount.originals.items()} for mount in recording.mounts}
-    return _with_state({DEFAULT_SIGNATURE: method}, environment_for(recording.mounts), renamed)
+    renamed = {model: recording.routes.own_names(model) for model in recording.routes.models}
+    return _with_state({DEFAULT_SIGNATURE: method}, environment_for(recording.routes), renamed)
 
 
 def _with_state(

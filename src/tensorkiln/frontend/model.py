@@ -5,14 +5,14 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.codegen.targets import named_target
 from tensorkiln.formats.read_access import Places, allowing
-from tensorkiln.frontend.context import PLACEMENT, TENSOR_TYPES, is_among_tensors
+from tensorkiln.frontend import bridge
 from tensorkiln.frontend.entry import Entry
 from tensorkiln.frontend.inputs import parse_names, parse_shape, parse_tags
 from tensorkiln.frontend.loader import Loader, full_name
@@ -20,19 +20,16 @@ from tensorkiln.frontend.signature import Signature
 from tensorkiln.frontend.snapshot import Snapshot
 from tensorkiln.frontend.variables import UnknownNameError, Variables
 from tensorkiln.jit import forks
-from tensorkiln.jit.code_cache import Jit, Mode, Options, Precision, Stats
+from tensorkiln.jit.code_cache import Jit, Stats
 from tensorkiln.jit.disk_cache import DiskCache
 from tensorkiln.jit.log import logger
+from tensorkiln.jit.options import MOST_THREADS, Mode, Options, Precision
 from tensorkiln.jit.origins import Origin
 from tensorkiln.jit.store import open_store, shared_addresses
 from tensorkiln.runtime.devices import find_device
 from tensorkiln.system.cores import usable_cores
 from tensorkiln.system.failures import reporting_shortages
 
-if TYPE_CHECKING:
-    from tensorkiln.eager.variables import Variable
-
-MOST_THREADS = 256
 _MOST_REQUESTS = 256  # distinct sets of feeds and fetches that keep their code in memory
 _DEFAULT_SIGNATURE = "serving_default"
 
@@ -90,8 +87,7 @@ def load(
     addresses = _store_addresses(cache_stores)
     origin = Origin.of(path)
     files = allowing(origin.files(), allow_read)
-    placement = PLACEMENT.get()
-    place = find_device(placement.device if device is None and placement else device)
+    place = find_device(bridge.eager.current_device() if device is None and bridge.eager else device)
     store = open_store() if cache and place.runs_our_code else None
     threads = int(threads or min(usable_cores(), MOST_THREADS))
     options = Options(threads, mode, bool(symbolic), bool(require_native), precision)
@@ -164,25 +160,18 @@ class Model:
             raise errors.InvalidArgumentError("give a list of names to fetch, and a dict of names to feed") from None
         entry, order, gives_all = request or self._request(*key)
         values = [*map(feeds.__getitem__, order)]
-        if TENSOR_TYPES and is_among_tensors(values):
-            from tensorkiln.eager.models import call_entry
-
-            results: Sequence[Any] = call_entry(self._loader, entry, values)
-        else:
-            results = entry.run(values)
+        eager = bridge.eager
+        results = eager.call(entry, values) if eager and eager.takes_call(values) else entry.run(values)
         if gives_all:
             return list(results)
         remaining = iter(results)
         return [next(remaining) if has_result else None for has_result in entry.has_result]
 
-    def variable(self, name: str) -> Variable:
+    def variable(self, name: str) -> Any:
         """One of `variables` as a `tk.Variable`, to compute with, differentiate for, or assign."""
-        from tensorkiln.eager.state import mount_of
-        from tensorkiln.eager.variables import model_variable
-
         if name not in self.variables:
             raise UnknownNameError.among("variable", name, self.variables)
-        return model_variable(mount_of(self._loader), name)
+        return bridge.required().variable(self._loader, name)
 
     @reporting_shortages()
     def warm_up(

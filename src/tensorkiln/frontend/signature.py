@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.frontend.context import TENSOR_TYPES, is_among_tensors
+from tensorkiln.frontend import bridge
 from tensorkiln.frontend.entry import Entry
 from tensorkiln.frontend.inputs import TensorSpec, parse_shape, show_shape
 from tensorkiln.frontend.loader import Loader, Port
@@ -38,6 +38,7 @@ class Signature:
         self._keys, self._output_keys = tuple(self.inputs), tuple(self.outputs)
         self._pick = operator.itemgetter(*self._keys) if inputs else tuple
         self._fetches = [tensor for port in self._output_ports for tensor in port.tensors]
+        self._result_shapes = [x.shape if x.kind == "dense" else None for x in self._output_ports for _ in x.tensors]
         self._entries: dict[tuple[str, ...], Entry] = {}
         self._lock = forks.Lock()
         self._direct: Entry | None = None  # set if each input and output is one tensor of its own
@@ -48,10 +49,8 @@ class Signature:
             if len(args) > 1 or inputs or len(keys) != 1:
                 raise errors.InvalidArgumentError(f"give the inputs of '{self.name}' by name: {self._listed_inputs()}")
             inputs = {keys[0]: args[0]}
-        if TENSOR_TYPES and is_among_tensors(inputs.values()):
-            from tensorkiln.eager.models import call_signature
-
-            return call_signature(self, inputs)
+        if (eager := bridge.eager) and eager.takes_call(inputs.values()):
+            return self._call_generally(inputs, eager)
         if entry is None or len(inputs) != len(keys):
             return self._call_generally(inputs)
         try:
@@ -61,9 +60,10 @@ class Signature:
         results, names = entry.run(values), self._output_keys
         return {names[0]: results[0]} if len(names) == 1 else dict(zip(names, results, strict=True))
 
-    def _call_generally(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def _call_generally(self, inputs: Mapping[str, Any], eager: bridge.Eager | None = None) -> dict[str, Any]:
         feeds = self._feeds(inputs)
-        results = iter(self._entry(feeds).run(list(feeds.values())))
+        entry, values = self._entry(feeds), list(feeds.values())
+        results = iter(eager.call(entry, values, self._result_shapes) if eager else entry.run(values))
         return {port.key: assemble(port, results) for port in self._output_ports}
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.device import Convention, Device, NotOnDevice, Settings
 from tensorkiln.jit.disk_cache import DiskCache, StoredProgram
 from tensorkiln.jit.log import logger
+from tensorkiln.jit.options import Options
 from tensorkiln.jit.stacks import with_ample_stack
 from tensorkiln.jit.variants import Subject, Variant, choose_variant, explain_miss
 
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
     from tensorkiln.jit.profiler import Profiler
 
 Arrays: TypeAlias = Sequence[np.ndarray]
-Mode: TypeAlias = Literal["strict", "lazy", "async"]
-Precision: TypeAlias = Literal["float32", "bfloat16"]
 MOST_VARIANTS = 16  # of one cluster
 MOST_BACKGROUND_COMPILATIONS = 10
 _MOST_REQUESTS_REMEMBERED = 64
@@ -48,14 +47,6 @@ class Stats:
             f"Stats(compilations={self.compilations}, compile_seconds={self.compile_seconds:.3f}, "
             f"memory_hits={self.memory_hits}, disk_hits={self.disk_hits})"
         )
-
-
-class Options(NamedTuple):
-    threads: int
-    mode: Mode = "strict"
-    symbolic: bool = False
-    require_native: bool = False
-    precision: Precision = "float32"
 
 
 class LateGuard(Exception):

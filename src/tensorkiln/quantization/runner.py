@@ -8,9 +8,9 @@ import numpy as np
 
 from tensorkiln.formats.export.contents import Contents, creator_of, import_entries, is_table
 from tensorkiln.formats.location import ModelFiles
-from tensorkiln.frontend.model import MOST_THREADS
 from tensorkiln.ir.graph import Function, walk
-from tensorkiln.jit.code_cache import Jit, Options
+from tensorkiln.jit.code_cache import Jit
+from tensorkiln.jit.options import MOST_THREADS, Options
 from tensorkiln.ops.lowering import evaluate
 from tensorkiln.ops.variable_use import hidden_variables, variable_use
 from tensorkiln.passes.graph_pipeline import prepare_graph

@@ -39,11 +39,11 @@ def _destinations(plan: Plan, device: Device) -> list[Device | None] | None:
 
 
 class Portable:
-    """`home` is the plan for the environment's own device, if there is one already."""
+    """It makes a plan for each device on which it is asked to run."""
 
-    def __init__(self, function: Function, environment: Environment, home: Plan | None = None) -> None:
+    def __init__(self, function: Function, environment: Environment) -> None:
         self.function, self.environment = function, environment
-        self._plans: dict[Device, Plan] = {environment.jit.device: home} if home else {}
+        self._plans: dict[Device, Plan] = {}
         self._destinations: dict[Device, list[Device | None] | None] = {}
         self._hoisted: dict[tuple[int, ...], tuple[int, tuple[Portable | None, Portable]]] = {}
         self._replicas: dict[int, Portable] = {}

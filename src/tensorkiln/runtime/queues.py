@@ -11,6 +11,7 @@ import os
 import queue
 import threading
 import time
+import traceback
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -79,8 +80,17 @@ class Job:
             self.error = problem
             if on_error and not self._cancelled.is_set():
                 _tell(on_error, problem)
+            _release_frames(problem)
         finally:
+            del work, inputs, after, on_error  # an error's traceback holds this frame too
             self._ended.set()
+
+
+def _release_frames(problem: BaseException | None) -> None:
+    """A failure is kept until someone asks for it, and the variables in its traceback would keep the model alive."""
+    while problem:
+        traceback.clear_frames(problem.__traceback__)
+        problem = problem.__context__
 
 
 def _tell(on_error: ErrorCallback, problem: BaseException) -> None:

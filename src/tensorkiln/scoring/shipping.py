@@ -18,8 +18,9 @@ from tensorkiln.formats.location import ModelFiles, locate
 from tensorkiln.frontend.loader import Loader
 from tensorkiln.frontend.model import Model
 from tensorkiln.frontend.snapshot import Snapshot
-from tensorkiln.jit.code_cache import Jit, Options
+from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.disk_cache import DiskCache
+from tensorkiln.jit.options import Options
 from tensorkiln.jit.store import Store
 from tensorkiln.scoring.calling import Arrays
 from tensorkiln.scoring.subject import Ports, Subject, files_fingerprint

@@ -160,7 +160,7 @@ def test_two_models_are_fused_with_their_neighbours_and_keep_their_own_variables
         np.testing.assert_allclose(f(X), first(X * 2)["y"] - second(X)["y"], atol=1e-4)
 
     check()
-    assert f.get_concrete_function().recording.runner.plan.sole_cluster()
+    assert f.get_concrete_function().recording.runner.plan().sole_cluster()
     name = max(first.variables, key=lambda name: first.variables[name].size)
     weights, saved = first.variable(name), first.variables[name]
     tk.function(lambda: weights.assign(weights * 3))()
