@@ -10,7 +10,7 @@ import pytest
 from tensorkiln import primitives as p
 from tensorkiln.codegen.abi import context_words
 from tensorkiln.codegen.compiler import compile_function
-from tensorkiln.codegen.linker import link
+from tensorkiln.codegen.objects.linker import link
 from tensorkiln.codegen.targets import named_target
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.primitives.tracing import trace

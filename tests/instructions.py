@@ -3,7 +3,7 @@
 import functools
 import operator
 
-from tensorkiln.codegen.builder import Builder
+from tensorkiln.codegen.llvm.builder import Builder
 from tensorkiln.ir.dtypes import F32, I8, I16, I32, I64, U8, U16, U32
 
 

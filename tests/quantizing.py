@@ -5,8 +5,8 @@ import tensorflow as tf
 from oracle import evaluators_only
 
 import tensorkiln as tk
-from tensorkiln.formats.export.contents import constant_of
-from tensorkiln.frontend.export import every_signature, model_contents
+from tensorkiln.export.saved_model import every_signature, model_contents
+from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.ir.graph import walk
 
 FAKE_QUANT = "FakeQuantWithMinMaxArgs"

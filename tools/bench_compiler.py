@@ -22,7 +22,7 @@ import numpy as np
 import tensorkiln as tk
 from tensorkiln import primitives as p
 from tensorkiln.codegen.compiler import compile_function
-from tensorkiln.codegen.peaks import Peaks
+from tensorkiln.codegen.emit.peaks import Peaks
 from tensorkiln.codegen.targets import host_target
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.jit.executable import Executable

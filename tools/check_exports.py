@@ -27,8 +27,8 @@ import tensorkiln as tk
 from tensorkiln.cli.commands.export import FORMATS
 from tensorkiln.cli.options import ModelOptions
 from tensorkiln.formats.location import locate
-from tensorkiln.formats.meta_graph import SignatureInfo
-from tensorkiln.formats.source import read_model
+from tensorkiln.formats.tensorflow.meta_graph import SignatureInfo
+from tensorkiln.formats.tensorflow.source import read_model
 
 Case = dict[str, Any]
 Outputs = dict[str, Any]

@@ -29,7 +29,7 @@ import tensorkiln as tk
 from tensorkiln.cli.commands.export import FORMATS
 from tensorkiln.cli.options import ModelOptions
 from tensorkiln.ir.dtypes import is_float
-from tensorkiln.ops.registry import definitions
+from tensorkiln.ops.core.registry import definitions
 
 Case = dict[str, Any]
 Verdict = tuple[str, str]
@@ -158,7 +158,7 @@ def main() -> int:
     cases += zoo_cases(args.zoo, args.quantize) if args.zoo else []
     cases = [case for case in cases[:: args.every] if any(part in case["name"] for part in args.k.split(","))]
     definitions()  # imported once, before the processes part
-    importlib.import_module("tensorkiln.aot.tflite")
+    importlib.import_module("tensorkiln.export.tflite")
     counts: collections.Counter[str] = collections.Counter()
     for case in cases:
         kind, detail = judge_apart(case)

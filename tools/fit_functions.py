@@ -1,4 +1,4 @@
-"""Write codegen/coefficients.py: the polynomials behind float32 exp, log, erf and erfc, fitted from those functions.
+"""Write the polynomials behind float32 exp, log, erf and erfc, fitted from those functions.
 
     python tools/fit_functions.py
 
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-MODULE = Path(__file__).parents[1] / "src" / "tensorkiln" / "codegen" / "coefficients.py"
+MODULE = Path(__file__).parents[1] / "src" / "tensorkiln" / "codegen" / "llvm" / "coefficients.py"
 ERF_IS_ONE, ERFC_IS_ZERO = 3.9, 9.3
 
 

@@ -9,8 +9,8 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-from tensorkiln.ops.placement import DIFFERENTIATION
-from tensorkiln.ops.registry import Definition, definitions
+from tensorkiln.ops.core.placement import DIFFERENTIATION
+from tensorkiln.ops.core.registry import Definition, definitions
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 INTRODUCTION = """\

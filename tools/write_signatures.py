@@ -1,4 +1,4 @@
-"""Write ops/signatures.json from the op registry of the installed TensorFlow.
+"""Write ops/core/signatures.json from the op registry of the installed TensorFlow.
 
 python tools/write_signatures.py
 """
@@ -13,7 +13,7 @@ from typing import Any
 
 from tensorkiln.ir.dtypes import BY_NUMBER, NAMES
 
-TABLE = Path(__file__).parents[1] / "src" / "tensorkiln" / "ops" / "signatures.json"
+TABLE = Path(__file__).parents[1] / "src" / "tensorkiln" / "ops" / "core" / "signatures.json"
 # Ops of other hardware and of training infrastructure, which no served model holds.
 LEFT_OUT = re.compile(r"TPU|^XlaSparse|BoostedTrees(?!Bucketize)|CollectivePermute|^Experimental|Nccl|Sdca")
 # The table has the ops of `tf.raw_ops`, and these that graphs hold too. The rest of the registry serves its own tests.

@@ -11,8 +11,8 @@ from typing import Any
 
 import tensorkiln
 from tensorkiln.eager.wrappers import free_attributes, plain_default, python_name, summary
-from tensorkiln.ops.registry import definitions
-from tensorkiln.ops.signatures import Port, Signature, find_signature
+from tensorkiln.ops.core.registry import definitions
+from tensorkiln.ops.core.signatures import Port, Signature, find_signature
 
 PACKAGE = Path(__file__).parents[1] / "src" / "tensorkiln"
 BANNER = "# Written by tools/write_stubs.py.\n# fmt: off\n# ruff: noqa\n"

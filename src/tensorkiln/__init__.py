@@ -8,21 +8,21 @@ import importlib
 from typing import Any
 
 from tensorkiln import errors
-from tensorkiln.frontend import bridge as _bridge
+from tensorkiln.model import bridge as _bridge
 from tensorkiln.system import failures as _failures
 
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "aot.api": "compile_aot",
+    "export.c.api": "compile_aot",
     "distributed.tasks": "connect",
-    "frontend.export": "save",
-    "frontend.inputs": "TensorSpec",
-    "frontend.model": "Model load",
+    "export.saved_model": "save",
+    "model.inputs": "TensorSpec",
+    "model.model": "Model load",
     "eager.parallel": "ParallelDevice all_reduce",
     "eager.replicas": "replicate",
     "eager.scopes": "device",
-    "frontend.signature": "Signature",
+    "model.signature": "Signature",
     "eager.arithmetic": """
         abs add add_n argmax argmin cast clip_by_value cos cumsum divide einsum equal exp floor greater
         greater_equal less less_equal log logical_and logical_not logical_or matmul maximum minimum multiply

@@ -17,13 +17,13 @@ from tensorkiln.eager.running import forget_runners
 from tensorkiln.eager.tensors import as_array, misuse
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function, Op
-from tensorkiln.ops import extensions
-from tensorkiln.ops.context import Context
-from tensorkiln.ops.effects import effect_of
-from tensorkiln.ops.lowering import locate
-from tensorkiln.ops.registry import Definition, definitions
-from tensorkiln.ops.signatures import Signature, standard_signature
-from tensorkiln.passes.graph_pipeline import NEEDED_PASSES, OPTIONAL_PASSES
+from tensorkiln.ops.core import extensions
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.effects import effect_of
+from tensorkiln.ops.core.lowering import locate
+from tensorkiln.ops.core.registry import Definition, definitions
+from tensorkiln.ops.core.signatures import Signature, standard_signature
+from tensorkiln.passes.graph.pipeline import NEEDED_PASSES, OPTIONAL_PASSES
 
 __all__ = ["Graph", "Node", "Output", "composite_op", "graph_optimizer", "host_op", "unregister"]
 

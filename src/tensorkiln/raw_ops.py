@@ -3,7 +3,7 @@
 import typing as _typing  # `Any` is an op
 
 from tensorkiln.eager import wrappers as _wrappers
-from tensorkiln.ops import signatures as _signatures
+from tensorkiln.ops.core import signatures as _signatures
 
 
 def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:

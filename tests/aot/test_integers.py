@@ -8,8 +8,8 @@ from native import normal
 from oracle import build_graph
 from quantized_graphs import network
 
-from tensorkiln.aot.cpus import needed_targets
 from tensorkiln.codegen.targets import named_target
+from tensorkiln.export.c.cpus import needed_targets
 
 PROGRAM = """
   M m;

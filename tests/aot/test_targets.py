@@ -10,8 +10,8 @@ import pytest
 import tensorflow as tf
 
 import tensorkiln as tk
-from tensorkiln.aot.cpus import needed_targets
 from tensorkiln.codegen.targets import named_target
+from tensorkiln.export.c.cpus import needed_targets
 
 BATCHES = (1, 5)
 PROGRAM = """

@@ -9,7 +9,7 @@ from google.protobuf import text_format
 from saved_models import dense_answer, dense_input
 
 import tensorkiln as tk
-from tensorkiln.formats.export import saved_model
+from tensorkiln.formats.tensorflow.writing import saved_model
 
 v1 = tf.compat.v1
 

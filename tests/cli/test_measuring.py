@@ -12,7 +12,7 @@ QUICK = ("--seconds", 0, "--threads", 1)
 
 @pytest.fixture(autouse=True)
 def small_memory_probe(monkeypatch):
-    monkeypatch.setattr("tensorkiln.codegen.peaks.MEMORY_BYTES", 1 << 20)
+    monkeypatch.setattr("tensorkiln.codegen.emit.peaks.MEMORY_BYTES", 1 << 20)
 
 
 def test_bench_tells_a_cold_start_from_a_warm_one(cli, dense):

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import tensorkiln as tk
-from tensorkiln.passes.refuse_unsupported import advice_for
+from tensorkiln.passes.graph.refuse_unsupported import advice_for
 
 
 def test_a_summary_writer_is_reported_once(cli, tmp_path, caplog):

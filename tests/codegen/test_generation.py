@@ -10,7 +10,7 @@ from oracle import assert_matches_tensorflow, assert_same, build_graph
 from tensorflow.compiler.tf2xla.python import xla
 
 from tensorkiln.codegen import compiler
-from tensorkiln.codegen.steps import Copy, Launch, Loop, Wave, all_steps
+from tensorkiln.codegen.schedule.steps import Copy, Launch, Loop, Wave, all_steps
 from tensorkiln.ir import sizes
 
 WORDS, HEADS, DEPTH, PROMPT, STEPS = 50, 2, 8, 20, 5

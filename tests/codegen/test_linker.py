@@ -4,7 +4,7 @@ from aarch64 import check_on_aarch64, needs_emulator
 from native import normal
 
 from tensorkiln import primitives as p
-from tensorkiln.codegen.linker import link
+from tensorkiln.codegen.objects.linker import link
 
 
 @needs_emulator

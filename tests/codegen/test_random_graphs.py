@@ -10,7 +10,7 @@ from native import TARGETS, assert_agrees, compile_for
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I32
-from tensorkiln.passes import bands
+from tensorkiln.passes.primitive import bands
 
 GRAPHS = int(os.environ.get("RANDOM_GRAPHS", "60"))
 

@@ -57,7 +57,7 @@ SMALL_THREAD = """
 import threading
 import numpy as np
 import tensorkiln as tk
-from tensorkiln.jit.stacks import with_ample_stack
+from tensorkiln.system.stacks import with_ample_stack
 
 weights = np.random.default_rng(0).standard_normal((3, 3, 256, 256), np.float32)
 image = np.ones((1, 28, 28, 256), np.float32)

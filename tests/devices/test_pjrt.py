@@ -14,7 +14,7 @@ from saved_models import dense_answer, dense_input, dense_weights
 
 import tensorkiln as tk
 from tensorkiln.jit import code_cache
-from tensorkiln.passes.fix_sizes import MOST_UNROLLED
+from tensorkiln.passes.primitive.fix_sizes import MOST_UNROLLED
 from tensorkiln.runtime.devices import Buffer, find_device
 
 DEVICE = os.environ.get("TENSORKILN_TEST_DEVICE", "XLA_CPU:0")

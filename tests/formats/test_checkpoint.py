@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tensorkiln import errors
-from tensorkiln.formats.checkpoint import WHOLE_AXIS, Checkpoint
-from tensorkiln.formats.table import masked_crc, read_table
+from tensorkiln.formats.tensorflow.checkpoint import WHOLE_AXIS, Checkpoint
+from tensorkiln.formats.tensorflow.table import masked_crc, read_table
 from tensorkiln.ir import dtypes
 
 PLAIN = {

@@ -12,10 +12,10 @@ from saved_models import dense_input, dense_weights, save_graph, signature
 from tensorflow.python.ops import control_flow_util
 
 import tensorkiln as tk
-from tensorkiln.formats.checkpoint import Checkpoint
-from tensorkiln.formats.export.bundle import Stored, write_bundle
-from tensorkiln.formats.export.frozen import write_graph_def
-from tensorkiln.frontend.export import model_contents, tensor_signature
+from tensorkiln.export.saved_model import model_contents, tensor_signature
+from tensorkiln.formats.tensorflow.checkpoint import Checkpoint
+from tensorkiln.formats.tensorflow.writing.bundle import Stored, write_bundle
+from tensorkiln.formats.tensorflow.writing.frozen import write_graph_def
 from tensorkiln.storage.destinations import Destination
 
 v1 = tf.compat.v1

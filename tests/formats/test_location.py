@@ -5,7 +5,7 @@ import pytest
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import locate
-from tensorkiln.formats.messages import read_message
+from tensorkiln.formats.tensorflow.messages import read_message
 
 TEXT = 'node {\n  name: "x"\n  op: "Placeholder"\n}\n'
 GRAPH = protos.GraphDef(node=[{"name": "x", "op": "Placeholder"}])

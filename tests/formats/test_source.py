@@ -5,7 +5,8 @@ import tensorflow as tf
 from formats.sessions import Session, open_graph
 
 from tensorkiln import errors, protos
-from tensorkiln.formats import facts, graph_ends
+from tensorkiln.formats import facts
+from tensorkiln.formats.tensorflow import graph_ends
 from tensorkiln.ir import dtypes
 
 v1 = tf.compat.v1

@@ -19,7 +19,7 @@ from tensorkiln.formats.stablehlo.text import type_text
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I64
 from tensorkiln.ir.graph import Location, TensorType, walk
-from tensorkiln.passes.primitive_pipeline import optimize_for_stablehlo
+from tensorkiln.passes.primitive.pipeline import optimize_for_stablehlo
 from tensorkiln.primitives.tracing import trace
 from tensorkiln.runtime.devices import find_device, jaxlib_clients
 from tensorkiln.runtime.devices.pjrt import Handle

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 import tensorkiln as tk
 from tensorkiln import protos
-from tensorkiln.formats import checkpoint, old_checkpoint
-from tensorkiln.formats.versions import GRAPH_VERSION
+from tensorkiln.formats.tensorflow import checkpoint, old_checkpoint
+from tensorkiln.formats.tensorflow.versions import GRAPH_VERSION
 
 THREE = """node { name: "y" op: "Const" attr { key: "dtype" value { type: DT_FLOAT } }
     attr { key: "value" value { tensor { dtype: DT_FLOAT float_val: 3 } } } }"""

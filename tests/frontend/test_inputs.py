@@ -4,7 +4,7 @@ import pytest
 
 import tensorkiln as tk
 from tensorkiln import errors
-from tensorkiln.frontend.inputs import Converter, TensorSpec, parse_shape
+from tensorkiln.model.inputs import Converter, TensorSpec, parse_shape
 
 
 def convert(value, dtype, shape=None):

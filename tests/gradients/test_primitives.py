@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tensorkiln import primitives as p
+from tensorkiln.ops.core.registry import definitions
 from tensorkiln.ops.gradients.rules import PRIMITIVE_RULES
 from tensorkiln.ops.gradients.tape import vjp
-from tensorkiln.ops.registry import definitions
 from tensorkiln.primitives.core import PRIMITIVES
 
 WITHOUT_FLOATS = "and argsort eq floor_div floor_mod iota le lt ne not or philox shift_left shift_right sizes xor"

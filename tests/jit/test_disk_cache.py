@@ -12,8 +12,8 @@ import pytest
 from saved_models import dense_answer, dense_input, save_dense
 
 import tensorkiln as tk
+from tensorkiln.cache import disk_cache
 from tensorkiln.codegen.targets import runnable_targets
-from tensorkiln.jit import disk_cache
 
 SCRIPT = """
 import json, sys
@@ -75,7 +75,7 @@ def test_a_warm_start_imports_no_compiler_and_prints_nothing(dense, tmp_path):
     compilations, hits, modules, printed = finish(start(shutil.copytree(dense, tmp_path / "elsewhere")))
     assert (compilations, hits, printed) == (0, 1, "")
     heavy = ("google", "filelock", "tensorkiln.ops", "tensorkiln.passes", "tensorkiln.primitives", "ml_dtypes")
-    plug_ins = {"tensorkiln.ops", "tensorkiln.ops.extensions"}  # an optimiser would change the code
+    plug_ins = {"tensorkiln.ops", "tensorkiln.ops.core.extensions"}  # an optimiser would change the code
     assert {module for module in modules if module.startswith(heavy)} == plug_ins
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tensorkiln.codegen import farmhash as generator
-from tensorkiln.codegen.linker import link
+from tensorkiln.cache.store import configured_store
+from tensorkiln.codegen.emit import farmhash as generator
+from tensorkiln.codegen.objects.linker import link
 from tensorkiln.codegen.targets import named_target
 from tensorkiln.jit.native_hashing import NativeHasher
-from tensorkiln.jit.store import configured_store
 from tensorkiln.ops.strings.farmhash import Hasher
 
 

@@ -16,14 +16,14 @@ from saved_models import dense_answer, dense_input, save_dense, save_graph, sign
 from web_server import silent_server
 
 import tensorkiln as tk
+from tensorkiln.cache import disk_cache, purge
+from tensorkiln.cache.identity import identity
+from tensorkiln.cache.shared_cache import finish_uploads
+from tensorkiln.cache.shared_store import SharedStore
+from tensorkiln.cache.store import configured_store
 from tensorkiln.cli import main
 from tensorkiln.codegen.targets import runnable_targets
 from tensorkiln.formats.location import locate
-from tensorkiln.jit import disk_cache, purge
-from tensorkiln.jit.identity import identity
-from tensorkiln.jit.shared_cache import finish_uploads
-from tensorkiln.jit.shared_store import SharedStore
-from tensorkiln.jit.store import configured_store
 
 SCRIPT = """
 import json, sys

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tensorkiln import errors
-from tensorkiln.jit.keys import key_of
-from tensorkiln.jit.store import Store, configured_store, open_store
+from tensorkiln.cache.keys import key_of
+from tensorkiln.cache.store import Store, configured_store, open_store
 
 A, B, C = (f"{key_of(letter)}.record" for letter in "abc")
 

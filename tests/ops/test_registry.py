@@ -4,8 +4,8 @@ import inspect
 import runpy
 from pathlib import Path
 
-from tensorkiln.ops.placement import DIFFERENTIATION
-from tensorkiln.ops.registry import definitions
+from tensorkiln.ops.core.placement import DIFFERENTIATION
+from tensorkiln.ops.core.registry import definitions
 
 TOOLS = Path(__file__).parents[2] / "tools"
 

@@ -8,8 +8,8 @@ from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import I8
 from tensorkiln.ir.graph import TensorType, walk
 from tensorkiln.ir.sizes import product
-from tensorkiln.passes import bands
-from tensorkiln.passes.primitive_pipeline import optimize, specialize
+from tensorkiln.passes.primitive import bands
+from tensorkiln.passes.primitive.pipeline import optimize, specialize
 from tensorkiln.primitives.tracing import trace
 
 

@@ -3,7 +3,7 @@ import textwrap
 from tensorkiln.ir.parser import parse_function
 from tensorkiln.ir.printer import print_function
 from tensorkiln.ir.verifier import verify
-from tensorkiln.passes.clustering import CLUSTER, form_clusters, host_ops
+from tensorkiln.passes.graph.clustering import CLUSTER, form_clusters, host_ops
 
 
 def clustered(text, forced=()):

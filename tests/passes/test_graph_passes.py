@@ -7,14 +7,14 @@ from tensorkiln import errors
 from tensorkiln.ir.parser import parse_function
 from tensorkiln.ir.printer import print_function
 from tensorkiln.ir.verifier import verify
-from tensorkiln.passes.choose_branches import choose_branches
-from tensorkiln.passes.graph_pipeline import prepare_graph, simplify_graph
-from tensorkiln.passes.inline_calls import inline_calls
-from tensorkiln.passes.lift_resources import lift_resources
-from tensorkiln.passes.order_effects import order_effects
-from tensorkiln.passes.prune import prune
-from tensorkiln.passes.remove_identities import remove_identities
-from tensorkiln.passes.share_ops import share_ops
+from tensorkiln.passes.graph.choose_branches import choose_branches
+from tensorkiln.passes.graph.inline_calls import inline_calls
+from tensorkiln.passes.graph.lift_resources import lift_resources
+from tensorkiln.passes.graph.order_effects import order_effects
+from tensorkiln.passes.graph.pipeline import prepare_graph, simplify_graph
+from tensorkiln.passes.graph.prune import prune
+from tensorkiln.passes.graph.remove_identities import remove_identities
+from tensorkiln.passes.graph.share_ops import share_ops
 
 
 def parse(text):
@@ -191,7 +191,7 @@ def calls(depth, last, times=1):
     ids=["recursion", "depth", "types", "doubling"],
 )
 def test_calls_that_cannot_be_inlined(monkeypatch, text, error, message):
-    monkeypatch.setattr("tensorkiln.passes.inline_calls.MAX_OPS", 1000)
+    monkeypatch.setattr("tensorkiln.passes.graph.inline_calls.MAX_OPS", 1000)
     with pytest.raises(error, match=message):
         inline_calls(parse(text))
 

@@ -6,7 +6,7 @@ from native import normal
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.graph import TensorType, walk
-from tensorkiln.passes.primitive_pipeline import optimize
+from tensorkiln.passes.primitive.pipeline import optimize
 from tensorkiln.primitives.replay import evaluate
 from tensorkiln.primitives.tracing import trace
 

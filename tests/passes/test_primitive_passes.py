@@ -12,9 +12,9 @@ from tensorkiln.ir.parser import parse_function
 from tensorkiln.ir.printer import print_function
 from tensorkiln.ir.verifier import verify
 from tensorkiln.passes.dead_code import remove_dead_code
-from tensorkiln.passes.hoist import hoist_invariants
-from tensorkiln.passes.simplify import simplify
-from tensorkiln.passes.unify_sizes import unify_sizes
+from tensorkiln.passes.primitive.hoist_from_loops import hoist_invariants
+from tensorkiln.passes.primitive.simplify import simplify
+from tensorkiln.passes.primitive.unify_sizes import unify_sizes
 from tensorkiln.primitives.replay import evaluate
 from tensorkiln.primitives.tracing import trace
 from tensorkiln.primitives.verification import check_primitive

@@ -9,8 +9,8 @@ from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.ops.nn.normalization import normalize
 from tensorkiln.passes.dead_code import remove_dead_code
-from tensorkiln.passes.regrouping import can_move_bias, can_scale
-from tensorkiln.passes.simplify import simplify
+from tensorkiln.passes.primitive.regrouping import can_move_bias, can_scale
+from tensorkiln.passes.primitive.simplify import simplify
 from tensorkiln.primitives.tracing import trace
 
 TIMES = (1.7e9 + 128 * np.arange(32).reshape(4, 8)).astype(F32)

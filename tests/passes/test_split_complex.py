@@ -5,7 +5,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import C64, C128, F32, I32, is_complex
 from tensorkiln.ir.graph import TensorType, walk
 from tensorkiln.ir.sizes import symbol
-from tensorkiln.passes.split_complex import split_complex
+from tensorkiln.passes.primitive.split_complex import split_complex
 from tensorkiln.primitives.replay import evaluate
 from tensorkiln.primitives.tracing import trace
 

@@ -14,8 +14,8 @@ import pytest
 from saved_models import dense_answer, dense_input
 
 import tensorkiln as tk
+from tensorkiln.cache.store import configured_store
 from tensorkiln.cli import main
-from tensorkiln.jit.store import configured_store
 from tensorkiln.storage import allowance
 
 GRAPH = b"""

@@ -13,7 +13,7 @@ import pytest
 from web_server import scripted_server
 
 import tensorkiln as tk
-from tensorkiln.jit.origins import Origin
+from tensorkiln.fetch.origins import Origin
 from tensorkiln.storage import locate, reporting
 from tensorkiln.storage.destinations import outputs_at, write_outputs
 from tensorkiln.storage.failures import StoreFailure

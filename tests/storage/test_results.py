@@ -12,8 +12,8 @@ from saved_models import dense_answer, dense_input
 from web_server import WebServer
 
 import tensorkiln as tk
+from tensorkiln.cache.shared_store import SharedStore
 from tensorkiln.cli import main
-from tensorkiln.jit.shared_store import SharedStore
 from tensorkiln.storage import locate
 from tensorkiln.storage.destinations import Destination, FolderKind, outputs_at, write_outputs
 

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 from tensorkiln import errors
 from tensorkiln.cli.options import ModelOptions, Pattern, assignments
 from tensorkiln.cli.values import read_value
-from tensorkiln.frontend.inputs import Shape, parse_shape
-from tensorkiln.frontend.loader import Loader, Port, full_name
-from tensorkiln.frontend.model import Model, load
-from tensorkiln.frontend.signature import assemble, split_parts
-from tensorkiln.frontend.variables import UnknownNameError
 from tensorkiln.ir.dtypes import NAMES, storage
 from tensorkiln.jit.code_cache import Jit
+from tensorkiln.model.inputs import Shape, parse_shape
+from tensorkiln.model.loader import Loader, Port, full_name
+from tensorkiln.model.model import Model, load
+from tensorkiln.model.signature import assemble, split_parts
+from tensorkiln.model.variables import UnknownNameError
 
 if TYPE_CHECKING:
-    from tensorkiln.formats.source import Source
+    from tensorkiln.formats.tensorflow.source import Source
 
 
 def loader_of(model: Model) -> Loader:
@@ -152,7 +152,7 @@ class Call:
         return None
 
     def _choose_tensors(self, fetches: Sequence[str], feeds: Sequence[str]) -> None:
-        from tensorkiln.formats.graph_ends import OPTIONAL_PLACEHOLDER, likely_outputs, needed_placeholders
+        from tensorkiln.formats.tensorflow.graph_ends import OPTIONAL_PLACEHOLDER, likely_outputs, needed_placeholders
 
         graph = source_of(self.model).graph
         if self.are_outputs_guessed:

@@ -15,8 +15,8 @@ from tensorkiln.cli.terminal import note
 from tensorkiln.cli.values import converted, gather_parts, is_file_name, read_value
 from tensorkiln.credentials import redact
 from tensorkiln.formats.value_files import read_file
-from tensorkiln.frontend.inputs import show_shape
-from tensorkiln.frontend.loader import Port
+from tensorkiln.model.inputs import show_shape
+from tensorkiln.model.loader import Port
 
 _OPEN_BATCH, _OPEN_SIZE = 1, 64
 _WORDS = np.array([b"the", b"kiln", b"fires", b"every", b"graph", b"once"], object)

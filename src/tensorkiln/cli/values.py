@@ -13,10 +13,10 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.credentials import redact
 from tensorkiln.formats.value_files import LENGTHS, read_file
-from tensorkiln.frontend.inputs import Converter, TensorSpec
-from tensorkiln.frontend.loader import Port
-from tensorkiln.frontend.signature import part_label, split_parts
 from tensorkiln.ir.dtypes import is_bfloat16
+from tensorkiln.model.inputs import Converter, TensorSpec
+from tensorkiln.model.loader import Port
+from tensorkiln.model.signature import part_label, split_parts
 from tensorkiln.storage.destinations import Destination
 from tensorkiln.storage.sources import file_name, local_copy
 from tensorkiln.storage.urls import is_url

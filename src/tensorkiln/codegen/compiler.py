@@ -6,25 +6,25 @@ import functools
 import time
 from collections.abc import Mapping, Sequence
 
-from tensorkiln.codegen.builder import Module
-from tensorkiln.codegen.driver import emit_entry_points
-from tensorkiln.codegen.launcher import Launcher
-from tensorkiln.codegen.llvm import compile_module
-from tensorkiln.codegen.memory import Layout, lay_out, remove_copies
+from tensorkiln.codegen.emit.driver import emit_entry_points
+from tensorkiln.codegen.emit.launcher import Launcher
+from tensorkiln.codegen.emit.python_entry import emit_python_entry
+from tensorkiln.codegen.emit.threads import emit_pool
+from tensorkiln.codegen.llvm.backend import compile_module
+from tensorkiln.codegen.llvm.builder import Module
 from tensorkiln.codegen.program import ArraySpec, Program
-from tensorkiln.codegen.python_entry import emit_python_entry
-from tensorkiln.codegen.scheduler import Schedule, schedule
-from tensorkiln.codegen.steps import Loop, all_steps, print_steps
+from tensorkiln.codegen.schedule.memory import Layout, lay_out, remove_copies
+from tensorkiln.codegen.schedule.scheduler import Schedule, schedule
+from tensorkiln.codegen.schedule.steps import Loop, all_steps, print_steps
+from tensorkiln.codegen.schedule.waves import form_waves
+from tensorkiln.codegen.schedule.weights import Weights
 from tensorkiln.codegen.targets import Target, baseline_target
-from tensorkiln.codegen.threads import emit_pool
-from tensorkiln.codegen.waves import form_waves
-from tensorkiln.codegen.weights import Weights
 from tensorkiln.ir.collector import collector_paused
 from tensorkiln.ir.debug import dump
 from tensorkiln.ir.dtypes import I8, SHORT_NAMES, DType, is_complex
 from tensorkiln.ir.graph import Function, TensorType
-from tensorkiln.passes.primitive_pipeline import optimize, specialize
-from tensorkiln.passes.use_integers import has_integer_weights
+from tensorkiln.passes.int8.use_integers import has_integer_weights
+from tensorkiln.passes.primitive.pipeline import optimize, specialize
 
 _FEWEST_LONG_CYCLES = 50_000
 

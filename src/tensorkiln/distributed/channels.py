@@ -12,7 +12,7 @@ import ray
 from ray import exceptions
 
 from tensorkiln import errors
-from tensorkiln.jit import cancellation
+from tensorkiln.system import cancellation
 
 _POLL_SECONDS = 0.05  # how soon a caller that waits notices a cancellation, or that the channel is closing
 

@@ -14,7 +14,8 @@ from collections.abc import Iterator
 from unittest import mock
 from urllib.parse import urlsplit
 
-from tensorkiln import errors, extras
+from tensorkiln import errors
+from tensorkiln.system import extras
 
 LOCAL, AUTO = "local", "auto"
 CONNECT_SECONDS = 5

@@ -11,11 +11,11 @@ import ray
 
 import tensorkiln
 from tensorkiln.codegen.program import Program
+from tensorkiln.codegen.schedule.weights import aligned_bytes
 from tensorkiln.codegen.targets import Target, runnable_targets
-from tensorkiln.codegen.weights import aligned_bytes
 from tensorkiln.distributed.channels import Channel
-from tensorkiln.jit import cancellation
 from tensorkiln.jit.executable import Executable
+from tensorkiln.system import cancellation
 from tensorkiln.system.cores import usable_cores
 
 _MOST_CALLS_AT_ONCE = 16

@@ -8,7 +8,7 @@ Two things point back up, and are tied here: a tensor's operators are ops, and a
 """
 
 from tensorkiln.eager import arithmetic, indexing, models, tensors
-from tensorkiln.frontend import bridge
+from tensorkiln.model import bridge
 
 tensors.OPERATORS.update(arithmetic.OPERATORS, subscript=indexing.subscript)
 bridge.eager = models.ModelCalls()

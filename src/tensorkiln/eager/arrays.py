@@ -24,8 +24,8 @@ from tensorkiln.eager.tensors import (
     misuse,
     natural_dtype,
 )
-from tensorkiln.frontend.inputs import parse_shape
 from tensorkiln.ir import dtypes
+from tensorkiln.model.inputs import parse_shape
 
 
 def constant(

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tensorkiln.eager.tensors import as_array, as_dtype, misuse, natural_dtype
-from tensorkiln.frontend.inputs import parse_shape
-from tensorkiln.ops.signatures import Signature
+from tensorkiln.model.inputs import parse_shape
+from tensorkiln.ops.core.signatures import Signature
 
 
 def _of_type(kinds: Any, make: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -11,7 +11,7 @@ from tensorkiln import errors
 from tensorkiln.eager.attributes import parse_attribute
 from tensorkiln.eager.tensors import misuse
 from tensorkiln.ir import dtypes
-from tensorkiln.ops.signatures import Port, Signature
+from tensorkiln.ops.core.signatures import Port, Signature
 
 _OP_NAME = re.compile(r"[A-Z][\w>]*", re.ASCII)
 _PORT = re.compile(r"\s*(?P<name>\w+)\s*:\s*((?P<count>\w+)\s*\*\s*)?(?P<type>\w+)\s*")

@@ -15,7 +15,7 @@ from tensorkiln.eager.structures import flatten
 from tensorkiln.eager.tensors import Form
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, Op, Region, Value, walk
-from tensorkiln.passes.expand_composites import become_call
+from tensorkiln.passes.graph.expand_composites import become_call
 
 
 def trace_stand_in(op: Op, operands: Sequence[Value], compute: Callable[..., Any]) -> Function:

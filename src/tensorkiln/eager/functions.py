@@ -22,10 +22,10 @@ from tensorkiln.eager.recording import (
 from tensorkiln.eager.structures import LEAF, Structure, flatten
 from tensorkiln.eager.tensors import OPAQUE, Form, Operand, Tensor, as_dtype, fits, misuse
 from tensorkiln.eager.variables import Handle
-from tensorkiln.frontend.inputs import Converter, TensorSpec, show_shape
 from tensorkiln.ir import dtypes
-from tensorkiln.jit import forks
-from tensorkiln.jit.log import logger
+from tensorkiln.model.inputs import Converter, TensorSpec, show_shape
+from tensorkiln.system import forks
+from tensorkiln.system.log import logger
 
 MOST_TRACES = 128  # of one function; the oldest is then dropped
 

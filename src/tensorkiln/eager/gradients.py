@@ -23,10 +23,10 @@ from tensorkiln.eager.recording import (
 from tensorkiln.eager.structures import flatten, map_leaves
 from tensorkiln.eager.tensors import Operand, Tensor, TensorLike, fits, has_gradient, misuse
 from tensorkiln.eager.variables import Variable
-from tensorkiln.frontend.inputs import show_shape
-from tensorkiln.frontend.variables import Variables
 from tensorkiln.ir import dtypes
-from tensorkiln.ops.placement import CUSTOM_GRADIENT, GRADIENT
+from tensorkiln.model.inputs import show_shape
+from tensorkiln.model.variables import Variables
+from tensorkiln.ops.core.placement import CUSTOM_GRADIENT, GRADIENT
 
 Positions = int | Sequence[int] | None
 

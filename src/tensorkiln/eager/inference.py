@@ -12,13 +12,13 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.eager.tensors import OPAQUE, common_shape
-from tensorkiln.frontend.inputs import Shape
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Op, TensorType, Value, symbols_in
-from tensorkiln.ops.context import Context, State
-from tensorkiln.ops.effects import Effect, effect_of
-from tensorkiln.ops.registry import find_definition
+from tensorkiln.model.inputs import Shape
+from tensorkiln.ops.core.context import Context, State
+from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.core.registry import find_definition
 from tensorkiln.primitives.core import interpreting
 from tensorkiln.primitives.following import is_likely
 from tensorkiln.primitives.tracing import Tracer

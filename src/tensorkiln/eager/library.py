@@ -9,13 +9,13 @@ from tensorkiln.eager.functions import ConcreteFunction, TracedFunction
 from tensorkiln.eager.gradients import custom_gradient
 from tensorkiln.eager.routes import numbered
 from tensorkiln.eager.tensors import Tensor, misuse
-from tensorkiln.frontend.inputs import TensorSpec
-from tensorkiln.frontend.variables import UnknownNameError
 from tensorkiln.ir.graph import Function, walk
 from tensorkiln.ir.rewriter import clone
-from tensorkiln.jit import forks
 from tensorkiln.jit.fingerprint import fingerprint
-from tensorkiln.ops.signatures import find_signature
+from tensorkiln.model.inputs import TensorSpec
+from tensorkiln.model.variables import UnknownNameError
+from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.system import forks
 
 
 class _Body:

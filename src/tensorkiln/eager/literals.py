@@ -11,8 +11,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from tensorkiln.ir.graph import Function, Op, TensorType
-from tensorkiln.jit import forks
 from tensorkiln.jit.fingerprint import fingerprint
+from tensorkiln.system import forks
 
 _MOST_GRAPHS_REMEMBERED = 256
 _steady: dict[object, list[bytes | None]] = {}  # for each graph, its literals so far, and None for any that changed

@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensorkiln.eager.tensors import OPAQUE, Form, Tensor, common_shape, describe, misuse
-from tensorkiln.frontend.inputs import Shape
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.jit.device import Buffer, Device, copy_to
+from tensorkiln.model.inputs import Shape
 from tensorkiln.runtime.queues import Job
 
 

@@ -15,14 +15,14 @@ from tensorkiln.eager.recording import Recorder, convert, current_recorder, dtyp
 from tensorkiln.eager.routes import Home
 from tensorkiln.eager.tensors import Form, Operand, Tensor, as_dtype, has_gradient
 from tensorkiln.eager.variables import Variable
-from tensorkiln.frontend.entry import Entry
-from tensorkiln.frontend.inputs import Shape
-from tensorkiln.frontend.loader import Loader
-from tensorkiln.frontend.variables import Variables
 from tensorkiln.ir.graph import Function, Op, walk
 from tensorkiln.jit.device import Device
-from tensorkiln.ops.context import MODEL
-from tensorkiln.ops.registry import find_definition
+from tensorkiln.model.entry import Entry
+from tensorkiln.model.inputs import Shape
+from tensorkiln.model.loader import Loader
+from tensorkiln.model.variables import Variables
+from tensorkiln.ops.core.context import MODEL
+from tensorkiln.ops.core.registry import find_definition
 
 
 class _Inlinable(NamedTuple):

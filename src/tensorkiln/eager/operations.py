@@ -31,11 +31,11 @@ from tensorkiln.eager.variables import Handle, Variable
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value
-from tensorkiln.ops import extensions
-from tensorkiln.ops.effects import Effect, effect_of
-from tensorkiln.ops.registry import find_definition
-from tensorkiln.ops.signatures import Port, Signature, find_signature
-from tensorkiln.passes.refuse_unsupported import advice_for
+from tensorkiln.ops.core import extensions
+from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.core.registry import find_definition
+from tensorkiln.ops.core.signatures import Port, Signature, find_signature
+from tensorkiln.passes.graph.refuse_unsupported import advice_for
 
 _MOST_EAGER_OPS = 4096
 _INT32 = range(-(2**31), 2**31)

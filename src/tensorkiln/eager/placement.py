@@ -10,9 +10,9 @@ from typing import Any
 
 from tensorkiln.eager.located import Located, Parallel, Pending, content_on
 from tensorkiln.eager.tensors import Form, Tensor
-from tensorkiln.frontend.inputs import Converter
 from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.device import Buffer, keeping_results
+from tensorkiln.model.inputs import Converter
 from tensorkiln.runtime.devices import Device
 from tensorkiln.runtime.portable import Portable
 from tensorkiln.runtime.queues import ErrorCallback, enqueue

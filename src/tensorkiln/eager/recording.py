@@ -40,12 +40,12 @@ from tensorkiln.eager.tensors import (
     user_frame,
     user_line,
 )
-from tensorkiln.frontend.inputs import Shape
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value, walk
 from tensorkiln.ir.rewriter import clone
-from tensorkiln.ops.effects import Effect, effect_of
-from tensorkiln.ops.placement import DEVICE
+from tensorkiln.model.inputs import Shape
+from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.core.placement import DEVICE
 from tensorkiln.runtime.runner import Runner
 from tensorkiln.runtime.session import Session
 

@@ -18,8 +18,8 @@ from tensorkiln.eager.placement import Placement, located, run_on
 from tensorkiln.eager.recording import convert, current_recorder
 from tensorkiln.eager.structures import flatten, map_leaves
 from tensorkiln.eager.tensors import Form, Operand, Tensor, misuse
-from tensorkiln.frontend.model import Model
-from tensorkiln.frontend.signature import Signature
+from tensorkiln.model.model import Model
+from tensorkiln.model.signature import Signature
 from tensorkiln.runtime.portable import Portable
 
 Axis: TypeAlias = int | None

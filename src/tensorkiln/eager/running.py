@@ -7,23 +7,23 @@ import weakref
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from tensorkiln.cache.disk_cache import DiskCache
+from tensorkiln.cache.keys import key_of
+from tensorkiln.cache.store import open_store
 from tensorkiln.eager.routes import Routes
 from tensorkiln.eager.state import STORE, RoutedHost, RoutedVariables
 from tensorkiln.ir.graph import Function
-from tensorkiln.jit import forks
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.cpu import CPU
-from tensorkiln.jit.disk_cache import DiskCache
 from tensorkiln.jit.fingerprint import fingerprint
-from tensorkiln.jit.keys import key_of
 from tensorkiln.jit.options import MOST_THREADS, Options
-from tensorkiln.jit.store import open_store
-from tensorkiln.ops.variable_use import hidden_variables
-from tensorkiln.passes.graph_pipeline import prepare_graph
+from tensorkiln.ops.core.variable_use import hidden_variables
+from tensorkiln.passes.graph.pipeline import prepare_graph
 from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.portable import Portable
 from tensorkiln.runtime.runner import Runner
 from tensorkiln.runtime.session import Session
+from tensorkiln.system import forks
 from tensorkiln.system.cores import usable_cores
 from tensorkiln.system.failures import reporting_shortages
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.frontend.inputs import Converter, Shape, TensorSpec, parse_dtype
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
+from tensorkiln.model.inputs import Converter, Shape, TensorSpec, parse_dtype
 from tensorkiln.runtime.devices import find_device
 
 TensorLike: TypeAlias = Any  # a tensor, a variable, an array, a number, a string, or nested lists of those

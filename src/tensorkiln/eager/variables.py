@@ -13,8 +13,8 @@ from tensorkiln.eager.recording import VariableLike, convert, current_recorder
 from tensorkiln.eager.routes import Home
 from tensorkiln.eager.state import STORE, unique_name
 from tensorkiln.eager.tensors import OPAQUE, DTypeLike, Operand, Tensor, TensorLike, describe, fits, misuse
-from tensorkiln.frontend.inputs import Shape, show_shape
 from tensorkiln.ir import dtypes
+from tensorkiln.model.inputs import Shape, show_shape
 from tensorkiln.runtime.devices import Buffer, find_device
 from tensorkiln.runtime.host import uninitialised
 from tensorkiln.runtime.queues import wait_for_state

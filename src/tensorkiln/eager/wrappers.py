@@ -12,7 +12,7 @@ import numpy as np
 from tensorkiln.eager.operations import apply
 from tensorkiln.eager.tensors import misuse
 from tensorkiln.ir import dtypes
-from tensorkiln.ops.signatures import Port, Signature
+from tensorkiln.ops.core.signatures import Port, Signature
 
 # Where TensorFlow's Python keywords differ from its registry's names.
 _REDUCTIONS = ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")

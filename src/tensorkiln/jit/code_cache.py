@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tensorkiln.cache.disk_cache import DiskCache, StoredProgram
 from tensorkiln.codegen.targets import Target
-from tensorkiln.jit import forks
 from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.device import Convention, Device, NotOnDevice, Settings
-from tensorkiln.jit.disk_cache import DiskCache, StoredProgram
-from tensorkiln.jit.log import logger
 from tensorkiln.jit.options import Options
-from tensorkiln.jit.stacks import with_ample_stack
 from tensorkiln.jit.variants import Subject, Variant, choose_variant, explain_miss
+from tensorkiln.system import forks
+from tensorkiln.system.log import logger
+from tensorkiln.system.stacks import with_ample_stack
 
 if TYPE_CHECKING:
     from tensorkiln.ir.graph import Function

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorkiln.jit.device import Convention, Device, Settings
-from tensorkiln.jit.stacks import with_ample_stack
+from tensorkiln.system.stacks import with_ample_stack
 
 if TYPE_CHECKING:
     from tensorkiln.codegen.program import Program

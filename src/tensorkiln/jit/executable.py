@@ -13,10 +13,10 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.codegen.abi import Context, Entry, Pool, Trace, context_words, pool_words
-from tensorkiln.codegen.linker import Library
+from tensorkiln.codegen.objects.linker import Library
 from tensorkiln.codegen.program import OUT_OF_MEMORY, Program
 from tensorkiln.ir.dtypes import BY_SHORT_NAME
-from tensorkiln.jit import cancellation
+from tensorkiln.system import cancellation
 
 _METH_FASTCALL = 0x80
 _NEW_FROM_DESCR, _EQUIV_TYPES = 94, 182  # places in NumPy's table of C functions, which never change

@@ -8,8 +8,8 @@ import numpy as np
 import xxhash
 
 from tensorkiln.ir.graph import Function, Region, Value
-from tensorkiln.ops.context import MODEL
-from tensorkiln.ops.placement import DEVICE, JIT_COMPILED, SWITCHED
+from tensorkiln.ops.core.context import MODEL
+from tensorkiln.ops.core.placement import DEVICE, JIT_COMPILED, SWITCHED
 
 
 def fingerprint(function: Function) -> str:

@@ -7,14 +7,14 @@ import functools
 
 import numpy as np
 
+from tensorkiln.cache.disk_cache import DiskCache
+from tensorkiln.cache.identity import NO_MODEL
+from tensorkiln.cache.keys import compiler_key, key_of
+from tensorkiln.cache.store import Store
 from tensorkiln.codegen.targets import baseline_target, host_target
 from tensorkiln.ir.dtypes import U64
-from tensorkiln.jit import forks
-from tensorkiln.jit.disk_cache import DiskCache
-from tensorkiln.jit.identity import NO_MODEL
-from tensorkiln.jit.keys import compiler_key, key_of
-from tensorkiln.jit.store import Store
 from tensorkiln.ops.strings.farmhash import farm_hashes
+from tensorkiln.system import forks
 
 
 def offer_native_hashing(disk: DiskCache | None) -> None:
@@ -26,7 +26,7 @@ def offer_native_hashing(disk: DiskCache | None) -> None:
 class NativeHasher:
     def __init__(self, store: Store | None) -> None:
         with forks.holding_off_forks(may_log=False):
-            from tensorkiln.codegen.linker import Library
+            from tensorkiln.codegen.objects.linker import Library
 
             self._library = Library(_object_code(store))
         self._fill = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.py_object)(self._library["tk_farmhash"])
@@ -42,7 +42,7 @@ def _object_code(store: Store | None) -> bytes:
     if store and (code := store.read(name)):
         store.touch(name)
         return code
-    from tensorkiln.codegen.farmhash import compile_farmhash
+    from tensorkiln.codegen.emit.farmhash import compile_farmhash
 
     code = compile_farmhash(target)
     if store:

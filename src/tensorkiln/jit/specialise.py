@@ -27,7 +27,7 @@ def specialise(
         variant = variant._replace(shapes=shapes)
         function = _trace(subject, variant, arrays)
     if fixes_sizes:
-        from tensorkiln.passes.fix_sizes import UnfixedSize, fix_sizes
+        from tensorkiln.passes.primitive.fix_sizes import UnfixedSize, fix_sizes
 
         try:
             function = fix_sizes(function, arrays)

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkiln.formats.export.contents import constant_of, make_constant, make_op
+from tensorkiln.formats.tensorflow.writing.contents import constant_of, make_constant, make_op
 from tensorkiln.ir.dtypes import F32, F64
 from tensorkiln.ir.graph import Function, Op, Value
 from tensorkiln.ir.rewriter import Rewriter, rewrite
-from tensorkiln.passes.regrouping import can_move_bias, can_scale
+from tensorkiln.passes.primitive.regrouping import can_move_bias, can_scale
 from tensorkiln.quantization.flow import VIEWS, Flow, known_shapes
 from tensorkiln.quantization.products import MATMULS, Layout, layout_of, transposition
 

@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tensorkiln.formats.export.contents import Contents
 from tensorkiln.formats.location import ModelFiles
+from tensorkiln.formats.tensorflow.writing.contents import Contents
 from tensorkiln.ir.dtypes import F32, I32, I64
 from tensorkiln.ir.graph import Value
 from tensorkiln.quantization.editing import Draft, Run

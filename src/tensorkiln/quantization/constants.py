@@ -5,16 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.export.contents import Contents, constant_of, make_constant
-from tensorkiln.formats.export.frozen import freeze_variables
-from tensorkiln.formats.export.spelling import respell
+from tensorkiln.formats.tensorflow.writing.contents import Contents, constant_of, make_constant
+from tensorkiln.formats.tensorflow.writing.frozen import freeze_variables
+from tensorkiln.formats.tensorflow.writing.spelling import respell
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, Op, Region, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
-from tensorkiln.ops.effects import Effect, effect_of
-from tensorkiln.ops.lowering import evaluate
-from tensorkiln.ops.variable_use import variable_use
-from tensorkiln.passes.graph_pipeline import simplify_graph
+from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.core.lowering import evaluate
+from tensorkiln.ops.core.variable_use import variable_use
+from tensorkiln.passes.graph.pipeline import simplify_graph
 
 _MOST_ELEMENTS_GAINED = 1024  # a larger Fill or Tile would make the file grow
 _GRADIENT_HINTS = frozenset({"StopGradient", "PreventGradient", "Snapshot"})

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorkiln.formats.export.contents import make_constant, make_op
+from tensorkiln.formats.tensorflow.writing.contents import make_constant, make_op
 from tensorkiln.ir.dtypes import F32, I32
 from tensorkiln.ir.graph import Function, Location, Op, Region, Value
 from tensorkiln.ir.rewriter import clone

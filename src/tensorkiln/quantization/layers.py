@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensorkiln.formats.export.contents import Contents, Method, constant_of
-from tensorkiln.formats.export.names import identifier
+from tensorkiln.formats.tensorflow.writing.contents import Contents, Method, constant_of
+from tensorkiln.formats.tensorflow.writing.names import identifier
 from tensorkiln.ir.graph import Location, Op, Value, walk
-from tensorkiln.passes.graph_pipeline import simplify_graph
+from tensorkiln.passes.graph.pipeline import simplify_graph
 from tensorkiln.quantization.affine import fold_affine
 from tensorkiln.quantization.constants import read_only_variables, with_constant_weights
 from tensorkiln.quantization.flow import VIEWS, Flow, value_keys

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tensorkiln.formats.export.contents import constant_of, make_op
-from tensorkiln.formats.export.names import Names
-from tensorkiln.formats.export.outlining import SMALL_BYTES
+from tensorkiln.formats.tensorflow.writing.contents import constant_of, make_op
+from tensorkiln.formats.tensorflow.writing.names import Names
+from tensorkiln.formats.tensorflow.writing.outlining import SMALL_BYTES
 from tensorkiln.ir.graph import Function, FunctionRef, Location, Op, Region, TensorType, Value
 from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.quantization.flow import value_keys

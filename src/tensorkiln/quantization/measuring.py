@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from tensorkiln.formats.export.contents import Contents
+from tensorkiln.formats.tensorflow.writing.contents import Contents
 from tensorkiln.ir import dtypes
 from tensorkiln.quantization.layers import Graph, Layer
 from tensorkiln.quantization.plan import Plan

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from tensorkiln import errors
-from tensorkiln.formats.export.contents import Contents
-from tensorkiln.formats.export.saved_model import SAVED_MODEL, write_saved_model
 from tensorkiln.formats.location import ModelFiles
+from tensorkiln.formats.tensorflow.writing.contents import Contents
+from tensorkiln.formats.tensorflow.writing.saved_model import SAVED_MODEL, write_saved_model
 from tensorkiln.quantization.layers import Layer
 from tensorkiln.quantization.measuring import Meter
 from tensorkiln.quantization.plan import Plan

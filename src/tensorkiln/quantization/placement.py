@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tensorkiln.formats.export.contents import constant_of
+from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import Op, Value, walk
 from tensorkiln.quantization.flow import SHAPE_READERS, VIEWS

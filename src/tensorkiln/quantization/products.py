@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkiln.formats.export.contents import constant_of
+from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import Op
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tensorkiln.formats.export.contents import constant_of
+from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import Function, Op, Value
 from tensorkiln.quantization.editing import Draft, Run

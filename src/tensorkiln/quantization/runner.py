@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tensorkiln.formats.export.contents import Contents, creator_of, import_entries, is_table
 from tensorkiln.formats.location import ModelFiles
+from tensorkiln.formats.tensorflow.writing.contents import Contents, creator_of, import_entries, is_table
 from tensorkiln.ir.graph import Function, walk
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.options import MOST_THREADS, Options
-from tensorkiln.ops.lowering import evaluate
-from tensorkiln.ops.variable_use import hidden_variables, variable_use
-from tensorkiln.passes.graph_pipeline import prepare_graph
+from tensorkiln.ops.core.lowering import evaluate
+from tensorkiln.ops.core.variable_use import hidden_variables, variable_use
+from tensorkiln.passes.graph.pipeline import prepare_graph
 from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.executor import Plan
 from tensorkiln.runtime.host import LiveVariables, ModelHost

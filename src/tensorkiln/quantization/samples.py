@@ -11,10 +11,10 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.export.contents import Method
+from tensorkiln.formats.tensorflow.writing.contents import Method
 from tensorkiln.formats.value_files import read_file
-from tensorkiln.frontend.inputs import Converter, Shape, TensorSpec, show_shape
 from tensorkiln.ir import dtypes
+from tensorkiln.model.inputs import Converter, Shape, TensorSpec, show_shape
 
 Call: TypeAlias = dict[str, list[np.ndarray]]  # the tensors of each input
 _MOST_KEPT_CALLS, _MOST_KEPT_BYTES = 256, 1 << 26

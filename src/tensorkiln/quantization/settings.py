@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, get_args
 
 from tensorkiln import errors
 from tensorkiln.credentials import redact
-from tensorkiln.frontend.inputs import parse_names
+from tensorkiln.model.inputs import parse_names
 from tensorkiln.quantization.layers import Layer, Mode
 from tensorkiln.quantization.ranges import Method
 from tensorkiln.storage.sources import local_copy

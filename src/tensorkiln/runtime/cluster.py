@@ -11,21 +11,21 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkiln import errors
+from tensorkiln.cache.keys import key_of
 from tensorkiln.ir.graph import Function, Op
 from tensorkiln.jit.code_cache import CodeCache, Jit, LateGuard
 from tensorkiln.jit.device import Buffer, NotOnDevice, keeping_results
 from tensorkiln.jit.fingerprint import fingerprint
-from tensorkiln.jit.keys import key_of
-from tensorkiln.jit.log import logger
 from tensorkiln.jit.variants import Parameter, Subject
-from tensorkiln.ops.context import Host
-from tensorkiln.ops.lowering import Lowering, OpNotCompilable
-from tensorkiln.ops.variable_use import variable_use
+from tensorkiln.ops.core.context import Host
+from tensorkiln.ops.core.lowering import Lowering, OpNotCompilable
+from tensorkiln.ops.core.variable_use import variable_use
 from tensorkiln.primitives import NotCompilable, Tensor, constant
 from tensorkiln.primitives.core import EAGER, interpreting
 from tensorkiln.runtime.environment import Call, Environment, Rehearsal
 from tensorkiln.runtime.host import uninitialised
 from tensorkiln.runtime.steps import Kernel
+from tensorkiln.system.log import logger
 
 _LATE_GUARD = "what it needs to know about a size changes as it runs"
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tensorkiln.codegen.targets import Target
-from tensorkiln.formats.source import VariableInfo
+from tensorkiln.formats.tensorflow.source import VariableInfo
 from tensorkiln.ir.graph import Function
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.device import Device
-from tensorkiln.ops.context import Host
-from tensorkiln.ops.lowering import Lowering
+from tensorkiln.ops.core.context import Host
+from tensorkiln.ops.core.lowering import Lowering
 from tensorkiln.runtime.host import LiveVariables
 from tensorkiln.runtime.variables import VariableStore
 

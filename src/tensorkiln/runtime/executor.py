@@ -16,13 +16,13 @@ from tensorkiln.ir.graph import Function, Op, Region, Value, uses, walk
 from tensorkiln.jit.device import NotOnDevice
 from tensorkiln.jit.native_hashing import offer_native_hashing
 from tensorkiln.jit.variants import Parameter
-from tensorkiln.ops.context import VariableHandle
-from tensorkiln.ops.effects import Effect, effect_of, is_repeatable
-from tensorkiln.ops.lowering import array_kernel, as_tensors
-from tensorkiln.ops.placement import DEVICE, DIFFERENTIATION, WORKS_ON_STRINGS, is_container
-from tensorkiln.ops.variable_use import variable_name, variable_use
-from tensorkiln.passes.clustering import CLUSTER, HOST_REASON, form_clusters, host_ops
-from tensorkiln.passes.number_strings import moves_strings, number_strings
+from tensorkiln.ops.core.context import VariableHandle
+from tensorkiln.ops.core.effects import Effect, effect_of, is_repeatable
+from tensorkiln.ops.core.lowering import array_kernel, as_tensors
+from tensorkiln.ops.core.placement import DEVICE, DIFFERENTIATION, WORKS_ON_STRINGS, is_container
+from tensorkiln.ops.core.variable_use import variable_name, variable_use
+from tensorkiln.passes.graph.clustering import CLUSTER, HOST_REASON, form_clusters, host_ops
+from tensorkiln.passes.graph.number_strings import moves_strings, number_strings
 from tensorkiln.primitives import NotCompilable
 from tensorkiln.runtime.cluster import ClusterRunner
 from tensorkiln.runtime.devices import find_device

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from tensorkiln import errors
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.read_access import readable_checkpoint, readable_file
-from tensorkiln.jit import forks
 from tensorkiln.primitives import Tensor, constant
 from tensorkiln.runtime.variables import VariableStore
+from tensorkiln.system import forks
 from tensorkiln.system.failures import reading
 
 T = TypeVar("T")
@@ -40,8 +40,8 @@ class ModelHost:
             return real.read_bytes()
 
     def read_checkpoint(self, prefix: bytes, keys: Sequence[str], slices: Sequence[str]) -> list[Any]:
-        from tensorkiln.formats.old_checkpoint import open_checkpoint
-        from tensorkiln.formats.restore import parse_slice
+        from tensorkiln.formats.tensorflow.old_checkpoint import open_checkpoint
+        from tensorkiln.formats.tensorflow.restore import parse_slice
 
         checkpoint = open_checkpoint(readable_checkpoint(self._files, os.fsdecode(prefix)))
         return [checkpoint.read(key, parse_slice(text)) for key, text in zip(keys, slices, strict=True)]

@@ -10,16 +10,16 @@ import numpy as np
 
 from tensorkiln.ir.graph import Function, Location, Value, walk
 from tensorkiln.ir.rewriter import clone
-from tensorkiln.jit import forks
 from tensorkiln.jit.device import Device
-from tensorkiln.ops.placement import DEVICE
-from tensorkiln.ops.variable_use import Generator, generator_name, has_generator, variable_use
-from tensorkiln.passes.clustering import CLUSTER
-from tensorkiln.passes.hoist_invariants import hoist_invariants
+from tensorkiln.ops.core.placement import DEVICE
+from tensorkiln.ops.core.variable_use import Generator, generator_name, has_generator, variable_use
+from tensorkiln.passes.graph.clustering import CLUSTER
+from tensorkiln.passes.graph.split_replicated import hoist_invariants
 from tensorkiln.runtime.cluster import ClusterRunner
 from tensorkiln.runtime.devices import find_device
 from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.executor import Plan
+from tensorkiln.system import forks
 
 _STREAM_SPACING = 0x9E3779B97F4A7C15  # far from the small distances between the seeds that people choose
 

@@ -17,9 +17,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from tensorkiln import errors
-from tensorkiln.jit import cancellation, forks
 from tensorkiln.jit.device import Device
-from tensorkiln.jit.log import logger
+from tensorkiln.system import cancellation, forks
+from tensorkiln.system.log import logger
 
 ErrorCallback: TypeAlias = Callable[[BaseException], object]
 _MOST_FAILURES_KEPT = 64

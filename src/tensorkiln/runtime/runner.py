@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tensorkiln.jit import forks
 from tensorkiln.jit.code_cache import CodeCache, Jit
 from tensorkiln.runtime.variables import VariableStore
+from tensorkiln.system import forks
 from tensorkiln.system.failures import SHORTAGES, reporting_shortages
 
 if TYPE_CHECKING:

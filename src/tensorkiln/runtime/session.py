@@ -11,14 +11,14 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.formats.location import ModelFiles
-from tensorkiln.formats.source import Source
+from tensorkiln.formats.tensorflow.source import Source
 from tensorkiln.ir.dtypes import NAMES, RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, TensorType, walk
 from tensorkiln.jit.code_cache import Jit
-from tensorkiln.ops.lowering import evaluate
-from tensorkiln.ops.variable_use import hidden_variables, variable_name
-from tensorkiln.passes.expand_composites import composites_in
-from tensorkiln.passes.graph_pipeline import prepare_graph
+from tensorkiln.ops.core.lowering import evaluate
+from tensorkiln.ops.core.variable_use import hidden_variables, variable_name
+from tensorkiln.passes.graph.expand_composites import composites_in
+from tensorkiln.passes.graph.pipeline import prepare_graph
 from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.host import LiveVariables, ModelHost
 from tensorkiln.runtime.variables import VariableStore

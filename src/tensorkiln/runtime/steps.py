@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tensorkiln import errors
 from tensorkiln.ir.graph import Op
-from tensorkiln.jit import cancellation
 from tensorkiln.ops.control import flow
-from tensorkiln.ops.lowering import locate
+from tensorkiln.ops.core.lowering import locate
 from tensorkiln.primitives import constant
 from tensorkiln.primitives.core import EAGER
 from tensorkiln.runtime.environment import Call
+from tensorkiln.system import cancellation
 
 Slots: TypeAlias = list[Any]
 Getter: TypeAlias = Callable[[Slots], Sequence[Any]]

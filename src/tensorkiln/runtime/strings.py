@@ -1,4 +1,4 @@
-"""Runs a cluster whose strings were numbered: see `passes.number_strings`."""
+"""Runs a cluster whose strings were numbered: see `passes.graph.number_strings`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorkiln.passes.number_strings import Numbered
+from tensorkiln.passes.graph.number_strings import Numbered
 from tensorkiln.runtime.cluster import ClusterRunner
 from tensorkiln.runtime.environment import Call, Rehearsal
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorkiln import errors
-from tensorkiln.jit import forks
 from tensorkiln.jit.device import Device
 from tensorkiln.ops.control.collectives import REPLICA, Meeting
 from tensorkiln.runtime.queues import DeviceThread, Job
+from tensorkiln.system import forks
 
 
 class Team:

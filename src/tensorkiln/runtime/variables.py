@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorkiln.jit import forks
+from tensorkiln.system import forks
 
 if TYPE_CHECKING:
-    from tensorkiln.ops.variable_use import Generator
+    from tensorkiln.ops.core.variable_use import Generator
 
 _LARGE_BYTES = 1 << 17
 

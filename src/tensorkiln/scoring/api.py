@@ -8,11 +8,12 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from tensorkiln import errors, extras
+from tensorkiln import errors
 from tensorkiln.formats.read_access import Places
-from tensorkiln.frontend.inputs import Converter
-from tensorkiln.frontend.model import Model, as_model
-from tensorkiln.frontend.signature import Signature
+from tensorkiln.model.inputs import Converter
+from tensorkiln.model.model import Model, as_model
+from tensorkiln.model.signature import Signature
+from tensorkiln.system import extras
 from tensorkiln.system.failures import reporting_shortages
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ def _saved_if_traced(
     if isinstance(model, str | os.PathLike | Model) or not callable(model):
         yield model
         return
-    from tensorkiln.frontend.export import save
+    from tensorkiln.export.saved_model import save
 
     with tempfile.TemporaryDirectory(prefix="tensorkiln-") as folder:
         save(model, f"{folder}/function")

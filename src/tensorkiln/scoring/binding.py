@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import pyarrow as pa
 
 from tensorkiln import errors
-from tensorkiln.frontend.loader import full_name
-from tensorkiln.jit.log import logger
+from tensorkiln.model.loader import full_name
 from tensorkiln.scoring.columns import Columns, folded
 from tensorkiln.scoring.datasets import DataFile
 from tensorkiln.scoring.readers.base import Reader
 from tensorkiln.scoring.subject import Subject
+from tensorkiln.system.log import logger
 
 if TYPE_CHECKING:
     from tensorkiln.scoring.examples import Feature

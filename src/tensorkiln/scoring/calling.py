@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tensorkiln import errors
-from tensorkiln.frontend.inputs import parse_dtype
-from tensorkiln.jit.log import logger
+from tensorkiln.model.inputs import parse_dtype
 from tensorkiln.scoring.arrays import to_arrow, with_text
 from tensorkiln.scoring.bad_rows import BadRows
 from tensorkiln.scoring.binding import Binding
@@ -19,6 +18,7 @@ from tensorkiln.scoring.cells import Cells, alike, fit, read_cells
 from tensorkiln.scoring.readers.base import CHUNK_BYTES
 from tensorkiln.scoring.subject import Subject
 from tensorkiln.scoring.uneven import UnevenCells, read_uneven
+from tensorkiln.system.log import logger
 
 Arrays = Mapping[str, np.ndarray]
 ROW_ERRORS = (

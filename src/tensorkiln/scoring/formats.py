@@ -8,9 +8,10 @@ import re
 import zipfile
 from typing import NamedTuple
 
-from tensorkiln import errors, extras
-from tensorkiln.formats.table import masked_crc
+from tensorkiln import errors
+from tensorkiln.formats.tensorflow.table import masked_crc
 from tensorkiln.scoring.places import Place, files_in_zip
+from tensorkiln.system import extras
 
 _KINDS = {
     **dict.fromkeys(["parquet", "pq"], "parquet"),

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tensorkiln import errors, extras
-from tensorkiln.jit.keys import key_of
-from tensorkiln.jit.log import logger
+from tensorkiln import errors
+from tensorkiln.cache.keys import key_of
 from tensorkiln.scoring.binding import Binder, Binding
 from tensorkiln.scoring.calling import Arrays, Caller, Layout, find_layout
 from tensorkiln.scoring.datasets import find_files
@@ -29,6 +28,8 @@ from tensorkiln.scoring.readers.dialect import QUOTINGS
 from tensorkiln.scoring.scorer import Origin, Plan, Scored, Table
 from tensorkiln.scoring.subject import Subject
 from tensorkiln.scoring.uneven import rejoined
+from tensorkiln.system import extras
+from tensorkiln.system.log import logger
 
 Path = str | os.PathLike[str]
 _TRIAL_ROWS = 256  # among which a sound row is looked for, to try the model on

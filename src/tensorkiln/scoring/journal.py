@@ -16,7 +16,7 @@ from typing import NamedTuple
 import filelock
 
 from tensorkiln import errors
-from tensorkiln.jit.keys import key_of
+from tensorkiln.cache.keys import key_of
 from tensorkiln.scoring.places import Place
 from tensorkiln.scoring.scorer import Scored
 from tensorkiln.system.atomic import staged_file, sync

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tensorkiln import errors
-from tensorkiln.frontend.inputs import Converter, TensorSpec
+from tensorkiln.model.inputs import Converter, TensorSpec
 from tensorkiln.scoring.arrays import is_text, to_arrow, to_numpy
 from tensorkiln.scoring.bad_rows import refusal, refuse_where
 

@@ -13,15 +13,15 @@ import numpy as np
 import ray
 
 from tensorkiln import errors
+from tensorkiln.cache.disk_cache import DiskCache
+from tensorkiln.cache.store import Store
 from tensorkiln.codegen.targets import Target
 from tensorkiln.formats.location import ModelFiles, locate
-from tensorkiln.frontend.loader import Loader
-from tensorkiln.frontend.model import Model
-from tensorkiln.frontend.snapshot import Snapshot
 from tensorkiln.jit.code_cache import Jit
-from tensorkiln.jit.disk_cache import DiskCache
 from tensorkiln.jit.options import Options
-from tensorkiln.jit.store import Store
+from tensorkiln.model.loader import Loader
+from tensorkiln.model.model import Model
+from tensorkiln.model.snapshot import Snapshot
 from tensorkiln.scoring.calling import Arrays
 from tensorkiln.scoring.subject import Ports, Subject, files_fingerprint
 from tensorkiln.system.atomic import renaming

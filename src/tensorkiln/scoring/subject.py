@@ -11,14 +11,14 @@ import numpy as np
 import xxhash
 
 from tensorkiln import errors
-from tensorkiln.frontend.loader import Port
-from tensorkiln.jit.keys import hash_file, key_of
+from tensorkiln.cache.keys import hash_file, key_of
+from tensorkiln.model.loader import Port
 from tensorkiln.scoring.uneven import components, described
 
 if TYPE_CHECKING:
     from tensorkiln.formats.location import ModelFiles
-    from tensorkiln.frontend.entry import Entry
-    from tensorkiln.frontend.model import Model
+    from tensorkiln.model.entry import Entry
+    from tensorkiln.model.model import Model
     from tensorkiln.scoring.examples import Feature
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from tensorkiln import errors
-from tensorkiln.frontend.inputs import TensorSpec, parse_dtype, show_shape
-from tensorkiln.frontend.loader import Port
 from tensorkiln.ir.dtypes import NAMES
+from tensorkiln.model.inputs import TensorSpec, parse_dtype, show_shape
+from tensorkiln.model.loader import Port
 from tensorkiln.scoring.bad_rows import BadRows, refusal
 from tensorkiln.scoring.cells import read_lists
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from tensorkiln import errors
-from tensorkiln.storage.settings import bytes_setting
+from tensorkiln.system.settings import bytes_setting
 
 MOST_FILES = 20_000
 _MOST_LEVELS = 32

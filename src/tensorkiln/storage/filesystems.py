@@ -6,11 +6,12 @@ import functools
 import os
 from typing import TYPE_CHECKING, Any
 
-from tensorkiln import errors, extras
+from tensorkiln import errors
 from tensorkiln.credentials import redact
 from tensorkiln.storage.failures import reporting
-from tensorkiln.storage.settings import patience
 from tensorkiln.storage.urls import Url
+from tensorkiln.system import extras
+from tensorkiln.system.settings import patience
 
 if TYPE_CHECKING:
     import logging

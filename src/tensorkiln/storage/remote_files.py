@@ -15,8 +15,8 @@ from tensorkiln.storage.allowance import Allowance
 from tensorkiln.storage.failures import reporting
 from tensorkiln.storage.filesystems import locate
 from tensorkiln.storage.requests import gather
-from tensorkiln.storage.settings import patience
 from tensorkiln.storage.urls import Url
+from tensorkiln.system.settings import patience
 
 # What stores call the things that change with a file's content, the most telling first.
 _VALIDATORS = ("ETag", "etag", "Content-MD5", "Digest", "Last-Modified", "LastModified", "mtime", "created")

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any, TypeVar
 
-from tensorkiln import extras
+from tensorkiln.system import extras
 
 T = TypeVar("T")
 R = TypeVar("R")

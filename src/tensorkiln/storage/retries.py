@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tensorkiln.storage.failures import StoreFailure
 from tensorkiln.storage.requests import allow_for_pause
-from tensorkiln.storage.settings import retry_seconds
+from tensorkiln.system.settings import retry_seconds
 
 if TYPE_CHECKING:
     import aiohttp

@@ -13,9 +13,9 @@ from pathlib import Path
 from tensorkiln import errors
 from tensorkiln.storage.failures import reporting
 from tensorkiln.storage.filesystems import locate
-from tensorkiln.storage.settings import patience, retry_seconds
 from tensorkiln.storage.urls import Url
 from tensorkiln.system.atomic import DRAFT_PREFIX, draft_name
+from tensorkiln.system.settings import patience, retry_seconds
 
 _SLOWEST_BYTES_A_SECOND = 32 << 10
 

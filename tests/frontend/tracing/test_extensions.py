@@ -12,8 +12,8 @@ import pytest
 
 import tensorkiln as tk
 from tensorkiln.extensions import composite_op, graph_optimizer, host_op, unregister
-from tensorkiln.ops import extensions
-from tensorkiln.passes.graph_pipeline import NEEDED_PASSES, OPTIONAL_PASSES
+from tensorkiln.ops.core import extensions
+from tensorkiln.passes.graph.pipeline import NEEDED_PASSES, OPTIONAL_PASSES
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "extensions"
 SNAKE = ("Snake", ["x: T"], ["y: T"], ["T: {float, half} = DT_FLOAT", "frequency: float = 1"])

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tensorkiln import extras
 from tensorkiln.cli.calls import Call, open_call
 from tensorkiln.cli.options import Json, ModelOptions, RunOptions, assignments, with_groups
 from tensorkiln.cli.terminal import counted, note, say, show_json
-from tensorkiln.frontend.inputs import parse_shape
+from tensorkiln.model.inputs import parse_shape
+from tensorkiln.system import extras
 
 if TYPE_CHECKING:
     from tensorkiln.scoring.subject import Ports

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tensorkiln import errors
+from tensorkiln.cache.disk_cache import DiskCache
+from tensorkiln.cache.identity import NO_MODEL, SEVERAL_MODELS, owner_of
+from tensorkiln.cache.store import Entry, Store, configured_store, shared_addresses
 from tensorkiln.cli.calls import every_call, loader_of, open_call
 from tensorkiln.cli.inputs import gather_inputs
 from tensorkiln.cli.options import CacheStores, InputOptions, Json, ModelOptions, with_groups
 from tensorkiln.cli.terminal import counted, progress, say, show_bytes, show_json, show_table, show_type
 from tensorkiln.codegen.targets import named_target
-from tensorkiln.jit.disk_cache import DiskCache
-from tensorkiln.jit.identity import NO_MODEL, SEVERAL_MODELS, owner_of
-from tensorkiln.jit.store import Entry, Store, configured_store, shared_addresses
 
 if TYPE_CHECKING:
-    from tensorkiln.jit.purge import Purge
+    from tensorkiln.cache.purge import Purge
 
 app = typer.Typer(help="Fill, list, clear and purge the cache of compiled code and downloaded models.")
 
@@ -39,7 +39,7 @@ def warm(
     cache_stores: CacheStores = None,
 ) -> None:
     """Compile a model into the cache and the shared ones: every signature, for all sizes, unless the options choose."""
-    from tensorkiln.jit.shared_cache import NO_KEY, signing_key
+    from tensorkiln.cache.shared_cache import NO_KEY, signing_key
 
     addresses = cache_stores or shared_addresses()
     if addresses and not signing_key():
@@ -80,8 +80,8 @@ def warm(
 @app.command()
 def info(as_json: Json = False) -> None:
     """Show where the cache is, how full, and which purges are unfinished."""
-    from tensorkiln.jit.purge import unfinished
-    from tensorkiln.jit.shared_store import SharedStore
+    from tensorkiln.cache.purge import unfinished
+    from tensorkiln.cache.shared_store import SharedStore
 
     store = configured_store()
     entries, purges = store.entries(), unfinished(store)
@@ -151,7 +151,7 @@ def purge(
     as_json: Json = False,
 ) -> None:
     """Remove a model's code, weights and downloads from the local cache and every shared one."""
-    from tensorkiln.jit import purge as purging
+    from tensorkiln.cache import purge as purging
 
     with progress("Purging"):
         purges = purging.purge(configured_store(), cache_stores or shared_addresses(), model)
@@ -182,7 +182,7 @@ def _describe(store: Store, entry: Entry) -> dict[str, Any]:
         "last_used": datetime.datetime.fromtimestamp(entry.last_used).isoformat(" ", "seconds"),
     }
     if entry.is_download:
-        from tensorkiln.jit.downloads import shown_origin
+        from tensorkiln.fetch.downloads import shown_origin
 
         return facts | {"name": shown_origin(store, entry.name)}
     stored = DiskCache(store).read_program(entry.name)

@@ -9,10 +9,10 @@ import typer
 from tensorkiln.cli.calls import Call, loader_of
 from tensorkiln.cli.options import ModelOptions, with_groups
 from tensorkiln.cli.terminal import note, progress
-from tensorkiln.frontend.loader import full_name
+from tensorkiln.model.loader import full_name
 
 if TYPE_CHECKING:
-    from tensorkiln.aot.library import Library
+    from tensorkiln.export.c.library import Library
 
 
 @with_groups
@@ -33,10 +33,10 @@ def compile(
     threads: Annotated[int, typer.Option(metavar="N", help="The threads that a run may use.")] = 1,
 ) -> None:
     """Compile a model to a header and an object file, for C and C++ programs."""
-    from tensorkiln.aot.api import write_library
-    from tensorkiln.aot.library import Settings, build_library
-    from tensorkiln.aot.requests import make_request, open_model, with_variables
-    from tensorkiln.aot.subject import refuse_repeats
+    from tensorkiln.export.c.api import write_library
+    from tensorkiln.export.c.library import Settings, build_library
+    from tensorkiln.export.requests import make_request, open_model, with_variables
+    from tensorkiln.export.subject import refuse_repeats
 
     settings = Settings.parse(cpp_class, target_triple, target_cpu, threads)
     refuse_repeats("feed", map(full_name, options.feed or ()))

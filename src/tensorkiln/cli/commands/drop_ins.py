@@ -15,9 +15,9 @@ from tensorkiln import errors
 from tensorkiln.cli.calls import loader_of
 from tensorkiln.cli.options import AllowRead
 from tensorkiln.cli.terminal import progress
-from tensorkiln.jit.log import logger
 from tensorkiln.storage.destinations import Destination, LocalDestination, outputs_at, write_outputs
 from tensorkiln.storage.sources import local_copy
+from tensorkiln.system.log import logger
 
 _SWITCHES = re.compile(r"--(dump_fetch_nodes|gen_name_to_index|multithreading)")
 _IDLE_SWITCHES = re.compile(
@@ -76,10 +76,10 @@ def tfcompile(
     allow_read: AllowRead = None,
 ) -> None:
     """Compile a graph as TensorFlow's tfcompile does. Its other flags are accepted with a warning."""
-    from tensorkiln.aot.config import config_request, read_config
-    from tensorkiln.aot.elf import ObjectFile
-    from tensorkiln.aot.library import Settings, build_library
-    from tensorkiln.aot.requests import open_model
+    from tensorkiln.codegen.objects.joining import ObjectFile
+    from tensorkiln.export.c.config import config_request, read_config
+    from tensorkiln.export.c.library import Settings, build_library
+    from tensorkiln.export.requests import open_model
 
     _is_on("gen_name_to_index", gen_name_to_index)
     with local_copy(config) as path:
@@ -114,10 +114,10 @@ def aot_compile_cpu(
     allow_read: AllowRead = None,
 ) -> None:
     """Compile a SavedModel as `saved_model_cli aot_compile_cpu` does."""
-    from tensorkiln.aot import outputs
-    from tensorkiln.aot.elf import ObjectFile
-    from tensorkiln.aot.library import Settings, build_library
-    from tensorkiln.aot.requests import make_request, open_model, with_variables
+    from tensorkiln.codegen.objects.joining import ObjectFile
+    from tensorkiln.export.c import outputs
+    from tensorkiln.export.c.library import Settings, build_library
+    from tensorkiln.export.requests import make_request, open_model, with_variables
 
     threads = None if _is_on("multithreading", multithreading) else 1
     settings = Settings.parse(cpp_class, target_triple, target_cpu, threads)

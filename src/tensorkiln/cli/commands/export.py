@@ -11,26 +11,26 @@ import typer
 from tensorkiln.cli.calls import Call, load_model, loader_of, source_of
 from tensorkiln.cli.options import ModelOptions, with_groups
 from tensorkiln.cli.terminal import note, progress
-from tensorkiln.frontend.inputs import Converter, TensorSpec, parse_shape
-from tensorkiln.frontend.model import Model
-from tensorkiln.frontend.signature import split_parts
 from tensorkiln.ir.dtypes import storage
+from tensorkiln.model.inputs import Converter, TensorSpec, parse_shape
+from tensorkiln.model.model import Model
+from tensorkiln.model.signature import split_parts
 from tensorkiln.storage.destinations import Destination
 
 if TYPE_CHECKING:
-    from tensorkiln.aot.interface import Request
-    from tensorkiln.formats.export.contents import Contents
+    from tensorkiln.export.interface import Request
+    from tensorkiln.formats.tensorflow.writing.contents import Contents
 
 
 def _saved_model(options: ModelOptions, output: Destination) -> None:
-    from tensorkiln.formats.export.saved_model import SAVED_MODEL, write_saved_model
+    from tensorkiln.formats.tensorflow.writing.saved_model import SAVED_MODEL, write_saved_model
 
     output.check_folder(SAVED_MODEL)
     write_saved_model(contents_of(options, every_signature=True), output)
 
 
 def _graph_def(options: ModelOptions, output: Destination) -> None:
-    from tensorkiln.formats.export.frozen import write_graph_def
+    from tensorkiln.formats.tensorflow.writing.frozen import write_graph_def
 
     output.check_file()
     names = write_graph_def(contents_of(options, every_signature=False), output)
@@ -39,7 +39,7 @@ def _graph_def(options: ModelOptions, output: Destination) -> None:
 
 
 def _request(model: Model, options: ModelOptions) -> Request:
-    from tensorkiln.aot.requests import make_request
+    from tensorkiln.export.requests import make_request
 
     call = Call(model, options)
     if call.are_outputs_guessed:
@@ -49,8 +49,8 @@ def _request(model: Model, options: ModelOptions) -> Request:
 
 
 def _stablehlo(options: ModelOptions, output: Destination) -> None:
-    from tensorkiln.aot.requests import open_model
-    from tensorkiln.aot.stablehlo import export_stablehlo
+    from tensorkiln.export.requests import open_model
+    from tensorkiln.export.stablehlo import export_stablehlo
 
     with output.file() as draft:
         model = open_model(options.model, options.tags, options.allow_read)
@@ -58,9 +58,9 @@ def _stablehlo(options: ModelOptions, output: Destination) -> None:
 
 
 def _tflite(options: ModelOptions, output: Destination) -> None:
-    from tensorkiln.aot.requests import open_model
-    from tensorkiln.aot.tflite import export_tflite
-    from tensorkiln.formats.export.contents import DEFAULT_SIGNATURE
+    from tensorkiln.export.requests import open_model
+    from tensorkiln.export.tflite import export_tflite
+    from tensorkiln.formats.tensorflow.writing.contents import DEFAULT_SIGNATURE
 
     output.check_file()
     model = open_model(options.model, options.tags, options.allow_read)
@@ -101,8 +101,8 @@ def export(
 
 def contents_of(options: ModelOptions, every_signature: bool) -> Contents:
     """The call that the options choose. With `every_signature`, if they choose none, all of the model's."""
-    from tensorkiln.formats.export.contents import DEFAULT_SIGNATURE
-    from tensorkiln.frontend.export import model_contents, tensor_signature
+    from tensorkiln.export.saved_model import model_contents, tensor_signature
+    from tensorkiln.formats.tensorflow.writing.contents import DEFAULT_SIGNATURE
 
     model = load_model(options, cache=False)
     source = source_of(model)

@@ -11,11 +11,11 @@ from tensorkiln import errors
 from tensorkiln.cli.calls import Call, every_call, loader_of, source_of
 from tensorkiln.cli.options import Json, ModelOptions, with_groups
 from tensorkiln.cli.terminal import counted, progress, say, show_bytes, show_json, show_table, show_type
-from tensorkiln.frontend.loader import Port
 from tensorkiln.ir.dtypes import NAMES
+from tensorkiln.model.loader import Port
 
 if TYPE_CHECKING:
-    from tensorkiln.formats.source import Source
+    from tensorkiln.formats.tensorflow.source import Source
     from tensorkiln.ir.graph import Function, Op
 
 Report = dict[str, Any]
@@ -53,7 +53,7 @@ def _variables(source: Source) -> list[Report]:
 
 
 def _describe(call: Call, source: Source) -> Report:
-    from tensorkiln.passes.graph_pipeline import simplify_graph
+    from tensorkiln.passes.graph.pipeline import simplify_graph
 
     report = {
         "signature": call.signature,
@@ -80,9 +80,9 @@ def _port(port: Port, shape: Sequence[object] | None) -> Report:
 
 def _analyse(function: Function) -> Report:
     from tensorkiln.ir.graph import walk
-    from tensorkiln.ops.omissions import OMISSIONS
-    from tensorkiln.passes.clustering import CLUSTER, form_clusters, host_ops
-    from tensorkiln.passes.refuse_unsupported import advice_for, find_unsupported
+    from tensorkiln.ops.core.omissions import OMISSIONS
+    from tensorkiln.passes.graph.clustering import CLUSTER, form_clusters, host_ops
+    from tensorkiln.passes.graph.refuse_unsupported import advice_for, find_unsupported
 
     ops = [op for each in (function, *function.library.values()) for op in walk(each.body)]
     unsupported, clustered = find_unsupported(function), form_clusters(function)

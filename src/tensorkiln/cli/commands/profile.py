@@ -20,7 +20,7 @@ from tensorkiln.jit.profiler import Event, Profiler, Site
 from tensorkiln.storage.destinations import write_outputs
 
 if TYPE_CHECKING:
-    from tensorkiln.codegen.peaks import Peaks
+    from tensorkiln.codegen.emit.peaks import Peaks
 
 _MOST_CALLS = 200
 _HEADINGS = ("time", "share", "runs", "GFLOP/s", "moved", "GB/s", "of peak", "kind", "nodes")
@@ -57,7 +57,7 @@ def profile(
     as_json: Json = False,
 ) -> None:
     """List each kernel and host op with its time, and its share of what this machine can do."""
-    from tensorkiln.codegen.peaks import Peaks
+    from tensorkiln.codegen.emit.peaks import Peaks
 
     place = writable(trace) if trace else None
     with progress("Loading"):

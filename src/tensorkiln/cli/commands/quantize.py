@@ -11,8 +11,8 @@ import typer
 from tensorkiln.cli.commands.export import contents_of
 from tensorkiln.cli.options import Json, ModelOptions, with_groups
 from tensorkiln.cli.terminal import counted, progress, say, show_bytes, show_json, show_seconds, show_table
+from tensorkiln.fetch.origins import Origin
 from tensorkiln.formats.read_access import allowing
-from tensorkiln.jit.origins import Origin
 from tensorkiln.storage.destinations import Destination
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tensorkiln.codegen.formula import Kernel
+from tensorkiln.codegen.formula.kernel import Kernel
 from tensorkiln.codegen.kernels import amx, contraction, loops, philox, sequential, sort, winograd
 from tensorkiln.codegen.kernels.elements import Routine
 from tensorkiln.codegen.targets import Target

@@ -10,13 +10,13 @@ import contextlib
 import struct
 from collections.abc import Sequence
 
-from tensorkiln.codegen.axes import is_contiguous
-from tensorkiln.codegen.builder import Builder, Reg
-from tensorkiln.codegen.formula import Kernel, extent
+from tensorkiln.codegen.formula.axes import is_contiguous
+from tensorkiln.codegen.formula.kernel import Kernel, extent
 from tensorkiln.codegen.kernels.contraction import divides_rows, streams_weights
 from tensorkiln.codegen.kernels.elements import Elements, Point, Routine, lanes
 from tensorkiln.codegen.kernels.multipliers import WORD_BYTES
 from tensorkiln.codegen.kernels.tiles import PANEL_BYTES, vector_runs
+from tensorkiln.codegen.llvm.builder import Builder, Reg
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I8, I32, U8, is_bfloat16

@@ -13,9 +13,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tensorkiln.codegen.axes import simplify_axes, stride
-from tensorkiln.codegen.builder import Reg
-from tensorkiln.codegen.formula import Kernel, extent
+from tensorkiln.codegen.formula.axes import simplify_axes, stride
+from tensorkiln.codegen.formula.kernel import Kernel, extent
 from tensorkiln.codegen.kernels.elements import INTERLEAVED, Elements, Point, Routine, lanes
 from tensorkiln.codegen.kernels.multipliers import Multiplier, choose_multiplier
 from tensorkiln.codegen.kernels.summation import Summation
@@ -31,6 +30,7 @@ from tensorkiln.codegen.kernels.tiles import (
     tile_cycles,
     unrolled_steps,
 )
+from tensorkiln.codegen.llvm.builder import Reg
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.shapes import flatten, unflatten

@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensorkiln.codegen import arithmetic, transcendental
-from tensorkiln.codegen.axes import stride
-from tensorkiln.codegen.builder import POINTER, Builder, Reg
-from tensorkiln.codegen.formula import Kernel, Node
-from tensorkiln.codegen.indices import Indices
+from tensorkiln.codegen.formula.axes import stride
+from tensorkiln.codegen.formula.kernel import Kernel, Node
+from tensorkiln.codegen.llvm import arithmetic, transcendental
+from tensorkiln.codegen.llvm.builder import POINTER, Builder, Reg
+from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I64, DType, widened
 from tensorkiln.ir.sizes import Dim, Symbol

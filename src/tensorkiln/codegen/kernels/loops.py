@@ -12,12 +12,12 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tensorkiln.codegen import arithmetic, transcendental
-from tensorkiln.codegen.axes import in_store_order, simplify_axes, stride
-from tensorkiln.codegen.builder import Reg, Variable
-from tensorkiln.codegen.formula import Kernel, Node, extent
+from tensorkiln.codegen.formula.axes import in_store_order, simplify_axes, stride
+from tensorkiln.codegen.formula.kernel import Kernel, Node, extent
 from tensorkiln.codegen.kernels.elements import INTERLEAVED, Elements, Point, Routine, lanes
 from tensorkiln.codegen.kernels.summation import Summation, needs_totals
+from tensorkiln.codegen.llvm import arithmetic, transcendental
+from tensorkiln.codegen.llvm.builder import Reg, Variable
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import widened

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tensorkiln.codegen.builder import BFLOAT, Reg
+from tensorkiln.codegen.llvm.builder import BFLOAT, Reg
 from tensorkiln.codegen.targets import X86_64, Target
 from tensorkiln.ir.dtypes import F32, I8, I16, I32, I64, DType, is_bfloat16
 

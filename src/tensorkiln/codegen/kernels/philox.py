@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tensorkiln.codegen.formula import Kernel, extent
+from tensorkiln.codegen.formula.kernel import Kernel, extent
 from tensorkiln.codegen.kernels.elements import Elements, Routine, lanes
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes

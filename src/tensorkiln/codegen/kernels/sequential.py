@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tensorkiln.codegen import arithmetic
-from tensorkiln.codegen.axes import stride
-from tensorkiln.codegen.formula import Kernel, extent
+from tensorkiln.codegen.formula.axes import stride
+from tensorkiln.codegen.formula.kernel import Kernel, extent
 from tensorkiln.codegen.kernels.elements import Elements, Point, Routine, lanes
+from tensorkiln.codegen.llvm import arithmetic
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL, I64

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tensorkiln.codegen.builder import Reg
-from tensorkiln.codegen.formula import Kernel, extent
+from tensorkiln.codegen.formula.kernel import Kernel, extent
 from tensorkiln.codegen.kernels.elements import Elements, Point, Routine
+from tensorkiln.codegen.llvm.builder import Reg
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.shapes import unflatten

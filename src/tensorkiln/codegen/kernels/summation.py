@@ -10,8 +10,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 
-from tensorkiln.codegen.builder import Variable
-from tensorkiln.codegen.indices import Indices
+from tensorkiln.codegen.llvm.builder import Variable
+from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim, Symbol
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from tensorkiln.codegen.builder import Builder, Reg, Variable
-from tensorkiln.codegen.indices import Indices
 from tensorkiln.codegen.kernels.multipliers import Multiplier
+from tensorkiln.codegen.llvm.builder import Builder, Reg, Variable
+from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.sizes import Dim, estimate
 

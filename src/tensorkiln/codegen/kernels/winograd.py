@@ -13,8 +13,7 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 
-from tensorkiln.codegen.builder import Reg
-from tensorkiln.codegen.formula import Kernel, extent
+from tensorkiln.codegen.formula.kernel import Kernel, extent
 from tensorkiln.codegen.kernels.elements import Elements, Routine, lanes
 from tensorkiln.codegen.kernels.multipliers import WORD_BYTES, Multiplier, multiplier_of_pairs
 from tensorkiln.codegen.kernels.tiles import (
@@ -28,6 +27,7 @@ from tensorkiln.codegen.kernels.tiles import (
 )
 from tensorkiln.codegen.kernels.winograd_safety import RangeTest
 from tensorkiln.codegen.kernels.winograd_schemes import Scheme
+from tensorkiln.codegen.llvm.builder import Reg
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I32, U8

@@ -14,14 +14,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorkiln.codegen.builder import Reg
-from tensorkiln.codegen.indices import Indices
 from tensorkiln.codegen.kernels.loops import combine_lanes
 from tensorkiln.codegen.kernels.tiles import vector_runs
 from tensorkiln.codegen.kernels.winograd_schemes import Scheme
+from tensorkiln.codegen.llvm.builder import Reg
+from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.ir.dtypes import F32, F64, I8, DType
 from tensorkiln.ir.sizes import Dim
-from tensorkiln.passes.regrouping import has_few_values, has_structure
+from tensorkiln.passes.primitive.regrouping import has_few_values, has_structure
 
 _MOST_CHANCE_ZEROS = 1e-4  # as a share of float weights: float16 rounds a few to zero
 # A square's energy over its faintest window's. It is about 4 in even data, and errors grow with its square root.

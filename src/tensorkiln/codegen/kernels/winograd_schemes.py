@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkiln.codegen.builder import Reg
+from tensorkiln.codegen.llvm.builder import Reg
 from tensorkiln.ir.dtypes import F32, I16, I64, U8, DType
 from tensorkiln.ir.sizes import Dim, estimate
 

@@ -8,7 +8,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import I32
 from tensorkiln.ops.array.gathers import gather_in_rows
 from tensorkiln.ops.array.searching import top_k
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 _VECTOR_TILE, _MATRIX_TILE = 1024, 128

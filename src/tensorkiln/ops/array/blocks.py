@@ -16,7 +16,7 @@ from tensorkiln.ops.array.operands import (
     vector_sizes,
     zero,
 )
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

@@ -7,7 +7,7 @@ from tensorkiln.ir.dtypes import F64, I32, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, flatten
 from tensorkiln.ops.array.scatters import occurrences
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

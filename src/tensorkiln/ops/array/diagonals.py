@@ -9,7 +9,7 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I32
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import flatten, require_least_rank, require_rank, scalar_size, zero
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Operand, Tensor
 
 

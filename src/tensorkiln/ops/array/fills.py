@@ -7,7 +7,7 @@ from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import F64, I32, I64, U64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, flatten, require_rank, scalar_size, shape_from
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 from tensorkiln.primitives.following import fits
 

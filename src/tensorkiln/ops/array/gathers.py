@@ -6,7 +6,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ops.array.operands import require_least_rank, require_rank, with_leading_shape, with_rank, zero
 from tensorkiln.ops.array.scatters import check_coordinates, coordinates, ignores_bad_indices, inside
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

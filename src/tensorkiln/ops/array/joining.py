@@ -9,7 +9,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, nonnegative, require_rank, vector_sizes
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor, Tensors
 
 

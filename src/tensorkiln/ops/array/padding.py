@@ -5,7 +5,7 @@ from __future__ import annotations
 from tensorkiln import primitives as p
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import amounts_from, checked_shape, nonnegative, require_rank, zero
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

@@ -11,7 +11,7 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL, I64, DType, extremes, is_float
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_least_rank, require_rank, shape_from
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor, Tensors
 
 

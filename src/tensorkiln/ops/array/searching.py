@@ -17,7 +17,7 @@ from tensorkiln.ops.array.operands import (
     scalar_size,
     with_leading_shape,
 )
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
 
 _MOST_BOUNDARIES_SCANNED = 64  # comparing with each is vectorised, and beats bisection up to about here

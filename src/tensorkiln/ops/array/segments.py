@@ -20,7 +20,7 @@ from tensorkiln.ops.array.operands import (
 )
 from tensorkiln.ops.array.scatters import occurrences
 from tensorkiln.ops.array.selection import distinct
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

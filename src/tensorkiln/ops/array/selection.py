@@ -13,7 +13,7 @@ from tensorkiln.ir.dtypes import BOOL, I64, STRING, U64, DType, is_integer
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import flatten, require_least_rank, require_rank, with_leading_shape
 from tensorkiln.ops.array.scatters import occurrences, unravel
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
 
 _HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)

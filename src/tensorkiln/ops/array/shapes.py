@@ -10,7 +10,7 @@ from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import I32, I64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import MOST_AXES, checked_shape, flatten, require_rank, shape_from, vector_sizes
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor, Tensors
 
 

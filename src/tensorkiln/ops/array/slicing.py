@@ -10,7 +10,7 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL, I64
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank, shape_from, vector_sizes, zero
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor
 from tensorkiln.primitives.following import fits
 

@@ -16,7 +16,7 @@ from tensorkiln.ops.containers.lists import TensorList, leading_and_rest
 from tensorkiln.ops.containers.loose import LooseList
 from tensorkiln.ops.containers.packed import PackedList
 from tensorkiln.ops.containers.shapes import PartialShape, partial_shape
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives.core import current_interpreter
 
 

@@ -13,7 +13,7 @@ from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import STRING, DType
 from tensorkiln.ops.containers import forms
 from tensorkiln.ops.containers.forms import Container
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 
 _REASON = "the keys of a map are known only at run time"
 

@@ -11,7 +11,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ops.containers import forms
 from tensorkiln.ops.containers.forms import Container, Form, Visibility
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 
 
 @dataclass(frozen=True, eq=False)

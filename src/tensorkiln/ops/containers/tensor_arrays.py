@@ -14,8 +14,8 @@ from tensorkiln.ops.containers import shapes
 from tensorkiln.ops.containers.list_ops import new_list, split
 from tensorkiln.ops.containers.lists import TensorList, counts_up
 from tensorkiln.ops.containers.shapes import PartialShape
-from tensorkiln.ops.context import Cell, Context
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.context import Cell, Context
+from tensorkiln.ops.core.registry import tf_op
 
 _FLOW = p.constant(0, F32)
 _UNUSED, _WRITTEN, _READ = range(3)  # the stages of an element, which never goes back to an earlier one

@@ -11,7 +11,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import BOOL, STRING, DType
 from tensorkiln.ops.containers.boxing import FORWARDING
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 
 
 @tf_op("Const", "HostConst")

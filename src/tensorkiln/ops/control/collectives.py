@@ -13,7 +13,7 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.ir.dtypes import NAMES
 from tensorkiln.ir.graph import TensorType
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 
 
 class Meeting:

@@ -13,7 +13,7 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I32
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_least_rank, require_rank
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

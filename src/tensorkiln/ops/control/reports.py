@@ -11,8 +11,8 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import NAMES
-from tensorkiln.ops.context import Context
-from tensorkiln.ops.registry import host_op, tf_op
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import host_op, tf_op
 from tensorkiln.primitives.following import holds_sizes
 
 _PRINTS = "it prints"

@@ -14,9 +14,9 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import F64, STRING
-from tensorkiln.ops.context import Context
-from tensorkiln.ops.omissions import NO_EVENT_FILE, SUMMARY_WRITES
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.omissions import NO_EVENT_FILE, SUMMARY_WRITES
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import elements, quoted, scalar
 
 _SUMMARISES, _DROPPED = "it writes a protocol buffer", "it stands for a summary writer, and writes nothing"

@@ -16,8 +16,9 @@ from tensorkiln.ops.array.operands import require_rank, scalar_size
 from tensorkiln.ops.containers.boxing import boxed
 from tensorkiln.ops.containers.list_ops import new_list
 from tensorkiln.ops.containers.optionals import NOTHING, Optional, present
-from tensorkiln.ops.context import Context
 from tensorkiln.ops.control.flow import Values, branch
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import host_op, tf_op
 from tensorkiln.ops.datasets.core import (
     FALSE,
     UNKNOWN,
@@ -32,7 +33,6 @@ from tensorkiln.ops.datasets.core import (
 from tensorkiln.ops.datasets.generators import Elements, Pass, generated
 from tensorkiln.ops.datasets.sources import aligned, row_of
 from tensorkiln.ops.datasets.transforms import map_
-from tensorkiln.ops.registry import host_op, tf_op
 from tensorkiln.primitives import Tensor
 
 

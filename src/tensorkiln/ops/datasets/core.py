@@ -15,8 +15,8 @@ from tensorkiln.ir.dtypes import BOOL, I64
 from tensorkiln.ir.graph import FunctionRef
 from tensorkiln.ops.containers.forms import Container
 from tensorkiln.ops.containers.optionals import NOTHING, Optional
-from tensorkiln.ops.context import Context
 from tensorkiln.ops.control.flow import Values, branch, loop
+from tensorkiln.ops.core.context import Context
 from tensorkiln.primitives import Tensor
 
 Position: TypeAlias = Any  # a tensor, an optional or a list of positions; on the host, anything

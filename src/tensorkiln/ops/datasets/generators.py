@@ -13,8 +13,8 @@ from typing import TypeAlias
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ops.containers.optionals import NOTHING, present
-from tensorkiln.ops.context import Context
 from tensorkiln.ops.control.flow import Values
+from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.datasets.core import UNKNOWN, Dataset
 from tensorkiln.primitives import Tensor
 

@@ -17,11 +17,11 @@ from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import STRING, DType
 from tensorkiln.ir.graph import Function, FunctionRef
 from tensorkiln.ops.containers.optionals import NOTHING, Optional, get_value
-from tensorkiln.ops.context import Cell, Context
 from tensorkiln.ops.control.flow import Values
+from tensorkiln.ops.core.context import Cell, Context
+from tensorkiln.ops.core.lowering import Lowering
+from tensorkiln.ops.core.registry import host_op, tf_op
 from tensorkiln.ops.datasets.core import Dataset, as_dataset, call, call_for_dataset, fold
-from tensorkiln.ops.lowering import Lowering
-from tensorkiln.ops.registry import host_op, tf_op
 from tensorkiln.ops.strings.arrays import quoted, scalar
 from tensorkiln.primitives import Tensor
 

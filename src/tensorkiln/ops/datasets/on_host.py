@@ -13,15 +13,15 @@ from tensorkiln import primitives as p
 from tensorkiln.errors import UnimplementedError
 from tensorkiln.ir.dtypes import I64, STRING, U64, DType
 from tensorkiln.ir.graph import FunctionRef
-from tensorkiln.ops.context import Context
 from tensorkiln.ops.control.flow import Values
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.lowering import as_arrays, as_tensors
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.datasets.core import ZERO, Dataset, as_dataset, call_for_dataset
 from tensorkiln.ops.datasets.generators import Elements, Pass, generated
-from tensorkiln.ops.lowering import as_arrays, as_tensors
 from tensorkiln.ops.parsing.binary import decode_compressed
 from tensorkiln.ops.random.distributions import Stream
 from tensorkiln.ops.random.generators import uniform_int
-from tensorkiln.ops.registry import host_op
 from tensorkiln.ops.strings.arrays import scalar
 from tensorkiln.ops.tables.lookup import ON_TABLES, static_table_of
 

@@ -10,10 +10,10 @@ from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ops.array.operands import require_least_rank, require_rank, with_leading_shape
 from tensorkiln.ops.containers.boxing import boxed, unboxed
 from tensorkiln.ops.containers.optionals import NOTHING, Optional, present
-from tensorkiln.ops.context import Context
 from tensorkiln.ops.control.flow import Values, branch
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.datasets.core import FALSE, INFINITE, TRUE, ZERO, Dataset
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

@@ -12,8 +12,9 @@ from tensorkiln.errors import FailedPreconditionError
 from tensorkiln.ir.graph import FunctionRef
 from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.ops.containers.optionals import NOTHING, Optional, present
-from tensorkiln.ops.context import Context
 from tensorkiln.ops.control.flow import Values, branch, loop
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.datasets.core import (
     FALSE,
     INFINITE,
@@ -28,7 +29,6 @@ from tensorkiln.ops.datasets.core import (
     if_present,
     next_accepted,
 )
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

@@ -10,10 +10,10 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import VARIANT
 from tensorkiln.ir.graph import Op
+from tensorkiln.ops.core.registry import definitions
 from tensorkiln.ops.gradients.rules import CARRIERS, HELD_OPERANDS, OP_RULES, REFUSED, Rule, is_differentiable
 from tensorkiln.ops.gradients.steps import Active, Step, stop_gradient
 from tensorkiln.ops.gradients.tape import Tape
-from tensorkiln.ops.registry import definitions
 from tensorkiln.primitives import Tensor
 from tensorkiln.primitives.core import current_interpreter, interpreting
 from tensorkiln.primitives.shaping import align

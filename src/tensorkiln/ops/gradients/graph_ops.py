@@ -8,13 +8,13 @@ from typing import Any
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.graph import Region, captures
-from tensorkiln.ops.context import Context, VariableHandle
+from tensorkiln.ops.core.context import Context, VariableHandle
+from tensorkiln.ops.core.placement import CUSTOM_GRADIENT, GRADIENT
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.gradients.calling import under_tapes
 from tensorkiln.ops.gradients.rules import is_differentiable
 from tensorkiln.ops.gradients.steps import Cotangents, Step, View, pull_back
 from tensorkiln.ops.gradients.tape import Tape
-from tensorkiln.ops.placement import CUSTOM_GRADIENT, GRADIENT
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 from tensorkiln.primitives.core import current_interpreter, interpreting
 

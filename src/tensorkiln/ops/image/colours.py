@@ -6,8 +6,8 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I64
 from tensorkiln.ops.array.operands import require_least_rank, require_rank
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 _BOX_COLOURS = (

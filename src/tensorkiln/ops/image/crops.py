@@ -11,10 +11,10 @@ from tensorkiln.errors import OutOfRangeError
 from tensorkiln.ir.dtypes import F32, I32, I64, U64, DType
 from tensorkiln.ir.sizes import Dim, product
 from tensorkiln.ops.array.operands import require_rank, shape_from
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.image.sampling import as_index, height_and_width, lerp
 from tensorkiln.ops.math.floats import widen
 from tensorkiln.ops.nn.rounding import round_half_away, rounded_product
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor
 
 

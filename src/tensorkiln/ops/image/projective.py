@@ -7,9 +7,9 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I32
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.image.sampling import as_index, height_and_width
 from tensorkiln.ops.nn.rounding import round_half_away, rounded_product
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

@@ -8,6 +8,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I32, I64
 from tensorkiln.ir.sizes import Dim
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.image.sampling import (
     Filter,
     as_index,
@@ -19,7 +20,6 @@ from tensorkiln.ops.image.sampling import (
 )
 from tensorkiln.ops.math.floats import widen
 from tensorkiln.ops.nn.rounding import round_half_away, rounded_product
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor
 
 _CUBIC_TABLE_STEPS = 1024  # TensorFlow looks its cubic weights up in a table

@@ -12,6 +12,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I64
 from tensorkiln.ir.sizes import Dim
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.image.sampling import (
     Filter,
     as_index,
@@ -21,7 +22,6 @@ from tensorkiln.ops.image.sampling import (
     resample_gradient,
 )
 from tensorkiln.ops.nn.rounding import rounded_product
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor
 
 _NEGLIGIBLE_WEIGHT = 1000 * float(np.finfo(np.float32).tiny)

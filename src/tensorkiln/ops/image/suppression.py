@@ -11,8 +11,8 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I32, I64
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Operand, Tensor, Tensors
 
 # Given the candidates' indices, a function from one candidate's position among them to its overlap with each.

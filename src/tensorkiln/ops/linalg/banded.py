@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.sizes import Dim
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
 
 

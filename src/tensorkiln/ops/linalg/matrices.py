@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorkiln.ir import dtypes
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.primitives import require
 
 matrix_op = functools.partial(host_op, reason="dense factorisations are left to LAPACK")

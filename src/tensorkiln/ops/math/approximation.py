@@ -14,7 +14,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import BOOL, F64
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
 
 _CHEBYSHEV_NODES = 64

@@ -8,10 +8,10 @@ import math
 from tensorkiln import primitives as p
 from tensorkiln.errors import FailedPreconditionError
 from tensorkiln.ir import dtypes, sizes
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math import complex_numbers
 from tensorkiln.ops.math.floats import bits_of, truncate, widen
 from tensorkiln.ops.math.unary import log1p
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.core import compact
 

@@ -6,8 +6,8 @@ from tensorkiln import primitives as p
 from tensorkiln.errors import UnimplementedError
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import bits_of, widen
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

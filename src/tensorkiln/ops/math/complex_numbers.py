@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import copy_sign, times_unless_zero
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 tf_op("Complex")(lambda real, imag: p.complex(real, imag))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
 
 # A letter, or for an axis that an ellipsis stands for, its negative position from the ellipsis's end.

@@ -6,8 +6,8 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import is_inf
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 tf_op("Less")(lambda x, y: x < y)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import DType
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.complex_numbers import squared_magnitude
 from tensorkiln.ops.math.floats import log_add_exp, widen
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Operand, Tensor, Tensors
 
 _HALF_LANES = 8

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math import complex_numbers
 from tensorkiln.ops.math.floats import is_finite, is_inf, widen
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 Formula = Callable[[Tensor], Tensor]

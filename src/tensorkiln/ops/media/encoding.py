@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 
 _ENCODES = "it encodes an image"
 _PNG_COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels

@@ -6,13 +6,13 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError, UnimplementedError
 from tensorkiln.ir.dtypes import F32, U8, U16, DType
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.media.bmp import decode_bmp
 from tensorkiln.ops.media.gif import decode_gif
 from tensorkiln.ops.media.jpeg import JpegOptions, decode_jpeg, decode_jpeg_window
 from tensorkiln.ops.media.jpeg_header import read_jpeg
 from tensorkiln.ops.media.png import decode_png
 from tensorkiln.ops.media.webp import decode_webp
-from tensorkiln.ops.registry import host_op
 from tensorkiln.ops.strings.arrays import quoted, scalar, vector
 
 _REASON = "it decodes an image"

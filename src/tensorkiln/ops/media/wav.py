@@ -10,8 +10,8 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError, ResourceExhaustedError
 from tensorkiln.ir.dtypes import F32, I16, I32, STRING
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.media.pixels import MAX_SAMPLES
-from tensorkiln.ops.registry import host_op
 from tensorkiln.ops.strings.arrays import quoted, scalar
 
 _FORMAT = struct.Struct("<HHIIHH")

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tensorkiln import primitives as p
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
 from tensorkiln.ops.nn.windows import Layout
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 _SELU_SCALE = 1.0507009873554804934193349852946

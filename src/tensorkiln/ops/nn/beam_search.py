@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.nn.ctc import check_logits, log_softmax, sparse_rows
-from tensorkiln.ops.registry import host_op
 
 _NONE = -1  # the label and the parent of the empty prefix
 

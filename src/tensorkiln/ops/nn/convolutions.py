@@ -10,9 +10,9 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank, shape_from
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.nn.convolving import convolve, filter_gradient, input_gradient
 from tensorkiln.ops.nn.windows import Layout, Windows, place_windows
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor
 
 Ints = Sequence[int]

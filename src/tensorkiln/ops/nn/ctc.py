@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorkiln.errors import FailedPreconditionError, InvalidArgumentError
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 
 
 def check_logits(logits: np.ndarray, lengths: np.ndarray, too_long: type[Exception] = FailedPreconditionError) -> None:

@@ -16,11 +16,11 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import F64, I64, U64
 from tensorkiln.ops.array.operands import require_rank
-from tensorkiln.ops.context import Context
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.random import distributions
 from tensorkiln.ops.random.distributions import WORDS_IN_BLOCK, Stream
 from tensorkiln.ops.random.generators import own_stream
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 from tensorkiln.primitives.core import EAGER, interpreting
 

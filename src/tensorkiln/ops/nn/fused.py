@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from tensorkiln import primitives as p
 from tensorkiln.errors import UnimplementedError
 from tensorkiln.ops.array.padding import mirror_pad
+from tensorkiln.ops.core.registry import find_definition, tf_op
 from tensorkiln.ops.image.resizing import resize_bilinear
 from tensorkiln.ops.math.products import mat_mul
 from tensorkiln.ops.nn.activations import bias_add, elu, leaky_relu, relu, relu6
 from tensorkiln.ops.nn.convolutions import Convolution
 from tensorkiln.ops.nn.normalization import normalize
 from tensorkiln.ops.nn.windows import Layout
-from tensorkiln.ops.registry import find_definition, tf_op
 from tensorkiln.primitives import Tensor, Tensors
 
 Ints = Sequence[int]

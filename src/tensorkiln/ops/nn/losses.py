@@ -5,8 +5,8 @@ from __future__ import annotations
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import I64
 from tensorkiln.ops.array.operands import require_rank
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

@@ -8,10 +8,10 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64
 from tensorkiln.ops.array.operands import require_rank
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
 from tensorkiln.ops.nn.activations import along
 from tensorkiln.ops.nn.windows import Layout
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

@@ -8,9 +8,9 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL
 from tensorkiln.ops.array.operands import require_rank
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.nn.pooling import lowest, route
 from tensorkiln.ops.nn.windows import Layout, Windows, place_windows
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 Ints = Sequence[int]

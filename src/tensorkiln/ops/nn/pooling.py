@@ -10,9 +10,9 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ops.array.operands import flatten, shape_from
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
 from tensorkiln.ops.nn.windows import Layout, Windows, place_windows, reframe
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor
 
 Ints = Sequence[int]

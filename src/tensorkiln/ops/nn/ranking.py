@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 
 
 def _pool_violators(row: list[float]) -> tuple[list[float], list[int]]:

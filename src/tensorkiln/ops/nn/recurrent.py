@@ -9,7 +9,7 @@ from typing import Any
 from tensorkiln import primitives as p
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
 
 # The order of the gates along the weights' columns: input, candidate, forget, output.

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I64, STRING, U8
-from tensorkiln.ops.registry import staged_host_op
+from tensorkiln.ops.core.registry import staged_host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, quoted, raw, string_vector
 from tensorkiln.ops.strings.numbers import parse_number_spans, parse_numbers
 from tensorkiln.ops.strings.spans import Spans, cut_strings

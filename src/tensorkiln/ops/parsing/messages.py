@@ -12,10 +12,10 @@ import numpy as np
 from tensorkiln.errors import DataLossError, InvalidArgumentError, UnimplementedError
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ops.context import Context
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.parsing.examples import PARSES_RECORDS
 from tensorkiln.ops.parsing.features import pad_rows
-from tensorkiln.ops.registry import host_op
 from tensorkiln.ops.strings.arrays import elements, lengths_of, quoted, raw, scalar
 
 _LINKED_IN, _INLINE = ("", "local://"), "bytes://"

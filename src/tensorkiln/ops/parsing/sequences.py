@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I64, STRING
+from tensorkiln.ops.core.registry import staged_host_op
 from tensorkiln.ops.parsing.columns import Column, ColumnReader, features_named, parse_all, record_of
 from tensorkiln.ops.parsing.examples import PARSES_RECORDS, Arrays, Parser, Types, scalar_keys, serialized_batch
 from tensorkiln.ops.parsing.features import (
@@ -22,7 +23,6 @@ from tensorkiln.ops.parsing.features import (
     pad_rows,
     require_counts,
 )
-from tensorkiln.ops.registry import staged_host_op
 from tensorkiln.ops.strings.arrays import elements, positions_in_rows, quoted, raw, splits_of
 
 Shapes = tuple[Shape, ...]

@@ -11,12 +11,12 @@ from tensorkiln.ir.dtypes import F32, I32, I64, QINT32, QUINT8, U8, DType
 from tensorkiln.ops.array.joining import concat
 from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.ops.array.shapes import reshape
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.image.resizing import Stretch
 from tensorkiln.ops.image.sampling import height_and_width, lerp, require_images
 from tensorkiln.ops.nn import pooling
 from tensorkiln.ops.nn.rounding import rounded_product
 from tensorkiln.ops.quantized.ranges import Range, Ranged, range_of, require_type, symmetric_range
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Operand, Tensor, Tensors
 
 _BATCH_NORM_LIMIT = 2**20

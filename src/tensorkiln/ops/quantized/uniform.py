@@ -8,8 +8,8 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import F32, F64, I32, I64, DType
 from tensorkiln.ops.array.operands import flatten, with_rank
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.nn.rounding import rounded_product
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Operand, Shape, Tensor
 
 _MANTISSA_BITS, _EXPONENT_OF_A_HALF = 52, 1022  # of a float64

@@ -14,11 +14,11 @@ from tensorkiln.ir.dtypes import F32, F64, I64, U64
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.ops.array.selection import distinct
-from tensorkiln.ops.context import Context
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.random import distributions
 from tensorkiln.ops.random.distributions import Stream
 from tensorkiln.ops.random.generators import own_stream
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
 
 _BLOCKS_FOR_EACH_CLASS = 512

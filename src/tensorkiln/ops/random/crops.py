@@ -13,10 +13,10 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import F32, I64
-from tensorkiln.ops.context import Context
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import definitions, host_op
 from tensorkiln.ops.random.distributions import Stream
 from tensorkiln.ops.random.generators import own_stream, seeded_stream
-from tensorkiln.ops.registry import definitions, host_op
 
 Crop: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # for `Slice`, a start and a size; and as a bounding box
 _REASON = "it tries one crop after another"

@@ -7,8 +7,8 @@ import numpy as np
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, F64
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.complex_numbers import squared_magnitude
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.ops.signal.fourier import dft, resized
 from tensorkiln.primitives import Tensor
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import widened
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.sparse.coordinates import REASON, Sparse, densified, group_rows, sparse
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.sparse.coordinates import REASON, Sparse, group_rows, sparse
 from tensorkiln.ops.sparse.ragged import nested_lengths
 

@@ -11,7 +11,7 @@ from tensorkiln.ops.array.counting import count_bins
 from tensorkiln.ops.array.operands import checked_shape, neighbours, require_rank, shape_from
 from tensorkiln.ops.array.scatters import check_coordinates, ravel
 from tensorkiln.ops.array.searching import bisect
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor
 
 

@@ -11,7 +11,7 @@ from tensorkiln.ops.array.operands import count_of, flatten, require_rank, shape
 from tensorkiln.ops.array.scatters import occurrences, ravel, unravel
 from tensorkiln.ops.array.selection import count_true
 from tensorkiln.ops.array.shapes import resolve_shape
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import I64, DType, extremes, is_integer
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.sparse.coordinates import Sparse, allocate, places_in_runs
 
 REASON = "it works on the rows of ragged tensors"

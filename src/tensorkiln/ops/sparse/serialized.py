@@ -9,8 +9,8 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import I64, STRING, DType
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.parsing.messages import parse_tensor, serialize_tensor
-from tensorkiln.ops.registry import host_op
 from tensorkiln.ops.sparse.coordinates import Sparse, allocate, sparse
 from tensorkiln.ops.sparse.variants import PackedRagged
 

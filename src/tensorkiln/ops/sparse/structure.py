@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.sparse.coordinates import REASON, Sparse, group_rows, sparse
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ops.containers.forms import Container
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.sparse.coordinates import allocate
 from tensorkiln.ops.sparse.ragged import REASON, nested_lengths, row_lengths, splits_from
 

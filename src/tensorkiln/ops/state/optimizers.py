@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ops.array.operands import require_least_rank, require_rank
-from tensorkiln.ops.context import Context, VariableHandle
-from tensorkiln.ops.registry import tf_op
-from tensorkiln.ops.signatures import Signature, find_signature
+from tensorkiln.ops.core.context import Context, VariableHandle
+from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.signatures import Signature, find_signature
 from tensorkiln.ops.state.variables import assigned, value_of
 from tensorkiln.primitives import Tensor, Tensors
 

@@ -1,4 +1,4 @@
-"""Restore ops that a graph runs itself. Loading a model does not run them: see `formats.restore`."""
+"""Restore ops that a graph runs itself. Loading a model does not run them: see `formats.tensorflow.restore`."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import NAMES, DType, storage
-from tensorkiln.ops.context import Context
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import host_op
 
 
 @host_op("RestoreV2", reason="it reads a checkpoint")

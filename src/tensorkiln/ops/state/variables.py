@@ -14,8 +14,8 @@ from tensorkiln.ops.array.gathers import gather_nd, take
 from tensorkiln.ops.array.operands import flatten, require_least_rank, require_rank
 from tensorkiln.ops.array.scatters import combine_at, scatter_slices
 from tensorkiln.ops.array.slicing import Masks, strided_window
-from tensorkiln.ops.context import Context, VariableHandle
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.context import Context, VariableHandle
+from tensorkiln.ops.core.registry import tf_op
 
 
 def _variable(handle: Any) -> VariableHandle:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError, ResourceExhaustedError
 from tensorkiln.ir.dtypes import I32, STRING, U64, DType
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import (
     ON_STRINGS,
     as_sparse,

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I32
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, map_elements, quoted, shaped_like
 
 _TRAILING_BYTES = bytes(range(0x80, 0xC0))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I64, STRING, U8, U64
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, lengths_of, quoted, scalar
 from tensorkiln.ops.strings.farmhash import farm_hashes
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError, OutOfRangeError
 from tensorkiln.ir.dtypes import STRING
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import (
     ON_STRINGS,
     as_sparse,

@@ -13,7 +13,7 @@ import numpy as np
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, map_elements, quoted, raw, shaped_like
 from tensorkiln.ops.strings.spans import Spans, cut_strings
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import BOOL
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, map_elements, quoted, raw, scalar
 from tensorkiln.ops.strings.simple_patterns import simple_replacer
 

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from tensorkiln.ir.dtypes import I32
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.patterns import compile_pattern
 
 # Each script's Unicode name, and its number in ICU's UScriptCode.

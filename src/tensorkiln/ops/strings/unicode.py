@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I32, I64, DType
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import (
     ON_STRINGS,
     checked_splits,

@@ -6,8 +6,8 @@ import numpy as np
 
 from tensorkiln.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 from tensorkiln.ir.dtypes import I64, NAMES, STRING, DType
-from tensorkiln.ops.context import Context
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import raw, scalar, string_vector
 from tensorkiln.ops.strings.numbers import parse_numbers
 from tensorkiln.ops.tables.lookup import static_table_of

@@ -9,8 +9,8 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I64, DType
-from tensorkiln.ops.context import Context
-from tensorkiln.ops.registry import host_op
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.tables.stores import DenseTable, Shape, StaticTable, Table
 
 ON_TABLES = "it uses a hash table"

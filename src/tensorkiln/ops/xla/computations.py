@@ -9,7 +9,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import BOOL, DType
 from tensorkiln.ir.graph import FunctionRef, Op, TensorType, Value
-from tensorkiln.ops.context import Context
+from tensorkiln.ops.core.context import Context
 from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.core import PRIMITIVES, bind
 from tensorkiln.primitives.reductions import COMBINERS

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ops.array.operands import scalar_size
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.xla.dimensions import other_axes
 from tensorkiln.primitives import Tensor, Tensors
 

@@ -16,8 +16,8 @@ from tensorkiln.ir.dtypes import I64
 from tensorkiln.ir.graph import FunctionRef
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, flatten, with_rank
-from tensorkiln.ops.context import Context
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.xla.computations import Computation
 from tensorkiln.ops.xla.dimensions import other_axes, parse_numbers, per_axis, require_fit
 from tensorkiln.primitives import Shape, Tensor, Tensors

@@ -7,7 +7,7 @@ import numpy as np
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ops.array.operands import require_least_rank
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 

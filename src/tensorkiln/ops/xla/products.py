@@ -7,8 +7,8 @@ import numpy as np
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import DType
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.einsum import einsum
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.ops.xla.dimensions import margins_from, other_axes, parse_numbers, permutation, steps_from
 from tensorkiln.ops.xla.windows import Sliding
 from tensorkiln.primitives import Tensor

@@ -6,8 +6,8 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import I64, U32, U64, DType
 from tensorkiln.ops.array.operands import require_rank, shape_from
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.random.distributions import Stream, join_words
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.primitives import Shape, Tensor
 
 _PHILOX, _THREEFRY, _AUTOMATIC = 1, 2, 3

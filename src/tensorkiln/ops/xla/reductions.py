@@ -6,8 +6,8 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import FunctionRef
 from tensorkiln.ops.array.operands import require_rank
-from tensorkiln.ops.context import Context
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.xla.computations import Computation
 from tensorkiln.ops.xla.dimensions import other_axes
 from tensorkiln.primitives import Tensor, Tensors

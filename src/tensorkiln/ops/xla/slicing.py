@@ -11,7 +11,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, nonnegative, require_rank
-from tensorkiln.ops.registry import tf_op
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.xla.dimensions import per_axis, require_fit
 from tensorkiln.primitives import Operand, Shape, Tensor, Tensors
 

@@ -11,9 +11,9 @@ from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import BOOL, I64
 from tensorkiln.ir.graph import FunctionRef
 from tensorkiln.ops.array.operands import require_least_rank
-from tensorkiln.ops.context import Context
+from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.gradients.steps import stop_gradient
-from tensorkiln.ops.registry import tf_op
 from tensorkiln.ops.xla.computations import Computation
 from tensorkiln.primitives import Shape, Tensor, Tensors
 

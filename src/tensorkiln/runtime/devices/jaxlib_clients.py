@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorkiln import errors, extras
+from tensorkiln import errors
+from tensorkiln.system import extras
 
 
 def cpu_client() -> Any:

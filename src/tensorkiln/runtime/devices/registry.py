@@ -7,10 +7,10 @@ import importlib
 from collections.abc import Callable, Iterator, Sequence
 
 from tensorkiln import errors
-from tensorkiln.jit import forks
 from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.device import Device
 from tensorkiln.runtime.devices.names import DeviceName, parse_name
+from tensorkiln.system import forks
 
 ENTRY_POINTS = "tensorkiln.devices"  # each is named after a type, and is its finder
 _BUILT_IN = {"XLA_CPU": "xla_cpus", "GPU": "gpus"}

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from tensorkiln import errors, extras
+from tensorkiln import errors
 from tensorkiln.scoring.columns import folded
 from tensorkiln.scoring.readers.base import Chunk, Fault, Reader
 from tensorkiln.scoring.readers.header import HEAD_ROWS, Row, find_header, header_remark
+from tensorkiln.system import extras
 
 if TYPE_CHECKING:
     from openpyxl import Workbook

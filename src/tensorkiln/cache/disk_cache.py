@@ -1,0 +1,196 @@
+"""Programs and small records as entries: JSON and raw bytes, with large weights apart, by content.
+
+Each entry's name ends in the identity of the model that it belongs to. What the local store lacks is looked for in
+the shared ones, and what is written goes to those as well.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tensorkiln.cache.identity import NO_MODEL, SEVERAL_MODELS, owner_of
+from tensorkiln.cache.keys import compiler_key, key_of
+from tensorkiln.cache.store import Store
+from tensorkiln.codegen.program import ArraySpec, Failure, KernelInfo, Program
+from tensorkiln.jit.variants import Variant
+
+if TYPE_CHECKING:
+    from tensorkiln.cache.shared_cache import SharedCache
+    from tensorkiln.fetch.origins import Origin
+
+_SMALLEST_MAPPED_BYTES = 1 << 16  # smaller weights lie beside the code
+_ALIGNMENT = 64
+_ROWS: dict[str, Any] = {"arguments": ArraySpec, "results": ArraySpec, "failures": Failure, "kernels": KernelInfo}
+
+
+class StoredProgram(NamedTuple):
+    """A verified entry of code. Its weights have not been looked at yet."""
+
+    name: str
+    subject: str
+    variant: Variant
+    fields: dict[str, Any]
+    parts: list[bytes]
+    content: bytes
+
+
+class DiskCache:
+    """One model's entries. The names of code and records include the compiler's key, so no other's is ever read."""
+
+    def __init__(
+        self, store: Store, model: str = NO_MODEL, origin: Origin | None = None, addresses: Sequence[str] = ()
+    ) -> None:
+        self.store, self.model = store, model
+        self.shared: SharedCache | None = None
+        if addresses and not os.path.exists(store.purge_record(model)):
+            from tensorkiln.cache.shared_cache import open_shared_cache
+
+            self.shared = open_shared_cache(addresses, model, store.limit)
+        # By this, a purge finds the model after it has been deleted or replaced. It goes with the first write.
+        self._origin = {f"{origin.key}-{model}.origin": [os.fsencode(origin.shown)]} if origin else {}
+        for name in self._origin:
+            store.touch(name)
+        self._is_warm: bool | None = None  # whether the first record that was asked for was here
+
+    def joined(self, others: Sequence[DiskCache]) -> DiskCache:
+        """For code that may hold the weights of the others' models too."""
+        return self if all(other.model == self.model for other in others) else DiskCache(self.store, SEVERAL_MODELS)
+
+    def read_record(self, key: str) -> Any:
+        name = self._record_name(key)
+        content: bytes | memoryview | None = self.store.read(name)
+        if self._is_warm is None:
+            self._is_warm = content is not None
+        if content is None and not self._is_warm:  # some records never exist, and a warm start waits for no store
+            content = self._download([name]).get(name)
+        if content is None:
+            return None
+        self.store.touch(name)
+        return _with_tuples(json.loads(bytes(content)))
+
+    def write_record(self, key: str, record: Any) -> None:
+        entries = {self._record_name(key): [json.dumps(record).encode()]}
+        self._write_locally(entries)
+        if self.shared:
+            self.shared.write_later(entries)
+
+    def program_stamps(self, key: str, target_key: str) -> dict[str, int]:
+        """The names of one cluster's programs for one CPU, each with a number that changes when it is rewritten.
+
+        Another model's program is among them if this model has none of that variant.
+        """
+        stamps = self.store.stamps(key_of(compiler_key(), key, target_key))
+        ours_last = sorted(stamps, key=lambda name: (owner_of(name) == self.model, name))
+        return {name: stamps[name] for name in {self._as_ours(name): name for name in ours_last}.values()}
+
+    def read_program(self, name: str) -> StoredProgram | None:
+        content = self.store.read(name)
+        return None if content is None else _parse(name, content)
+
+    def download_programs(self, key: str, target_key: str) -> list[StoredProgram]:
+        """Those that the shared stores have, and the local one lacks."""
+        names = self.shared.names(key_of(compiler_key(), key, target_key)) if self.shared else []
+        found = self._download([name for name in names if self.store.read(name) is None])
+        return [_parse(name, bytes(content)) for name, content in found.items()]
+
+    def complete(self, stored: StoredProgram) -> Program | None:
+        """The program with its weights, or None if one of them is missing or damaged."""
+        fields = {**stored.fields, **{name: tuple(row(*x) for x in stored.fields[name]) for name, row in _ROWS.items()}}
+        code, support, *small = stored.parts
+        owner = owner_of(stored.name)
+        names = _weight_names(fields["digests"], fields.pop("weights"), owner)
+        large = {name: self._map(name) for name in names if name}
+        for name, content in self._download([name for name, weight in large.items() if weight is None]).items():
+            mapped = self._map(name)
+            large[name] = _aligned(content) if mapped is None else mapped
+        if any(weight is None for weight in large.values()):
+            return None
+        self.store.touch(stored.name)
+        weights = tuple(large[name] if name else _aligned(part) for name, part in zip(names, small, strict=True))
+        program = Program(**fields, code=code, support=support, weights=weights)  # type: ignore[arg-type]
+        # With a copy of its own, this model neither loses by a purge of the other nor survives its own.
+        return program if owner == self.model else self._write(self._as_ours(stored.name), [stored.content], program)
+
+    def write_program(self, key: str, target_key: str, subject: str, variant: Variant, program: Program) -> Program:
+        """Store a program, and return it with its weights mapped from the cache where that worked."""
+        fields = {**program._asdict(), "weights": [weight.nbytes for weight in program.weights]}
+        parts = [fields.pop("code"), fields.pop("support")]
+        parts += [weight.tobytes() if weight.nbytes < _SMALLEST_MAPPED_BYTES else b"" for weight in program.weights]
+        record = {"subject": subject, "variant": variant, "fields": fields, "lengths": list(map(len, parts))}
+        name = f"{key_of(compiler_key(), key, target_key)}-{key_of(*variant)}-{self.model}.code"
+        return self._write(name, [json.dumps(record).encode() + b"\n", *parts], program)
+
+    def share_all(self) -> dict[str, bool]:
+        """Upload whatever the shared stores lack of this model, and say for each whether that worked."""
+        kinds = tuple(f"-{self.model}.{kind}" for kind in ("weights", "code", "record"))
+        mapped = {
+            entry.name: self.store.map(entry.name) for entry in self.store.entries() if entry.name.endswith(kinds)
+        }
+        sound = {name: [content.data] for name, content in mapped.items() if content is not None}
+        return self.shared.write(sound) if self.shared else {}
+
+    def _write(self, name: str, parts: Sequence[Any], program: Program) -> Program:
+        names = _weight_names(program.digests, [weight.nbytes for weight in program.weights], self.model)
+        large = {each: weight for each, weight in zip(names, program.weights, strict=True) if each}
+        missing = {each: [weight.data] for each, weight in large.items() if self._map(each) is None}
+        # The code goes last, so that whoever finds it finds its weights.
+        if self._write_locally({**missing, name: parts}):
+            large |= {each: mapped for each in large if (mapped := self._map(each, verify=False)) is not None}
+        if self.shared:
+            self.shared.write_later({**{each: [weight.data] for each, weight in large.items()}, name: parts})
+        return program._replace(weights=tuple(map(large.get, names, program.weights)))
+
+    def _download(self, names: Sequence[str]) -> Mapping[str, memoryview]:
+        found = self.shared.read(names) if self.shared and names else {}
+        if found:
+            self._write_locally({name: [content] for name, content in found.items()})
+        return found
+
+    def _write_locally(self, entries: Mapping[str, Sequence[Any]]) -> bool:
+        origin, self._origin = self._origin, {}
+        return self.store.write({**origin, **entries})
+
+    def _map(self, name: str, verify: bool = True) -> np.ndarray | None:
+        weight = self.store.map(name, verify)
+        self.store.touch(name)
+        return weight
+
+    def _record_name(self, key: str) -> str:
+        return f"{key_of(compiler_key(), key)}-{self.model}.record"
+
+    def _as_ours(self, code: str) -> str:
+        return f"{code.rpartition('-')[0]}-{self.model}.code"
+
+
+def _parse(name: str, content: bytes) -> StoredProgram:
+    end = content.index(b"\n")
+    record, parts = _with_tuples(json.loads(content[:end])), []
+    for length in record["lengths"]:
+        parts.append(content[end + 1 : end + 1 + length])
+        end += length
+    return StoredProgram(name, record["subject"], Variant(*record["variant"]), record["fields"], parts, content)
+
+
+def _weight_names(digests: Sequence[str], sizes: Sequence[int], model: str) -> list[str]:
+    """The entry of each weight; empty for one that lies beside the code."""
+    pairs = zip(digests, sizes, strict=True)
+    return [f"{key_of(digest)}-{model}.weights" if size >= _SMALLEST_MAPPED_BYTES else "" for digest, size in pairs]
+
+
+def _aligned(content: bytes | memoryview) -> np.ndarray:
+    room = np.empty(len(content) + _ALIGNMENT, np.uint8)
+    start = -room.__array_interface__["data"][0] % _ALIGNMENT
+    array = room[start : start + len(content)]
+    array[:] = np.frombuffer(content, np.uint8)
+    return array
+
+
+def _with_tuples(item: Any) -> Any:
+    if isinstance(item, list):
+        return tuple(map(_with_tuples, item))
+    return {key: _with_tuples(value) for key, value in item.items()} if isinstance(item, dict) else item

@@ -1,0 +1,370 @@
+"""The cache folder: named, checksummed entries that are written atomically and evicted when least recently used.
+
+An entry is `KK/KEY[-VARIANT]-MODEL.KIND`, where KK starts the key. Its 64-byte header holds the format's version and a
+digest of its name and content. Whatever fails a check is a miss, and whatever cannot be written is one warning.
+A download is a whole folder, which checks its own content and is not evicted while it is leased.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+import stat
+import time
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+
+from tensorkiln import errors
+from tensorkiln.cache.keys import hash_file
+from tensorkiln.storage.urls import is_url
+from tensorkiln.system.atomic import renaming
+from tensorkiln.system.log import logger
+from tensorkiln.system.settings import bytes_setting, seconds_setting
+
+_MAGIC = b"tensorkiln cache, format 1\n"
+_HEADER_BYTES = 64  # keeps mapped content aligned for any vector
+_BLOCK_BYTES = 4096  # the least that a file counts for
+_OURS = r"[0-9a-f]{32}[-0-9a-f]*\.[a-z]+(\.\w+\.tmp)?"
+_FULL_AFTER_EVICTION = 0.8  # leaves room, so that the next writes need no scan
+_LEDGER_LOCK_SECONDS = 10
+
+_warned: set[tuple[str, str]] = set()
+
+
+class Entry(NamedTuple):
+    name: str
+    size: int
+    last_used: float
+
+    @property
+    def is_download(self) -> bool:
+        return self.name.endswith(".model")
+
+
+def open_store() -> Store | None:
+    """The cache in TENSORKILN_CACHE_DIR or the platform's folder, or None if there is none that can be trusted."""
+    store = _find_store()
+    return store if store and store.is_trusted() else None
+
+
+def configured_store() -> Store:
+    """The cache, for those who cannot do without it."""
+    store = _find_store()
+    if store is None:
+        raise errors.FailedPreconditionError("with no home folder there is no cache; set TENSORKILN_CACHE_DIR")
+    return store
+
+
+def _find_store() -> Store | None:
+    folder = os.environ.get("TENSORKILN_CACHE_DIR")
+    if folder:
+        if is_url(folder):
+            raise errors.InvalidArgumentError(
+                f"TENSORKILN_CACHE_DIR is '{folder}'; give a local folder, and a URL in TENSORKILN_CACHE_STORES"
+            )
+        # Others may read a folder that was asked for: an image is often built by one user and run by another.
+        folder = os.path.expanduser(folder)
+        return None if folder.startswith("~/") else Store(os.path.abspath(folder), _size_limit(), private=False)
+    import platformdirs
+
+    # With no home folder, platformdirs raises an error or, in its older releases, leaves the ~ as it is.
+    with contextlib.suppress(RuntimeError):
+        if os.path.isabs(folder := platformdirs.user_cache_dir("tensorkiln")):
+            return Store(folder, _size_limit(), private=True)
+    return None
+
+
+def shared_addresses() -> list[str]:
+    """The stores behind this one, which TENSORKILN_CACHE_STORES lists between commas."""
+    return list(filter(None, map(str.strip, os.environ.get("TENSORKILN_CACHE_STORES", "").split(","))))
+
+
+def _size_limit() -> int:
+    return bytes_setting("TENSORKILN_CACHE_SIZE", "4G")
+
+
+def _lock_seconds() -> float:
+    return seconds_setting("TENSORKILN_CACHE_LOCK_SECONDS", "300")
+
+
+class Store:
+    def __init__(self, folder: str, limit: int, private: bool = False) -> None:
+        self.folder, self.limit, self._private = folder, limit, private
+        self.has_dropped_writes = False
+
+    def is_trusted(self) -> bool:
+        """Entries hold code that we run, so nobody but this user and root may be able to write them."""
+        try:
+            status = os.stat(self.folder)
+        except OSError:
+            return True  # we will make it, or say why we cannot
+        if not _only_ours_to_write(status):
+            self._warn("trust", "is not used, because other users can write to it; own it, and run 'chmod go-w' on it")
+        return _only_ours_to_write(status)
+
+    # Reading
+
+    def stamps(self, key: str) -> dict[str, int]:
+        """The entries under a key, each with its inode."""
+        with contextlib.suppress(OSError), os.scandir(os.path.dirname(self.path(key))) as files:
+            return {f.name: f.inode() for f in files if f.name.startswith(key) and not f.name.endswith(".tmp")}
+        return {}
+
+    def read(self, name: str) -> bytes | None:
+        with contextlib.suppress(OSError), self._opened(name) as descriptor, open(descriptor, "rb", closefd=False) as f:
+            header, content = f.read(_HEADER_BYTES), f.read()
+            if header == _header(_digest(name, [content])):
+                return content
+        return None
+
+    def map(self, name: str, verify: bool = True) -> np.ndarray | None:
+        """An entry's content as read-only bytes that processes share. It stays valid if the entry is removed."""
+        with contextlib.suppress(OSError), self._opened(name) as descriptor:
+            # Hashed through reads, so that pages that no call touches never become resident.
+            header = os.pread(descriptor, _HEADER_BYTES, 0)
+            if not verify or header == _header(hash_file(descriptor, _HEADER_BYTES, name.encode())):
+                return np.asarray(_Mapping(descriptor))[_HEADER_BYTES:]
+        return None
+
+    def touch(self, name: str) -> None:
+        """Record a use. A read-only cache records none."""
+        with contextlib.suppress(OSError):
+            os.utime(self.path(name))
+
+    def entries(self, key: str = "") -> list[Entry]:
+        """All of ours or those under a key, least recently used first. Nothing else is ever listed or removed."""
+        found = []
+        for shard in [key[:2]] if key else map("{:02x}".format, range(256)):
+            with contextlib.suppress(OSError), os.scandir(os.path.join(self.folder, shard)) as files:
+                for file in files:
+                    with contextlib.suppress(OSError):
+                        if file.name.startswith(key) and re.fullmatch(_OURS, file.name):
+                            size = _size_of_folder(file.path) if file.is_dir() else file.stat().st_size
+                            found.append(Entry(file.name, size, file.stat().st_mtime))
+        return sorted(found, key=lambda entry: entry.last_used)
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.folder, name[:2], name)
+
+    def purge_record(self, model: str) -> str:
+        """Where an unfinished purge is recorded. That is no entry: nothing evicts or clears it."""
+        return os.path.join(self.folder, "purges", f"{model}.json")
+
+    @contextlib.contextmanager
+    def _opened(self, name: str) -> Iterator[int]:
+        descriptor = os.open(self.path(name), os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            if not _only_ours_to_write(os.fstat(descriptor)):
+                raise PermissionError(name)
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    # Writing
+
+    def write(self, entries: Mapping[str, Sequence[Any]]) -> bool:
+        """Store entries in order, each given as the buffers that make it up. Says whether all are stored."""
+        sizes = (_HEADER_BYTES + sum(memoryview(part).nbytes for part in parts) for parts in entries.values())
+        needed = sum(max(size, _BLOCK_BYTES) for size in sizes)
+        if not self._has_room_for(needed):
+            return False
+        try:
+            self._reserve(needed)
+            for name, parts in entries.items():
+                self._write_atomically(name, [_header(_digest(name, parts)), *parts])
+        except OSError as problem:
+            self._warn("write", f"cannot be written ({problem.strerror}), so this model will be compiled again")
+            self.has_dropped_writes = True
+            return False
+        return True
+
+    def is_writable(self, key: str) -> bool:
+        with contextlib.suppress(OSError):
+            self.make_folder(key)
+        if not (is_writable := os.access(os.path.dirname(self.path(key)), os.W_OK)):
+            self._warn("write", "cannot be written, so this model will be fetched and compiled again")
+        return is_writable
+
+    @contextlib.contextmanager
+    def staging(self, key: str) -> Iterator[str]:
+        """A new folder that nobody else touches, and that goes at the end unless it is given to `keep`."""
+        from tensorkiln.system.leases import Lease
+
+        name = f"{key}.model.{os.urandom(8).hex()}.tmp"
+        self.make_folder(name)
+        os.mkdir(self.path(name), 0o700)
+        lease = Lease(self.path(name))
+        try:
+            yield self.path(name)
+        finally:
+            self.remove(name, even_if_in_use=True)
+            del lease
+
+    def keep(self, staged: str, name: str) -> bool:
+        """Make an entry of a staged folder, unless it is larger than the whole cache."""
+        import shutil
+
+        size = _size_of_folder(staged)
+        if not self._has_room_for(size):
+            return False
+        for folder, _, names in os.walk(staged, topdown=False):
+            for each in names:
+                os.chmod(os.path.join(folder, each), 0o644)
+            os.chmod(folder, 0o755)
+        self.make_folder(name)
+        self.remove(name, even_if_in_use=True)  # a damaged one
+        shutil.move(staged, self.path(name))
+        self._reserve(size, is_written=True)
+        return True
+
+    def remove(self, name: str, even_if_in_use: bool = False) -> bool:
+        """Says whether it is gone. Only a folder counts as in use: a file that is open or mapped stays readable."""
+        with contextlib.suppress(FileNotFoundError):
+            if stat.S_ISDIR(os.lstat(self.path(name)).st_mode):
+                from tensorkiln.system.leases import remove_folder
+
+                return remove_folder(self.path(name), even_if_in_use)
+            os.unlink(self.path(name))
+        return True
+
+    def clear(self) -> None:
+        for entry in self.entries():
+            self.remove(entry.name)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(os.path.join(self.folder, "usage"))
+
+    @contextlib.contextmanager
+    def locked(self, key: str) -> Iterator[None]:
+        """Keep other processes from doing the same work. The lock only saves work, so we can go on without it."""
+        import filelock
+
+        seconds, holder = _lock_seconds(), self.path(f"{key}.holder")
+        with contextlib.ExitStack() as stack:
+            try:
+                self.make_folder(key)
+                stack.enter_context(filelock.FileLock(self.path(f"{key}.lock"), timeout=seconds, mode=0o644))
+                stack.callback(self._remove_quietly, f"{key}.holder")
+                with open(holder, "w", opener=_create) as file:
+                    file.write(f"process {os.getpid()} on {os.uname().nodename}")
+            except filelock.Timeout:
+                who = "another process"
+                with contextlib.suppress(OSError), open(holder) as file:
+                    who = file.read() or who
+                logger().warning("%s has held a lock in '%s' for %g s; going on without it", who, self.folder, seconds)
+            except OSError:
+                pass  # the write that follows will say why
+            yield
+
+    def _write_atomically(self, name: str, parts: Sequence[Any]) -> None:
+        # There is no fsync: what a power cut leaves fails its checksum.
+        self.make_folder(name)
+        draft = Path(self.path(f"{name}.{os.urandom(8).hex()}.tmp"))
+        with renaming(draft, Path(self.path(name))), open(draft, "xb", opener=_create) as file:
+            file.writelines(parts)
+
+    def make_folder(self, name: str = "") -> None:
+        os.makedirs(self.folder, 0o700 if self._private else 0o755, exist_ok=True)
+        os.makedirs(os.path.dirname(self.path(name)), 0o755, exist_ok=True)
+
+    def _has_room_for(self, needed: int) -> bool:
+        if needed > self.limit:
+            self._warn("limit", f"is limited to {self.limit} bytes, and {needed} are needed; see TENSORKILN_CACHE_SIZE")
+            self.has_dropped_writes = True
+        return needed <= self.limit
+
+    def _reserve(self, needed: int, is_written: bool = False) -> None:
+        """Count bytes, as a rule before they are written. The running total spares most writes a scan of the folder."""
+        import filelock
+
+        self.make_folder()
+        ledger = os.path.join(self.folder, "usage")
+        lock = filelock.FileLock(f"{ledger}.lock", timeout=_LEDGER_LOCK_SECONDS, mode=0o644)
+        with contextlib.suppress(filelock.Timeout), lock:
+            used = self.limit
+            with contextlib.suppress(FileNotFoundError, ValueError), open(ledger) as file:
+                used = int(file.read())
+            if used + needed > self.limit:
+                needed = 0 if is_written else needed  # a scan counts them
+                used = self._evict(needed)
+            with open(ledger, "w", opener=_create) as file:
+                file.write(str(used + needed))
+
+    def _evict(self, needed: int) -> int:
+        """Make room for `needed` bytes, and return how many are then in use."""
+        entries = self.entries()
+        used = sum(max(entry.size, _BLOCK_BYTES) for entry in entries if entry.size)
+        if used + needed <= self.limit:
+            return used
+        for entry in entries:
+            if used + needed <= _FULL_AFTER_EVICTION * self.limit:
+                break
+            may_be_in_use = entry.name.endswith((".tmp", ".lock", ".holder"))
+            if (not may_be_in_use or time.time() - entry.last_used > _lock_seconds()) and self.remove(entry.name):
+                used -= max(entry.size, _BLOCK_BYTES) if entry.size else 0
+        return used
+
+    def _remove_quietly(self, name: str) -> None:
+        with contextlib.suppress(OSError):
+            self.remove(name)
+
+    def _warn(self, topic: str, problem: str) -> None:
+        if (self.folder, topic) not in _warned:
+            _warned.add((self.folder, topic))
+            logger().warning("the cache folder '%s' %s", self.folder, problem)
+
+
+def _size_of_folder(folder: str) -> int:
+    return sum(os.path.getsize(os.path.join(parent, name)) for parent, _, names in os.walk(folder) for name in names)
+
+
+def _only_ours_to_write(status: os.stat_result) -> bool:
+    return status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _create(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o644)
+
+
+def _digest(name: str, parts: Sequence[Any]) -> bytes:
+    state = xxhash.xxh3_128(name.encode())
+    for part in parts:
+        state.update(part)
+    return state.digest()
+
+
+def _header(digest: bytes) -> bytes:
+    return (_MAGIC + digest).ljust(_HEADER_BYTES, b"\0")
+
+
+class _Mapping:
+    """A whole file, mapped. Python's `mmap` would hold a descriptor for each, and a model has hundreds of weights."""
+
+    def __init__(self, descriptor: int) -> None:
+        import ctypes
+        import mmap
+
+        libc, size = _libc(), os.fstat(descriptor).st_size
+        address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+        if address == ctypes.c_void_p(-1).value:
+            raise OSError(ctypes.get_errno(), "the file cannot be mapped")
+        # Not at exit, when other threads may still be running code that reads it.
+        weakref.finalize(self, libc.munmap, address, size).atexit = False
+        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, True)}
+
+
+@functools.cache
+def _libc() -> Any:
+    import ctypes
+
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
+    libc.mmap.restype = ctypes.c_void_p
+    libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+    return libc

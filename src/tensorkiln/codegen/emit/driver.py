@@ -1,0 +1,269 @@
+"""Emits a program's two entry points (see `abi`): the checks, allocations, control flow and launches of its steps."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from tensorkiln.codegen.abi import Context, Pool
+from tensorkiln.codegen.emit.launcher import Launcher, frame_words
+from tensorkiln.codegen.llvm import arithmetic, system
+from tensorkiln.codegen.llvm.builder import POINTER, Builder, Module, Reg, Variable
+from tensorkiln.codegen.llvm.indices import Indices
+from tensorkiln.codegen.program import CANCELLED, MISMATCH, MOST_DETAILS, SUCCESS, Failure
+from tensorkiln.codegen.schedule.memory import Layout, Slot
+from tensorkiln.codegen.schedule.scheduler import Schedule
+from tensorkiln.codegen.schedule.steps import (
+    Address,
+    Branch,
+    Buffer,
+    Check,
+    Copy,
+    GetSizes,
+    Loop,
+    ReadSize,
+    Reserve,
+    SetSizes,
+    Step,
+    Wave,
+    WriteSizes,
+    all_steps,
+)
+from tensorkiln.ir import sizes
+from tensorkiln.ir.dtypes import F64, I32, I64, U64
+from tensorkiln.ir.graph import TensorType
+from tensorkiln.ir.sizes import Symbol, estimate
+
+_ALIGNMENT = 64
+_SLOT_GAP = 5 * _ALIGNMENT  # keeps buffers whose sizes are powers of two out of each other's cache sets
+MOST_BYTES = 2.0**47
+_ITERATIONS_BETWEEN_POLLS = 16
+_MOST_OPTIMISED_STEPS = 150  # LLVM is slow on long functions, and their time is spent in kernels anyway
+
+
+def out_of_memory(buffer: Buffer | None) -> Failure:
+    where = f"{buffer.origin}: " if buffer and buffer.origin else ""
+    message = f"{where}there is not enough memory" + (f" for a tensor {buffer.type}" if buffer else "")
+    return Failure("ResourceExhaustedError", message.replace("{", "{{").replace("}", "}}"))
+
+
+def emit_entry_points(
+    module: Module, symbol: str, plan: Schedule, layout: Layout, launcher: Launcher, ranks: Sequence[int]
+) -> list[Failure]:
+    """`ranks` say how many sizes each argument and result shows to the caller. The first failure is lack of memory."""
+    fixed = [buffer for buffer in plan.results if buffer.kind == "result"]
+    fixed += [buffer for slot in layout.slots for buffer in slot.buffers]
+    failures = {out_of_memory(max(fixed, key=lambda buffer: estimate(buffer.bytes), default=None)): 1}
+    emit_reserve(module)
+    with module.function(f"{symbol}_shapes", [POINTER, POINTER], I32, "external") as b:
+        _Driver(b, plan, launcher, ranks, failures).emit_shapes()
+    flags = "noinline" + " optnone" * (sum(1 for _ in all_steps(plan.steps)) > _MOST_OPTIMISED_STEPS)
+    with module.function("steps", [POINTER, POINTER, POINTER], I32, flags=flags) as b:
+        _Driver(b, plan, launcher, ranks, failures).emit_run(layout)
+    with module.function(f"{symbol}_run", [POINTER, POINTER, POINTER], I32, "external") as b:
+        saved = system.flush_denormals(b, launcher.target)
+        status = b.call("steps", I32, *b.parameters)
+        system.set_float_state(b, launcher.target, saved)
+        b.ret(status)
+    return list(failures)
+
+
+def emit_reserve(module: Module) -> None:
+    """`reserve(block, bytes)` grows a block, keeping its content, and says whether it could.
+
+    The size is a float64, in which products of sizes cannot wrap around.
+    """
+    with module.function("reserve", [POINTER, F64], I32) as b:
+        block, wanted = b.parameters
+        old, capacity = b.load(block, POINTER), b.load(b.offset(block, 1))
+        with b.when(wanted <= capacity.cast("sitofp", F64)):
+            b.ret(b.constant(1, I32))
+        with b.when(wanted < MOST_BYTES):
+            size = (b.intrinsic("smax", wanted.cast("fptosi", I64), capacity + (capacity >> 1)) + 63) & -_ALIGNMENT
+            new = system.call(b, "aligned_alloc", _ALIGNMENT, size)
+            with b.when(new.ne(b.constant(None, POINTER))):
+                b.copy(new, old, capacity)
+                system.call(b, "free", old)
+                b.store(block, new)
+                b.store(b.offset(block, 1), size)
+                b.ret(b.constant(1, I32))
+        b.ret(b.constant(0, I32))
+
+
+class _Driver(Indices):
+    def __init__(
+        self, b: Builder, plan: Schedule, launcher: Launcher, ranks: Sequence[int], failures: dict[Failure, int]
+    ) -> None:
+        super().__init__(b)
+        self.plan, self.launcher, self.failures = plan, launcher, failures
+        self.context, *_, shapes = b.parameters
+        types = [*plan.arguments, *(buffer.type for buffer in plan.results)]
+        words = iter(range(sum(ranks)))
+        self.shown = [
+            [(b.offset(shapes, next(words)), size) for size in type.dims[:rank]]
+            for type, rank in zip(types, ranks, strict=True)
+        ]
+        self.changing: dict[Symbol, Variable] = {}
+        self.slots: list[Reg] = []
+        self.scratch = b.constant(None, POINTER)
+
+    def leave_if(self, condition: Reg, status: int) -> None:
+        with self.builder.when(condition):
+            self.builder.ret(self.builder.constant(status, I32))
+
+    def status_of(self, failure: Failure) -> int:
+        return self.failures.setdefault(failure, len(self.failures) + 1)
+
+    def read_argument_sizes(self, testing: bool) -> None:
+        for shape in self.shown[: len(self.plan.arguments)]:
+            for word, size in shape:
+                unknown = sizes.as_symbol(size)
+                if unknown and unknown not in self.registers:
+                    self.registers[unknown] = self.builder.load(word)
+                elif testing:
+                    self.leave_if(self.builder.load(word).ne(self.value(size)), MISMATCH)
+
+    def write_result_sizes(self, kind: str) -> None:
+        for buffer, shape in zip(self.plan.results, self.shown[len(self.plan.arguments) :], strict=True):
+            for word, size in shape if buffer.kind == kind else ():
+                self.builder.store(word, self.builder.intrinsic("smax", self.value(size), 0))
+
+    def emit_shapes(self) -> None:
+        self.read_argument_sizes(testing=True)
+        self.emit_steps(self.plan.checks)
+        self.write_result_sizes("result")
+        self.builder.ret(self.builder.constant(SUCCESS, I32))
+
+    def emit_run(self, layout: Layout) -> None:
+        b, steps = self.builder, list(all_steps(self.plan.steps))
+        self.data = b.parameters[1]
+        waves = [step.launches for step in steps if isinstance(step, Wave)]
+        self.launcher.compile(launch for wave in waves for launch in wave)
+        self.frame = b.stack(8 * max(map(frame_words, waves), default=1))
+        assigned = (unknown for step in steps if isinstance(step, SetSizes) for unknown, _ in step.values)
+        self.changing = {unknown: b.variable(b.constant(0)) for unknown in dict.fromkeys(assigned)}
+        self.iterations = b.variable(b.constant(0))
+        self.read_argument_sizes(testing=False)
+        self.reserve_arena(layout.slots)
+        self.leave_if(self.data.eq(b.constant(None, POINTER)), SUCCESS)
+        self.emit_steps(self.plan.steps)
+        self.write_result_sizes("block")
+        for number, buffer in enumerate(self.plan.results, len(self.plan.arguments)):
+            if buffer.kind == "block":
+                b.store(b.offset(self.data, number), self.pointer(Address(buffer)))
+        b.ret(b.constant(SUCCESS, I32))
+
+    # Memory
+
+    def block(self, number: int) -> Reg:
+        return self.builder.offset(self.context, Context.BLOCKS + 2 * number)
+
+    def float_bytes(self, type: TensorType) -> Reg:
+        b = self.builder
+        known = sizes.product(size for size in type.dims if isinstance(size, int)) * type.dtype.itemsize
+        unknown = [b.intrinsic("smax", self.value(size), 0) for size in type.dims if not isinstance(size, int)]
+        return functools.reduce(lambda a, n: a * n.cast("sitofp", F64), unknown, b.constant(min(known, 2**100), F64))
+
+    def reserve(self, number: int, size: Reg, status: int) -> None:
+        self.leave_if(self.builder.call("reserve", I32, self.block(number), size).eq(0), status)
+
+    def reserve_arena(self, slots: Sequence[Slot]) -> None:
+        """The slots of constant size come first, so that their offsets are constants. Scratch space is last."""
+        b, offsets, fixed = self.builder, dict[Slot, Reg](), 0
+        for slot in slots:
+            if all(isinstance(buffer.bytes, int) for buffer in slot.buffers):
+                offsets[slot] = b.constant(fixed)
+                fixed += -(-slot.size // _ALIGNMENT) * _ALIGNMENT + _SLOT_GAP * (slot.size >= 4096)
+        end = b.constant(min(fixed, 2**100), F64)
+        for slot in slots:
+            if slot not in offsets:
+                types = {buffer.bytes: buffer.type for buffer in slot.buffers}.values()
+                size = functools.reduce(lambda x, y: b.select(x > y, x, y), map(self.float_bytes, types))
+                offsets[slot] = b.select(end < MOST_BYTES, end, 0.0).cast("fptosi", I64) & -_ALIGNMENT
+                end = end + size + (_SLOT_GAP + _ALIGNMENT)
+        if scratch_bytes := self.launcher.scratch_bytes:
+            self.reserve(0, end + (self.count_threads() * scratch_bytes).cast("sitofp", F64), status=1)
+            self.scratch = b.offset(b.load(self.block(0), POINTER), end.cast("fptosi", I64) & -_ALIGNMENT, 1)
+        elif slots:
+            self.reserve(0, end, status=1)
+        self.arena = b.load(self.block(0), POINTER)
+        self.slots = [offsets[slot] for slot in slots]
+
+    def count_threads(self) -> Reg:
+        b = self.builder
+        pool, threads = b.load(b.offset(self.context, Context.POOL), POINTER), b.variable(b.constant(1))
+        with b.when(pool.ne(b.constant(None, POINTER))):
+            threads.set(b.load(b.offset(pool, Pool.THREADS)))
+        return threads.get()
+
+    def pointer(self, address: Address) -> Reg:
+        b, buffer = self.builder, address.buffer.merged
+        match buffer.kind:
+            case "arena":
+                base = b.offset(self.arena, self.slots[buffer.number], 1)
+            case "block":
+                base = b.load(self.block(buffer.number), POINTER)
+            case "weight":
+                base = b.load(
+                    b.offset(b.load(b.offset(self.context, Context.WEIGHTS), POINTER), buffer.number), POINTER
+                )
+            case _:
+                first = len(self.plan.arguments) if buffer.kind == "result" else 0
+                base = b.load(b.offset(self.data, first + buffer.number), POINTER)
+        return self.address(base, address.byte + buffer.start, 1)
+
+    # Steps
+
+    def emit_steps(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            self.emit_step(step)
+
+    def emit_step(self, step: Step) -> None:
+        b = self.builder
+        match step:
+            case Wave(launches):
+                self.launcher.emit(launches, self, self.context, self.frame, self.scratch, self.pointer)
+            case Reserve(buffer, type):
+                self.reserve(buffer.merged.number, self.float_bytes(type), self.status_of(out_of_memory(buffer)))
+            case Copy(source, destination, size):
+                b.copy(self.pointer(Address(destination)), self.pointer(Address(source)), self.value(size))
+            case WriteSizes(address, dims, dtype):
+                for at, size in enumerate(dims):
+                    b.store(b.offset(self.pointer(address), at, dtype.itemsize), self.value(size).resized(dtype))
+            case ReadSize(address, dtype, unknown):
+                stored = b.load(self.pointer(address), arithmetic.memory_dtype(dtype))
+                read = b.intrinsic("umin", stored, 2**63 - 1) if dtype == U64 else arithmetic.from_memory(stored, dtype)
+                self.registers[unknown] = read.resized(I64)
+            case Check():
+                self.emit_check(step)
+            case SetSizes(values):
+                for unknown, size in values:
+                    self.changing[unknown].set(self.value(size))
+            case GetSizes(names):
+                self.registers.update({name: self.changing[unknown].get() for name, unknown in names})
+            case Loop():
+                with b.forever() as leave_if:
+                    self.emit_steps(step.head)
+                    leave_if(self.registers[step.verdict].eq(0))
+                    self.emit_steps(step.body)
+                    self.emit_poll()
+            case Branch(index, blocks, _):
+                chosen = b.intrinsic("umin", self.registers[index], len(blocks) - 1)
+                for number, block in enumerate(blocks):
+                    with b.when(chosen.eq(number)):
+                        self.emit_steps(block)
+
+    def emit_check(self, check: Check) -> None:
+        b = self.builder
+        with b.when(~self.holds(check.fact)):
+            for at, size in enumerate(check.values[:MOST_DETAILS]):
+                b.store(b.offset(self.context, Context.DETAILS + at), self.value(size))
+            b.ret(b.constant(self.status_of(check.failure) if check.failure else MISMATCH, I32))
+
+    def emit_poll(self) -> None:
+        b = self.builder
+        self.iterations.set(self.iterations.get() + 1)
+        with b.when((self.iterations.get() & (_ITERATIONS_BETWEEN_POLLS - 1)).eq(0)):
+            poll = b.load(b.offset(self.context, Context.POLL), POINTER)
+            with b.when(poll.ne(b.constant(None, POINTER))):
+                self.leave_if(b.call(poll, I32, self.context).ne(0), CANCELLED)

@@ -1,0 +1,162 @@
+"""Compiles each distinct kernel once, and emits its launches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from tensorkiln.codegen.abi import Context, Trace
+from tensorkiln.codegen.formula.kernel import Kernel
+from tensorkiln.codegen.kernels import plan_kernel
+from tensorkiln.codegen.kernels.elements import Elements
+from tensorkiln.codegen.llvm import system
+from tensorkiln.codegen.llvm.builder import POINTER, Module, Reg
+from tensorkiln.codegen.llvm.indices import Indices
+from tensorkiln.codegen.program import KernelInfo
+from tensorkiln.codegen.schedule.steps import Address, Launch
+from tensorkiln.codegen.targets import Target
+from tensorkiln.ir import sizes
+from tensorkiln.ir.dtypes import I64
+from tensorkiln.ir.sizes import Dim, Symbol, estimate
+
+_FEWEST_PARALLEL_CYCLES = 16_000  # handing work to a spinning thread takes up to a third of that
+_CYCLES_PER_CHUNK = 30_000
+_KERNEL_PARAMETERS = (POINTER, I64, I64, I64)  # see `abi`
+_MOST_ROUTINES = 2  # of one kernel
+_WAVE_TASKS = 1 << 12
+_SCRATCH_WORDS = 2  # of a frame
+_PAGE_BYTES = 4096  # a gap of one keeps a core's prefetcher out of the next thread's scratch space
+
+
+class _Function(NamedTuple):
+    name: str
+    tasks: Dim
+    cycles: Dim
+    chunks: Dim
+
+    def given(self, values: Mapping[Symbol, Dim]) -> _Function:
+        return _Function(self.name, *(sizes.substitute(dim, values) for dim in self[1:]))
+
+
+class _Compiled(NamedTuple):
+    """`sizes` are in the order of the frame."""
+
+    sizes: list[Symbol]
+    functions: list[_Function]
+    scratch: int
+
+
+def frame_words(launches: Sequence[Launch]) -> int:
+    """A wave's frame holds its kernels' frames, then a table with (function, frame, tasks) for each routine."""
+    own = sum(len(launch.pointers) + len(launch.kernel.sizes) + _SCRATCH_WORDS for launch in launches)
+    return own + 1 + 3 * _MOST_ROUTINES * len(launches)
+
+
+def _emit_wave(module: Module) -> None:
+    """A kernel whose tasks are equal parts of the tasks of several routines. Its table starts with their number."""
+    with module.function("wave", _KERNEL_PARAMETERS) as b:
+        table, first, last, thread = b.parameters
+        with b.loop(0, b.load(table)) as at:
+            function, frame = (b.load(b.offset(table, at * 3 + word), POINTER) for word in (1, 2))
+            tasks = b.load(b.offset(table, at * 3 + 3))
+            b.call(function, None, frame, first * tasks / _WAVE_TASKS, last * tasks / _WAVE_TASKS, thread)
+
+
+def _store_words(start: Reg, words: Sequence[Reg]) -> Reg:
+    """Returns the address after them."""
+    for at, word in enumerate(words):
+        start.builder.store(start.builder.offset(start, at), word)
+    return start.builder.offset(start, len(words))
+
+
+class Launcher:
+    """All kernels share one scratch space for each thread, of `scratch_bytes`, since a thread runs one at a time."""
+
+    def __init__(self, module: Module, target: Target, profiled: bool) -> None:
+        self.module, self.target, self.profiled = module, target, profiled
+        self.launched: list[KernelInfo] = []
+        self.cycles = self.scratch_bytes = 0
+        self._compiled: dict[Kernel, _Compiled] = {}
+        with module.function("share", [POINTER, POINTER, POINTER, I64, I64, I64]) as b:
+            context, kernel, frame, tasks, cycles, chunks = b.parameters
+            parallel = b.load(b.offset(context, Context.PARALLEL), POINTER)
+            with b.when(parallel.eq(b.constant(None, POINTER)) | (tasks < 2) | (cycles < _FEWEST_PARALLEL_CYCLES)):
+                b.call(kernel, None, frame, 0, tasks, 0)
+                b.ret()
+            b.call(parallel, None, b.load(b.offset(context, Context.POOL), POINTER), kernel, frame, tasks, chunks)
+
+    def compile(self, launches: Iterable[Launch]) -> None:
+        """Comes before the first `emit`, with all launches."""
+        self._compiled = {kernel: self._compile(kernel) for kernel in dict.fromkeys(each.kernel for each in launches)}
+        most = max((compiled.scratch for compiled in self._compiled.values()), default=0)
+        self.scratch_bytes = (math.ceil(most / _PAGE_BYTES) + 1) * _PAGE_BYTES if most else 0
+
+    def _compile(self, kernel: Kernel) -> _Compiled:
+        kernel, routines = plan_kernel(kernel, self.target)
+        functions = []
+        for routine in routines:
+            chunks = routine.cycles // _CYCLES_PER_CHUNK if routine.most_chunks is None else routine.most_chunks
+            name = f"{kernel.family}{len(self.module.definitions)}"
+            functions.append(_Function(name, routine.tasks, routine.cycles, chunks))
+            with self.module.function(name, _KERNEL_PARAMETERS, flags="noinline") as b:
+                elements = Elements(b, kernel, has_scratch=routine.scratch > 0)
+                with b.loop(elements.first_task, elements.last_task) as task:
+                    bound = routine.tasks - 1 if isinstance(routine.tasks, int) else None
+                    routine.emit(elements, 0 if bound == 0 else elements.name(task, high=bound))
+        return _Compiled(kernel.sizes, functions, max(routine.scratch for routine in routines))
+
+    def emit(
+        self,
+        launches: Sequence[Launch],
+        indices: Indices,
+        context: Reg,
+        frame: Reg,
+        scratch: Reg,
+        pointer: Callable[[Address], Reg],
+    ) -> None:
+        b, calls = indices.builder, list[tuple[_Function, Reg]]()
+        for launch in launches:
+            unknowns, functions, needs_scratch = self._compiled[launch.kernel]
+            calls += [(function.given(launch.sizes), frame) for function in functions]
+            words = [*map(pointer, launch.pointers), *(indices.value(launch.sizes[x]) for x in unknowns)]
+            frame = _store_words(frame, [*words, scratch, b.constant(self.scratch_bytes)] if needs_scratch else words)
+        start = system.nanoseconds(b) if self.profiled else None
+        cycles = sizes.total(function.cycles for function, _ in calls)
+        self.cycles += estimate(cycles, unknown=1 << 20)
+        if all(function.tasks == 1 for function, _ in calls) or (cycles < _FEWEST_PARALLEL_CYCLES) is True:
+            for function, own in calls:
+                b.call(function.name, None, own, 0, indices.value(function.tasks), 0)
+        elif len(launches) == 1:
+            for (name, tasks, work, chunks), own in calls:
+                b.call("share", None, context, b.address_of(name), own, *map(indices.value, (tasks, work, chunks)))
+        else:
+            self._share_wave(calls, indices, context, frame, cycles)
+        if start:
+            self._record(launches, indices, context, start)
+
+    def _share_wave(
+        self, calls: Sequence[tuple[_Function, Reg]], indices: Indices, context: Reg, table: Reg, cycles: Dim
+    ) -> None:
+        b = indices.builder
+        if "wave" not in self.module.definitions:
+            _emit_wave(self.module)
+        rows = [word for each, own in calls for word in (b.address_of(each.name), own, indices.value(each.tasks))]
+        _store_words(table, [b.constant(len(calls)), *rows])
+        heaviest = max((function for function, _ in calls), key=lambda function: estimate(function.cycles))
+        work = map(indices.value, (cycles, heaviest.chunks))
+        b.call("share", None, context, b.address_of("wave"), table, _WAVE_TASKS, *work)
+
+    def _record(self, launches: Sequence[Launch], indices: Indices, context: Reg, start: Reg) -> None:
+        b = indices.builder
+        event = [b.constant(len(self.launched)), start, system.nanoseconds(b)]
+        event += [indices.value(sizes.total(launch.flops for launch in launches))]
+        event += [indices.value(sizes.total(launch.bytes_moved for launch in launches))]
+        ranked = sorted(launches, key=lambda launch: (-estimate(launch.flops), -estimate(launch.bytes_moved)))
+        nodes = dict.fromkeys(origin.node for launch in ranked for origin in launch.origins)
+        self.launched.append(KernelInfo(ranked[0].kind, tuple(nodes)))
+        trace = b.load(b.offset(context, Context.TRACE), POINTER)
+        count = b.load(b.offset(trace, Trace.COUNT))
+        with b.when(count < b.load(b.offset(trace, Trace.CAPACITY))):
+            _store_words(b.offset(trace, count * Trace.EVENT_WORDS + Trace.EVENTS), event)
+            b.store(b.offset(trace, Trace.COUNT), count + 1)

@@ -1,0 +1,193 @@
+"""The entry from Python, as generated code: a builtin function that takes and returns NumPy arrays.
+
+One copy serves every program, and finds what it needs in an `abi.Entry` table, the array that is its `self`.
+It reads arrays' fields directly, as NumPy's own C macros do.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from tensorkiln.codegen.abi import Context, Entry
+from tensorkiln.codegen.llvm import system
+from tensorkiln.codegen.llvm.builder import POINTER, Builder, Module, Reg, Variable
+from tensorkiln.codegen.program import CANCELLED, MISMATCH, MOST_DETAILS, OUT_OF_MEMORY
+from tensorkiln.ir.dtypes import I32, I64, U8
+
+# Words of a PyArrayObject after the header that every object has, and of a PyArray_Descr.
+_DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = 0, 1, 2, 5, 6
+_ITEM_SIZE = 3
+_HEADER = object.__basicsize__ // 8
+_CONTIGUOUS_AND_ALIGNED = 0x101
+_POLL_NANOSECONDS = 50_000_000
+
+
+def emit_python_entry(module: Module) -> None:
+    """Defines `tk_call`, a METH_FASTCALL function, and `tk_poll`, for `Context.POLL`."""
+    with module.function("tk_call", [POINTER, POINTER, I64], POINTER, "external") as b:
+        _Call(b).emit()
+    with module.function("tk_poll", [POINTER], I32, "external") as b:
+        last, now = b.offset(b.parameters[0], Context.LAST_POLL), system.nanoseconds(b)
+        with b.when(now - b.load(last) < _POLL_NANOSECONDS):
+            b.ret(b.constant(0, I32))
+        b.store(last, now)
+        state = b.call("PyGILState_Ensure", I32)
+        interrupted = b.variable(b.call("PyErr_CheckSignals", I32))
+        with b.when(interrupted.get().eq(0)):  # a Python function may stop the run too, by raising
+            on_poll = b.load(b.offset(b.parameters[0], Context.ON_POLL), POINTER)
+            answer = b.call("PyObject_CallNoArgs", POINTER, on_poll)
+            interrupted.set(b.select(answer.eq(b.constant(None, POINTER)), b.constant(1, I32), 0))
+            b.call("Py_DecRef", None, answer)
+        b.call("PyGILState_Release", None, state)
+        b.ret(interrupted.get())
+
+
+class _Call:
+    def __init__(self, b: Builder) -> None:
+        self.b = b
+        self.null = b.constant(None, POINTER)
+        self.table = self.field(b.parameters[0], _DATA)
+        self.arguments, self.results = self.number(Entry.ARGUMENTS), self.number(Entry.RESULTS)
+        self.context = self.take_context()
+        self.data = b.offset(self.context, self.number(Entry.CONTEXT_BYTES), 1)
+        self.sizes = b.offset(self.data, self.arguments + self.results)
+
+    def field(self, array: Reg, word: int) -> Reg:
+        return self.b.load(self.b.offset(array, _HEADER + word), POINTER)
+
+    def number(self, word: int) -> Reg:
+        return self.b.load(self.b.offset(self.table, word))
+
+    def pointer(self, word: int) -> Reg:
+        return self.b.load(self.b.offset(self.table, word), POINTER)
+
+    @contextlib.contextmanager
+    def each_array(self, first: Reg | int, last: Reg, sizes: Reg) -> Iterator[tuple[Reg, Reg, Reg, Reg, Reg]]:
+        """Yields an array's number, dtype, rank, whether it is late, and where its sizes go, starting at `sizes`."""
+        b, cursor = self.b, self.b.variable(sizes)
+        with b.loop(first, last) as at:
+            row = b.offset(self.table, at * 3 + Entry.ARRAYS)
+            rank, shape = b.load(b.offset(row, 1)), cursor.get()
+            yield at, b.load(row, POINTER), rank, b.load(b.offset(row, 2)).ne(0), shape
+            cursor.set(b.offset(shape, rank))
+        self.end_of_sizes = cursor.get()
+
+    def decline(self) -> None:
+        self.give_back()
+        self.return_none()
+
+    def return_none(self) -> None:
+        none = self.b.address_of("_Py_NoneStruct")
+        self.b.module.declarations["_Py_NoneStruct"] = "@_Py_NoneStruct = external global i8"
+        self.b.call("Py_IncRef", None, none)
+        self.b.ret(none)
+
+    def emit(self) -> None:
+        b = self.b
+        self.read_arguments()
+        result_sizes = self.end_of_sizes
+        outputs, status = b.call("PyTuple_New", POINTER, self.results), b.variable(b.constant(OUT_OF_MEMORY, I32))
+        with b.forever() as finish_if:
+            finish_if(outputs.eq(self.null))
+            status.set(b.call(self.pointer(Entry.SHAPES), I32, self.context, self.sizes))
+            finish_if(status.get().ne(0))
+            self.make_results(outputs, result_sizes, False, status)
+            finish_if(status.get().ne(0))
+            status.set(self.run())
+            finish_if(status.get().ne(0))
+            self.make_results(outputs, result_sizes, True, status)
+            finish_if(status.get().ne(0))
+            self.give_back()
+            b.ret(outputs)
+        self.fail(outputs, status.get())
+
+    def read_arguments(self) -> None:
+        b, (_, objects, count) = self.b, self.b.parameters
+        with b.when(count.ne(self.arguments)):
+            self.decline()
+        with self.each_array(0, self.arguments, self.sizes) as (at, dtype, rank, _, shape):
+            array = b.load(b.offset(objects, at), POINTER)
+            with b.when(self.field(array, -1).ne(self.pointer(Entry.ARRAY_TYPE))):
+                self.decline()
+            its_rank, flags = (b.load(b.offset(array, _HEADER + word), I32) for word in (_RANK, _FLAGS))
+            with b.when(its_rank.resized(I64).ne(rank) | (flags & _CONTIGUOUS_AND_ALIGNED).ne(_CONTIGUOUS_AND_ALIGNED)):
+                self.decline()
+            its_dtype = self.field(array, _DTYPE)
+            with (
+                b.when(its_dtype.ne(dtype)),
+                b.when(b.call(self.pointer(Entry.SAME_DTYPE), U8, its_dtype, dtype).eq(0)),
+            ):
+                self.decline()
+            b.store(b.offset(self.data, at), self.field(array, _DATA))
+            with b.loop(0, rank) as axis:
+                b.store(b.offset(shape, axis), b.load(b.offset(self.field(array, _SHAPE), axis)))
+
+    def take_context(self) -> Reg:
+        """Its memory goes on with the run's `data` and `sizes`, which may be too many for a small stack."""
+        b = self.b
+        context = b.variable(self.pointer(Entry.IDLE))
+        with b.when(context.get().eq(self.null)):
+            size = self.number(Entry.CONTEXT_BYTES)
+            words = self.arguments + self.results + self.number(Entry.SIZES)
+            context.set(system.call(b, "malloc", size + words * 8))
+            with b.when(context.get().eq(self.null)):
+                b.ret(b.call("PyErr_NoMemory", POINTER))
+            b.copy(context.get(), self.pointer(Entry.TEMPLATE), size)
+        b.store(b.offset(self.table, Entry.IDLE), b.load(b.offset(context.get(), Context.NEXT)))
+        return context.get()
+
+    def give_back(self) -> None:
+        self.b.store(self.b.offset(self.context, Context.NEXT), self.pointer(Entry.IDLE))
+        self.b.store(self.b.offset(self.table, Entry.IDLE), self.context)
+
+    def make_results(self, outputs: Reg, sizes: Reg, late: bool, status: Variable) -> None:
+        b, null = self.b, self.null
+        arrays = self.each_array(self.arguments, self.arguments + self.results, sizes)
+        with arrays as (at, dtype, rank, is_late, shape), b.when(is_late.eq(late) & status.get().eq(0)):
+            b.call("Py_IncRef", None, dtype)  # the array takes this reference
+            layout = (rank.resized(I32), shape, null, null, b.constant(0, I32), null)
+            array = b.call(self.pointer(Entry.NEW_ARRAY), POINTER, self.pointer(Entry.ARRAY_TYPE), dtype, *layout)
+            status.set(b.select(array.eq(null), b.constant(OUT_OF_MEMORY, I32), 0))
+            with b.when(array.ne(null)):
+                b.call("PyTuple_SetItem", I32, outputs, at - self.arguments, array)
+                if late:
+                    self.copy_result(array, b.load(b.offset(self.data, at), POINTER), dtype, rank, shape)
+                else:
+                    b.store(b.offset(self.data, at), self.field(array, _DATA))
+
+    def copy_result(self, array: Reg, data: Reg, dtype: Reg, rank: Reg, shape: Reg) -> None:
+        b = self.b
+        size = b.variable(b.load(b.offset(dtype, _HEADER + _ITEM_SIZE)))
+        with b.loop(0, rank) as axis:
+            size.set(size.get() * b.load(b.offset(shape, axis)))
+        b.copy(self.field(array, _DATA), data, size.get())
+
+    def run(self) -> Reg:
+        b = self.b
+        thread, is_long = b.variable(self.null), self.number(Entry.IS_LONG).ne(0)
+        with b.when(is_long):
+            thread.set(b.call("PyEval_SaveThread", POINTER))
+        status = b.call(self.pointer(Entry.RUN), I32, self.context, self.data, self.sizes)
+        with b.when(is_long):
+            b.call("PyEval_RestoreThread", None, thread.get())
+        return status
+
+    def fail(self, outputs: Reg, status: Reg) -> None:
+        b = self.b
+        details = b.stack(8 * (MOST_DETAILS + 1))
+        b.store(details, status.resized(I64))
+        b.copy(b.offset(details, 1), b.offset(self.context, Context.DETAILS), b.constant(8 * MOST_DETAILS))
+        self.give_back()
+        b.call("Py_DecRef", None, outputs)
+        with b.when(status.eq(MISMATCH)):
+            self.return_none()
+        with b.when(status.eq(CANCELLED)):  # a signal's handler has raised, or ON_POLL
+            b.ret(self.null)
+        b.call("PyErr_Clear", None)
+        report = b.call("PyBytes_FromStringAndSize", POINTER, details, 8 * (MOST_DETAILS + 1))
+        with b.when(report.eq(self.null)):
+            b.ret(self.null)
+        result = b.call("PyObject_CallOneArg", POINTER, self.pointer(Entry.ON_FAILURE), report)
+        b.call("Py_DecRef", None, report)
+        b.ret(result)

@@ -1,0 +1,75 @@
+"""All that generated code asks of the operating system and of the processor's control registers."""
+
+from __future__ import annotations
+
+from tensorkiln.codegen.llvm.builder import POINTER, Builder, Reg
+from tensorkiln.codegen.targets import AARCH64, Target
+from tensorkiln.ir.dtypes import I32, I64, DType
+
+_RESULTS: dict[str, DType | None] = {
+    "aligned_alloc": POINTER,
+    "malloc": POINTER,
+    "free": None,
+    "memset": POINTER,
+    "clock_gettime": I32,
+    "getauxval": I64,
+    "getentropy": I32,
+    "getpid": I32,
+    "sched_getaffinity": I32,
+    "sched_yield": I32,
+    "syscall": I64,
+    "pthread_create": I32,
+    "pthread_join": I32,
+    "pthread_mutex_lock": I32,
+    "pthread_mutex_unlock": I32,
+    "pthread_cond_wait": I32,
+    "pthread_cond_broadcast": I32,
+}
+_CLOCK_MONOTONIC = 1
+_X86_FLUSH_DENORMALS, _AARCH64_FLUSH_DENORMALS = 0x9FC0, 1 << 24  # with traps masked, rounding to nearest
+
+
+def call(b: Builder, function: str, *arguments: Reg | int) -> Reg:
+    return b.call(function, _RESULTS[function], *arguments)
+
+
+def nanoseconds(b: Builder) -> Reg:
+    time = b.stack(16)
+    call(b, "clock_gettime", b.constant(_CLOCK_MONOTONIC, I32), time)
+    return b.load(time) * 10**9 + b.load(b.offset(time, 1))
+
+
+def store_random_word(b: Builder, address: Reg) -> None:
+    """64 bits from the system. Where a sandbox refuses them, the time and the process's number stay in their place."""
+    b.store(address, nanoseconds(b) ^ (call(b, "getpid").resized(I64) << 40))
+    call(b, "getentropy", address, 8)
+
+
+def pause(b: Builder, target: Target) -> None:
+    """Tell the processor that this is a spin loop."""
+    if target.triple == AARCH64:
+        b.call("llvm.aarch64.hint", None, b.constant(1, I32))
+    else:
+        b.call("llvm.x86.sse2.pause", None)
+
+
+def flush_denormals(b: Builder, target: Target) -> Reg:
+    """Returns the floating-point state to restore."""
+    if target.triple == AARCH64:
+        saved = b.call("llvm.aarch64.get.fpcr", I64)
+        set_float_state(b, target, b.constant(_AARCH64_FLUSH_DENORMALS))
+        return saved
+    word = b.stack(4)
+    b.call("llvm.x86.sse.stmxcsr", None, word)
+    saved = b.load(word, I32)
+    set_float_state(b, target, saved & 0x3F | _X86_FLUSH_DENORMALS)  # changing the sticky flags is slow
+    return saved
+
+
+def set_float_state(b: Builder, target: Target, state: Reg) -> None:
+    if target.triple == AARCH64:
+        b.call("llvm.aarch64.set.fpcr", None, state)
+    else:
+        word = b.stack(4)
+        b.store(word, state)
+        b.call("llvm.x86.sse.ldmxcsr", None, word)

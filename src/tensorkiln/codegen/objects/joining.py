@@ -1,0 +1,160 @@
+"""Joins relocatable ELF objects and plain data into one such object, as `ld -r` would, with no linker at hand.
+
+Sections are never merged, so no relocation has to be understood: only the numbers of sections and symbols change.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from tensorkiln.codegen.objects.elf import (
+    ALLOC,
+    FILE_HEADER,
+    NOBITS,
+    PROGBITS,
+    RELA,
+    RELOCATION,
+    SECTION_HEADER,
+    STRTAB,
+    SYMBOL,
+    SYMTAB,
+    Elf,
+)
+from tensorkiln.codegen.targets import AARCH64, X86_64
+
+Bytes: TypeAlias = bytes | memoryview
+
+_IDENTITY = b"\x7fELF\x02\x01\x01"  # 64 bits, little-endian, version 1
+_MACHINES = {X86_64: 62, AARCH64: 183}
+_RELOCATABLE = 1
+_EXECUTABLE, _INFO_LINK, _X86_64_LARGE = 0x4, 0x40, 0x10000000
+_OBJECT, _FUNCTION = 1, 2
+_GLOBAL = 1 << 4
+_DATA_ALIGNMENT = 64
+
+
+@dataclass(eq=False)
+class _Section:
+    name: bytes
+    kind: int
+    flags: int = 0
+    alignment: int = 1
+    entry_size: int = 0
+    chunks: list[Bytes] = field(default_factory=list)
+    link: int = 0
+    info: int = 0
+    relocations: list[tuple[int, int, _Symbol, int]] = field(default_factory=list)  # offset, kind, symbol, addend
+
+
+@dataclass(eq=False)
+class _Symbol:
+    name: bytes
+    kind: int = 0
+    section: _Section | None = None
+    value: int = 0
+    size: int = 0
+
+
+class ObjectFile:
+    """Global symbols of the parts find each other by name. In the whole, all but the exported ones are local."""
+
+    def __init__(self, triple: str) -> None:
+        self._triple = triple
+        self._sections = [_Section(b".note.GNU-stack", PROGBITS)]  # without it, the stack becomes executable
+        self._locals: list[_Symbol] = []
+        self._globals: dict[bytes, _Symbol] = {}
+
+    def add_object(self, image: bytes) -> None:
+        elf = Elf(image)
+        sections = {
+            at: _Section(elf.name(each), each.kind, each.flags, each.alignment, each.entry_size, [elf.content(each)])
+            for at, each in enumerate(elf.sections)
+            if each.flags & ALLOC
+        }
+        assert all(section.kind != NOBITS for section in sections.values()), "generated code has no mutable globals"
+        self._sections += sections.values()
+
+        symbols = []
+        for name, info, home, value, size in elf.symbols():
+            symbol = _Symbol(name, info & 0xF, sections.get(home), value, size)
+            if info >= _GLOBAL:
+                symbol = self._declare(symbol)
+            elif symbol.section:
+                self._locals.append(symbol)
+            symbols.append(symbol)
+        for number, entries in elf.relocations():
+            sections[number].relocations += [(at, kind, symbols[to], add) for at, kind, to, add in entries]
+
+    def add_function(self, name: str, machine_code: bytes) -> None:
+        self._sections.append(_Section(b".text", PROGBITS, ALLOC | _EXECUTABLE, 16, chunks=[machine_code]))
+        self._declare(_Symbol(name.encode(), _FUNCTION, self._sections[-1], 0, len(machine_code)))
+
+    def add_constants(self, blobs: Mapping[str, Bytes]) -> None:
+        """Read-only data, which is not copied. On x86-64 it is kept out of the 2 GiB that code must lie within."""
+        name, flags = (b".lrodata", ALLOC | _X86_64_LARGE) if self._triple == X86_64 else (b".rodata", ALLOC)
+        section, end = _Section(name, PROGBITS, flags, _DATA_ALIGNMENT), 0
+        for label, blob in blobs.items():
+            self._declare(_Symbol(label.encode(), _OBJECT, section, end, len(blob)))
+            padding = bytes(-len(blob) % _DATA_ALIGNMENT)
+            section.chunks += [blob, padding]
+            end += len(blob) + len(padding)
+        self._sections += [section] * bool(blobs)
+
+    def _declare(self, symbol: _Symbol) -> _Symbol:
+        known = self._globals.setdefault(symbol.name, symbol)
+        if symbol.section:
+            vars(known).update(vars(symbol))
+        return known
+
+    def chunks(self, exports: Collection[str] = ()) -> list[Bytes]:
+        """The file, in pieces."""
+        sections = [*self._sections, *self._tables({name.encode() for name in exports})]
+        names = _Strings()
+        sections.append(_Section(b".shstrtab", STRTAB))
+        name_offsets = [names.add(section.name) for section in sections]
+        sections[-1].chunks = [bytes(names.data)]
+
+        body: list[Bytes] = []
+        headers, end = [bytes(SECTION_HEADER.size)], FILE_HEADER.size
+        for each, name in zip(sections, name_offsets, strict=True):
+            start, size = end + -end % each.alignment, sum(map(len, each.chunks))
+            body += [bytes(start - end), *each.chunks]
+            place = (each.kind, each.flags, 0, start, size, each.link, each.info, each.alignment, each.entry_size)
+            headers.append(SECTION_HEADER.pack(name, *place))
+            end = start + size
+        start = end + -end % 8
+        identity = (_IDENTITY, _RELOCATABLE, _MACHINES[self._triple], 1)
+        layout = (0, 0, start, 0, FILE_HEADER.size, 0, 0, SECTION_HEADER.size, len(headers), len(sections))
+        return [FILE_HEADER.pack(*identity, *layout), *body, bytes(start - end), *headers]
+
+    def _tables(self, exports: set[bytes]) -> Iterator[_Section]:
+        """The symbols, their names and the relocations, which follow the other sections in this order."""
+        visible = {each: None for each in self._globals.values() if each.name in exports or not each.section}
+        symbols = [_Symbol(b""), *self._locals, *(x for x in self._globals.values() if x not in visible), *visible]
+        numbers = {symbol: number for number, symbol in enumerate(symbols)}
+        homes = {section: number for number, section in enumerate([None, *self._sections])}
+        names, table = _Strings(), len(self._sections) + 1
+        rows: list[Bytes] = [
+            SYMBOL.pack(names.add(x.name), x.kind | _GLOBAL * (x in visible), 0, homes[x.section], x.value, x.size)
+            for x in symbols
+        ]
+        yield _Section(b".symtab", SYMTAB, 0, 8, SYMBOL.size, rows, table + 1, len(symbols) - len(visible))
+        yield _Section(b".strtab", STRTAB, chunks=[bytes(names.data)])
+        for each in self._sections:
+            if each.relocations:
+                rows = [RELOCATION.pack(at, kind, numbers[to], add) for at, kind, to, add in each.relocations]
+                yield _Section(b".rela" + each.name, RELA, _INFO_LINK, 8, RELOCATION.size, rows, table, homes[each])
+
+
+class _Strings:
+    def __init__(self) -> None:
+        self.data = bytearray(1)
+        self._offsets = {b"": 0}
+
+    def add(self, text: bytes) -> int:
+        if text not in self._offsets:
+            self._offsets[text] = len(self.data)
+            self.data += text + b"\0"
+        return self._offsets[text]

@@ -1,0 +1,433 @@
+"""Turns a function of primitives into steps: a kernel for each stored value, and a place for it in some buffer."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tensorkiln.codegen.program import Failure
+from tensorkiln.codegen.schedule.anchors import Anchored, choose_winograd, compose_anchor, compose_winograd
+from tensorkiln.codegen.schedule.composer import Composer, carried_index, uniform_bytes
+from tensorkiln.codegen.schedule.containers import Containers, entry_checks
+from tensorkiln.codegen.schedule.fusion import fuse
+from tensorkiln.codegen.schedule.steps import (
+    Address,
+    Branch,
+    Buffer,
+    Check,
+    Copy,
+    GetSizes,
+    Launch,
+    Loop,
+    Placement,
+    ReadSize,
+    Reserve,
+    SetSizes,
+    Step,
+    WriteSizes,
+)
+from tensorkiln.codegen.schedule.weights import Weights
+from tensorkiln.ir import sizes
+from tensorkiln.ir.dtypes import is_bfloat16
+from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, symbols_in, types_of
+from tensorkiln.ir.shapes import unflatten
+from tensorkiln.ir.sizes import Dim, Symbol
+from tensorkiln.primitives import replaced
+from tensorkiln.primitives.core import compact
+
+
+@dataclass
+class Schedule:
+    """`checks` need only the arguments' sizes. A result's buffer is a block if its size depends on data."""
+
+    arguments: list[TensorType]
+    results: list[Buffer]
+    checks: list[Check]
+    steps: list[Step]
+    weights: Weights
+
+
+def schedule(function: Function, weights: Weights, has_amx: bool) -> Schedule:
+    return _Scheduler(function.body, weights, has_amx).run()
+
+
+def _check_of(op: Op) -> Check:
+    if op.name == "guard":
+        return Check(op.attrs["fact"])
+    where = f"{op.location}: ".replace("{", "{{").replace("}", "}}") if op.location else ""
+    return Check(op.attrs["fact"], Failure(op.attrs["error"], where + op.attrs["message"]), op.attrs["values"])
+
+
+class _Scheduler:
+    def __init__(self, body: Region, weights: Weights, has_amx: bool) -> None:
+        self.body, self.weights, self.has_amx = body, weights, has_amx
+        self.entry_sizes = symbols_in(types_of(body.arguments))
+        self.entry_checks = entry_checks(body, self.entry_sizes)
+        self.fusion = fuse(body)
+        self.containers = Containers(body, self.entry_checks, self.entry_sizes)
+        self.placements: dict[Value, Placement] = {}  # of the values that have been computed
+        self.destinations: dict[Value, Placement] = {}
+        self.steps: list[Step] = []
+        self.numbers = itertools.count()
+
+    def run(self) -> Schedule:
+        for number, argument in enumerate(self.body.arguments):
+            self.placements[argument] = Placement.dense(Buffer("argument", argument.type, number), argument.type.dims)
+        self._ops(self.body)
+        results = []
+        for number, value in enumerate(self.body.results):
+            results.append(self._buffer(value.type, value.op))
+            if results[-1].kind == "arena":
+                results[-1].kind, results[-1].number = "result", number
+            self._assign(results[-1], value)
+        checks = [_check_of(op) for op in self.entry_checks]
+        return Schedule(types_of(self.body.arguments), results, checks, self.steps, self.weights)
+
+    # Buffers
+
+    def _buffer(self, type: TensorType, op: Op | None) -> Buffer:
+        return Buffer(
+            "arena" if symbols_in(type) <= self.entry_sizes else "block", type, origin=op.location if op else None
+        )
+
+    def temporary(self, type: TensorType, op: Op | None) -> Buffer:
+        buffer = self._buffer(type, op)
+        self._reserve(buffer, type)
+        return buffer
+
+    def _reserve(self, buffer: Buffer, type: TensorType) -> None:
+        if buffer.kind == "block":
+            self.steps.append(Reserve(buffer, type))
+
+    def find(self, value: Value) -> Placement | None:
+        if value not in self.placements and value.op and value.op.name == "constant":
+            array = value.op.attrs["value"]
+            if uniform_bytes(array) is None:
+                kept = compact(array)
+                dense = Placement.dense(self.weights.add(kept), kept.shape)
+                strides = tuple(0 if size == 1 else step for size, step in zip(kept.shape, dense.strides, strict=True))
+                self.placements[value] = dense._replace(strides=strides)
+        return self.placements.get(value)
+
+    def _destination(self, value: Value) -> Placement:
+        """Where a value is to be written: inside the result of its concat or pad, or in a new buffer."""
+        if value not in self.destinations:
+            if value in self.containers.homes:
+                container, starts = self.containers.homes[value]
+                self.destinations[value] = self._destination(container).shifted(starts)
+            else:
+                self.destinations[value] = Placement.dense(self.temporary(value.type, value.op), value.type.dims)
+        return self.destinations[value]
+
+    def _whole_buffer(self, value: Value) -> Buffer | None:
+        """The buffer that holds the value and nothing else, if there is one."""
+        found = self.find(value)
+        alone = found and found.start == 0 and found.is_dense(value.type.dims)
+        if found and alone and (found.buffer.kind == "block" or found.buffer.bytes == _bytes(value)):
+            return None if value in self.containers.homes else found.buffer
+        return None
+
+    def _assign(self, buffer: Buffer, value: Value, type: TensorType | None = None) -> None:
+        """Copy a value to the start of a buffer that is to hold a tensor of `type`."""
+        self._reserve(buffer, type or value.type)
+        source = self._whole_buffer(value)
+        if source:
+            self.steps.append(Copy(source, buffer, _bytes(value)))
+        else:
+            self._write(value, Placement.dense(buffer, value.type.dims))
+
+    # Kernels
+
+    def composer(self) -> Composer:
+        return Composer(self.find)
+
+    def launch(self, launch: Launch) -> None:
+        if all(counter.high != -1 for counter in launch.kernel.axes):
+            self.steps.append(launch)
+
+    def _write(
+        self, value: Value, place: Placement, shape: Sequence[Dim] | None = None, overwrites: bool = False
+    ) -> None:
+        """Store a value that has no anchor. A scalar fills `shape`."""
+        c = self.composer()
+        index = c.loop_over(value.type.dims if shape is None else shape)
+        element = c.element(value, index if shape is None else [])
+        kind = "elementwise" if shape is None else "fill"
+        launch = c.finish("loops", place.buffer, place.offset(index), value.type.dtype, element, kind=kind)
+        self.launch(launch._replace(overwrites=overwrites))
+
+    def _ops(self, region: Region) -> None:
+        special: dict[str, Callable[[Op], None]] = {
+            "concat": self._concat,
+            "pad": self._pad,
+            "update_slice": self._update_slice,
+            "scatter": self._scatter,
+            "scan": self._scan,
+            "argsort": self._argsort,
+            "philox": self._philox,
+            "while": self._while,
+            "case": self._case,
+        }
+        for op in region.ops:
+            if op.name in special:
+                special[op.name](op)
+            elif op.name == "read_size":
+                self._read_size(op.operands[0], *op.attrs["symbol"].symbols)
+            elif op.name in ("guard", "require"):
+                self.steps += [] if op in self.entry_checks else [_check_of(op)]
+            elif op.name == "sizes" and op.result.type.dims:
+                self._sizes(op)
+            elif op.operands and op.result in self.fusion.stored:
+                self._compute(op.result)
+
+    def _compute(self, value: Value) -> None:
+        if value in self.fusion.anchors:
+            self._anchored(value)
+        elif value not in self.containers.homes and (buffer := self._reshaped_buffer(value)):
+            self.destinations[value] = Placement.dense(buffer, value.type.dims)
+        else:
+            self._write(value, self._destination(value))
+        self.placements[value] = self.destinations[value]
+
+    def _anchored(self, value: Value) -> None:
+        (op, path), place = self.fusion.anchors[value], self._destination(value)
+
+        def compose(method: Callable[..., Anchored], *arguments: object) -> Launch:
+            c = self.composer()
+            family, anchor_index, inputs, options = method(op, c, self, *arguments)
+            index = carried_index(anchor_index, path)
+            element, dtype = c.element(value, index), value.type.dtype
+            return c.finish(
+                family, place.buffer, place.offset(index), dtype, element, inputs, options, _kind(op, family)
+            )
+
+        scheme = choose_winograd(op, self.has_amx)
+        if scheme is None:
+            return self.launch(compose(compose_anchor))
+        fast = compose(compose_winograd, scheme)._replace(flops=_direct_flops(op))
+        shortfall = sizes.maximum(scheme.side - sizes.minimum(*op.result.type.dims[1:3]), 0)
+        if shortfall == 0:
+            return self.launch(fast)
+        # An image of open size may turn out smaller than a square.
+        choice = Symbol(f".r{next(self.numbers)}")
+        self.steps += [SetSizes(((choice, shortfall),)), GetSizes(((choice, choice),))]
+        self.steps.append(Branch(choice, [[fast], [compose(compose_anchor)]]))
+
+    def _reshaped_buffer(self, value: Value) -> Buffer | None:
+        while value not in self.placements and value.op and value.op.name == "reshape":
+            value = value.op.operands[0]
+        return self._whole_buffer(value)
+
+    def _sizes(self, op: Op) -> None:
+        buffer = self.temporary(op.result.type, op)
+        self.steps.append(WriteSizes(Address(buffer), op.attrs["dims"], op.attrs["dtype"]))
+        self.placements[op.result] = Placement.dense(buffer, op.result.type.dims)
+
+    def _fill_in(self, part: Value, place: Placement) -> None:
+        """Copy a part of a concat or pad, unless it was computed there."""
+        if self.placements.get(part) != place:
+            self._write(part, place)
+
+    def _container(self, op: Op) -> tuple[Placement, bool]:
+        """Where a concat or pad goes, and whether its first operand is there already because it only grows."""
+        if op in self.containers.growing and self._whole_buffer(op.operands[0]):
+            buffer = self._buffer(op.result.type, op)
+            self._assign(buffer, op.operands[0], op.result.type)
+            return Placement.dense(buffer, op.result.type.dims), True
+        return self._destination(op.result), False
+
+    def _concat(self, op: Op) -> None:
+        place, started = self._container(op)
+        for at, (part, starts) in enumerate(zip(op.operands, self.containers.starts(op), strict=True)):
+            if at or not started:
+                self._fill_in(part, place.shifted(starts))
+        self.placements[op.result] = place
+
+    def _pad(self, op: Op) -> None:
+        (x, fill), low, shape = op.operands, op.attrs["low"], op.result.type.dims
+        place, started = self._container(op)
+        inside = place.shifted(low)
+        if any(op.attrs["interior"]):
+            self._write(fill, place, shape)
+            gaps = zip(inside.strides, op.attrs["interior"], strict=True)
+            spread = inside._replace(strides=tuple(stride * (gap + 1) for stride, gap in gaps))
+            self._write(x, spread, overwrites=True)
+        else:
+            for axis, (before, after) in enumerate(zip(low, op.attrs["high"], strict=True)):
+                corner = [*low[:axis], *[0] * (len(shape) - axis)]
+                slab = [*x.type.dims[:axis], *shape[axis:]]
+                for start, size in ((0, before), (shape[axis] - after, after)):
+                    if size != 0:
+                        self._write(fill, place.shifted(replaced(corner, axis, start)), replaced(slab, axis, size))
+            if not started:
+                self._fill_in(x, inside)
+        self.placements[op.result] = place
+
+    def _copy_to_update(self, op: Op) -> Placement:
+        buffer = self._buffer(op.result.type, op)
+        self._assign(buffer, op.operands[0])
+        self.placements[op.result] = Placement.dense(buffer, op.result.type.dims)
+        return self.placements[op.result]
+
+    def _update_slice(self, op: Op) -> None:
+        self._write(op.operands[1], self._copy_to_update(op).shifted(op.attrs["starts"]), overwrites=True)
+
+    def _scatter(self, op: Op) -> None:
+        (x, updates, *indices), place, c = op.operands, self._copy_to_update(op), self.composer()
+        c.note(op)
+        update_shape, element_shape = indices[0].type.dims, x.type.dims[len(indices) :]
+        update = unflatten(c.counter(sizes.product(update_shape)).size, update_shape)
+        element = unflatten(c.counter(sizes.product(element_shape), inner=True).size, element_shape)
+        chosen = [c.element(index, update) for index in indices]
+        inputs = [c.element(updates, [*update, *element]), *chosen]
+        index = [*(c.lookup(node, size) for node, size in zip(chosen, x.type.dims, strict=False)), *element]
+        launch = c.finish(
+            "scatter", place.buffer, place.offset(index), x.type.dtype, None, inputs, [op.attrs["combine"]]
+        )
+        if sizes.product(x.type.dims) != 0:
+            self.launch(launch._replace(overwrites=True))
+
+    def _finish_alone(self, op: Op, c: Composer, family: str, index: Sequence[Dim], inputs: Sequence[int]) -> None:
+        c.note(op)
+        place = self.placements[op.result] = self._destination(op.result)
+        options = [op.attrs["combine"]] if "combine" in op.attrs else []
+        self.launch(c.finish(family, place.buffer, place.offset(index), op.result.type.dtype, None, inputs, options))
+
+    def _scan(self, op: Op) -> None:
+        c, axis = self.composer(), op.attrs["axis"]
+        index = [c.counter(size, inner=at == axis).size for at, size in enumerate(op.result.type.dims)]
+        self._finish_alone(op, c, "scan", index, [c.element(op.operands[0], index)])
+
+    def _argsort(self, op: Op) -> None:
+        c, (*rows, length) = self.composer(), op.operands[0].type.dims
+        row, source, place = c.loop_over(rows), c.counter(length, inner=True), c.counter(op.attrs["count"], inner=True)
+        self._finish_alone(op, c, "sort", [*row, place.size], [c.element(op.operands[0], [*row, source.size])])
+
+    def _philox(self, op: Op) -> None:
+        c, (key, low, high) = self.composer(), op.operands
+        index = unflatten(c.counter(sizes.product(low.type.dims)).size, low.type.dims)
+        inputs = [c.element(key, []), c.element(low, index), c.element(high, index)]
+        self._finish_alone(op, c, "philox", [*index, c.counter(4, inner=True).size], inputs)
+
+    # Control flow
+
+    def _read_size(self, scalar: Value, unknown: Symbol | None = None) -> Symbol:
+        unknown = unknown or Symbol(f".r{next(self.numbers)}", low=None)
+        c, dtype = self.composer(), scalar.type.dtype
+        buffer = self._buffer(scalar.type, scalar.op)
+        copy = c.finish("loops", buffer, 0, dtype, c.element(scalar, []))
+        if [node.op for node in copy.kernel.nodes] == ["load", "store"]:
+            self.steps.append(ReadSize(copy.pointers[0], dtype, unknown))
+        else:
+            self.steps += [copy, ReadSize(Address(buffer), dtype, unknown)]
+        return unknown
+
+    def _block(self, fill: Callable[[], object]) -> list[Step]:
+        outer, self.steps = self.steps, []
+        fill()
+        inner, self.steps = self.steps, outer
+        return inner
+
+    def _changing(self, op: Op, values: Sequence[Value]) -> list[tuple[Symbol, Dim]]:
+        """For each size that a loop or a branch defines: its symbol, and what it is among `values`."""
+        groups = [op.operands] if op.name == "while" else [region.results for region in op.regions]
+        return [
+            (unknown, values[at].type.dims[axis])
+            for at, result in enumerate(op.results)
+            for axis, size in enumerate(result.type.dims)
+            if (unknown := sizes.as_symbol(size)) and all(group[at].type.dims[axis] != size for group in groups)
+        ]
+
+    def _enter(self, op: Op, values: Sequence[Value], buffers: Sequence[Buffer]) -> None:
+        """Let `values` be what the buffers of a loop or a branch now hold."""
+        names = [(sizes.as_symbol(size), unknown) for unknown, size in self._changing(op, values)]
+        self.steps.append(GetSizes(tuple((name, unknown) for name, unknown in names if name)))
+        for value, buffer in zip(values, buffers, strict=True):
+            self.placements[value] = Placement.dense(buffer, value.type.dims)
+
+    def _leave(self, op: Op, values: Sequence[Value], buffers: Sequence[Buffer]) -> None:
+        """Let the buffers of a loop or a branch hold `values`."""
+        pending = []
+        for value, buffer in zip(values, buffers, strict=True):
+            found = self.find(value)
+            if found and found.buffer is not buffer and found.buffer in buffers:  # it is about to be overwritten
+                saved = Value(value.type)
+                self.placements[saved] = Placement.dense(self._buffer(value.type, op), value.type.dims)
+                self._assign(self.placements[saved].buffer, value)
+                pending.append((buffer, saved))
+            elif not (found and found.buffer is buffer):
+                pending.append((buffer, value))
+        for buffer, value in pending:
+            self._assign(buffer, value)
+        self.steps.append(SetSizes(tuple(self._changing(op, values))))
+
+    def _while(self, op: Op) -> None:
+        (condition, body), carried = op.regions, [self._buffer(result.type, op) for result in op.results]
+        verdict = Symbol(f".r{next(self.numbers)}")
+
+        def test() -> None:
+            self._enter(op, condition.arguments, carried)
+            self._ops(condition)
+            self._read_size(condition.results[0], verdict)
+
+        def iterate() -> None:
+            self._enter(op, body.arguments, carried)
+            self._ops(body)
+            self._leave(op, body.results, carried)
+
+        self._leave(op, op.operands, carried)
+        loop = Loop(self._block(test), verdict, self._block(iterate), carried)
+        self.steps.append(loop)
+        self._enter(op, op.results, carried)
+
+    def _case(self, op: Op) -> None:
+        buffers = [self._buffer(result.type, op) for result in op.results]
+
+        index, updated = self._read_size(op.operands[0]), _updated_in_every_branch(op, self.containers.growing)
+        # Such a value moves into the result's buffer first, so that the branches can work on it in place.
+        for value, at in updated.items():
+            self._assign(buffers[at], value)
+        outside = {value: self.placements[value] for value in updated}
+        self.placements |= {value: Placement.dense(buffers[at], value.type.dims) for value, at in updated.items()}
+
+        def take(branch: Region) -> None:
+            self._ops(branch)
+            self._leave(op, branch.results, buffers)
+
+        blocks = [self._block(functools.partial(take, branch)) for branch in op.regions]
+        self.steps.append(Branch(index, blocks, [buffers[at] for at in updated.values()]))
+        self.placements |= outside
+        self._enter(op, op.results, buffers)
+
+
+def _updated_in_every_branch(op: Op, growing: set[Op]) -> dict[Value, int]:
+    """The values from outside that every branch returns at one position, changed in place or not, by position."""
+    found: dict[Value, int] = {}
+    inside = {inner for branch in op.regions for inner in branch.ops}
+    in_place = {inner for inner in inside if inner.name in ("update_slice", "scatter") or inner in growing}
+    for at in range(len(op.results)):
+        origins = set()
+        for value in (branch.results[at] for branch in op.regions):
+            while value.op and value.op in in_place:
+                value = value.op.operands[0]
+            origins.add(value)
+        if len(origins) == 1 and value.op not in inside and (not value.op or value.op.operands):
+            found.setdefault(value, at)
+    return found
+
+
+def _kind(anchor: Op, family: str) -> str:
+    """What a profile calls its kernel."""
+    name = family if family == "winograd" else anchor.name
+    narrow = [x.type.dtype for x in anchor.operands if x.type.dtype != anchor.result.type.dtype]
+    return f"{name} {'bfloat16' if is_bfloat16(narrow[0]) else 'int8'}" if narrow else name
+
+
+def _direct_flops(conv: Op) -> Dim:
+    return 2 * sizes.product([*conv.result.type.dims, *conv.operands[1].type.dims[:-1]])
+
+
+def _bytes(value: Value) -> Dim:
+    return sizes.product(value.type.dims) * value.type.dtype.itemsize

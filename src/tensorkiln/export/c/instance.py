@@ -1,0 +1,62 @@
+"""Where things are in an instance, which is one allocation. Places are counted in 64-bit words."""
+
+from __future__ import annotations
+
+import itertools
+from enum import IntEnum
+
+from tensorkiln.codegen.abi import context_words
+from tensorkiln.export.interface import Array, Interface, State
+
+
+class Field(IntEnum):
+    CODE = 0  # the table of the programs for this CPU, or null
+    CPU = 1  # the name of their target
+    ERROR = 2
+    IS_READY = 3  # whether the sizes have been accepted
+    PROCESS = 4  # that the workers and the keys of unseeded generators belong to
+    END = 5
+
+
+class Layout:
+    """After the fields come the programs' `sizes`, `data` and `context`, a message, the pool and the variables.
+
+    `arrays` are the programs' arguments and results, and a number is a position among them.
+    """
+
+    LINE_WORDS = 16
+
+    def __init__(self, interface: Interface, blocks: int) -> None:
+        inputs, variables, results = interface
+        self.arrays: list[Array | State] = [*inputs, *variables, *results, *interface.written]
+        self.first_result = len(inputs) + len(variables)
+        written = (number for number, variable in enumerate(variables, len(inputs)) if variable.is_written)
+        self.updates = dict(zip(written, itertools.count(self.first_result + len(results))))  # to the new value
+
+        self.sizes = int(Field.END)
+        *self.shapes, self.data = itertools.accumulate((len(x.shape) for x in self.arrays), initial=self.sizes)
+        self.open_sizes: dict[str, list[int]] = {name: [] for name in interface.open_sizes}
+        for array, first in zip(inputs, self.shapes, strict=False):
+            for word, size in enumerate(array.shape, first):
+                if isinstance(size, str):
+                    self.open_sizes[size].append(word)
+
+        self.context = self.data + len(self.arrays)
+        late = [number for number, result in enumerate(results, self.first_result) if result.late]
+        self.late = {number: self.context + context_words(blocks + at) for at, number in enumerate(late)}  # to a block
+        self.message = self.context + context_words(blocks + len(late))
+
+    def after_message(self, message_bytes: int) -> int:
+        return self._whole_lines(8 * self.message + message_bytes)
+
+    def variable_homes(self, start: int) -> tuple[dict[int, int], int]:
+        """The place of each variable and of each new value, and the end of the instance."""
+        homes, end = {}, self._whole_lines(8 * start)
+        for number, array in enumerate(self.arrays):
+            if isinstance(array, State):
+                homes[number] = end
+                end += self._whole_lines(array.fixed_bytes)
+        return homes, end
+
+    def _whole_lines(self, size: int) -> int:
+        return -(-size // (8 * self.LINE_WORDS)) * self.LINE_WORDS

@@ -1,0 +1,108 @@
+"""From a request to the bytes of a header and an object file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tensorkiln import errors
+from tensorkiln.codegen.compiler import compile_for_targets
+from tensorkiln.codegen.llvm.backend import compile_module
+from tensorkiln.codegen.objects.joining import Bytes, ObjectFile
+from tensorkiln.codegen.program import Program
+from tensorkiln.codegen.schedule.weights import Weights
+from tensorkiln.codegen.targets import X86_64, Target
+from tensorkiln.export.c import cpus
+from tensorkiln.export.c.c_api import Contents, emit_c_api
+from tensorkiln.export.c.header import write_header
+from tensorkiln.export.c.names import ClassName
+from tensorkiln.export.guards import Version, trace_versions
+from tensorkiln.export.interface import Array, Interface, Request
+from tensorkiln.export.subject import Subject
+from tensorkiln.ir.dtypes import BY_SHORT_NAME
+from tensorkiln.jit.options import MOST_THREADS
+from tensorkiln.passes.int8.use_integers import has_integer_weights
+from tensorkiln.runtime.session import Session
+
+if TYPE_CHECKING:
+    from tensorkiln.export.traced import TracedSession
+
+
+class Settings(NamedTuple):
+    """With None for `threads`, an instance has as many as its process has cores."""
+
+    class_name: ClassName
+    targets: Sequence[Target]
+    threads: int | None
+
+    @classmethod
+    def parse(cls, cpp_class: str, triple: str | None, cpu: str | None, threads: int | None) -> Settings:
+        if threads is not None and not (isinstance(threads, int | np.integer) and 1 <= threads <= MOST_THREADS):
+            raise errors.InvalidArgumentError(f"threads is {threads!r}; give a whole number from 1 to {MOST_THREADS}")
+        return cls(ClassName.parse(cpp_class), cpus.choose_targets(triple, cpu), threads and int(threads))
+
+    @property
+    def triple(self) -> str:
+        return self.targets[0].triple
+
+
+class Library(NamedTuple):
+    """Each file is in pieces, so that the weights are not copied."""
+
+    header: list[Bytes]
+    object: list[Bytes]
+
+
+def build_library(session: Session | TracedSession, request: Request, settings: Settings) -> Library:
+    subject = Subject(session, request)
+    if not subject.fetches and not any(variable.is_written for variable in subject.variables):
+        raise errors.InvalidArgumentError("there is nothing to compute; fetch a tensor")
+    versions, weights = trace_versions(subject), Weights()
+    targets = cpus.needed_targets(settings.targets, any(has_integer_weights(each.function) for each in versions))
+    programs: dict[Target, list[Program]] = {target: [] for target in targets}
+    for number, version in enumerate(versions):
+        symbols = {f"tk.{target.name}.{number}": target for target in targets}
+        for target, program in zip(programs, compile_for_targets(version.function, symbols, weights), strict=True):
+            programs[target].append(program)
+    every = [program for each in programs.values() for program in each]
+    interface = Interface(subject.inputs, subject.variables, _results(subject, versions, every))
+    header = write_header(settings.class_name, request.name, interface)
+
+    blobs = {f"tk.weights{at}": blob for at, blob in enumerate(weights.blobs()[0])}
+    initial = {f"tk.variable{at}": variable.initial for at, variable in enumerate(subject.variables)}
+    initial_symbols = [None if value is None else symbol for symbol, value in initial.items()]
+    contents = Contents(interface, programs, [*blobs], initial_symbols, settings.threads, _no_code(interface, versions))
+    (baseline,) = cpus.choose_targets(settings.triple, "generic")
+    module, exports = emit_c_api(settings.class_name.c_prefix, contents, baseline)
+
+    whole = ObjectFile(settings.triple)
+    for code in (compile_module(module, baseline, "interface"), *(program.code for program in every)):
+        whole.add_object(code)
+    for name, code in cpus.X86_HELPERS.items() if settings.triple == X86_64 else ():
+        whole.add_function(name, code)
+    constants = {name: array for name, array in (blobs | initial).items() if array is not None}
+    whole.add_constants({name: array.reshape(-1).view(np.uint8).data for name, array in constants.items()})
+    return Library([header.encode()], whole.chunks(exports))
+
+
+def _results(subject: Subject, versions: Sequence[Version], programs: Sequence[Program]) -> list[Array]:
+    """A result is late too if its size depends on a version that is chosen by data."""
+    results, is_chosen_by_data = [], any(version.depends_on_data for version in versions)
+    for at, fetch in enumerate(subject.fetches):
+        specs = [program.results[at] for program in programs]
+        columns = [list(dict.fromkeys(column)) for column in zip(*(spec.shape for spec in specs), strict=True)]
+        is_late = any(spec.late for spec in specs) or (is_chosen_by_data and len(set(specs)) > 1)
+        shape = tuple(
+            first if not others and (isinstance(first, int) or not is_late) else "?" for first, *others in columns
+        )
+        results.append(Array(fetch.name, BY_SHORT_NAME[specs[0].dtype], shape, is_late))
+    return results
+
+
+def _no_code(interface: Interface, versions: Sequence[Version]) -> str:
+    given = [f"{name} = {{}}" for name in interface.open_sizes]
+    given += ["these inputs"] * (not given or any(version.depends_on_data for version in versions))
+    served = "; or where ".join(version.conditions for version in versions).replace("{", "{{").replace("}", "}}")
+    return f"the model was not compiled for {', '.join(given)}: it has code only where {served}"

@@ -1,0 +1,111 @@
+"""Finds all that keeps a graph out of a TFLite file, and says so in one message."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable, Mapping, Sequence
+
+from tensorkiln import errors
+from tensorkiln import primitives as p
+from tensorkiln.formats.tflite import schema
+from tensorkiln.formats.tflite.passes.pipeline import choose_builtins, drop_checks
+from tensorkiln.formats.tflite.passes.whole_ops import KeepingOps
+from tensorkiln.formats.tflite.subgraphs import find_lacks
+from tensorkiln.ir import dtypes
+from tensorkiln.ir.dtypes import C128, F32, F64
+from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value, uses, walk
+from tensorkiln.ops.core.placement import host_reason
+from tensorkiln.primitives.tracing import trace
+
+Lacks = dict[Location | str | None, str]  # why each node, input or result cannot be written
+_NO_DOUBLES = "TFLite does not compute in float64"
+_MOST_NODES_LISTED = 20  # for each op type and reason
+_MADE_UP_SHAPE = (2, 2)
+
+
+class Lacking(Exception):
+    def __init__(self, lacks: Lacks) -> None:
+        self.lacks = lacks
+
+
+def convert(traced: Function, graph: Region) -> tuple[Function, Lacks]:
+    """A trace of the graph in builtins, and the nodes for which there are none."""
+    doubles = {op.location for op in walk(graph) if _is_double(op)}
+    left = (op.location for op in walk(drop_checks(traced).body) if op.name != "constant")
+    lacks: Lacks = {node: _NO_DOUBLES for node in left if node in doubles}
+    function = choose_builtins(traced)
+    return function, {node: f"TFLite has no {what}" for node, what in find_lacks(function).items()} | lacks
+
+
+def _is_double(op: Op) -> bool:
+    """A cast from or to float32 loses nothing in the file."""
+    found = {value.type.dtype for value in (*op.operands, *op.results)}
+    return not op.regions and not found.isdisjoint((F64, C128)) and not (op.name == "Cast" and found == {F32, F64})
+
+
+def lacks_of_ends(body: Region, inputs: Sequence[str], results: Sequence[str]) -> Lacks:
+    """A float64 result would lose digits on its way, unless it is a cast of a float32."""
+    lacks: Lacks = {}
+    for kind, names, values in (("input", inputs, body.arguments), ("result", results, body.results)):
+        for name, value in zip(names, values, strict=False):
+            is_widened = value.op and value.op.name == "convert" and value.op.operands[0].type.dtype == F32
+            if dtypes.NAMES[value.type.dtype] not in schema.TENSOR_TYPES:
+                lacks[f"the {kind} '{name}'"] = f"TFLite has no kernels for {dtypes.NAMES[value.type.dtype]}"
+            elif (kind, value.type.dtype) == ("result", F64) and not is_widened:
+                lacks[f"the {kind} '{name}'"] = _NO_DOUBLES
+    return lacks
+
+
+def lacks_of_graph(graph: Function) -> Lacks:
+    """For a graph that cannot be traced as a whole. One op of each kind is tried alone, on made-up operands."""
+    lacks: Lacks = {}
+    varying, verdicts = set(graph.body.arguments), dict[Hashable, str | None]()
+    for op in walk(graph.body):
+        reason = host_reason(op, graph.library)
+        if reason or op.regions or not varying.isdisjoint(uses(op)):
+            varying.update(op.results, *(region.arguments for region in op.regions))
+            kind = (op.name, *(value.type.dtype for value in (*op.operands, *op.results)))
+            if not (reason or op.regions or kind in verdicts):
+                verdicts[kind] = _lack_of_op(op)
+            if not op.regions and (reason := reason or verdicts[kind]):
+                lacks[op.location] = reason
+    return lacks
+
+
+def _lack_of_op(op: Op) -> str | None:
+    if any(value.type.dtype.hasobject for value in (*op.operands, *op.results)):
+        return None
+    constants = [value.op for value in op.operands if value.op and value.op.name == "Const"]
+    arguments: list[Value] = [value for value in dict.fromkeys(op.operands) if value.op not in constants]
+    alone = Region(arguments, [*constants, op], op.results)
+
+    def run(*tensors: p.Tensor) -> list[p.Tensor]:
+        return KeepingOps(None, None, {}).run_region(alone, tensors)  # type: ignore[arg-type]
+
+    with contextlib.suppress(errors.Error, p.NotCompilable):  # the made-up shape does not suit it
+        types = [TensorType(dtypes.storage(value.type.dtype), _MADE_UP_SHAPE) for value in arguments]
+        return convert(trace(run, types), alone)[1].get(op.location)
+    return None
+
+
+def refusal(refused: Mapping[str, Lacks], others: Sequence[str]) -> errors.Error:
+    """`others` are the signatures that lack nothing."""
+    needs = " ".join(f"'{name}' needs what TFLite lacks: {_listed(lacks)}." for name, lacks in refused.items())
+    advice = (
+        f"--signature can choose {', '.join(map(repr, others))}" if others else "--feed and --fetch may cut them off"
+    )
+    return errors.UnimplementedError(f"{needs} Nothing was written; {advice}")
+
+
+def _listed(lacks: Lacks) -> str:
+    groups: dict[tuple[str, str], list[str]] = {}
+    for node, reason in lacks.items():
+        if isinstance(node, Location):
+            where = f"'{node.node}'" + (f" in '{node.function}'" if node.function else "")
+            groups.setdefault((node.op, reason), []).append(where)
+    items = []
+    for (op, reason), nodes in groups.items():
+        more = [f"and {len(nodes) - _MOST_NODES_LISTED} more"] * (len(nodes) > _MOST_NODES_LISTED)
+        items.append(f"{op} at {', '.join(nodes[:_MOST_NODES_LISTED] + more)} ({reason})")
+    items += [f"{end or 'an op'} ({reason})" for end, reason in lacks.items() if not isinstance(end, Location)]
+    return "; ".join(items)

@@ -1,0 +1,235 @@
+"""Models behind a URL or inside an archive, as folders in the cache.
+
+An entry `PLACE-CONTENT-MODEL.model` holds the files under `files/`, and `about.json`. So whatever takes a model
+works on plain local files.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, MutableMapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tensorkiln import errors
+from tensorkiln.cache.identity import identity
+from tensorkiln.cache.keys import hash_file, key_of
+from tensorkiln.cache.store import Store, open_store
+from tensorkiln.fetch.origins import Origin
+from tensorkiln.formats.location import ModelFiles, locate
+from tensorkiln.formats.tensorflow.bundles import RemoteModel, named_files, survey, unpack_model
+from tensorkiln.storage.allowance import Allowance
+from tensorkiln.storage.archives import is_archive
+from tensorkiln.storage.remote_files import download
+from tensorkiln.storage.requests import metadata_cache
+from tensorkiln.system import forks
+from tensorkiln.system.failures import reading, writing
+from tensorkiln.system.leases import Lease
+from tensorkiln.system.log import logger
+from tensorkiln.system.settings import metadata_seconds
+
+_FORMAT = 1
+_MOST_ATTEMPTS = 3  # at a model that changes while it is downloaded
+_UNPROVEN = "?"  # stands for a version that the store did not vouch for, and so equals none that it gives
+
+Versions = dict[str, str]  # of the files at the origin, by name
+
+_believed_lock = forks.Lock()
+_warned: set[str] = set()
+_spare_stores: list[Store] = []
+
+
+class Copy(NamedTuple):
+    store: Store
+    name: str
+    versions: Versions
+    files: ModelFiles
+
+
+def fetch(origin: Origin) -> ModelFiles:
+    """The files of a current copy, which is made if there is none. It is not evicted while the result lives."""
+    store = open_store()
+    copy = _held(store, origin)
+    try:
+        if not (copy and _is_current(copy, origin)):
+            copy = _renew(store, origin)
+            for each in copy.store.entries(origin.key):
+                if each.is_download:
+                    with contextlib.suppress(OSError):
+                        copy.store.remove(each.name)  # unless it is in use, as the new one is
+        _warned.discard(origin.key)
+    except errors.UnavailableError as problem:
+        if copy is None:
+            raise
+        if origin.key not in _warned:
+            _warned.add(origin.key)
+            logger().warning("%s; using the copy that was downloaded earlier", problem)
+    copy.store.touch(copy.name)
+    return copy.files
+
+
+def shown_origin(store: Store, name: str) -> str | None:
+    """Where an entry was fetched from, without credentials."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        return str(_about(Path(store.path(name)))["origin"])
+    return None
+
+
+# Finding a copy
+
+
+def _held(store: Store | None, origin: Origin) -> Copy | None:
+    """The sound copy that was used last."""
+    stores = [store, *_spare_stores] if store else _spare_stores
+    found = [(entry, each) for each in stores for entry in each.entries(origin.key) if entry.is_download]
+    found.sort(key=lambda pair: pair[0].last_used, reverse=True)
+    return next(filter(None, (_open(each, entry.name, origin) for entry, each in found)), None)
+
+
+def _open(store: Store, name: str, origin: Origin) -> Copy | None:
+    """None if it has gone or is damaged."""
+    folder = Path(store.path(name))
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, errors.Error):
+        lease, about = Lease(folder), _about(folder)
+        files = locate(folder / about["graph"])._replace(lease=lease, url=origin.shown if origin.is_remote else None)
+        if name == _entry_name(origin, about["versions"], files):
+            return Copy(store, name, about["versions"], files)
+    return None
+
+
+def _about(folder: Path) -> Any:
+    about = json.loads((folder / "about.json").read_bytes())
+    if about["format"] != _FORMAT:
+        raise ValueError("another release wrote it")
+    return about
+
+
+def _entry_name(origin: Origin, versions: Versions, files: ModelFiles) -> str:
+    """It covers the content of every file, so that a damaged copy does not bear its own name."""
+    assets = [path for path in files.contents if files.assets and path.is_relative_to(files.assets)]
+    content = key_of(sorted(versions.items()), [(path.name, _hash(path)) for path in assets])
+    return f"{origin.key}-{content}-{identity(files)}.model"
+
+
+def _is_current(copy: Copy, origin: Origin) -> bool:
+    if not origin.is_remote:
+        return copy.versions == _archive_versions(origin)
+    with _believed_lock:
+        if _believed(metadata_seconds()).get(origin.address) == copy.name:
+            return True
+    if _UNPROVEN in copy.versions.values():
+        return False
+    model = survey(origin.address, copy.versions)
+    if is_current := model.has_validators and model.versions == copy.versions:
+        _believe(copy, origin)
+    return is_current
+
+
+def _believe(copy: Copy, origin: Origin) -> None:
+    with _believed_lock:
+        _believed(metadata_seconds())[origin.address] = copy.name
+
+
+# For each address, the entry that was lately found to be current.
+_believed: Callable[[float], MutableMapping[str, str]] = functools.lru_cache(1)(metadata_cache)
+
+
+def _archive_versions(origin: Origin) -> Versions:
+    return {"": _hash(Path(origin.address))}
+
+
+def _hash(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        return hash_file(file.fileno()).hex()
+
+
+# Making one
+
+
+def _renew(store: Store | None, origin: Origin) -> Copy:
+    with store.locked(origin.key) if store else contextlib.nullcontext():
+        copy = _held(store, origin)  # whoever had the lock may have fetched it
+        return copy if copy and _is_current(copy, origin) else _make_copy(store, origin, copy)
+
+
+def _make_copy(store: Store | None, origin: Origin, held: Copy | None) -> Copy:
+    home = store if store and store.is_writable(origin.key) else _spare_store()
+    seen = {held.name} if held else set()
+    for _ in range(_MOST_ATTEMPTS):
+        with writing(home.folder), home.staging(origin.key) as staged:
+            with origin.naming():
+                graph, versions = (_download if origin.is_remote else _unpack)(origin, Path(staged))
+                if versions is None:
+                    continue
+                name = _entry_name(origin, versions, locate(graph))
+            if [*versions.values()].count(_UNPROVEN) > 1 and name not in seen:
+                seen.add(name)  # only equal downloads show that these files belong together
+                continue
+            about = {"origin": origin.shown, "graph": str(graph.relative_to(staged)), "versions": versions}
+            Path(staged, "about.json").write_text(json.dumps({"format": _FORMAT, **about}))
+            if not (_open(home, name, origin) or home.keep(staged, name)):
+                home = _spare_store()
+                home.keep(staged, name)
+            copy = _open(home, name, origin)
+        if copy:
+            if origin.is_remote:
+                _believe(copy, origin)
+            return copy
+    raise errors.UnavailableError(f"'{origin.shown}' keeps changing while it is fetched")
+
+
+def _download(origin: Origin, staged: Path) -> tuple[Path, Versions | None]:
+    """The graph and the files' versions, or None for those if the model has changed meanwhile."""
+    graph, model = _download_files(origin, staged)
+    now = survey(origin.address, model.versions)
+    if model.is_rewritten_in(now):
+        return graph, None
+    is_proven = model.has_validators and model.versions == now.versions
+    return graph, model.versions if is_proven else model.versions | dict.fromkeys(model.files, _UNPROVEN)
+
+
+def _download_files(origin: Origin, staged: Path) -> tuple[Path, RemoteModel]:
+    model, allowance = survey(origin.address), Allowance(staged / "files", origin.shown)
+    first = next(iter(model.files))
+    download(model.files[first], first, allowance)
+    graph = allowance.path(first)
+    if is_archive(graph):
+        archive = graph.rename(staged / "archive")
+        graph = unpack_model(archive, Allowance(staged / "files", origin.shown))
+        archive.unlink()
+        return graph, model
+    for name in model.files.keys() - {first}:
+        download(model.files[name], name, allowance)
+    named = named_files(locate(graph))
+    for name in named:
+        allowance.path(name)  # refuses what lies outside the folder, before the store is asked for it
+    whole = model.with_files(named)
+    for name in whole.files.keys() - model.files.keys():
+        download(whole.files[name], name, allowance)
+    return graph, whole
+
+
+def _unpack(origin: Origin, staged: Path) -> tuple[Path, Versions | None]:
+    versions = _archive_versions(origin)
+    graph = unpack_model(Path(origin.address), Allowance(staged / "files", origin.shown))
+    return graph, versions if versions == _archive_versions(origin) else None
+
+
+def _spare_store() -> Store:
+    """For what the cache cannot take. It lasts as long as the process."""
+    if not _spare_stores:
+        folder = tempfile.mkdtemp(prefix="tensorkiln-")
+        atexit.register(_remove_spare_store, folder, os.getpid())
+        _spare_stores.append(Store(folder, limit=1 << 62, private=True))
+    return _spare_stores[0]
+
+
+def _remove_spare_store(folder: str, maker: int) -> None:
+    if os.getpid() == maker:  # a child of `fork` leaves it to its parent
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,175 @@
+"""Turn TensorFlow 1's conditionals (Switch and Merge) into branch nodes with blocks.
+
+Assumes a block without loop frames, whose nodes are in order. Guarantees that it has no Switch, Merge or
+ControlTrigger, that it is still in order, and that every node sees its inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from tensorkiln.formats.tensorflow.liveness import Liveness
+from tensorkiln.formats.tensorflow.nodes import (
+    BRANCH,
+    MERGES,
+    SWITCHES,
+    UNWRAP,
+    Block,
+    Node,
+    Tensor,
+    parameters,
+    sort_items,
+)
+
+
+def rebuild_conditionals(block: Block) -> None:
+    if any(node.op in SWITCHES or node.op in MERGES or node.op == "ControlTrigger" for node in block.nodes):
+        liveness = Liveness(block)
+        block.nodes = _Level(liveness, block.nodes, 0).nest()
+        _Exports(block).connect(block)
+
+
+class _Level:
+    """The nodes whose guards agree on the first `depth` predicates. Those with longer guards go into branches."""
+
+    def __init__(self, liveness: Liveness, nodes: list[Node], depth: int) -> None:
+        self.liveness, self.nodes, self.depth = liveness, nodes, depth
+        self.joins: set[Node] = set()
+        self.predicates: dict[Node, Tensor] = {}  # of the branch node that a node will be part of
+        for node in nodes:
+            guard = liveness.guards[node]
+            if len(guard) > depth:
+                self.predicates[node] = guard[depth][0]
+            elif node in liveness.predicates:
+                self.predicates[node] = liveness.predicates[node]
+                self.joins.add(node)
+        members = set(nodes)
+        self.edges = [(source, node) for node in nodes for source in node.sources() if source in members]
+
+    def nest(self) -> list[Node]:
+        if not self.predicates:
+            return self.nodes
+        components = self._components()
+        groups = self._schedule(dict(components))
+        if groups is None:
+            # A gradient's conditional uses both the inside and the result of the forward one, so they cannot be one.
+            stages = self._stages()
+            groups = self._schedule({node: (components[node], stages[node]) for node in self.nodes})
+            assert groups is not None
+        return [node for group in groups for node in (self._branch(group) if group[0] in self.predicates else group)]
+
+    def _is_inner(self, source: Node, user: Node) -> bool:
+        """Whether an edge can lie inside one branch node."""
+        predicate = self.predicates.get(source)
+        return predicate is not None and predicate == self.predicates.get(user) and source not in self.joins
+
+    def _components(self) -> dict[Node, Node]:
+        """For each node, one that represents all those connected to it by inner edges."""
+        leaders = {node: node for node in self.nodes}
+
+        def leader(node: Node) -> Node:
+            while leaders[node] is not node:
+                leaders[node] = leaders[leaders[node]]
+                node = leaders[node]
+            return node
+
+        for source, user in self.edges:
+            if self._is_inner(source, user):
+                leaders[leader(user)] = leader(source)
+        return {node: leader(node) for node in self.nodes}
+
+    def _stages(self) -> dict[Node, int]:
+        """How many branch nodes end between a node and the end. Nodes of one stage can be grouped with no cycle."""
+        stages = dict.fromkeys(self.nodes, 0)
+        for source, user in reversed(self.edges):
+            leaves = source in self.predicates and not self._is_inner(source, user)
+            stages[source] = max(stages[source], stages[user] + leaves)
+        return stages
+
+    def _schedule(self, keys: dict[Node, Hashable]) -> list[list[Node]] | None:
+        """The groups of nodes with equal keys, in order, or None if they wait for each other."""
+        groups: dict[Hashable, list[Node]] = {}
+        for node in self.nodes:
+            groups.setdefault(keys[node], []).append(node)
+        waits: dict[Hashable, list[Hashable]] = {key: [] for key in groups}
+        for source, user in self.edges:
+            if keys[source] != keys[user] or not self._is_inner(source, user):
+                waits[keys[user]].append(keys[source])
+        order = sort_items(list(groups), waits.__getitem__)
+        return [groups[key] for key in order] if len(order) == len(groups) else None
+
+    def _branch(self, group: list[Node]) -> list[Node]:
+        joins = [node for node in group if node in self.joins]
+        branch = (joins or group)[0].derive(BRANCH, [self.predicates[group[0]]])
+        for arm, wanted in enumerate((True, False)):
+            inside = [node for node in group if node not in self.joins]
+            inside = [node for node in inside if self.liveness.guards[node][self.depth][1] == wanted]
+            nodes = _Level(self.liveness, inside, self.depth + 1).nest()
+            branch.blocks += (Block(parameters(branch.name), nodes, [join.inputs[arm] for join in joins], []),)
+        for index, join in enumerate(joins):
+            join.become_identity((branch, index))
+        return [branch, *joins]
+
+
+class _Exports:
+    """Mends the edges that leave a branch: a value goes out as an optional, and control edges join whole branches."""
+
+    def __init__(self, block: Block) -> None:
+        self.visible: dict[Block, Node | None] = {}  # the open blocks, each with the node being connected in it
+        self.homes: dict[Node, Block] = {block.parameters: block}
+        self.owners: dict[Block, Node] = {}
+        self.optionals: dict[tuple[Tensor, Block], Tensor] = {}
+
+    def connect(self, block: Block) -> None:
+        self.visible[block] = None
+        nodes, block.nodes = block.nodes, []
+        for node in nodes:
+            self.visible[block] = node
+            node.inputs = [self._see(tensor, block) for tensor in node.inputs]
+            controls, node.controls = node.controls, []
+            for control in controls:
+                self._wait(control)
+            self._place(node, block)
+            if node.op == BRANCH:
+                for arm in node.blocks:
+                    self.owners[arm] = node
+                    self.connect(arm)
+        block.results = [self._see(tensor, block) for tensor in block.results]
+        self.visible[block] = None
+        controls, block.controls = block.controls, []
+        for control in controls:
+            self._wait(control)
+        del self.visible[block]
+
+    def _wait(self, source: Node) -> None:
+        """Draw a control edge to the current node in the innermost block that holds both, or their branch nodes."""
+        if source not in self.homes:  # it is in the other arm of a branch that is open
+            return
+        while (home := self.homes[source]) not in self.visible:
+            home.controls.append(source)
+            source = self.owners[home]
+        user = self.visible[home]
+        if user is not source:
+            (user or home).controls.append(source)
+
+    def _place(self, node: Node, block: Block) -> Tensor:
+        block.nodes.append(node)
+        self.homes[node] = block
+        return node, 0
+
+    def _see(self, tensor: Tensor, block: Block) -> Tensor:
+        optional = None
+        home = self.homes[tensor[0]]
+        while home not in self.visible:
+            if (tensor, home) not in self.optionals:
+                inside = optional or self._place(tensor[0].derive("OptionalFromValue", [tensor]), home)
+                self.optionals[tensor, home] = self._export(inside, home)
+            optional = self.optionals[tensor, home]
+            home = self.homes[optional[0]]
+        return self._place(tensor[0].derive(UNWRAP, [optional], {"like": tensor}), block) if optional else tensor
+
+    def _export(self, optional: Tensor, home: Block) -> Tensor:
+        branch = self.owners[home]
+        for arm in branch.blocks:
+            arm.results.append(optional if arm is home else self._place(branch.derive("OptionalNone"), arm))
+        return branch, len(home.results) - 1

@@ -1,0 +1,241 @@
+"""Turn TensorFlow 1's loop frames (Enter, Merge, Switch, NextIteration, Exit) into loop nodes with blocks.
+
+Assumes a pruned block. Guarantees that it has no frames and no cycles, and is in order. The Switch and Merge nodes
+of conditionals stay in the block itself, and are rebuilt inside the loops.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Flag
+
+from tensorkiln import errors
+from tensorkiln.formats.tensorflow.conditionals import rebuild_conditionals
+from tensorkiln.formats.tensorflow.nodes import (
+    ENTERS,
+    EXITS,
+    FRAME_OPS,
+    LOOP,
+    MERGES,
+    NEXT_ITERATIONS,
+    SWITCHES,
+    Block,
+    Node,
+    Tensor,
+    check_nesting,
+    parameters,
+    reached,
+    sort_nodes,
+)
+from tensorkiln.ops.core.effects import is_repeatable
+
+
+@dataclass(eq=False)
+class _Frame:
+    name: str
+    parent: _Frame | None
+    depth: int
+    nodes: list[Node] = field(default_factory=list)  # with its own Enters and Exits
+
+
+class _Side(Flag):
+    """When a node of a loop runs: at every test of the condition, when it holds, or when it fails."""
+
+    HEADER = 0
+    BODY = 1
+    EXIT = 2
+
+
+def rebuild_loops(block: Block) -> None:
+    root, *frames = _find_frames(block)
+    for frame in sorted(frames, key=lambda frame: -frame.depth):
+        assert frame.parent is not None
+        frame.parent.nodes += _leave_frame(frame)
+    block.nodes = sort_nodes(root.nodes)
+
+
+def _find_frames(block: Block) -> list[_Frame]:
+    root = _Frame("", None, 0)
+    children: dict[tuple[_Frame, str], _Frame] = {}
+    result_frames: dict[Node, _Frame] = {}
+    for node in sort_nodes(block.nodes):
+        sources = {result_frames.get(source, root) for source in node.forward_sources()} or {root}
+        if len(sources) > 1:
+            names = " and ".join(sorted(f"'{frame.name}'" for frame in sources))
+            raise node.error(f"its inputs come from different loop frames, {names}")
+        frame = sources.pop()
+        if node.op in ENTERS:
+            name = node.attrs.get("frame_name", "")
+            check_nesting(frame.depth + 1, node)
+            frame = children.setdefault((frame, name), _Frame(name, frame, frame.depth + 1))
+        elif node.op in EXITS | NEXT_ITERATIONS and frame is root:
+            raise node.error("it is in no loop frame")
+        frame.nodes.append(node)
+        result_frames[node] = (frame.parent or root) if node.op in EXITS else frame
+    for node in block.roots():
+        if result_frames.get(node, root) is not root:
+            raise node.error(f"it is inside the loop '{result_frames[node].name}', so it cannot be fetched or run")
+    for node in block.nodes:
+        for source, _ in node.inputs:
+            if source.op in NEXT_ITERATIONS and result_frames[source] is not result_frames[node]:
+                raise node.error(f"its input '{source.name}' belongs to another loop frame")
+    return [root, *children.values()]
+
+
+def _leave_frame(frame: _Frame) -> list[Node]:
+    """The nodes that stand for a frame in its parent."""
+    if any(node.op in NEXT_ITERATIONS for node in frame.nodes) and not _stalls(frame):
+        return _Loop(frame).rebuild()
+    for node in frame.nodes:
+        node.inputs = [tensor for tensor in node.inputs if node.op not in MERGES or tensor[0].op not in NEXT_ITERATIONS]
+    for node in frame.nodes:
+        if node.op in FRAME_OPS or node.op == "LoopCond":
+            node.become_identity(node.inputs[0])
+    return frame.nodes
+
+
+def _stalls(frame: _Frame) -> bool:
+    """Whether there is no second iteration, because every predicate enters the frame for the first one alone."""
+    predicates = [_predicate(node)[0] for node in frame.nodes if node.op in SWITCHES]
+    return all(node.op in ENTERS and not node.attrs["is_constant"] for node in predicates)
+
+
+class _Loop:
+    def __init__(self, frame: _Frame) -> None:
+        self.name = frame.name
+        self.nodes = sort_nodes(frame.nodes)
+        self.slots: dict[Node, int] = {}  # the loop value that each Merge or Enter stands for
+        self.initial: list[Tensor] = []
+        self.updates: list[Node] = []
+        self.references: list[int] = []
+        self._find_values()
+        self.condition = self._find_condition()
+        self.switches = {node for node in self.nodes if node.op in SWITCHES and _predicate(node) == self.condition}
+        self.sides: dict[Node, _Side] = {}
+        for node in self.nodes:
+            self.sides[node] = self._find_side(node)
+
+    def rebuild(self) -> list[Node]:
+        enters = [node for node in self.nodes if node.op in ENTERS]
+        loop = self.condition[0].derive(LOOP, self.initial, {"references": tuple(self.references)})
+        loop.controls = [control for node in enters for control in node.controls]
+        loop.position = max(node.position for node in enters)
+
+        awaited = [control for node in self.nodes for control in node.controls if self._runs_on(_Side.HEADER, control)]
+        test = self._block(_Side.HEADER, [self.condition], awaited)
+        body = self._block(_Side.BODY, [(node, 0) for node in self.updates], [])
+        body.results += [(body.parameters, slot) for slot in range(len(self.updates), len(self.initial))]
+        loop.blocks = (test, body)
+
+        exits = [node for node in self.nodes if node.op in EXITS]
+        copies, results = self._copy(_Side.EXIT, [(node, 0) for node in exits], loop)
+        for node, result in zip(exits, results, strict=True):
+            node.controls = []
+            node.become_identity(result)
+        for node in copies:
+            if not node.inputs:
+                node.controls.append(loop)
+        return [loop, *copies, *exits]
+
+    def _find_values(self) -> None:
+        """The values that change come first, and those that only enter the frame follow."""
+        for node in self.nodes:
+            updates = [source for source, _ in node.inputs if source.op in NEXT_ITERATIONS]
+            if updates:
+                enters = [source for source, _ in node.inputs if source.op in ENTERS]
+                if node.op not in MERGES or (len(updates), len(enters), len(node.inputs)) != (1, 1, 2):
+                    raise self._irregular(node, "a loop value must merge one Enter with one NextIteration")
+                if node.op == "RefMerge":
+                    self.references.append(len(self.initial))
+                self.slots[node] = len(self.initial)
+                self.initial.append(enters[0].inputs[0])
+                self.updates += updates
+        entering: dict[Tensor, int] = {}
+        for node in self.nodes:
+            if node not in self.slots and node.op not in ENTERS:
+                for source, _ in node.inputs:
+                    if source.op in ENTERS:
+                        self.slots[source] = entering.setdefault(source.inputs[0], len(self.initial) + len(entering))
+        self.initial += entering
+
+    def _find_condition(self) -> Tensor:
+        conditions = {(node, 0): None for node in self.nodes if node.op == "LoopCond"}
+        if not conditions:  # a loop that was built by hand
+            leaving = [_skip_identities(node.inputs[0])[0] for node in self.nodes if node.op in EXITS]
+            conditions = {_predicate(node): None for node in leaving if node.op in SWITCHES}
+        if len(conditions) != 1:
+            raise self._irregular(self.nodes[0], "a loop must have exactly one condition")
+        return next(iter(conditions))
+
+    def _find_side(self, node: Node) -> _Side:
+        side = _Side.HEADER
+        if node.op in ENTERS or node in self.slots:
+            return side
+        for source, index in node.inputs:
+            if source in self.switches:
+                side |= _Side.BODY if index else _Side.EXIT
+        for source in node.forward_sources():
+            side |= self.sides[source]
+        allowed = _Side.EXIT if node.op in EXITS else _Side.BODY if node.op in NEXT_ITERATIONS else side
+        if side == _Side.BODY | _Side.EXIT or side not in allowed:
+            raise self._irregular(node, "values may leave a loop only when its condition fails")
+        return side
+
+    def _runs_on(self, side: _Side, node: Node) -> bool:
+        return self.sides.get(node) == side and node not in self.slots and node.op not in ENTERS
+
+    def _block(self, side: _Side, results: list[Tensor], effects: list[Node]) -> Block:
+        start = parameters(self.name)
+        nodes, copied = self._copy(side, [*results, *((node, 0) for node in effects)], start)
+        block = Block(start, nodes, copied[: len(results)], [node for node, _ in copied[len(results) :]])
+        rebuild_conditionals(block)
+        return block
+
+    def _copy(self, side: _Side, results: list[Tensor], values: Node) -> tuple[list[Node], list[Tensor]]:
+        """Copy what computes `results` on one side of the condition, reading the loop's values from `values`."""
+
+        def controls(node: Node) -> list[Node]:
+            """Edges from the header need no copy: it has run by the time that the other sides do."""
+            return [control for control in node.controls if self._runs_on(side, control)]
+
+        def inputs(node: Node) -> list[Tensor]:
+            return node.inputs[:1] if node in self.switches else node.inputs
+
+        def sources(node: Node) -> list[Node]:
+            if node in self.slots:
+                return []
+            return [source for source, _ in inputs(node)] + controls(node)
+
+        def translate(tensor: Tensor) -> Tensor:
+            node, index = tensor
+            if node not in self.slots:
+                return copies[node], 0 if node in self.switches else index
+            if index:
+                raise self._irregular(node, "the value_index of a loop's Merge cannot be read")
+            return values, self.slots[node]
+
+        needed = reached([node for node, _ in results], sources)
+        copies: dict[Node, Node] = {}
+        for node in self.nodes:
+            if node in needed and node not in self.slots:
+                copy = node.copy([translate(tensor) for tensor in inputs(node)])
+                copy.controls = [copies[control] for control in controls(node)]
+                if node in self.switches or node.op in EXITS | NEXT_ITERATIONS or node.op == "LoopCond":
+                    copy.become_identity(copy.inputs[0])
+                elif self.sides[node] != side and node.op != LOOP and not is_repeatable(node.op):
+                    raise self._irregular(node, "an op with side effects in its condition is also used by its body")
+                copies[node] = copy
+        return list(copies.values()), [translate(tensor) for tensor in results]
+
+    def _irregular(self, node: Node, rule: str) -> errors.Error:
+        return node.error(f"the loop '{self.name}' is irregular: {rule}", errors.UnimplementedError)
+
+
+def _skip_identities(tensor: Tensor) -> Tensor:
+    while tensor[0].op == "Identity":
+        tensor = tensor[0].inputs[0]
+    return tensor
+
+
+def _predicate(switch: Node) -> Tensor:
+    return _skip_identities(switch.inputs[1])

@@ -1,0 +1,329 @@
+"""From linked nodes to graph IR.
+
+Guarantees SSA with no Switch, Merge or frames, in which control edges stay within a region and every function that
+an attribute names is in the library. Calls and functional control flow are left to the passes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from typing import Any
+
+from tensorkiln import errors
+from tensorkiln.formats.tensorflow.conditionals import rebuild_conditionals
+from tensorkiln.formats.tensorflow.frames import rebuild_loops
+from tensorkiln.formats.tensorflow.linking import CALL, PLACEHOLDERS, GraphFile, Instance
+from tensorkiln.formats.tensorflow.list_constants import is_variant_constant, list_constant
+from tensorkiln.formats.tensorflow.nodes import (
+    BRANCH,
+    FRAME_OPS,
+    LOOP,
+    SWITCHES,
+    UNWRAP,
+    Block,
+    Node,
+    Tensor,
+    check_nesting,
+    sort_nodes,
+)
+from tensorkiln.formats.tensorflow.saved_gradients import SavedGradient
+from tensorkiln.ir import dtypes
+from tensorkiln.ir.dtypes import DType
+from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value, types_of
+from tensorkiln.ops.core.placement import CUSTOM_GRADIENT, DEVICE, SWITCHED
+from tensorkiln.ops.core.registry import find_definition
+from tensorkiln.ops.core.signatures import Port, Signature, find_signature
+
+MAX_LIST_LENGTH = 1_000_000
+MAX_FUNCTIONS = 100_000
+_CALLS = (CALL, "PartitionedCall")
+_HANDLE = TensorType(dtypes.RESOURCE)
+_REFERENCE_VARIABLES = ("VariableV2", "Variable")
+_PASS_THROUGH = frozenset({"Identity", "RefIdentity", "PlaceholderWithDefault"})
+# The ops whose inputs are followed while control flow is rebuilt, before their signatures are checked.
+_INPUT_COUNTS = dict.fromkeys([*_PASS_THROUGH, *FRAME_OPS, "LoopCond", "LogicalNot"], 1) | dict.fromkeys(SWITCHES, 2)
+
+
+def import_block(file: GraphFile, name: str, block: Block, arguments: list[Value]) -> Function:
+    library = _Library(file)
+    function = Function(name, _Builder(library).function_body(block, arguments))
+    while library.pending:
+        instance = library.pending.pop()
+        inputs = [Value(TensorType(dtype), name=name) for name, group in instance.inputs.items() for dtype in group]
+        body = _Builder(library).function_body(instance.link(), inputs)
+        function.library[instance.name] = Function(instance.name, body)
+    return function
+
+
+def input_dtypes(node: Node, signature: Signature) -> list[DType]:
+    return [dtype for dtype, _ in _port_dtypes(node, signature.inputs)]
+
+
+def output_dtypes(node: Node, signature: Signature) -> list[DType]:
+    return [dtype for dtype, _ in _port_dtypes(node, signature.outputs)]
+
+
+def _port_dtypes(node: Node, ports: Sequence[Port]) -> list[tuple[DType, bool]]:
+    """The type of each input or output, and whether it is a reference."""
+    attrs, found = node.attrs, []
+    try:
+        for port in ports:
+            if port.count_attr and not 0 <= attrs[port.count_attr] <= MAX_LIST_LENGTH:
+                raise node.error(f"its attribute '{port.count_attr}' must be between 0 and {MAX_LIST_LENGTH}")
+            found += [(dtype, port.is_ref) for dtype in port.dtypes(attrs)]
+    except KeyError as missing:
+        raise node.error(f"the attribute {missing} is missing") from None
+    return found
+
+
+class _Library:
+    def __init__(self, file: GraphFile) -> None:
+        self.file = file
+        self.pending: list[Instance] = []
+        self._names: set[str] = set()
+
+    def require(self, reference: FunctionRef, user: Node) -> FunctionRef:
+        if not reference.name:
+            return reference
+        instance = self.file.instance(reference, user)
+        if instance.name not in self._names:
+            if len(self._names) >= MAX_FUNCTIONS:
+                raise user.error(f"the graph needs more than {MAX_FUNCTIONS} functions", errors.ResourceExhaustedError)
+            self._names.add(instance.name)
+            self.pending.append(instance)
+        return FunctionRef(instance.name)
+
+
+class _Builder:
+    """Builds one function. A reference to a variable is its handle, and is read where an op needs its value."""
+
+    def __init__(self, library: _Library) -> None:
+        self.library = library
+        self.values: dict[Node, list[Value]] = {}
+        self.ops: dict[Node, Op] = {}
+        self.references: dict[Value, DType] = {}  # the type of the variable behind each
+        self.untyped: set[Value] = set()  # what comes from an op that we know nothing about
+        self.current, self.depth = Region(), 0
+
+    def function_body(self, block: Block, arguments: list[Value]) -> Region:
+        for node in block.nodes:
+            if len(node.inputs) != _INPUT_COUNTS.get(node.op, len(node.inputs)):
+                raise node.error(f"it takes {_INPUT_COUNTS[node.op]} inputs, not {len(node.inputs)}")
+            if node.op in _PASS_THROUGH:
+                node.become_identity(node.inputs[0])
+        if any(node.op in FRAME_OPS for node in block.nodes):
+            rebuild_loops(block)
+        else:
+            block.nodes = sort_nodes(block.nodes)
+        rebuild_conditionals(block)
+        unfed = [node for node in block.nodes if node.op in PLACEHOLDERS]
+        if unfed:
+            names = ", ".join(f"'{node.name}'" for node in unfed[:10])
+            raise errors.InvalidArgumentError(
+                f"a value must be fed for the placeholder{'s' * (len(unfed) > 1)} {names}"
+            )
+        return self._region(block, arguments)
+
+    def _region(self, block: Block, arguments: list[Value], kept_references: Container[int] = ()) -> Region:
+        check_nesting(self.depth, block.parameters)
+        outer, region = self.current, Region(arguments)
+        self.current, self.depth = region, self.depth + 1
+        self.values[block.parameters] = arguments
+        for node in block.nodes:
+            self._add(node)
+        region.after = self._awaited(block.controls)
+        for index, tensor in enumerate(block.results):
+            value = self._value(tensor, tensor[0])
+            # As in TensorFlow, a fetched reference shows the variable once everything has run.
+            region.results.append(value if index in kept_references else self._read(value, tensor[0], region.after))
+        self.current, self.depth = outer, self.depth - 1
+        return region
+
+    def _add(self, node: Node) -> None:
+        operands = [self._value(tensor, node) for tensor in node.inputs]
+        after = self._awaited(node.controls)
+        if node.op in ("Identity", "LoopCond"):
+            self._identity(node, operands[0], after)
+        elif node.op == BRANCH:
+            self._branch(node, operands[0], after)
+        elif node.op == LOOP:
+            self._loop(node, operands, after)
+        elif node.op == UNWRAP:
+            dtype = self._dtype(self._value(node.attrs["like"], node))
+            attrs = {"output_types": (dtype,), "output_shapes": (None,)}
+            self._emit(node, "OptionalGetValue", operands, [TensorType(dtype)], attrs, after)
+        elif is_variant_constant(node):
+            self.current.ops += list_constant(node)
+            self.ops[node] = made = self.current.ops[-1]
+            self.values[node], made.after = made.results, after
+        elif saved := self.library.file.saved_gradient(node):
+            self._saved_gradient(node, saved, operands, after)
+        elif signature := find_signature(node.op):
+            self._known(node, signature, operands, after)
+            if node.op in _CALLS and node.attrs["f"].name in self.library.file.gradients:
+                self._attach_gradient(node)
+        else:
+            self._emit(node, node.op, [self._read(value, node, after) for value in operands], [], {}, after)
+
+    def _emit(
+        self,
+        node: Node,
+        name: str,
+        operands: list[Value],
+        types: list[TensorType],
+        attrs: dict[str, Any],
+        after: list[Op],
+        regions: Sequence[Region] = (),
+    ) -> Op:
+        op = self.ops[node] = Op(name, operands, types, attrs, regions, node.location, after)
+        if node.device:
+            op.attrs[DEVICE] = node.device
+        self.values[node] = op.results
+        self.current.ops.append(op)
+        return op
+
+    def _known(self, node: Node, signature: Signature, operands: list[Value], after: list[Op]) -> None:
+        if node.op == "OptionalFromValue" and "Toutput_types" not in node.attrs:
+            node.attrs["Toutput_types"] = tuple(map(self._dtype, operands))
+        expected = _port_dtypes(node, signature.inputs)
+        if len(expected) != len(operands):
+            raise node.error(f"it takes {len(expected)} inputs, not {len(operands)}")
+        for index, (dtype, is_reference) in enumerate(expected):
+            if not is_reference:
+                operands[index] = self._read(operands[index], node, after)
+            if self._dtype(operands[index]) != dtype and operands[index] not in self.untyped:
+                found, wanted = dtypes.NAMES[self._dtype(operands[index])], dtypes.NAMES.get(dtype)
+                name = operands[index].name or node.inputs[index][0].name
+                raise node.error(f"its input '{name}' is {found} but must be {wanted}")
+        outputs = _port_dtypes(node, signature.outputs)
+        attrs = self._attributes(node, signature)
+        op = self._emit(node, node.op, operands, [TensorType(dtype) for dtype, _ in outputs], attrs, after)
+        is_update = outputs and outputs[0][1] and expected and expected[0][1]
+        if node.op in _REFERENCE_VARIABLES or (is_update and operands[0] in self.references):
+            op.results[0].type = _HANDLE
+            self.references[op.results[0]] = outputs[0][0]
+        elif is_update:
+            raise node.error("its first input is a value, but must be a variable")
+        if node.op == "Variable":  # in which an empty shape means any
+            op.name, attrs["shape"] = "VariableV2", attrs.get("shape") or None
+
+    def _attach_gradient(self, node: Node) -> None:
+        """The library's gradient takes a call's inputs and its results' cotangents, and gives one for each input."""
+        call, file, callee = self.ops[node], self.library.file, node.attrs["f"]
+        self._custom_gradient(node, callee._replace(name=file.gradients[callee.name]), call.operands, call.operands, [])
+
+    def _saved_gradient(self, node: Node, saved: SavedGradient, operands: list[Value], after: list[Op]) -> None:
+        count = len(node.attrs.get("T", ()))
+        self._known(node, find_signature(node.op), operands[:count], after)  # type: ignore[arg-type]
+        if len(operands) != count + len(saved.captures) or any(at >= count for at in saved.targets):
+            self._prevent_gradient(node, f"'{saved.function}' uses something from outside its function")
+        else:
+            targets = [operands[at] for at in saved.targets]
+            self._custom_gradient(node, FunctionRef(saved.function), targets, [], operands[count:])
+
+    def _custom_gradient(
+        self, node: Node, function: FunctionRef, targets: list[Value], before: list[Value], behind: list[Value]
+    ) -> None:
+        """`function(*before, *cotangents of the node's results, *behind)` gives the gradients of the `targets`."""
+        file, name, results = self.library.file, function.name, self.values[node]
+        inner = [each.op for each in file.functions[name].node_def] if name in file.functions else [name]
+        if lacking := [op for op in inner if op not in file.functions and not find_definition(op)]:
+            self._prevent_gradient(node, f"'{name}' needs {lacking[0]}, which is not supported")
+            return
+        region, given = Region([Value(x.type) for x in results]), [x.type.dtype for x in targets]
+        attrs = {"f": self.library.require(function, node)}
+        backward = Op(CALL, [*before, *region.arguments, *behind], map(TensorType, given), attrs, (), node.location)
+        floats = [at for at, dtype in enumerate(given) if dtypes.is_float(dtype) or dtypes.is_complex(dtype)]
+        region.ops, region.results = [backward], [backward.results[at] for at in floats]
+        operands = [*results, *(targets[at] for at in floats)]
+        self._pass_through(node, [Op(CUSTOM_GRADIENT, operands, types_of(results), {}, [region], node.location)])
+
+    def _prevent_gradient(self, node: Node, reason: str) -> None:
+        """Only whoever differentiates needs the gradient, so the rest of the model must still run."""
+        attrs = {"message": f"its gradient {reason}"}
+        results, where = self.values[node], node.location
+        self._pass_through(
+            node, [Op("PreventGradient", [x], [x.type], attrs | {"T": x.type.dtype}, (), where) for x in results]
+        )
+
+    def _pass_through(self, node: Node, ops: list[Op]) -> None:
+        self.current.ops += ops
+        self.values[node] = [value for op in ops for value in op.results]
+
+    def _attributes(self, node: Node, signature: Signature) -> dict[str, Any]:
+        attrs = signature.defaults | node.attrs
+        for name, kind in signature.attrs.items():
+            if name not in attrs:
+                raise node.error(f"the attribute '{name}' is missing")
+            if kind == "func":
+                attrs[name] = self.library.require(attrs[name], node)
+            elif kind == "list(func)":
+                attrs[name] = tuple(self.library.require(reference, node) for reference in attrs[name])
+        if node.op == "Const" and attrs["value"].dtype != dtypes.storage(attrs["dtype"]):
+            raise node.error("its value is not of its dtype")
+        return attrs
+
+    def _identity(self, node: Node, value: Value, after: list[Op]) -> None:
+        """The identity of a reference shares the variable's buffer, so it sees later writes: it stays a reference."""
+        result = self._emit(node, "Identity", [value], [TensorType(value.type.dtype)], {"T": value.type.dtype}, after)
+        self._inherit(result.result, value)
+
+    def _branch(self, node: Node, predicate: Value, after: list[Op]) -> None:
+        operands = [self._read(predicate, node, after)]
+        arms = [self._region(block, []) for block in node.blocks]
+        types = [TensorType(value.type.dtype) for value in arms[0].results]
+        op = self._emit(node, "If", operands, types, {SWITCHED: True}, after, arms)
+        for result, *choices in zip(op.results, *(arm.results for arm in arms), strict=True):
+            self._check_same_type(node, *choices)
+            self._inherit(result, choices[0])
+
+    def _loop(self, node: Node, operands: list[Value], after: list[Op]) -> None:
+        test, body = node.blocks
+        unchanged = [index for index, tensor in enumerate(body.results) if tensor == (body.parameters, index)]
+        kept = {*unchanged, *node.attrs["references"]}
+        initial = [value if index in kept else self._read(value, node, after) for index, value in enumerate(operands)]
+
+        def like_initial() -> list[Value]:
+            return [self._inherit(Value(TensorType(value.type.dtype)), value) for value in initial]
+
+        regions = [self._region(test, like_initial()), self._region(body, like_initial(), kept)]
+        types = [TensorType(value.type.dtype) for value in initial]
+        op = self._emit(node, "While", initial, types, {SWITCHED: True}, after, regions)
+        for result, first, update in zip(op.results, initial, regions[1].results, strict=True):
+            self._check_same_type(node, first, update)
+            self._inherit(result, first)
+
+    def _check_same_type(self, node: Node, one: Value, other: Value) -> None:
+        if one.type.dtype != other.type.dtype and not self.untyped & {one, other}:
+            raise node.error(f"it merges {dtypes.NAMES[one.type.dtype]} with {dtypes.NAMES[other.type.dtype]}")
+
+    def _inherit(self, value: Value, origin: Value) -> Value:
+        if origin in self.references:
+            self.references[value] = self.references[origin]
+        if origin in self.untyped:
+            self.untyped.add(value)
+        return value
+
+    def _dtype(self, value: Value) -> DType:
+        return self.references.get(value, value.type.dtype)
+
+    def _read(self, value: Value, user: Node, after: list[Op]) -> Value:
+        if value not in self.references:
+            return value
+        dtype = self.references[value]
+        read = Op("ReadVariableOp", [value], [TensorType(dtype)], {"dtype": dtype}, (), user.location, after)
+        self.current.ops.append(read)
+        return read.result
+
+    def _value(self, tensor: Tensor, user: Node) -> Value:
+        node, index = tensor
+        values = self.values[node]
+        if index >= len(values):
+            if find_signature(node.op) or node not in self.ops or index > MAX_LIST_LENGTH:
+                raise user.error(f"'{node.name}' has no output {index}")
+            values += [Value(TensorType(dtypes.VARIANT), self.ops[node]) for _ in range(index + 1 - len(values))]
+            self.untyped.update(values)
+        return values[index]
+
+    def _awaited(self, nodes: list[Node]) -> list[Op]:
+        return list(dict.fromkeys(self.ops[node] for node in nodes if node in self.ops)) if nodes else []

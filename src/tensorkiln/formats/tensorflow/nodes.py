@@ -1,0 +1,178 @@
+"""The node graph: a file's nodes, linked to each other, on their way to SSA.
+
+It exists because TensorFlow 1's loops are cycles, which SSA cannot hold. Control flow is rebuilt here first.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tensorkiln import errors, protos
+from tensorkiln.formats.tensorflow.attributes import Bindings, decode_attributes
+from tensorkiln.ir.graph import Location
+from tensorkiln.ops.core.signatures import find_signature
+
+T = TypeVar("T", bound=Hashable)
+Tensor = tuple["Node", int]
+
+MAX_NESTING = 100
+SWITCHES = frozenset({"Switch", "RefSwitch"})
+MERGES = frozenset({"Merge", "RefMerge"})
+ENTERS = frozenset({"Enter", "RefEnter"})
+EXITS = frozenset({"Exit", "RefExit"})
+NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
+FRAME_OPS = ENTERS | EXITS | NEXT_ITERATIONS
+VARIABLES = frozenset({"VarHandleOp", "VariableV2", "Variable"})
+
+# Nodes that no file holds. The space keeps their names apart from those of ops.
+PARAMETERS = "block parameters"  # its outputs are the arguments of its block
+BRANCH = "rebuilt branch"  # takes a predicate; its two blocks see the nodes around them
+LOOP = "rebuilt loop"  # takes the initial values; its two blocks, condition and body, see only their parameters
+UNWRAP = "unwrap optional"  # the value has the type of the tensor in the attribute `like`
+
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared_name of a resource that is shared with nothing
+
+
+class Node:
+    """`position` is its place in the file, which breaks ties wherever an order is chosen."""
+
+    __slots__ = ("_attrs", "blocks", "controls", "device", "inputs", "location", "op", "position", "undecoded")
+
+    def __init__(self, op: str, location: Location, position: int = 0, attrs: dict[str, Any] | None = None) -> None:
+        self.op, self.location, self.position = op, location, position
+        self.device = ""
+        self.inputs: list[Tensor] = []
+        self.controls: list[Node] = []
+        self.blocks: tuple[Block, ...] = ()
+        self._attrs = attrs or {}
+        self.undecoded: tuple[protos.Message, Bindings] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.location.node
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """Decoded on first use, so that what is wrong with a node matters only if the node does."""
+        signature = self.undecoded and find_signature(self.op)
+        if self.undecoded and signature:
+            definition, bindings = self.undecoded
+            try:
+                self._attrs = decode_attributes(definition.attr, signature, bindings)
+            except errors.Error as problem:
+                raise self.error(str(problem), type(problem)) from None
+            if "shared_name" in self._attrs:
+                self._name_resource()
+            self.undecoded = None
+        return self._attrs
+
+    def _name_resource(self) -> None:
+        """A variable, a table or an iterator with no shared name is its node's own."""
+        attrs = self._attrs
+        if self.op in VARIABLES or "HashTable" in self.op or self.op in ("Iterator", "IteratorV2", "OneShotIterator"):
+            if attrs["shared_name"] in ("", _ANONYMOUS):
+                is_private = self.location.function and not attrs.get("use_node_name_sharing")
+                attrs["shared_name"] = f"{self.location.function}/{self.name}" if is_private else self.name
+            if attrs["container"] not in ("", "localhost"):
+                attrs["shared_name"], attrs["container"] = f"{attrs['container']}/{attrs['shared_name']}", ""
+
+    def sources(self) -> list[Node]:
+        return [source for source, _ in self.inputs] + self.controls
+
+    def forward_sources(self) -> list[Node]:
+        """The sources, less a loop's back edge."""
+        if self.op in MERGES:
+            return [source for source in self.sources() if source.op not in NEXT_ITERATIONS]
+        return self.sources()
+
+    def derive(self, op: str, inputs: Iterable[Tensor] = (), attrs: dict[str, Any] | None = None) -> Node:
+        """A new node that reports this one as its origin."""
+        node = Node(op, self.location, self.position, attrs)
+        node.inputs, node.device = list(inputs), self.device
+        return node
+
+    def constant(self, value: np.ndarray) -> Node:
+        return self.derive("Const", attrs={"value": value, "dtype": value.dtype})
+
+    def copy(self, inputs: Iterable[Tensor]) -> Node:
+        node = self.derive(self.op, inputs, self._attrs)
+        node.blocks, node.undecoded = self.blocks, self.undecoded
+        return node
+
+    def become_identity(self, tensor: Tensor) -> None:
+        self.op, self.inputs, self._attrs, self.undecoded = "Identity", [tensor], {}, None
+
+    def error(self, problem: str, kind: type[errors.Error] = errors.InvalidArgumentError) -> errors.Error:
+        return kind(f"{self.location}: {problem}")
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    parameters: Node
+    nodes: list[Node]
+    results: list[Tensor]
+    controls: list[Node] = field(default_factory=list)  # these must run too
+
+    def roots(self) -> list[Node]:
+        return [node for node, _ in self.results] + self.controls
+
+
+def parameters(name: str) -> Node:
+    return Node(PARAMETERS, Location(name, "arguments"))
+
+
+def check_nesting(depth: int, node: Node) -> None:
+    if depth > MAX_NESTING:
+        raise node.error(f"control flow is nested more than {MAX_NESTING} deep", errors.ResourceExhaustedError)
+
+
+def reached(roots: Iterable[T], sources: Callable[[T], Iterable[T]]) -> set[T]:
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        for source in sources(pending.pop()):
+            if source not in found:
+                found.add(source)
+                pending.append(source)
+    return found
+
+
+def sort_items(items: Sequence[T], sources: Callable[[T], Iterable[T]]) -> list[T]:
+    """Each item after its sources, and otherwise as given. Those on or behind a cycle are left out."""
+    ranks = {item: rank for rank, item in enumerate(items)}
+    users: list[list[int]] = [[] for _ in items]
+    waits = [0] * len(items)
+    for rank, item in enumerate(items):
+        for source in sources(item):
+            if source in ranks:
+                users[ranks[source]].append(rank)
+                waits[rank] += 1
+    ready = [rank for rank, count in enumerate(waits) if count == 0]
+    order = []
+    while ready:
+        rank = heapq.heappop(ready)
+        order.append(items[rank])
+        for user in users[rank]:
+            waits[user] -= 1
+            if waits[user] == 0:
+                heapq.heappush(ready, user)
+    return order
+
+
+def sort_nodes(nodes: Iterable[Node]) -> list[Node]:
+    """An order in which the nodes can run, as close to the file's as can be: that is the order they were written in."""
+    by_position = sorted(nodes, key=lambda node: node.position)
+    order = sort_items(by_position, Node.forward_sources)
+    if len(order) == len(by_position):
+        return order
+    stuck = set(by_position).difference(order)
+    node, seen = next(node for node in by_position if node in stuck), set()
+    while node not in seen:
+        seen.add(node)
+        node = next(source for source in node.forward_sources() if source in stuck)
+    raise node.error("the graph has a cycle, in which this node depends on itself")

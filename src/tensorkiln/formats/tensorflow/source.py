@@ -1,0 +1,229 @@
+"""A model's files, opened: what it offers, its saved state, and any part of its graph as graph IR."""
+
+from __future__ import annotations
+
+import copy
+import math
+import os
+import time
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorkiln import errors, protos
+from tensorkiln.formats.location import ModelFiles
+from tensorkiln.formats.tensorflow.anonymous_tables import name_anonymous_tables
+from tensorkiln.formats.tensorflow.graph_ends import needed_placeholders
+from tensorkiln.formats.tensorflow.importer import import_block, input_dtypes, output_dtypes
+from tensorkiln.formats.tensorflow.linking import PLACEHOLDERS, GraphFile, GraphLinker, split_name
+from tensorkiln.formats.tensorflow.meta_graph import (
+    read_assets,
+    read_init_op,
+    read_local_initializers,
+    read_meta_graph,
+    read_signatures,
+)
+from tensorkiln.formats.tensorflow.nodes import VARIABLES, Block, Node, reached, sort_nodes
+from tensorkiln.formats.tensorflow.old_checkpoint import open_checkpoint
+from tensorkiln.formats.tensorflow.restore import SavedTable, SavedTensor, find_restored
+from tensorkiln.formats.tensorflow.saved_gradients import read_saved_gradients
+from tensorkiln.ir import dtypes
+from tensorkiln.ir.collector import collector_paused
+from tensorkiln.ir.debug import finish_stage
+from tensorkiln.ir.dtypes import DType
+from tensorkiln.ir.graph import Function, TensorType, Value
+from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.protos.tensors import Shape
+
+_LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21
+
+
+class VariableInfo(NamedTuple):
+    dtype: DType
+    shape: Shape
+    saved: SavedTensor | None  # None if the checkpoint does not restore it
+
+
+@collector_paused()
+def read_model(files: ModelFiles, tags: str | Iterable[str] | None = None) -> Source:
+    return Source(files, *read_meta_graph(files, tags))
+
+
+class Source:
+    """Nothing here changes after it is made, so any number of threads may import from it."""
+
+    def __init__(self, files: ModelFiles, meta: protos.Message, graph: protos.Message) -> None:
+        self.files = files
+        self.named_tables = name_anonymous_tables(graph) if meta.object_graph_def.nodes else []
+        self.graph = GraphFile(graph)
+        self._objects = meta.object_graph_def
+        self.tags: tuple[str, ...] = tuple(meta.meta_info_def.tags)
+        self.tensorflow_version: str = meta.meta_info_def.tensorflow_version
+        self.signatures = read_signatures(meta)
+        self.init_op = read_init_op(meta) if files.kind == "saved_model" else None
+        self.assets = {name: files.assets / file for name, file in read_assets(meta).items()} if files.assets else {}
+        self.local_initializers = self._find_local_initializers(meta)
+        restored = find_restored(self.graph, meta)
+        self._tables = restored.tables
+        self.variables = self._find_variables(restored.variables)  # by shared name
+        has_state = restored.variables or restored.tables
+        self._checkpoint = open_checkpoint(files.checkpoint) if has_state and files.checkpoint else None
+
+    @property
+    def initializers(self) -> list[str]:
+        """The ops to run on loading."""
+        return [self.init_op] if self.init_op else self.local_initializers
+
+    def with_saved_gradients(self) -> Source:
+        """The same model, imported with its `tf.custom_gradient`s. Those who only run it are spared them."""
+        twin = copy.copy(self)
+        twin.graph = copy.copy(self.graph)
+        twin.graph.saved_gradients = read_saved_gradients(self.graph.proto.library, self._objects)
+        return twin
+
+    def saved_value(self, variable: str) -> np.ndarray | None:
+        """A new array with the variable's value in the checkpoint, or None if it starts uninitialised."""
+        info = self.variables.get(variable)
+        if info is None or info.saved is None:
+            return None
+        value, dtype = self._read(info.saved), dtypes.storage(info.dtype)
+        if value.dtype != dtype and dtypes.is_float(value.dtype) and dtypes.is_float(dtype):
+            value = value.astype(dtype)
+        sizes = tuple(size for size in info.shape or () if size is not None)
+        if sizes == info.shape and value.size == math.prod(sizes):
+            value = value.reshape(sizes)
+        if value.dtype != dtype or not _fits(value.shape, info.shape):
+            raise errors.InvalidArgumentError(
+                f"the variable '{variable}' is {TensorType(info.dtype, info.shape)}, but '{info.saved.key}' in "
+                f"'{self.files.checkpoint}' is {TensorType(value.dtype, value.shape)}; is it this graph's checkpoint?"
+            )
+        return value
+
+    def tensor_type(self, name: str) -> TensorType | None:
+        """A tensor's dtype, with its shape if a placeholder declares one. None for an op that has no outputs."""
+        node_name, index = split_name(name)
+        node = self._node(name)
+        signature = find_signature(node.op)
+        if signature is None:
+            return self._type_expected_by_user(node, index)
+        outputs = output_dtypes(node, signature)
+        if not outputs and name == node_name:
+            return None
+        if index >= len(outputs):
+            raise errors.NotFoundError(f"the graph has no tensor '{name}': '{node_name}' has {len(outputs)} outputs")
+        shape = node.attrs.get("shape") if node.op in (*PLACEHOLDERS, "PlaceholderWithDefault") else None
+        is_old = self.graph.proto.versions.producer <= _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS
+        return TensorType(outputs[index], None if is_old and node.op == "Placeholder" and not shape else shape)
+
+    @collector_paused()
+    def import_graph(
+        self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str] = (), name: str = "main"
+    ) -> Function:
+        """The part of the graph that gives the fetches and runs the targets, as a function of the feeds."""
+        arguments: dict[tuple[str, int], Value] = {}
+        for feed in feeds:
+            type = self.tensor_type(feed)
+            if type is None or split_name(feed) in arguments:
+                raise errors.InvalidArgumentError(f"'{feed}' {'is fed twice' if type else 'has no output to feed'}")
+            arguments[split_name(feed)] = Value(type, name=feed)
+        for fetch in fetches:
+            if find_signature(self._node(fetch).op) and self.tensor_type(fetch) is None:
+                raise errors.InvalidArgumentError(f"'{fetch}' has no output to fetch")
+        start = time.perf_counter()
+        block = self._link(feeds, fetches, [self._node(target).name for target in targets])
+        return self._import(name, block, list(arguments.values()), start)
+
+    def import_initializer(self) -> Function | None:
+        """What must run once before anything else: it refills the saved tables, then runs the initializers."""
+        if not self.initializers and not self._tables:
+            return None
+        start = time.perf_counter()
+        block = self._link([], [], [self._node(name).name for name in self.initializers])
+        for table in self._tables:
+            nodes = self._refill(table)
+            block.nodes += nodes
+            block.controls.append(nodes[-1])
+        return self._import("initializer", block, [], start)
+
+    def _link(self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]) -> Block:
+        paths = {
+            tensor: self._node(tensor).constant(np.array(os.fsencode(path), object))
+            for tensor, path in self.assets.items()
+            if split_name(tensor)[0] in self.graph.nodes
+        }
+        return GraphLinker(self.graph, feeds, paths).block(fetches, targets)
+
+    def _import(self, name: str, block: Block, arguments: list[Value], start: float) -> Function:
+        function = import_block(self.graph, name, block, arguments)
+        finish_stage("import_graph", function, start)
+        return function
+
+    def _refill(self, saved: SavedTable) -> list[Node]:
+        """Fresh nodes that make a table and import its saved entries, placed before all of the file's nodes."""
+        originals = sort_nodes(reached([saved.table], lambda node: [source for source, _ in node.inputs]))
+        copies = {node: node.copy([]) for node in originals}
+        for node, twin in copies.items():
+            twin.inputs = [(copies[source], index) for source, index in node.inputs]
+        entries = [saved.loader.constant(self._read(part)) for part in (saved.keys, saved.values)]
+        nodes = [*copies.values(), *entries, saved.loader.copy((node, 0) for node in (copies[saved.table], *entries))]
+        for node in nodes:
+            node.position = -1
+        return nodes
+
+    def _read(self, saved: SavedTensor) -> np.ndarray:
+        assert self._checkpoint is not None
+        return self._checkpoint.read(saved.key, saved.extents)
+
+    def _node(self, name: str) -> Node:
+        node_name, _ = split_name(name)
+        if node_name not in self.graph.nodes:
+            import difflib
+
+            close = difflib.get_close_matches(node_name, list(self.graph.nodes)[:20_000], n=1)
+            advice = f"; did you mean '{close[0]}'?" if close else ""
+            raise errors.NotFoundError(f"the graph has no node '{node_name}'{advice}")
+        return self.graph.node(node_name)
+
+    def _type_expected_by_user(self, node: Node, index: int) -> TensorType:
+        """Feeding the output of an op that we do not know is a way around that op. Its users know the type."""
+        for name, (_, definition) in self.graph.nodes.items():
+            places = [place for place, text in enumerate(definition.input) if split_name(text) == (node.name, index)]
+            if places and (signature := find_signature((user := self.graph.node(name)).op)):
+                expected = input_dtypes(user, signature)
+                if places[0] < len(expected):
+                    return TensorType(expected[places[0]])
+        raise node.error("the op is not supported, and the types of its outputs are unknown", errors.UnimplementedError)
+
+    def _find_local_initializers(self, meta: protos.Message) -> list[str]:
+        """One that needs a feed is left for the user to run, as is the table or variable that it fills."""
+        if self.files.kind != "saved_model" or self.init_op:
+            return []
+
+        def can_run(name: str) -> bool:
+            needed = needed_placeholders(self.graph, [name], self.assets)
+            return not any(self.graph.nodes[each][1].op in PLACEHOLDERS for each in needed)
+
+        names = [split_name(name)[0] for name in read_local_initializers(meta)]
+        return [name for name in names if name in self.graph.nodes and can_run(name)]
+
+    def _find_variables(self, saved: dict[str, SavedTensor]) -> dict[str, VariableInfo]:
+        variables = {}
+        for name, (_, definition) in self.graph.nodes.items():
+            if definition.op in VARIABLES:
+                try:
+                    attrs = self.graph.node(name).attrs
+                except errors.Error:  # raised again if the variable is ever needed
+                    continue
+                shape = attrs.get("shape") or None if definition.op == "Variable" else attrs.get("shape")
+                if "dtype" in attrs:
+                    variables[attrs["shared_name"]] = VariableInfo(
+                        attrs["dtype"], shape, saved.get(attrs["shared_name"])
+                    )
+        return variables
+
+
+def _fits(shape: tuple[int, ...], declared: Shape) -> bool:
+    if declared is None:
+        return True
+    return len(shape) == len(declared) and all(want in (None, size) for size, want in zip(shape, declared, strict=True))

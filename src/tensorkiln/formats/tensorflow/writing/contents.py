@@ -1,0 +1,96 @@
+"""What an export holds, as plain data. Whatever can describe itself so can be written in any of the formats."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorkiln import errors
+from tensorkiln.formats.tensorflow.meta_graph import SignatureInfo
+from tensorkiln.ir.dtypes import RESOURCE, STRING
+from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value
+from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.core.signatures import find_signature
+
+DEFAULT_SIGNATURE = "serving_default"
+PREDICT = "tensorflow/serving/predict"
+HANDLE = TensorType(RESOURCE)
+
+
+class Method(NamedTuple):
+    """A signature, and its prepared graph IR, whose arguments are the tensors `feeds` and whose results `fetches`."""
+
+    signature: SignatureInfo
+    function: Function
+    feeds: list[str]
+    fetches: list[str]
+
+
+class Entries(NamedTuple):
+    """A table's content. `file` is set if an asset gives the same: its path, and the attributes of the reading op."""
+
+    keys: np.ndarray
+    values: np.ndarray
+    file: tuple[bytes, dict[str, Any]] | None = None
+
+
+@dataclass
+class Contents:
+    """Variables and tables go by their shared names, and those with no value are left out.
+
+    `assets` has the content of each file by its path. A constant that holds such a path stands for the asset.
+    `functions` are what the methods' `PartitionedCall` ops call, by name. Only a SavedModel can have them.
+    """
+
+    methods: dict[str, Method]
+    variables: dict[str, np.ndarray] = field(default_factory=dict)
+    tables: dict[str, Entries] = field(default_factory=dict)
+    assets: dict[bytes, bytes] = field(default_factory=dict)
+    tags: tuple[str, ...] = ("serve",)
+    functions: dict[str, Function] = field(default_factory=dict)
+
+
+def make_op(name: str, operands: list[Value], location: Location | None = None, **attrs: Any) -> Op:
+    """A TensorFlow op. An attribute that is not given follows from an operand's dtype, or has its default."""
+    signature = find_signature(name)
+    assert signature is not None
+    single = [] if any(port.is_list for port in signature.inputs) else zip(signature.inputs, operands, strict=True)
+    types = {port.type: value.type.dtype for port, value in single if port.type in signature.attrs}
+    attrs = signature.defaults | types | attrs
+    return Op(name, operands, map(TensorType, signature.output_dtypes(attrs)), attrs, location=location)
+
+
+def make_constant(value: np.ndarray, location: Location | None = None) -> Op:
+    return make_op("Const", [], location, value=value, dtype=value.dtype)
+
+
+def is_table(op: Op) -> bool:
+    return "HashTable" in op.name and effect_of(op.name) == Effect.NAMES
+
+
+def constant_of(value: Value) -> np.ndarray | None:
+    return value.op.attrs["value"] if value.op and value.op.name == "Const" else None
+
+
+def single_string(array: np.ndarray | None) -> bytes | None:
+    return array.item() if array is not None and array.dtype == STRING and array.ndim == 0 else None
+
+
+def creator_of(op: Op) -> Region:
+    """A region that gives what a constant, variable or table op gives, and needs nothing else."""
+    operands = list(map(constant_of, op.operands))
+    constants = [make_constant(array) for array in operands if array is not None]
+    if len(constants) < len(operands):
+        raise errors.UnimplementedError(f"{op.location}: to be exported, a table's reserved keys must be constants")
+    copy = Op(op.name, [each.result for each in constants], [op.result.type], dict(op.attrs), location=op.location)
+    return Region([], [*constants, copy], [copy.result])
+
+
+def import_entries(table: Value, entries: Entries) -> list[Op]:
+    """The ops that fill a table. The last one does it."""
+    ops = [make_constant(entries.keys), make_constant(entries.values)]
+    if entries.keys.ndim > 1:  # a dense table's buckets, which TensorFlow's kernel takes and its shape rule does not
+        ops += [make_op("PlaceholderWithDefault", [each.result], shape=None) for each in ops]
+    return [*ops, make_op("LookupTableImportV2", [table, ops[-2].result, ops[-1].result])]

@@ -1,0 +1,133 @@
+"""Write one method as a GraphDef that needs nothing else: no checkpoint, no assets and no initialisation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorkiln import errors, protos
+from tensorkiln.formats.tensorflow.writing.contents import (
+    Contents,
+    constant_of,
+    import_entries,
+    is_table,
+    make_constant,
+    make_op,
+    single_string,
+)
+from tensorkiln.formats.tensorflow.writing.graph_def import GraphWriter, serialize
+from tensorkiln.formats.tensorflow.writing.spelling import respell
+from tensorkiln.ir.dtypes import I32, STRING
+from tensorkiln.ir.graph import Function, Op, Value, walk
+from tensorkiln.ir.rewriter import Rewriter, count_uses, rewrite
+from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.storage.destinations import Destination
+
+_ADVICE = "so the graph cannot be frozen; export a SavedModel, or choose other outputs"
+
+
+def write_graph_def(contents: Contents, place: Destination) -> tuple[list[str], list[str]]:
+    """Gives the names of the tensors to feed and to fetch. A `.pbtxt` file is text."""
+    with place.file() as draft:
+        (method,) = contents.methods.values()
+        writer = GraphWriter(graph := protos.GraphDef(), [method])
+        names = writer.method(method, writer.library.outline(freeze(method.function, contents)))
+        writer.finish()
+        if place.file_name.endswith(".pbtxt"):
+            from google.protobuf import text_format
+
+            draft.write_text(text_format.MessageToString(graph), encoding="utf-8")
+        else:
+            draft.write_bytes(serialize(graph))
+    return names
+
+
+def freeze(function: Function, contents: Contents) -> Function:
+    """A copy in which variables and assets are constants, and which fills its own tables."""
+    function, freezer = respell(function), _Freezer(contents)
+    rewrite(function.body, freezer.visit)
+    used = count_uses(function.body)
+    for op in walk(function.body):
+        for value in (*op.operands, *(result for region in op.regions for result in region.results)):
+            if value in freezer.variables:
+                raise errors.UnimplementedError(f"{op.location}: it takes a variable's handle, {_ADVICE}")
+            if single_string(constant_of(value)) in contents.assets:
+                raise errors.UnimplementedError(f"{op.location}: it needs the path of an asset, {_ADVICE}")
+
+    def drop_leftovers(rewriter: Rewriter, op: Op) -> None:
+        if op.name in ("VarHandleOp", "Const") and not used[op.result]:
+            rewriter.replace(op, op.results, [])
+
+    rewrite(function.body, drop_leftovers)
+    return function
+
+
+def freeze_variables(function: Function, values: dict[str, np.ndarray]) -> None:
+    """Read constants in the place of these variables, which nothing may write. The function is left to be pruned."""
+    freezer = _Freezer(Contents({}, values))
+
+    def visit(rewriter: Rewriter, op: Op) -> None:
+        is_chosen = op.name == "VarHandleOp" and op.attrs["shared_name"] in values
+        if is_chosen or (op.operands and op.operands[0] in freezer.variables):
+            freezer.visit(rewriter, op)
+
+    rewrite(function.body, visit)
+
+
+class _Freezer:
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self.variables: dict[Value, Value | None] = {}  # the constant for each handle
+
+    def visit(self, rewriter: Rewriter, op: Op) -> None:
+        first = op.operands[0] if op.operands else None
+        if op.name == "VarHandleOp":
+            value = self._contents.variables.get(op.attrs["shared_name"])
+            constant = None if value is None else make_op("Const", [], value=value, dtype=op.attrs["dtype"])
+            if constant and op.location:
+                constant.location = op.location._replace(op="Const")
+            self.variables[op.result] = rewriter.insert(constant).result if constant else None
+        elif is_table(op) and op.attrs["shared_name"] in self._contents.tables:
+            self._fill(rewriter, op)
+        elif first in self.variables and not op.regions:
+            self._read(rewriter, op)
+        elif op.name.startswith(("LookupTableInsert", "LookupTableRemove")):
+            raise errors.FailedPreconditionError(f"{op.location}: it changes a table, {_ADVICE}")
+        elif op.name == "ReadFile" and first and (path := single_string(constant_of(first))) in self._contents.assets:
+            content = make_constant(np.array(self._contents.assets[path], STRING), op.location)
+            rewriter.replace(op, rewriter.insert(content).results)
+
+    def _fill(self, rewriter: Rewriter, op: Op) -> None:
+        """Each run fills the table before it is used. For a static table, all but the first do nothing."""
+        table = rewriter.insert(make_op(op.name, op.operands, op.location, **op.attrs))
+        *_, filling = map(rewriter.insert, import_entries(table.result, self._contents.tables[op.attrs["shared_name"]]))
+        filled = make_op("Identity", [table.result], op.location)
+        filled.after = [filling]
+        rewriter.replace(op, rewriter.insert(filled).results)
+
+    def _read(self, rewriter: Rewriter, op: Op) -> None:
+        handle, *rest = op.operands
+        value, attrs = self.variables[handle], op.attrs
+        assert handle.op is not None
+        name = handle.op.attrs["shared_name"]
+        if op.name == "DisableCopyOnRead":
+            rewriter.replace(op, [])
+            return
+        if effect_of(op.name) == Effect.WRITES:
+            raise errors.FailedPreconditionError(f"{op.location}: it changes the variable '{name}', {_ADVICE}")
+        if op.name == "VarIsInitializedOp":
+            new = make_constant(np.array(value is not None))
+        elif value is None:
+            raise errors.FailedPreconditionError(f"the variable '{name}' has no value, {_ADVICE}")
+        elif op.name == "ReadVariableOp":
+            new = make_op("Identity", [value])
+        elif op.name == "VariableShape":
+            new = make_op("Shape", [value], out_type=attrs["out_type"])
+        elif op.name == "ResourceGatherNd":
+            new = make_op("GatherNd", [value, *rest])
+        elif op.name == "ResourceGather" and attrs["batch_dims"] >= 0:
+            axis = rewriter.insert(make_constant(np.array(attrs["batch_dims"], I32))).result
+            new = make_op("GatherV2", [value, *rest, axis], batch_dims=attrs["batch_dims"])
+        else:
+            return
+        new.location, new.after = op.location, op.after
+        rewriter.replace(op, rewriter.insert(new).results)

@@ -1,0 +1,98 @@
+"""Spell each op in a way that today's TensorFlow accepts inside a function.
+
+References cannot cross functions, so reference variables and tables become resources. The ops that TensorFlow has
+retired become their successors. Assumes prepared graph IR.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from tensorkiln import errors
+from tensorkiln.formats.tensorflow.writing.contents import HANDLE, make_constant, make_op
+from tensorkiln.ir.dtypes import I32
+from tensorkiln.ir.graph import Function, Op, Value
+from tensorkiln.ir.rewriter import Rewriter, clone, rewrite
+from tensorkiln.ops.core.signatures import standard_signature
+
+# The first match wins. Any other op on a reference has a twin whose name starts with Resource, or ends in V2.
+_SUCCESSORS = {
+    r"VariableV2": "VarHandleOp",
+    r"(Assign(Add|Sub)?)": r"\1VariableOp",
+    r"IsVariableInitialized": "VarIsInitializedOp",
+    r"(TensorArray[A-Za-z]*)V2": r"\1V3",
+    r"Batch(Cholesky\w*|I?FFT\w*|Matrix\w+|SelfAdjointEigV2|Svd)": r"\1",
+    r"(TopK|QuantizeAndDequantize|Conv3DBackprop(Input|Filter))": r"\1V2",
+}
+_WITHOUT_SUCCESSOR = re.compile(
+    r"AdjustContrast|BatchNormWithGlobalNormalizationGrad|(Batch)?SelfAdjointEig|MatrixExponential|TileGrad"
+)
+
+
+def respell(function: Function) -> Function:
+    """A copy, which the later steps of an export may change."""
+    library = {name: respell(each) for name, each in function.library.items()}
+    copy = Function(function.name, clone(function.body, {}), library)
+    rewrite(copy.body, lambda rewriter, op: _Speller(rewriter, op).spell())
+    return copy
+
+
+class _Speller:
+    def __init__(self, rewriter: Rewriter, op: Op) -> None:
+        self._rewriter, self._op = rewriter, op
+
+    def spell(self) -> None:
+        op, signature = self._op, standard_signature(self._op.name)
+        if signature is None or _WITHOUT_SUCCESSOR.fullmatch(op.name):
+            raise self._refusal()
+        matches = ((re.fullmatch(pattern, op.name), name) for pattern, name in _SUCCESSORS.items())
+        if successor := next((match.expand(name) for match, name in matches if match), None):
+            self._replace(successor)
+        elif any(port.is_ref for port in (*signature.inputs, *signature.outputs)):
+            self._replace(f"Resource{op.name}" if standard_signature(f"Resource{op.name}") else f"{op.name}V2")
+        elif op.name == "BatchNormWithGlobalNormalization":
+            self._rewriter.replace(op, [self._normalized(*op.operands)])
+
+    def _replace(self, name: str) -> None:
+        op, successor, operands = self._op, standard_signature(name), self._operands()
+        if successor is None or len(successor.inputs) != len(operands):
+            raise self._refusal()
+        attrs = {"dtype": op.attrs.get("T")} | op.attrs
+        new = self._add(name, *operands, **{attr: attrs[attr] for attr in successor.attrs if attr in attrs})
+        returns_its_reference = not new.results and [result.type for result in op.results] == [HANDLE]
+        self._rewriter.replace(op, operands[:1] if returns_its_reference else new.results[: len(op.results)], [new])
+
+    def _operands(self) -> list[Value]:
+        operands, attrs = list(self._op.operands), self._op.attrs
+        match self._op.name:
+            case "TopK":
+                operands.append(self._constant(attrs["k"], I32))
+            case "QuantizeAndDequantize":
+                operands += [self._constant(attrs[bound], attrs["T"]) for bound in ("input_min", "input_max")]
+            case "Conv3DBackpropInput" | "Conv3DBackpropFilter" as name:
+                at = int(name.endswith("Filter"))
+                operands[at] = self._add("Shape", operands[at]).result
+        return operands
+
+    def _normalized(self, x: Value, mean: Value, variance: Value, offset: Value, scale: Value) -> Value:
+        attrs = self._op.attrs
+        padded = self._add("AddV2", variance, self._constant(attrs["variance_epsilon"], attrs["T"])).result
+        factor = self._add("Rsqrt", padded).result
+        if attrs["scale_after_normalization"]:
+            factor = self._add("Mul", factor, scale).result
+        return self._add("AddV2", self._add("Mul", self._add("Sub", x, mean).result, factor).result, offset).result
+
+    def _add(self, name: str, /, *operands: Value, **attrs: Any) -> Op:
+        new = make_op(name, list(operands), self._op.location, **attrs)
+        new.after = list(self._op.after)
+        return self._rewriter.insert(new)
+
+    def _constant(self, value: float, dtype: Any) -> Value:
+        return self._rewriter.insert(make_constant(np.array(value, dtype), self._op.location)).result
+
+    def _refusal(self) -> errors.Error:
+        where = self._op.location or self._op.name
+        return errors.UnimplementedError(f"{where}: today's TensorFlow has no such op, so it cannot be exported")

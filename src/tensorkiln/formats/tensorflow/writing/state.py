@@ -1,0 +1,98 @@
+"""Take from each method what a SavedModel holds once: variables, tables, assets and large constants."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import xxhash
+
+from tensorkiln.formats.tensorflow.writing.contents import (
+    HANDLE,
+    Contents,
+    creator_of,
+    import_entries,
+    is_table,
+    make_constant,
+    make_op,
+    single_string,
+)
+from tensorkiln.formats.tensorflow.writing.outlining import SMALL_BYTES
+from tensorkiln.ir.dtypes import STRING
+from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value
+from tensorkiln.ir.rewriter import Rewriter, rewrite
+
+Kind: TypeAlias = Literal["variable", "table", "asset", "constant"]
+
+
+@dataclass(eq=False)
+class Shared:
+    """`creator` gives its handle or value. `name` is a shared name, or an asset's path."""
+
+    kind: Kind
+    name: Hashable
+    creator: Region
+
+    @property
+    def op(self) -> Op:
+        return self.creator.ops[-1]
+
+
+class Closure(NamedTuple):
+    """A body whose last arguments stand for `bound`."""
+
+    body: Region
+    bound: list[Shared]
+
+
+@dataclass
+class State:
+    contents: Contents
+    shared: dict[tuple[Kind, Hashable], Shared] = field(default_factory=dict)
+
+    def of_kind(self, kind: Kind) -> list[Shared]:
+        return [each for each in self.shared.values() if each.kind == kind]
+
+    def separate(self, function: Function) -> Closure:
+        """Changes the function in place."""
+        arguments: dict[Shared, Value] = {}
+
+        def visit(rewriter: Rewriter, op: Op) -> None:
+            if key := self._key(op):
+                shared = self.shared.get(key) or self.shared.setdefault(key, Shared(*key, creator_of(op)))
+                shape = op.attrs["value"].shape if op.name == "Const" else ()
+                argument = Value(TensorType(op.result.type.dtype, shape), name=shared.kind)
+                rewriter.replace(op, [arguments.setdefault(shared, argument)])
+
+        rewrite(function.body, visit)
+        function.body.arguments += arguments.values()
+        return Closure(function.body, list(arguments))
+
+    def initializer(self) -> Closure:
+        """What fills the tables that have been separated so far."""
+        tables = [table for table in self.of_kind("table") if table.name in self.contents.tables]
+        body = Region([Value(HANDLE, name="table") for _ in tables])
+        for table, handle in zip(tables, body.arguments, strict=True):
+            entries = self.contents.tables[table.op.attrs["shared_name"]]
+            if entries.file:
+                path = make_constant(np.array(entries.file[0], STRING))
+                body.ops += [path, make_op("InitializeTableFromTextFileV2", [handle, path.result], **entries.file[1])]
+            else:
+                body.ops += import_entries(handle, entries)
+            body.after.append(body.ops[-1])
+        return Closure(body, [*tables, *self.separate(Function("initializer", body)).bound])
+
+    def _key(self, op: Op) -> tuple[Kind, Hashable] | None:
+        if op.name == "VarHandleOp" or is_table(op):
+            return "table" if is_table(op) else "variable", op.attrs["shared_name"]
+        if op.name != "Const":
+            return None
+        value = op.attrs["value"]
+        if single_string(value) in self.contents.assets:
+            return "asset", value.item()
+        if value.nbytes <= SMALL_BYTES:
+            return None
+        content = tuple(value.flat) if value.dtype == STRING else xxhash.xxh3_128_digest(value.tobytes())
+        return "constant", (op.attrs["dtype"], value.shape, content)

@@ -1,0 +1,217 @@
+"""Computes in int8 wherever the grids of a builtin's operands and of its result are known.
+
+Assumes builtins with their biases and activations fused. Guarantees no `SNAP`: each is a QUANTIZE and a DEQUANTIZE, of
+which only those at the borders of int8 code remain. Here a DEQUANTIZE has its operand's grid.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorkiln import primitives as p
+from tensorkiln.formats.tflite.builtins import (
+    BUILTIN,
+    LEVELS,
+    SNAP,
+    Builtin,
+    Grid,
+    as_levels,
+    builtin,
+    made_by,
+    stored_weights,
+)
+from tensorkiln.formats.tflite.passes.fusion import CHANNEL_AXES
+from tensorkiln.formats.tflite.passes.operands import again, number, source_of
+from tensorkiln.ir.dtypes import F32, I8, I32
+from tensorkiln.passes.rules import Pattern as P
+from tensorkiln.passes.rules import Rules
+from tensorkiln.primitives import Tensor
+from tensorkiln.primitives.core import Source
+
+RULES = Rules()
+rule = RULES.rule
+
+_VIEWS = ("reshape", "transpose", "slice", "broadcast")
+# These give only elements of their first operand, and zeros.
+_CHOOSING = frozenset(
+    {"MAX_POOL_2D", "GATHER", "MIRROR_PAD", "RESIZE_NEAREST_NEIGHBOR", "RELU"}
+    | {"DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "BATCH_TO_SPACE_ND", "SPACE_TO_BATCH_ND"}
+)
+_RESCALING = ("ADD", "SUB", "MUL", "BATCH_MATMUL", "MEAN", "RELU6", "LEAKY_RELU")
+_LAYERS = [name for name in CHANNEL_AXES if name != "CONV_3D"]
+_LARGEST_RESCALING = 128  # past this factor, some kernels refuse to run
+_LARGEST_BIAS = 2**31 - 2**24  # which leaves room for the products
+_MOST_VIEWS_PASSED = 4
+
+
+class _Int8(NamedTuple):
+    levels: Tensor
+    grid: Grid
+
+    @property
+    def scale(self) -> float:
+        return self.grid.scales[0]
+
+    def floats(self) -> Tensor:
+        return builtin("DEQUANTIZE", [self.levels], dtype=F32, grid=self.grid)
+
+    def on(self, grid: Grid) -> Tensor:
+        if grid == self.grid:
+            return self.levels
+        is_near = 1 / _LARGEST_RESCALING < self.scale / grid.scales[0] < _LARGEST_RESCALING
+        return builtin("QUANTIZE", [self.levels if is_near else self.floats()], dtype=I8, grid=grid)
+
+
+def _int8(x: Tensor) -> _Int8 | None:
+    op = made_by(x, "DEQUANTIZE")
+    return _Int8(op.operands[0], op.grid) if op and op.grid else None
+
+
+def _constant(levels: np.ndarray, grid: Grid) -> Tensor:
+    return builtin(LEVELS, [p.constant(levels)], grid=grid)
+
+
+def _level(x: Tensor, grid: Grid) -> Tensor | None:
+    """A number as its level, if it lies on the grid."""
+    value = number(x)
+    level = np.inf if value is None else value / grid.scales[0] + grid.zero
+    return (
+        _constant(np.array(round(level), I8), grid)
+        if -128.5 < level < 127.5 and abs(level - round(level)) < 1e-3
+        else None
+    )
+
+
+# What keeps its operand's grid
+
+
+@rule(*(P(name, "x") for name in _VIEWS))
+def view(x: Tensor, source: Source) -> Tensor | None:
+    known = _int8(x)
+    return _Int8(again(source, [known.levels]), known.grid).floats() if known else None
+
+
+@rule(P("pad", "x", "fill"))
+def pad(x: Tensor, fill: Tensor, source: Source) -> Tensor | None:
+    known = _int8(x)
+    level = _level(fill, known.grid) if known else None
+    return None if not known or level is None else _Int8(again(source, [known.levels, level]), known.grid).floats()
+
+
+@rule(P("concat"))
+def concat(source: Source) -> Tensor | None:
+    parts = [part for x in source.operands if (part := _int8(x))]
+    if len(parts) < len(source.operands) or len({part.grid for part in parts}) > 1:
+        return None
+    return _Int8(again(source, [part.levels for part in parts]), parts[0].grid).floats()
+
+
+@rule(P(BUILTIN.name, "x", name="name", options="options", types="types"))
+def choice(x: Tensor, name: str, options: tuple, types: tuple, source: Source) -> Tensor | None:
+    known, others = _int8(x), source.operands[1:]
+    if known and name in ("MAXIMUM", "MINIMUM") and (bound := _level(others[0], known.grid)) is not None:
+        others = [p.reshape(bound, others[0].shape)]
+    elif not known or name not in _CHOOSING or dict(options).get("fused_activation_function", 0) > 1:
+        return None
+    chosen = builtin(name, [known.levels, *others], types[0].dims, I8, known.grid, **dict(options))
+    return _Int8(chosen, known.grid).floats()
+
+
+# What is rounded to a grid of its own
+
+
+@rule(P(BUILTIN.name, "x", name="name", grid="grid"))
+def snap(x: Tensor, name: str, grid: Grid) -> Tensor | None:
+    if name != SNAP:
+        return None
+    levels = _in_int8(x, grid, _MOST_VIEWS_PASSED)
+    return _Int8(builtin("QUANTIZE", [x], dtype=I8, grid=grid) if levels is None else levels, grid).floats()
+
+
+def _in_int8(x: Tensor, grid: Grid, depth: int) -> Tensor | None:
+    """`x` on a grid, by way of no floats, if that can be had without computing anything twice."""
+    if known := _int8(x):
+        return known.on(grid)
+    if depth and (source := source_of(x, *_VIEWS, "concat", private=True)):
+        parts = [_in_int8(part, grid, depth - 1) for part in source.operands]
+        return None if any(part is None for part in parts) else again(source, parts)  # type: ignore[arg-type]
+    if op := made_by(x, *_LAYERS, private=True):
+        return _layer(op, x, grid)
+    if (op := made_by(x, "AVERAGE_POOL_2D", private=True)) and (known := _int8(op.operands[0])):
+        return _Int8(builtin(op.name, [known.levels], x.shape, I8, known.grid, **op.options), known.grid).on(grid)
+    if op := made_by(x, *_RESCALING, private=True):
+        data = [_int8(operand) for operand in op.operands if operand.dtype == F32]
+        scales = [each.scale for each in data if each]
+        largest = np.prod(scales) if op.name in ("MUL", "BATCH_MATMUL") else max(scales, default=0)
+        if all(data) and largest < _LARGEST_RESCALING * grid.scales[0]:
+            operands = [*(each.levels for each in data if each), *op.operands[len(data) :]]
+            return builtin(op.name, operands, x.shape, I8, grid, **op.options)
+    return None
+
+
+def _layer(op: Builtin, result: Tensor, grid: Grid) -> Tensor | None:
+    operands, axis = list(op.operands), CHANNEL_AXES[op.name]
+    at = 2 if op.name == "TRANSPOSE_CONV" else 0
+    x, stored = _int8(operands[at]), stored_weights(operands[1])
+    if not x or not stored:
+        return None
+    values, steps = stored
+    # The int8 kernels take only symmetric weights. Others are rounded anew, as TensorFlow's converter does.
+    widest = np.abs(values).max(tuple(other for other in range(values.ndim) if other != axis), keepdims=True)
+    kernel = as_levels(values, steps, axis) or as_levels(values, np.broadcast_to(widest / 127, values.shape), axis)
+    if kernel is None:
+        return None
+    scales = np.array(kernel[1].scales) * x.scale
+    bias = np.rint(np.asarray(operands[-1].array) / scales)
+    rescaling = scales / grid.scales[0]
+    if not (np.abs(bias).max() < _LARGEST_BIAS and rescaling.min() > 2**-32 and rescaling.max() < _LARGEST_RESCALING):
+        return None
+    operands[at], operands[1] = x.levels, _constant(*kernel)
+    operands[-1] = _constant(bias.astype(I32), Grid(tuple(scales.tolist())))
+    return builtin(op.name, operands, result.shape, I8, grid, **op.options)
+
+
+# What is rounded to a grid that is found at run time
+
+
+def _beneath(x: Tensor, *names: str) -> Tensor | None:
+    """The first value that the innermost of these nested builtins takes, if they give `x`. Reshapes aside."""
+    for name in names:
+        op = made_by(_unshaped(x), name)
+        if not op:
+            return None
+        x = op.operands[1 if name == "SELECT_V2" else 0]
+    return x
+
+
+def _unshaped(x: Tensor) -> Tensor:
+    view = source_of(x, "reshape")
+    return view.operands[0] if view else x
+
+
+def _before_rounding(x: Tensor) -> Tensor | None:
+    """If `x` is another tensor rounded to 127ths of the greatest magnitude in its row, that tensor."""
+    saturating_cast = "CAST", "MINIMUM", "MAXIMUM", "SELECT_V2"
+    product, original = made_by(_unshaped(x), "MUL"), _beneath(x, "MUL", "CAST", *saturating_cast, "ROUND", "DIV")
+    step = made_by(_unshaped(product.operands[1]), "MUL") if product else None
+    if original is None or not step or not math.isclose(number(step.operands[1]) or 0, 1 / 127, rel_tol=1e-6):
+        return None
+    is_its_own = _beneath(step.operands[0], "MAXIMUM", "REDUCE_MAX", "ABS") is original
+    return p.reshape(original, x.shape) if is_its_own else None
+
+
+@rule(P(BUILTIN.name, "x", name="name"))
+def hybrid_layer(x: Tensor, name: str, source: Source) -> Tensor | None:
+    """Given floats and int8 weights, these kernels round their input in much the same way."""
+    if name not in ("CONV_2D", "FULLY_CONNECTED") or (original := _before_rounding(x)) is None:
+        return None
+    _, kernel, bias = source.operands
+    stored = stored_weights(kernel)
+    levels = as_levels(*stored, 0) if stored else None
+    # A convolution with groups, or with one scale for all its channels, would take a kernel that does less.
+    if levels is None or kernel.shape[-1] != x.shape[-1] or len(set(levels[1].scales)) == 1:
+        return None
+    return again(source, [original, _constant(*levels), bias])

@@ -1,0 +1,153 @@
+"""Moves transposes and reshapes towards the results, where they meet others and cancel.
+
+TFLite's layers have their channels last. In a model that has them first, each layer ends with a transpose and the
+next begins with its inverse. What lies between them is done before the first, with the channels still last.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorkiln import primitives as p
+from tensorkiln.formats.tflite.builtins import BUILTIN, SNAP, indices, made_by, stored_weights, weights
+from tensorkiln.formats.tflite.passes.operands import again, is_constant, source_of
+from tensorkiln.ir import sizes
+from tensorkiln.ir.graph import symbols_in
+from tensorkiln.passes.primitive import simplify
+from tensorkiln.passes.rules import Pattern as P
+from tensorkiln.passes.rules import Rules
+from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives.core import PRIMITIVES, Source, bind
+
+MERGING = simplify.RULES.only(
+    simplify.drop_idle_view,
+    simplify.drop_idle_slice,
+    simplify.merge_reshapes,
+    simplify.merge_broadcasts,
+    simplify.merge_transposes,
+    simplify.merge_pads,
+    simplify.compute_before_broadcasting,
+    simplify.drop_factor_of_one,
+    simplify.constant_last,
+)
+SINKING = Rules()
+rule = SINKING.rule
+_ELEMENTWISE_BUILTINS = frozenset({SNAP, "ELU", "GELU", "LEAKY_RELU", "RSQRT", "SQUARED_DIFFERENCE"})
+
+Perm = tuple[int, ...]
+
+
+@MERGING.rule(P("reshape", "x"), P("transpose", "x"), P("slice", "x"))
+def view_of_weights(x: Tensor, source: Source) -> Tensor | None:
+    stored = stored_weights(x)
+    if not stored or symbols_in(list(source.params.values())):
+        return None
+    return weights(*(source.primitive.evaluate(part, **source.params) for part in stored))
+
+
+def _is_channels_first(perm: Perm) -> bool:
+    return len(perm) >= 3 and perm == (0, len(perm) - 1, *range(1, len(perm) - 1))
+
+
+def _pending(x: Tensor) -> Perm | None:
+    """The transpose that gives `x`, if it is to be moved. Only a change of layout is worth repeating for each user."""
+    source = source_of(x, "transpose")
+    return source.params["perm"] if source and (not x.shared or _is_channels_first(source.params["perm"])) else None
+
+
+def _undone(x: Tensor, perm: Perm) -> Tensor:
+    if not x.rank:
+        return x
+    return p.transpose(p.reshape(x, (1,) * (len(perm) - x.rank) + x.shape), np.argsort(perm))
+
+
+def _reordered(items: Shape, perm: Perm) -> Shape:
+    return tuple(items[axis] for axis in np.argsort(perm))
+
+
+def _shared_perm(operands: p.Tensors, leaders: p.Tensors) -> Perm | None:
+    """One that a leader has, if it can be undone for all the operands. Only a change of layout may cost anything."""
+    perm = next(filter(None, map(_pending, leaders)), None)
+    costly = [x for x in operands if x.rank and not is_constant(x) and _pending(x) != perm]
+    if perm is None or not costly:
+        return perm
+    # Undoing it must not leave an operand with this same transpose, as it would if that is its own inverse.
+    returns = any(source_of(x, "transpose") or (len(perm) == 3 and x in leaders) for x in costly)
+    return perm if _is_channels_first(perm) and not returns else None
+
+
+@rule(P(BUILTIN.name), *(P(name) for name, primitive in PRIMITIVES.items() if primitive.elementwise))
+def elementwise_before_transpose(source: Source) -> Tensor | None:
+    primitive, operands, params = source
+    if primitive is BUILTIN and params["name"] not in _ELEMENTWISE_BUILTINS:
+        return None
+    shape = primitive.infer(*(x.type for x in operands), **params).dims
+    if perm := _shared_perm(operands, [x for x in operands if x.shape == shape]):
+        return p.transpose(again(source, [_undone(x, perm) for x in operands], _reordered(shape, perm)), perm)
+    return None
+
+
+@rule(P("reshape", P("transpose", "x", perm="perm"), shape="shape"))
+def unit_axes_before_transpose(x: Tensor, perm: Perm, shape: Shape) -> Tensor | None:
+    """A reshape that only adds or drops axes of size 1, if its result is then `x` with the channels put first."""
+    before = [axis for axis in perm if x.shape[axis] != 1]
+    after = [axis for axis, size in enumerate(shape) if size != 1]
+    if len(shape) < 3 or before == sorted(before) or [x.shape[axis] for axis in before] != [shape[at] for at in after]:
+        return None
+    first = (0, len(shape) - 1, *range(1, len(shape) - 1))
+    if np.argsort(before).tolist() != np.argsort([first[axis] for axis in after]).tolist():
+        return None
+    return p.transpose(p.reshape(x, _reordered(shape, first)), first)
+
+
+@rule(P("concat", axis="axis"))
+def concat_before_transpose(axis: int, source: Source) -> Tensor | None:
+    if perm := _shared_perm(source.operands, source.operands):
+        return p.transpose(again(source, [_undone(x, perm) for x in source.operands], axis=perm[axis]), perm)
+    return None
+
+
+@rule(P("pad", "x"), P("slice", "x"))
+def edges_before_transpose(x: Tensor, source: Source) -> Tensor | None:
+    perm = _pending(x)
+    if not perm or not _is_channels_first(perm):  # any other may lead to a layer, which takes the padding in
+        return None
+    params = {name: _reordered(items, perm) for name, items in source.params.items()}
+    return p.transpose(bind(source.primitive, _undone(x, perm), *source.operands[1:], **params), perm)
+
+
+@rule(P(BUILTIN.name, "x", name="name"))
+def mirror_before_transpose(x: Tensor, name: str, source: Source) -> Tensor | None:
+    if name != "MIRROR_PAD" or not (perm := _pending(x)):
+        return None
+    margins = p.gather(source.operands[1], indices(np.argsort(perm)))
+    return p.transpose(
+        again(source, [_undone(x, perm), margins], _reordered(source.params["types"][0].dims, perm)), perm
+    )
+
+
+@rule(P("reduce", "x"), P(BUILTIN.name, "x"))
+def reduce_before_transpose(x: Tensor, source: Source) -> Tensor | None:
+    is_mean = source.params.get("name") == "MEAN"
+    if (source.primitive is BUILTIN and not is_mean) or not (perm := _pending(x)):
+        return None
+    axes = tuple(sorted(perm[axis] for axis in (p.ints_of(source.operands[1]) if is_mean else source.params["axes"])))
+    x, kept = _undone(x, perm), [axis for axis in perm if axis not in axes]
+    if is_mean:
+        reduced = again(source, [x, indices(axes)], tuple(x.shape[axis] for axis in sorted(kept)))
+    else:
+        reduced = again(source, [x], axes=axes)
+    return p.transpose(reduced, [sorted(kept).index(axis) for axis in kept])
+
+
+@rule(*(P(name, P("reshape", "x", shape="shape", private=True), "y") for name in ("add", "sub", "mul", "max", "min")))
+def constant_before_reshape(x: Tensor, shape: Shape, y: Tensor, source: Source) -> Tensor | None:
+    """So that a bias or an activation is next to its layer. The last axis of `x` may have been cut into several."""
+    if y.array is None or y.rank > len(shape) or source_of(x, "reduce") or made_by(x, "MEAN"):
+        return None
+    if y.size == 1:
+        return p.reshape(again(source, [x, p.reshape(y, ())]), shape)
+    tail = y.shape[next((axis for axis, size in enumerate(y.shape) if size != 1), 0) :]
+    if tail != shape[-len(tail) :] or (sizes.product(tail),) != x.shape[-1:]:
+        return None
+    return p.reshape(again(source, [x, p.reshape(y, x.shape[-1:])]), shape)

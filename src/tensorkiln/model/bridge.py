@@ -1,0 +1,44 @@
+"""All that a loaded model knows of tensors, traces and device blocks.
+
+Those live in `eager`, which is built on models and is slow to import. A program that only passes arrays never imports
+it, and its calls pay for one test of `eager`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from tensorkiln.jit.device import Device
+    from tensorkiln.model.entry import Entry
+    from tensorkiln.model.inputs import Shape
+    from tensorkiln.model.loader import Loader
+
+
+class Eager(Protocol):
+    """What `eager` does for models."""
+
+    def takes_call(self, inputs: Collection[object]) -> bool:
+        """Whether an input is a tensor, or the call is made in a trace or in a device block."""
+
+    def call(self, entry: Entry, inputs: Sequence[object], shapes: Sequence[Shape] = ()) -> Sequence[Any]:
+        """The results of such a call. `shapes` are theirs, where a signature declares them."""
+
+    def current_device(self) -> Device | None:
+        """The device of the innermost `tk.device` block."""
+
+    def variable(self, loader: Loader, name: str) -> Any:
+        """One of a model's variables as a `tk.Variable`."""
+
+
+eager: Eager | None = None  # the package `eager` sets this as it is imported
+import_eager: Callable[[], None] | None = None  # the top package sets this, as nothing down here may import `eager`
+
+
+def required() -> Eager:
+    """`eager`, which is imported now if it has not been."""
+    if eager is None and import_eager:
+        import_eager()
+    assert eager is not None
+    return eager

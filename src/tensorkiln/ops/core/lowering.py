@@ -1,0 +1,204 @@
+"""Runs graph IR under the current interpreter.
+
+Eagerly this runs everything, host ops and control flow included, and is the reference evaluator. Under a `Tracer` it
+records primitives. A value is a `Tensor`, a `VariableHandle`, a container such as a list, or a host object such as a
+table. Containers belong to the interpreter that made them: they can neither enter nor leave a trace.
+
+`placement` says which ops can be traced, and `variable_use` which variables they need.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tensorkiln import errors
+from tensorkiln.ir import dtypes
+from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value
+from tensorkiln.ops.containers.boxing import with_containers
+from tensorkiln.ops.core.context import MODEL, Context, Host, State, Variables
+from tensorkiln.ops.core.registry import Definition, find_definition
+from tensorkiln.ops.core.shortcuts import SHORTCUTS
+from tensorkiln.ops.gradients.calling import with_gradient
+from tensorkiln.primitives import NotCompilable, Tensor, constant
+from tensorkiln.primitives.core import EAGER, current_interpreter, interpreting
+from tensorkiln.primitives.shaping import with_short_sizes
+
+Kernel: TypeAlias = Callable[[Sequence[Any], "Lowering"], list[Any]]
+_MOST_OPERANDS_SHOWN = 6
+
+
+class OpNotCompilable(NotCompilable):
+    """`ops` is the op at fault, then each control-flow op around it, from the inside out."""
+
+    def __init__(self, reason: str, op: Op) -> None:
+        super().__init__(reason)
+        self.ops = [op]
+
+
+class Lowering:
+    """One run or one trace. `values` is its environment: put in what the ops use, and take out what they define."""
+
+    is_rehearsal = False
+
+    def __init__(self, variables: Variables, host: Host, library: Mapping[str, Function]) -> None:
+        self.values: dict[Value, Any] = {}
+        self._state, self._host, self._library = State(variables), host, library
+        self._kernels: dict[Op, Kernel] = {}
+
+    def run_region(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
+        self.values.update(zip(region.arguments, arguments, strict=True))
+        self.run(region.ops)
+        return [self.values[value] for value in region.results]
+
+    def run(self, ops: Iterable[Op]) -> None:
+        """Errors name their node. Under a tracer, an op that has no native form raises `OpNotCompilable`."""
+        values, kernels, interpreter = self.values, self._kernels, current_interpreter()
+        for op in ops:
+            if interpreter.is_tracing:
+                interpreter.location = op.location
+            kernel = kernels.get(op) or kernels.setdefault(op, _located(op, _tensor_kernel))
+            results = kernel([values[value] for value in op.operands], self)
+            if interpreter.is_tracing:
+                results = [with_short_sizes(x) if isinstance(x, Tensor) else x for x in results]
+            values.update(zip(op.results, results, strict=True))
+
+    def context(self, op: Op) -> Context:
+        host = self._host.of_model(op.attrs[MODEL]) if MODEL in op.attrs else self._host
+        return Context(op, self._state, host, self._library, self.run_region, self.is_rehearsal)
+
+
+def evaluate(function: Function, arguments: Sequence[Any], variables: Variables, host: Host) -> list[Any]:
+    """Run prepared graph IR with NumPy, from arrays to arrays."""
+    with interpreting(EAGER):
+        lowering = Lowering(variables, host, function.library)
+        return as_arrays(lowering.run_region(function.body, as_tensors(arguments)))
+
+
+def array_kernel(op: Op) -> Kernel:
+    """Any one op as an eager function `(operands, lowering) -> results`, with arrays in the place of tensors.
+
+    Make it once and call it many times. An op with regions finds what they capture in `lowering.values`, as tensors.
+    """
+    return _located(op, _array_kernel)
+
+
+def as_tensors(values: Iterable[Any]) -> list[Any]:
+    return [constant(value) if isinstance(value, np.ndarray) else value for value in values]
+
+
+def as_arrays(values: Iterable[Any]) -> list[Any]:
+    return [value.array if isinstance(value, Tensor) else value for value in values]
+
+
+def _definition(op: Op) -> Definition:
+    definition = find_definition(op.name)
+    if definition is None:
+        raise errors.UnimplementedError(f"the op {op.name} is not supported")
+    return definition
+
+
+def _native_kernel(op: Op) -> Kernel:
+    """The definition, on the operands that it is written for."""
+    definition = _definition(op)
+    if op.regions:
+        return lambda operands, lowering: definition.function(*operands, context=lowering.context(op))
+    is_settled = all(value.op and value.op.name == "Const" for value in op.operands[1:])
+    call = definition.with_attrs(op.attrs, len(op.operands), is_settled)
+    if "context" in definition.keywords:
+        return lambda operands, lowering: call(operands, lowering.context(op))
+    return call
+
+
+def _array_kernel(op: Op) -> Kernel:
+    return _host_kernel(op) if _definition(op).host_reason else _evaluating_kernel(op)
+
+
+def _host_kernel(op: Op) -> Kernel:
+    """The results get their declared dtypes."""
+    kernel, declared = _native_kernel(op), [value.type.dtype for value in op.results]
+    if dtypes.RESOURCE not in declared and dtypes.VARIANT not in declared:
+        plain = list(map(dtypes.storage, declared))
+        return lambda operands, lowering: list(map(np.asarray, kernel(operands, lowering), plain))
+    stored = [None if dtype in (dtypes.RESOURCE, dtypes.VARIANT) else dtypes.storage(dtype) for dtype in declared]
+    return lambda operands, lowering: [
+        result if dtype is None else np.asarray(result, dtype)
+        for result, dtype in zip(kernel(operands, lowering), stored, strict=True)
+    ]
+
+
+def _evaluating_kernel(op: Op) -> Kernel:
+    on_tensors, shortcut = _tensor_kernel(op), SHORTCUTS.get(op.name)
+
+    def kernel(operands: Sequence[Any], lowering: Lowering) -> list[Any]:
+        results = shortcut(lowering.context(op), *operands) if shortcut else None
+        return results or as_arrays(on_tensors(as_tensors(operands), lowering))
+
+    return kernel
+
+
+def _tensor_kernel(op: Op) -> Kernel:
+    reason = _definition(op).host_reason
+    if not reason:
+        return with_gradient(op, with_containers(op, _native_kernel(op)), is_host=False)
+    on_arrays = _host_kernel(op)
+
+    def kernel(operands: Sequence[Any], lowering: Lowering) -> list[Any]:
+        if current_interpreter().is_tracing:
+            raise NotCompilable(reason)
+        return as_tensors(on_arrays(as_arrays(operands), lowering))
+
+    return with_gradient(op, kernel, is_host=True)
+
+
+def _located(op: Op, make: Callable[[Op], Kernel]) -> Kernel:
+    """The op's kernel, made on first use. An op says what is wrong; this adds where."""
+    kernel: Kernel | None = None
+
+    def call(operands: Sequence[Any], lowering: Lowering) -> list[Any]:
+        nonlocal kernel
+        try:
+            kernel = kernel or make(op)
+            return kernel(operands, lowering)
+        except OpNotCompilable as problem:
+            problem.ops.append(op)
+            raise
+        except NotCompilable as problem:
+            raise OpNotCompilable(str(problem), op) from None
+        except errors.Error as problem:
+            raise locate(problem, op, operands) from None
+        except MemoryError:
+            raise locate(errors.ResourceExhaustedError("there is not enough memory"), op, operands) from None
+
+    return call
+
+
+def locate(problem: errors.Error, op: Op, operands: Sequence[Any] = ()) -> errors.Error:
+    """The error with the op's node and operands in its message, unless it names a node already."""
+    if hasattr(problem, "location"):
+        return problem
+    shown = [
+        f"'{name}' is {TensorType(operand.dtype, operand.shape)}"
+        for value, operand in zip(op.operands, operands, strict=False)
+        if (name := name_of(value)) and _is_worth_showing(value, operand)
+    ]
+    details = f" ({', '.join(shown)})" if 0 < len(shown) <= _MOST_OPERANDS_SHOWN else ""
+    located = type(problem)(f"{op.location or op.name}: {problem}{details}")
+    vars(located)["location"] = op.location
+    return located.with_traceback(problem.__traceback__)
+
+
+def _is_worth_showing(value: Value, operand: Any) -> bool:
+    """Handles are not, and nor are constant strings, such as the keys of features."""
+    if not isinstance(operand, Tensor | np.ndarray) or operand.dtype not in dtypes.NAMES:
+        return False
+    is_constant = value.op is not None and value.op.name == "Const"
+    return operand.dtype != dtypes.STRING or (value.type.dtype == dtypes.STRING and not is_constant)
+
+
+def name_of(value: Value) -> str:
+    if value.name or not (value.op and value.op.location):
+        return value.name
+    return f"{value.op.location.node}:{value.op.results.index(value)}"

@@ -1,0 +1,97 @@
+"""Which ops must run on the host, and why. Tracing may find more: see `OpNotCompilable`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT
+from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, Value, uses
+from tensorkiln.ops.core.registry import find_definition
+
+GRADIENT, CUSTOM_GRADIENT = "_Gradient", "_CustomGradient"
+DIFFERENTIATION = frozenset({GRADIENT, CUSTOM_GRADIENT})  # the ops with a region that are not control flow
+# Marks control flow that TensorFlow runs with `Switch`, which takes only a scalar condition.
+SWITCHED = "_lower_using_switch_merge"
+# Marks a call that TensorFlow compiles with XLA, and then the ops inlined from it whose results depend on that.
+JIT_COMPILED = "_XlaMustCompile"
+WORKS_ON_STRINGS = "it works on strings"
+DEVICE = "_device"  # the attribute that names an op's device, where the user asked for one
+VIRTUAL_DEVICE = "REPLICA"  # whichever device the replica runs on
+# In their early versions, the handles of TensorArrays and stacks were typed as strings.
+_STRING_HANDLES = frozenset({"TensorArray", "TensorArrayV2", "TensorArrayGrad", "TensorArrayGradV2", "Stack"})
+# Their constant strings are messages or hints, on which nothing is computed.
+_TAKE_LABELS = frozenset({"Assert", "OptimizeDataset", "OptimizeDatasetV2", "RewriteDataset"})
+_CELL_MAKERS = _STRING_HANDLES | {"TensorArrayV3", "TensorArrayGradV3", "TensorArrayGradWithShape", "StackV2"}
+_CELL_MAKERS |= {"AnonymousIterator", "AnonymousIteratorV2", "AnonymousIteratorV3", "CollectiveInitializeCommunicator"}
+_CELL_MAKERS |= {"Iterator", "IteratorV2", "OneShotIterator", "IteratorFromStringHandle", "IteratorFromStringHandleV2"}
+
+
+def host_reason(op: Op, library: Mapping[str, Function]) -> str | None:
+    """What completes "It runs on the host because ...", or None for an op that can be traced.
+
+    A `Const` is at home on either side, whatever its type.
+    """
+    definition = find_definition(op.name)
+    if op.name == "Const":
+        return None
+    if definition is None:
+        return "it is not supported"
+    if op.attrs.get("_xla_outside_compilation"):
+        return "it is marked for outside compilation"
+    if definition.host_reason:
+        return definition.host_reason
+    operands = [
+        value for value in op.operands if not (op.name in _TAKE_LABELS and value.op and value.op.name == "Const")
+    ]
+    if any(map(_is_text, [*operands, *op.results])):
+        return WORKS_ON_STRINGS
+    for region in bodies(op, library):
+        for inner in region.ops:
+            if host_reason(inner, library):
+                return f"it holds {inner.location or inner.name}"
+    return None
+
+
+def bodies(op: Op, library: Mapping[str, Function]) -> Iterator[Region]:
+    """The op's regions, and the bodies of the functions that its attributes name."""
+    yield from op.regions
+    for attr in op.attrs.values():
+        if isinstance(attr, FunctionRef) and attr.name in library:
+            yield library[attr.name].body
+
+
+def is_container(value: Value) -> bool:
+    """Whether a value is a list, a TensorArray, a stack, a map, an optional, a dataset or an iterator."""
+    if value.op and value.op.name in _CELL_MAKERS:
+        return value is value.op.results[0]
+    return value.type.dtype == VARIANT
+
+
+def container_groups(ops: Sequence[Op]) -> list[list[Op]]:
+    """The sets of ops that share containers, each in the order given.
+
+    A container can neither enter nor leave a trace, so a group is either in one cluster or wholly on the host.
+    """
+    parents: dict[Op | Value, Op | Value] = {}
+
+    def root(item: Op | Value) -> Op | Value:
+        while parents.setdefault(item, item) is not item:
+            parents[item] = parents[parents[item]]
+            item = parents[item]
+        return item
+
+    for op in ops:
+        shared = [value for value in uses(op) if value in parents or is_container(value)]
+        # A handle that comes out of an op that took a container may be that container's.
+        shared += [value for value in op.results if is_container(value) or (shared and value.type.dtype == RESOURCE)]
+        for value in shared:
+            parents[root(op)] = root(value)
+    groups: dict[Op | Value, list[Op]] = {}
+    for op in ops:
+        if op in parents:
+            groups.setdefault(root(op), []).append(op)
+    return list(groups.values())
+
+
+def _is_text(value: Value) -> bool:
+    return value.type.dtype == STRING and not (value.op and value.op.name in _STRING_HANDLES)

@@ -1,0 +1,127 @@
+"""TensorFlow's op signatures: names and types of inputs and outputs, attributes, and their defaults.
+
+`tools/write_signatures.py` writes the table from TensorFlow's registry, and a test keeps the two equal.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tensorkiln.errors import InvalidArgumentError
+from tensorkiln.ir.dtypes import BY_NAME, DType
+from tensorkiln.ir.graph import FunctionRef
+from tensorkiln.ops.core.extensions import find_custom_op
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    """An input or an output. `type` names a dtype or an attribute; a list has `count_attr` or `is_type_list`."""
+
+    name: str
+    type: str
+    count_attr: str = ""
+    is_type_list: bool = False
+    is_ref: bool = False
+
+    @property
+    def is_list(self) -> bool:
+        return self.is_type_list or bool(self.count_attr)
+
+    def count(self, attrs: Mapping[str, Any]) -> int:
+        return len(attrs[self.type]) if self.is_type_list else attrs[self.count_attr] if self.count_attr else 1
+
+    def dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
+        if self.is_type_list:
+            return list(attrs[self.type])
+        return [attrs[self.type] if self.type in attrs else BY_NAME[self.type]] * self.count(attrs)
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """`attrs` maps each attribute to its kind, such as `int` or `list(type)`. The `numeric` types exclude bool."""
+
+    name: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    attrs: dict[str, str]
+    defaults: dict[str, Any]
+    stateful: bool
+    numeric: Sequence[str] = ()
+
+    def output_dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
+        return [dtype for port in self.outputs for dtype in port.dtypes(attrs)]
+
+    def group_inputs(self, operands: Sequence[T], attrs: Mapping[str, Any]) -> list[T | list[T]]:
+        """A flat list of operands as one item for each input."""
+        grouped: list[T | list[T]] = []
+        counts = [port.count(attrs) for port in self.inputs]
+        if sum(counts) != len(operands):
+            raise InvalidArgumentError(f"{self.name} takes {sum(counts)} inputs, not {len(operands)}")
+        start = 0
+        for port, count in zip(self.inputs, counts, strict=True):
+            grouped.append(list(operands[start : start + count]) if port.is_list else operands[start])
+            start += count
+        return grouped
+
+
+@functools.cache
+def _table() -> dict[str, dict[str, Any]]:
+    return json.loads(Path(__file__).with_suffix(".json").read_bytes())
+
+
+def op_names() -> list[str]:
+    return list(_table())
+
+
+def find_signature(name: str) -> Signature | None:
+    """TensorFlow's, or else that of a custom op."""
+    signature = standard_signature(name)
+    custom = None if signature else find_custom_op(name)
+    return custom.signature if custom else signature
+
+
+@functools.lru_cache(maxsize=2048)
+def standard_signature(name: str) -> Signature | None:
+    entry = _table().get(name)
+    if entry is None:
+        return None
+    attrs = entry.get("attrs", {})
+    return Signature(
+        name,
+        tuple(map(_port, entry.get("inputs", ()))),
+        tuple(map(_port, entry.get("outputs", ()))),
+        attrs,
+        {attr: _default(attrs[attr], value) for attr, value in entry.get("defaults", {}).items()},
+        entry.get("stateful", False),
+        entry.get("numeric", ()),
+    )
+
+
+def _port(text: str) -> Port:
+    name, kind = text.split(": ")
+    count_attr, star, type = kind.rpartition("*")
+    return Port(name, type.removeprefix("&"), count_attr, bool(star) and not count_attr, type.startswith("&"))
+
+
+def _default(kind: str, value: Any) -> Any:
+    match kind:
+        case "type":
+            return BY_NAME.get(value)
+        case "float":
+            return float(value)
+        case "shape":
+            return None if value is None else tuple(None if size < 0 else size for size in value)
+        case "func":
+            return FunctionRef(value)
+        case "tensor":
+            return np.array(value[1], BY_NAME[value[0]])
+    return tuple(_default(kind[len("list(") : -1], item) for item in value) if kind.startswith("list") else value

@@ -1,0 +1,52 @@
+"""Runs small host ops on constants once, so that they do not keep a numeric model from being one native call.
+
+A text generator pads its list of banned words that way. Ops inside branches and loops may never run, and are left.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorkiln import errors
+from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT, storage
+from tensorkiln.ir.graph import Op, Region
+from tensorkiln.ir.rewriter import Rewriter, rewrite
+from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.core.placement import DEVICE
+from tensorkiln.ops.core.registry import definitions
+from tensorkiln.passes.graph.fold_views import folded
+from tensorkiln.primitives.core import EAGER, interpreting
+
+_LARGEST_BYTES = 1 << 16  # of the operands, and of the results
+
+
+def fold_host_ops(body: Region) -> None:
+    def visit(rewriter: Rewriter, op: Op) -> None:
+        if len(rewriter.regions) == 1 and (arrays := _results(op)):
+            constants = [
+                Op("Const", [], [value.type], {"value": array, "dtype": value.type.dtype}, (), op.location)
+                for value, array in zip(op.results, arrays, strict=True)
+            ]
+            rewriter.replace(op, [rewriter.insert(constant).result for constant in constants])
+
+    rewrite(body, visit)
+
+
+def _results(op: Op) -> list[np.ndarray] | None:
+    """None for an op that is not folded. One that fails is left to fail when the model runs."""
+    definition = definitions().get(op.name)
+    if not (definition and definition.host_reason) or "context" in definition.keywords or DEVICE in op.attrs:
+        return None
+    is_numeric = all(value.type.dtype not in (STRING, RESOURCE, VARIANT) for value in (*op.operands, *op.results))
+    if not is_numeric or effect_of(op.name) != Effect.NONE:
+        return None
+    operands = [array for array in map(folded, op.operands) if array is not None]
+    if len(operands) != len(op.operands) or sum(array.nbytes for array in operands) > _LARGEST_BYTES:
+        return None
+    try:
+        with interpreting(EAGER):
+            results = definition(operands, op.attrs)
+    except (errors.Error, MemoryError):
+        return None
+    arrays = [np.asarray(array, storage(value.type.dtype)) for array, value in zip(results, op.results, strict=True)]
+    return arrays if sum(array.nbytes for array in arrays) <= _LARGEST_BYTES else None

@@ -1,0 +1,243 @@
+"""Replace calls by their functions' bodies, and functional control flow by ops with regions.
+
+Guarantees that the only control flow is `If`, `Case` and `While` with regions, and that the library holds just the
+functions that other ops, such as datasets, still name. The given function is not changed: the result is a copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorkiln import errors
+from tensorkiln.formats.tensorflow.nodes import MAX_NESTING
+from tensorkiln.ir import dtypes
+from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value, walk
+from tensorkiln.ops.core.placement import DEVICE, JIT_COMPILED
+
+MAX_OPS = 2_000_000
+_CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"})
+_IFS = frozenset({"If", "StatelessIf", "XlaIf"})
+_CASES = frozenset({"Case", "StatelessCase"})
+_WHILES = frozenset({"While", "StatelessWhile", "XlaWhile"})
+_OUTSIDE_COMPILATION = "_xla_outside_compilation"
+
+Expansion = tuple[list[Value], list[Op]]  # what stands for an op's results, and for the op in control edges
+
+
+def inline_calls(function: Function) -> Function:
+    inliner = _Inliner(function.library)
+    result = Function(function.name, inliner.copy(function.body, _Scope()))
+    pending = [result]
+    while pending:
+        for op, name in named_functions(pending.pop().body):
+            if name not in result.library:
+                body = inliner.copy(inliner.find(name, op).body, _Scope())
+                result.library[name] = Function(name, body)
+                pending.append(result.library[name])
+    return result
+
+
+def named_functions(region: Region) -> Iterator[tuple[Op, str]]:
+    """The functions that attributes name, at any depth, each with the op that names it."""
+    for op in walk(region):
+        for value in op.attrs.values():
+            for item in value if type(value) is tuple else (value,):
+                if isinstance(item, FunctionRef) and item.name:
+                    yield op, item.name
+
+
+class _Scope:
+    """What stands for the values and ops of one activation of a function."""
+
+    def __init__(self) -> None:
+        self.values: dict[Value, Value] = {}
+        self.ops: dict[Op, list[Op]] = {}
+
+    def awaited(self, ops: list[Op]) -> list[Op]:
+        return [new for op in ops for new in self.ops[op]]
+
+
+class _Inliner:
+    def __init__(self, library: dict[str, Function]) -> None:
+        self.library = library
+        self.current = Region()
+        self.active: list[str] = []  # the open calls, and "" for each open region
+        self.count = 0
+
+    def find(self, name: str, user: Op) -> Function:
+        if name not in self.library:
+            raise errors.NotFoundError(f"{user.location}: there is no function '{name}'")
+        return self.library[name]
+
+    def copy(self, region: Region, scope: _Scope) -> Region:
+        outer, copy = self.current, Region([Value(old.type, name=old.name) for old in region.arguments])
+        self.current = copy
+        copy.results, copy.after = self._expand(region, copy.arguments, scope, [])
+        self.current = outer
+        return copy
+
+    def _expand(self, region: Region, arguments: Sequence[Value], scope: _Scope, gate: list[Op]) -> Expansion:
+        """Append a region's ops to the current one. Those that have no operands wait for `gate`."""
+        scope.values.update(zip(region.arguments, arguments, strict=True))
+        for op in region.ops:
+            operands = [scope.values[value] for value in op.operands]
+            after = scope.awaited(op.after) + ([] if operands else gate)
+            results, scope.ops[op] = self._op(op, operands, after, scope)
+            scope.values.update(zip(op.results, results, strict=True))
+        return [scope.values[value] for value in region.results], scope.awaited(region.after)
+
+    def _op(self, op: Op, operands: list[Value], after: list[Op], scope: _Scope) -> Expansion:
+        self.count += 1
+        if self.count > MAX_OPS:
+            raise errors.ResourceExhaustedError(
+                f"{op.location}: with its calls inlined, the graph has over {MAX_OPS} ops"
+            )
+        if op.regions:
+            self._enter("", op)
+            regions = [self.copy(region, scope) for region in op.regions]
+            self.active.pop()
+            return self._emit(op, op.name, operands, after, op.attrs, regions)
+        if op.name in _CALLS:
+            return self._call(op, op.attrs["f"], operands, after, _dtypes(op.results))
+        if op.name in _IFS:
+            return self._branch(op, "If", (op.attrs["then_branch"], op.attrs["else_branch"]), operands, after)
+        if op.name in _CASES:
+            return self._branch(op, "Case", op.attrs["branches"], operands, after)
+        if op.name in _WHILES:
+            test = self._loop_region(op, op.attrs["cond"], operands, None)
+            body = self._loop_region(op, op.attrs["body"], operands, _dtypes(operands))
+            return self._emit(op, "While", operands, after, _hints(op), [test, body])
+        if op.name == "For":
+            return self._counted_loop(op, operands, after)
+        return self._emit(op, op.name, operands, after, op.attrs, [])
+
+    def _emit(
+        self, op: Op, name: str, operands: list[Value], after: list[Op], attrs: dict[str, Any], regions: list[Region]
+    ) -> Expansion:
+        new = Op(name, operands, [result.type for result in op.results], dict(attrs), regions, op.location, after)
+        self.current.ops.append(new)
+        return new.results, [new]
+
+    def _enter(self, name: str, op: Op) -> None:
+        if name and name in self.active:
+            raise errors.UnimplementedError(f"{op.location}: '{name}' calls itself, and recursion is not supported")
+        if len(self.active) >= MAX_NESTING:
+            raise errors.ResourceExhaustedError(
+                f"{op.location}: calls and control flow are nested more than {MAX_NESTING} deep"
+            )
+        self.active.append(name)
+
+    def _call(
+        self, op: Op, reference: FunctionRef, operands: list[Value], after: list[Op], expected: list[Any] | None
+    ) -> Expansion:
+        """`expected` is the dtypes of the results, or None for a condition: one result of any type."""
+        body = self.find(reference.name, op).body
+        _check_types(op, f"the arguments of '{reference.name}'", operands, _dtypes(body.arguments))
+        if expected is None and len(body.results) != 1:
+            raise errors.InvalidArgumentError(f"{op.location}: the condition '{reference.name}' must have one result")
+        gate = [self._make(op, "NoOp", [], after=after)] if after else []
+        self._enter(reference.name, op)
+        start = len(self.current.ops)
+        results, effects = self._expand(body, self._behind(op, operands, gate), _Scope(), gate)
+        self.active.pop()
+        if _OUTSIDE_COMPILATION in op.attrs:
+            for inner in self.current.ops[start:]:
+                inner.attrs[_OUTSIDE_COMPILATION] = op.attrs[_OUTSIDE_COMPILATION]
+        if op.attrs.get(JIT_COMPILED):
+            for inner in walk(Region(ops=self.current.ops[start:])):
+                if inner.name == "StatelessMultinomial":  # XLA draws other classes from the same seed
+                    inner.attrs[JIT_COMPILED] = True
+        if DEVICE in op.attrs:
+            for inner in self.current.ops[start:]:
+                inner.attrs.setdefault(DEVICE, op.attrs[DEVICE])
+        if expected is not None:
+            _check_types(op, f"the results of '{reference.name}'", results, expected)
+        if not effects:  # then to wait for the call is to wait for its results
+            copies = [self._make(op, "Identity", [result], result.type.dtype, gate) for result in results]
+            return [copy.result for copy in copies], copies or gate
+        done = self._make(op, "NoOp", [], after=[*gate, *effects])
+        return self._behind(op, results, [done]), [done]
+
+    def _behind(self, origin: Op, values: list[Value], after: list[Op]) -> list[Value]:
+        """The values, for users that must wait for `after`."""
+        if not after:
+            return values
+        return [self._make(origin, "Identity", [value], value.type.dtype, after).result for value in values]
+
+    def _make(self, origin: Op, name: str, operands: list[Value], dtype: Any = None, after: Sequence[Op] = ()) -> Op:
+        attrs = {"T": operands[0].type.dtype} if operands and not name.startswith("Logical") else {}
+        op = Op(name, operands, [] if dtype is None else [TensorType(dtype)], attrs, (), origin.location, after)
+        self.current.ops.append(op)
+        return op
+
+    def _region(
+        self, op: Op, reference: FunctionRef, arguments: list[Value], operands: list[Value], expected: list[Any] | None
+    ) -> Region:
+        outer, region = self.current, Region(arguments)
+        self.current = region
+        region.results, done = self._call(op, reference, operands, [], expected)
+        region.after = done if self.find(reference.name, op).body.after else []
+        self.current = outer
+        return region
+
+    def _loop_region(self, op: Op, reference: FunctionRef, values: list[Value], expected: list[Any] | None) -> Region:
+        arguments = _arguments_like(values)
+        return self._region(op, reference, arguments, arguments, expected)
+
+    def _branch(
+        self, op: Op, name: str, branches: Sequence[FunctionRef], operands: list[Value], after: list[Op]
+    ) -> Expansion:
+        if not branches:
+            raise errors.InvalidArgumentError(f"{op.location}: it has no branches")
+        regions = [self._region(op, branch, [], operands[1:], _dtypes(op.results)) for branch in branches]
+        return self._emit(op, name, operands[:1], after, _hints(op), regions)
+
+    def _counted_loop(self, op: Op, operands: list[Value], after: list[Op]) -> Expansion:
+        """`For` counts up or down, so its index and limit are compared after multiplying by the step's sign."""
+        start, limit, delta, *values = operands
+
+        def compute(name: str, *inputs: Value, dtype: Any = dtypes.I32) -> Value:
+            return self._make(op, name, list(inputs), dtype).result
+
+        sign = compute("Sign", delta)
+        empty = compute("Equal", start, limit, dtype=dtypes.BOOL)
+        forward = compute("Less", compute("Mul", start, sign), end := compute("Mul", limit, sign), dtype=dtypes.BOOL)
+        message = self._make(op, "Const", [], dtypes.STRING)
+        message.attrs = {"value": np.array(b"Invalid start/limit/delta", object), "dtype": dtypes.STRING}
+        check = self._make(op, "Assert", [compute("LogicalOr", empty, forward, dtype=dtypes.BOOL), message.result])
+        check.attrs = {"T": (dtypes.STRING,), "summarize": 3}
+
+        outer, test = self.current, Region(_arguments_like([start, *values]))
+        self.current = test
+        test.results = [compute("Less", compute("Mul", test.arguments[0], sign), end, dtype=dtypes.BOOL)]
+        self.current = body = self._loop_region(op, op.attrs["body"], [start, *values], _dtypes(values))
+        body.results = [compute("AddV2", body.arguments[0], delta), *body.results]
+        self.current = outer
+        types = [TensorType(dtypes.I32), *(result.type for result in op.results)]
+        loop = Op("While", [start, *values], types, _hints(op), [test, body], op.location, [*after, check])
+        self.current.ops.append(loop)
+        return loop.results[1:], [loop]
+
+
+def _hints(op: Op) -> dict[str, Any]:
+    return {name: value for name, value in op.attrs.items() if name.startswith("_")}
+
+
+def _arguments_like(values: Sequence[Value]) -> list[Value]:
+    return [Value(TensorType(value.type.dtype)) for value in values]
+
+
+def _dtypes(values: Sequence[Value]) -> list[Any]:
+    return [value.type.dtype for value in values]
+
+
+def _check_types(op: Op, subject: str, values: Sequence[Value], expected: list[Any]) -> None:
+    """An unknown op's results are typed as variants, so a variant passes for anything: it is refused later."""
+    found = _dtypes(values)
+    differ = any(a != b and dtypes.VARIANT not in (a, b) for a, b in zip(found, expected, strict=False))
+    if differ or len(found) != len(expected):
+        names = [", ".join(dtypes.NAMES[dtype] for dtype in group) for group in (found, expected)]
+        raise errors.InvalidArgumentError(f"{op.location}: {subject} are ({names[0]}) but must be ({names[1]})")

@@ -1,0 +1,72 @@
+"""The passes that take imported graph IR to the form that docs/architecture.md promises."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import partial, update_wrapper
+
+from tensorkiln.ir.collector import collector_paused
+from tensorkiln.ir.debug import Pass, run_passes
+from tensorkiln.ir.graph import Function
+from tensorkiln.ir.verifier import verify
+from tensorkiln.ops.core import extensions
+from tensorkiln.passes.graph.choose_branches import choose_branches
+from tensorkiln.passes.graph.expand_composites import expand_composites
+from tensorkiln.passes.graph.inline_calls import inline_calls
+from tensorkiln.passes.graph.lift_resources import lift_resources
+from tensorkiln.passes.graph.narrow_gradients import narrow_gradients
+from tensorkiln.passes.graph.order_effects import order_effects
+from tensorkiln.passes.graph.prune import prune
+from tensorkiln.passes.graph.refuse_unsupported import refuse_unsupported
+from tensorkiln.passes.graph.remove_identities import remove_identities
+from tensorkiln.passes.graph.share_ops import share_ops
+
+# An optimiser may switch these off. What completes "It cannot be switched off, because" is given for the others.
+OPTIONAL_PASSES = frozenset({"choose_branches", "narrow_gradients", "share_ops"})
+NEEDED_PASSES = {
+    "expand_composites": "a composite op has no other way to run",
+    "inline_calls": "neither the compiler nor the executor calls functions",
+    "remove_identities": "the other passes must see handles and constants for what they are",
+    "lift_resources": "each variable and table must have one handle",
+    "prune": "every op that is left would run, effects included",
+    "order_effects": "reads and writes would lose their order",
+}
+
+
+def _pipeline(preserved: Collection[str]) -> tuple[Pass, ...]:
+    """What each function goes through once its calls are inlined."""
+    return (
+        remove_identities,  # first, so that constants and handles are seen for what they are
+        choose_branches,
+        remove_identities,
+        lift_resources,
+        remove_identities,
+        update_wrapper(partial(prune, preserved=preserved), prune),
+        narrow_gradients,
+        order_effects,  # after pruning, since its edges would keep unread reads alive
+        share_ops,  # last: the edges tell which reads see the same value
+    )
+
+
+@collector_paused()
+def simplify_graph(function: Function, preserved: Collection[str] = (), disabled: Collection[str] = ()) -> Function:
+    """A prepared copy of a function, which may still hold unsupported ops. `preserved` op types are not pruned."""
+    function = run_passes(function, [expand_composites, inline_calls])
+    for each in (*function.library.values(), function):
+        run_passes(each, [stage for stage in _pipeline(preserved) if stage.__name__ not in disabled])
+    return function
+
+
+def prepare_graph(function: Function, preserved: Collection[str] = (), device_type: str | None = None) -> Function:
+    """With a `device_type`, the optimisers that are registered for it have their turn, each on a copy."""
+    optimizers = extensions.optimizers(device_type) if device_type else []
+    disabled = {name for optimizer in optimizers for name in optimizer.disabled}
+    function = simplify_graph(function, preserved, disabled)
+    for optimizer in optimizers:
+        try:
+            optimized = optimizer.run(inline_calls(function))
+            verify(optimized)
+            function = simplify_graph(optimized, preserved, disabled)
+        except Exception as problem:
+            extensions.report(f"the graph optimiser '{optimizer.name}' is left out of '{function.name}': {problem!r}")
+    return refuse_unsupported(function)

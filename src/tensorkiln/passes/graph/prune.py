@@ -1,0 +1,99 @@
+"""Remove the ops, loop values, branch results and functions that nothing needs.
+
+What the results and `after` reach by data edges, control edges and captures is needed, and so is any op of a preserved
+type. Being stateful is not enough. A loop value that only its own update reads is not needed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TypeVar
+
+from tensorkiln.ir.graph import Function, Op, Region, Value, walk
+from tensorkiln.ops.core.placement import DIFFERENTIATION
+from tensorkiln.passes.graph.inline_calls import named_functions
+
+T = TypeVar("T")
+
+
+def prune(function: Function, preserved: Collection[str] = ()) -> Function:
+    if preserved:
+        _preserve(function.body, preserved)
+    _sweep(function.body, _needed(function.body))
+    if function.library:
+        used = [function]
+        names = set()
+        for user in used:
+            for _, name in named_functions(user.body):
+                if name not in names:
+                    names.add(name)
+                    used.append(function.library[name])
+        function.library = {name: each for name, each in function.library.items() if name in names}
+    return function
+
+
+def _preserve(region: Region, op_types: Collection[str]) -> bool:
+    """Mark the ops of these types, and those around them, as ops that must run. Says whether there are any."""
+    found = []
+    for op in region.ops:
+        holds_some = [_preserve(inner, op_types) for inner in op.regions]
+        if op.name in op_types or any(holds_some):
+            found.append(op)
+    region.after = list(dict.fromkeys([*region.after, *found]))
+    return bool(found)
+
+
+def _needed(body: Region) -> set[Op | Value]:
+    # A result of control flow, or a loop's argument, needs one value from each of several places.
+    sources: dict[Value, list[Value]] = {}
+    for op in walk(body):
+        if op.name == "While":
+            test, update = op.regions
+            for slot in zip(op.results, op.operands, test.arguments, update.arguments, update.results, strict=True):
+                sources[slot[0]] = list(slot[1:])
+                sources[slot[2]] = sources[slot[3]] = [slot[0]]
+        elif op.regions and op.name not in DIFFERENTIATION:
+            for result, *choices in zip(op.results, *(region.results for region in op.regions), strict=True):
+                sources[result] = choices
+
+    needed: set[Op | Value] = set()
+    pending: list[Op | Value] = [*body.results, *body.after]
+    while pending:
+        item = pending.pop()
+        if item in needed:
+            continue
+        needed.add(item)
+        if isinstance(item, Value):
+            pending += sources.get(item, ())
+            if item.op:
+                pending.append(item.op)
+        else:
+            pending += item.after
+            pending += item.regions[0].results if item.name == "While" else item.operands
+            for region in item.regions:
+                pending += region.after
+                pending += region.results if item.name in DIFFERENTIATION else ()
+    return needed
+
+
+def _sweep(region: Region, needed: set[Op | Value]) -> None:
+    region.ops = [op for op in region.ops if op in needed]
+    for op in region.ops:
+        if op.name in DIFFERENTIATION:
+            _sweep(op.regions[0], needed)
+        if not op.regions or op.name in DIFFERENTIATION:
+            continue
+        keep = [result in needed for result in op.results]
+        op.results = _select(op.results, keep)
+        if op.name == "While":
+            op.operands = _select(op.operands, keep)
+        for number, inner in enumerate(op.regions):
+            if op.name == "While":
+                inner.arguments = _select(inner.arguments, keep)
+            if op.name != "While" or number == 1:
+                inner.results = _select(inner.results, keep)
+            _sweep(inner, needed)
+
+
+def _select(items: list[T], keep: list[bool]) -> list[T]:
+    return [item for item, wanted in zip(items, keep, strict=True) if wanted]

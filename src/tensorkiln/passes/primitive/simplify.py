@@ -1,0 +1,260 @@
+"""Algebraic simplification of primitives. It also folds constants and shares equal ops, as every trace does.
+
+Assumes no complex numbers. Sums and products with constants may be regrouped, and so round differently; each float
+rule says what else it changes.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from tensorkiln import primitives as p
+from tensorkiln.ir import sizes
+from tensorkiln.ir.dtypes import F32, F64
+from tensorkiln.ir.graph import Function
+from tensorkiln.passes.primitive.regrouping import can_move_bias, can_scale
+from tensorkiln.passes.rules import Pattern as P
+from tensorkiln.passes.rules import Rules
+from tensorkiln.primitives.core import PRIMITIVES, Shape, Source, Tensor, bind, compact
+
+RULES = Rules()
+rule = RULES.rule
+_LONGEST_UNROLLED_REDUCTION = 4
+_LONGEST_REDUCTION, _REDUCTION_BLOCK = 1 << 15, 1 << 11
+
+
+def simplify(function: Function) -> Function:
+    return RULES.apply(function)
+
+
+def _is(x: Tensor, number: float) -> bool:
+    return x.array is not None and compact(x.array).size <= 4096 and bool(np.all(compact(x.array) == number))
+
+
+# Views
+
+
+@rule(P("reshape", "x", shape="shape"), P("broadcast", "x", shape="shape"))
+def drop_idle_view(x: Tensor, shape: Shape) -> Tensor | None:
+    return x if x.shape == shape else None
+
+
+@rule(P("reshape", P("reshape", "x"), shape="shape"))
+def merge_reshapes(x: Tensor, shape: Shape) -> Tensor:
+    return p.reshape(x, shape)
+
+
+@rule(P("broadcast", P("broadcast", "x"), shape="shape"))
+def merge_broadcasts(x: Tensor, shape: Shape) -> Tensor:
+    return p.broadcast(x, shape)
+
+
+@rule(P("transpose", P("transpose", "x", perm="first"), perm="second"))
+def merge_transposes(x: Tensor, first: tuple[int, ...], second: tuple[int, ...]) -> Tensor:
+    return p.transpose(x, [first[axis] for axis in second])
+
+
+@rule(P("transpose", "x", perm="perm"))
+def transpose_of_unit_axes_is_reshape(x: Tensor, perm: tuple[int, ...]) -> Tensor | None:
+    moved = [axis for axis in perm if x.shape[axis] != 1]
+    return p.reshape(x, [x.shape[axis] for axis in perm]) if moved == sorted(moved) else None
+
+
+@rule(P("slice", "x", starts="starts", shape="shape", strides="strides"))
+def drop_idle_slice(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
+    return x if shape == x.shape and all(start == 0 for start in starts) and set(strides) <= {1} else None
+
+
+@rule(P("slice", P("slice", "x", starts="origin", strides="steps"), starts="starts", shape="shape", strides="strides"))
+def merge_slices(x: Tensor, origin: Shape, steps: Shape, starts: Shape, shape: Shape, strides: Shape) -> Tensor:
+    corner = [first + start * step for first, start, step in zip(origin, starts, steps, strict=True)]
+    return p.slice(x, corner, shape, [a * b for a, b in zip(steps, strides, strict=True)])  # type: ignore[misc]
+
+
+@rule(P("slice", "x", starts="starts", shape="shape", strides="strides"))
+def slice_one_part_of_concat(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
+    """Goes down through nested concats in a loop, since an unrolled sequence nests them too deeply to recurse."""
+    whole = x
+    while found := _part_that_holds(x, starts, shape, strides):
+        x, starts = found
+    return None if x is whole else p.slice(x, starts, shape, strides)
+
+
+def _part_that_holds(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> tuple[Tensor, Shape] | None:
+    """The operand of a concat in which a slice lies, and where it starts there."""
+    if not x.source or x.source.primitive.name != "concat" or strides[axis := x.source.params["axis"]] != 1:
+        return None
+    start = starts[axis]
+    for part in x.source.operands[:64]:
+        if sizes.all_of(start >= 0, start + shape[axis] <= part.shape[axis]) is True:
+            return part, p.replaced(starts, axis, start)
+        start -= part.shape[axis]
+    return None
+
+
+@rule(P("pad", P("pad", "x", "inner", low="a", high="b", interior="gaps"), "fill", low="c", high="d", interior="more"))
+def merge_pads(
+    x: Tensor, inner: Tensor, fill: Tensor, a: Shape, b: Shape, c: Shape, d: Shape, gaps: Shape, more: Shape
+) -> Tensor | None:
+    if any(gaps + more) or inner.array is None or fill.array is None or inner.array.tobytes() != fill.array.tobytes():
+        return None
+    low, high = ([m + n for m, n in zip(*pair, strict=True)] for pair in ((a, c), (b, d)))
+    return p.pad(x, low, high, fill)
+
+
+@rule(P("pad", "x", low="low", high="high", interior="gaps"))
+def drop_idle_pad(x: Tensor, low: Shape, high: Shape, gaps: Shape) -> Tensor | None:
+    return x if all(amount == 0 for amount in low + high + gaps) else None
+
+
+@rule(P("update_slice", "x", "update"))
+def update_of_everything(x: Tensor, update: Tensor) -> Tensor | None:
+    return update if update.shape == x.shape else None
+
+
+# Arithmetic
+
+
+@rule(*(P(name) for name, primitive in PRIMITIVES.items() if primitive.elementwise))
+def compute_before_broadcasting(source: Source) -> Tensor | None:
+    operands = source.operands
+    narrow = [x.source.operands[0] if x.source and x.source.primitive.name == "broadcast" else x for x in operands]
+    if all(x is original for x, original in zip(narrow, operands, strict=True)):
+        return None
+    shape = source.primitive.infer(*(x.type for x in operands), **source.params).dims
+    return p.broadcast(bind(source.primitive, *narrow, **source.params), shape)
+
+
+@rule(P("mul", "x", "one"), P("mul", "one", "x"), P("div", "x", "one"))
+def drop_factor_of_one(x: Tensor, one: Tensor) -> Tensor | None:
+    return x if _is(one, 1) else None
+
+
+@rule(P("add", "x", "zero"), P("add", "zero", "x"), P("sub", "x", "zero"))
+def drop_integer_zero(x: Tensor, zero: Tensor) -> Tensor | None:
+    """Not for floats: -0.0 + 0.0 is 0.0."""
+    return x if x.dtype.kind in "iu" and _is(zero, 0) else None
+
+
+@rule(P("add", "constant", "x"), P("mul", "constant", "x"))
+def constant_last(constant: Tensor, x: Tensor, source: Source) -> Tensor | None:
+    return bind(source.primitive, x, constant) if constant.array is not None and x.array is None else None
+
+
+@rule(*(P(name, P("div", "x", "divisor", private=True)) for name in ("erf", "erfc", "logistic", "tanh")))
+def multiply_by_reciprocal(x: Tensor, divisor: Tensor, source: Source) -> Tensor | None:
+    """Only before a smooth, bounded function, where the last bit does not matter. No special value changes."""
+    moderate = divisor.array is not None and not divisor.rank and 1e-6 < abs(divisor.array) < 1e6
+    return bind(source.primitive, x * (1 / divisor)) if moderate and x.dtype == F32 else None
+
+
+@rule(P("select", "condition", "a", "b"))
+def select_by_constant(condition: Tensor, a: Tensor, b: Tensor) -> Tensor | None:
+    return a if _is(condition, True) else b if _is(condition, False) else None
+
+
+@rule(P("reduce", "x", combine="combine", axes="axes"))
+def unroll_short_reduction(x: Tensor, combine: str, axes: tuple[int, ...]) -> Tensor | None:
+    """As elementwise ops it fuses with a longer reduction around it."""
+    shape = [x.shape[axis] for axis in axes]
+    if x.rank == len(axes) or sizes.product(shape) not in range(1, _LONGEST_UNROLLED_REDUCTION + 1):
+        return None
+    indices = (dict(zip(axes, index, strict=True)) for index in np.ndindex(*shape))  # type: ignore[arg-type]
+    parts = [x[tuple(index.get(axis, slice(None)) for axis in range(x.rank))] for index in indices]
+    return functools.reduce(functools.partial(bind, PRIMITIVES[combine]), parts)
+
+
+@rule(P("reduce", "x", combine="combine", axes="axes"))
+def reduce_in_stages(x: Tensor, combine: str, axes: tuple[int, ...]) -> Tensor | None:
+    """Threads can share the first stage."""
+    count = sizes.product(x.shape[axis] for axis in axes)
+    if not isinstance(count, int) and (combine != "add" or x.dtype.kind != "f"):
+        return None
+    (axis, *others), size = axes, x.shape[axes[0]]
+    # One open size is long only if it is all that there is to share.
+    if sizes.estimate(count, _LONGEST_REDUCTION if x.rank == 1 else 256) < _LONGEST_REDUCTION:
+        return None
+    if others:
+        return p.reduce(p.reduce(x, combine, others), combine, axis)
+    if x.rank > 1 and not isinstance(size, int):
+        return None
+    blocks, before, after = size // _REDUCTION_BLOCK, x.shape[:axis], x.shape[axis + 1 :]
+    whole = p.reshape(p.slice_axis(x, axis, 0, blocks * _REDUCTION_BLOCK), [*before, blocks, _REDUCTION_BLOCK, *after])
+    rest = p.slice_axis(x, axis, blocks * _REDUCTION_BLOCK, size % _REDUCTION_BLOCK)
+    parts = (_reduce_as_it_is(part, combine, axis) for part in (p.reduce(whole, combine, axis + 1), rest))
+    return bind(PRIMITIVES[combine], *parts)
+
+
+def _reduce_as_it_is(x: Tensor, combine: str, axis: int) -> Tensor:
+    """With an axis beside it, an open size does not count as long again."""
+    return p.reduce(x[..., None], combine, axis)[..., 0]
+
+
+# Scales and shifts after a product go into its weights and its bias, where `regrouping` allows it. NaN and infinite
+# inputs give what they gave, and a zero in the result may change its sign. A sum that overflowed before a
+# small scale may stay finite.
+
+
+def _channel_values(constant: Tensor, x: Tensor) -> bool:
+    """Whether `constant` has a finite float for each index of the last axis of `x`, or one for all."""
+    is_flat = all(size == 1 for size in constant.shape[:-1]) and constant.rank <= x.rank
+    along_last_axis = is_flat and constant.shape[-1:] in ((), (1,), x.shape[-1:])
+    return (
+        constant.array is not None
+        and x.dtype in (F32, F64)
+        and along_last_axis
+        and bool(np.isfinite(constant.array).all())
+    )
+
+
+def _weights_before(x: Tensor) -> np.ndarray | None:
+    """The weights, as `[depth, outputs]`, if `x` is a product with one constant matrix or kernel, plus any biases."""
+    for _ in range(4):
+        if not x.source or x.shared:
+            return None
+        name, operands = x.source.primitive.name, x.source.operands
+        if name in ("conv", "dot"):
+            weights = operands[1].array
+            is_suited = weights is not None and weights.size and (name == "conv" or weights.ndim == 2)
+            return weights.reshape(-1, weights.shape[-1]) if weights is not None and is_suited else None
+        if not (name == "reshape" and operands[0].shape[-1:] == x.shape[-1:]) and not (
+            name == "add" and _channel_values(operands[1], operands[0])
+        ):
+            return None
+        x = operands[0]
+    return None
+
+
+@rule(P("sub", "x", "shift"))
+def subtracted_bias_is_added(x: Tensor, shift: Tensor) -> Tensor | None:
+    return x + -shift if _channel_values(shift, x) and _weights_before(x) is not None else None
+
+
+@rule(P("add", P("add", "x", "bias", private=True), "shift"))
+def merge_biases(x: Tensor, bias: Tensor, shift: Tensor) -> Tensor | None:
+    weights = _weights_before(x) if _channel_values(bias, x) and _channel_values(shift, x) else None
+    return x + (bias + shift) if weights is not None and can_move_bias(weights, np.asarray(bias.array)) else None
+
+
+@rule(P("mul", "x", "scale"))
+def scale_weights(x: Tensor, scale: Tensor) -> Tensor | None:
+    weights = _weights_before(x) if _channel_values(scale, x) else None
+    if weights is None or not can_scale(weights, np.asarray(scale.array)):
+        return None
+    return _scaled(x, p.reshape(scale, scale.shape[-1:]), weights)
+
+
+def _scaled(x: Tensor, scale: Tensor, weights: np.ndarray) -> Tensor | None:
+    """The ops that `_weights_before` went through, with the scale in their constants."""
+    assert x.source
+    primitive, (first, *rest), params = x.source
+    if primitive.name in ("conv", "dot"):
+        return bind(primitive, first, rest[0] * scale, **params)
+    if primitive.name == "add" and not can_move_bias(weights, np.asarray(rest[0].array)):
+        return None
+    inner = _scaled(first, scale, weights)
+    if inner is None:
+        return None
+    return p.reshape(inner, x.shape) if primitive.name == "reshape" else inner + rest[0] * scale
