@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.checkpoint import WHOLE_AXIS, Checkpoint
-from tensorkiln.formats.tensorflow.table import masked_crc, read_table
+from tensorkiln.formats.tensorflow.checkpoints.reader import WHOLE_AXIS, Checkpoint
+from tensorkiln.formats.tensorflow.checkpoints.table import masked_crc, read_table
 from tensorkiln.ir import dtypes
 
 PLAIN = {

@@ -13,8 +13,8 @@ from tensorflow.python.ops import control_flow_util
 
 import tensorkiln as tk
 from tensorkiln.export.saved_model import model_contents, tensor_signature
-from tensorkiln.formats.tensorflow.checkpoint import Checkpoint
-from tensorkiln.formats.tensorflow.writing.bundle import Stored, write_bundle
+from tensorkiln.formats.tensorflow.checkpoints.reader import Checkpoint
+from tensorkiln.formats.tensorflow.checkpoints.writer import Stored, write_bundle
 from tensorkiln.formats.tensorflow.writing.frozen import write_graph_def
 from tensorkiln.storage.destinations import Destination
 

@@ -15,11 +15,11 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.cli import main
 from tensorkiln.formats.stablehlo import write_module
+from tensorkiln.formats.stablehlo.pipeline import optimize_for_stablehlo
 from tensorkiln.formats.stablehlo.text import type_text
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I64
 from tensorkiln.ir.graph import Location, TensorType, walk
-from tensorkiln.passes.primitive.pipeline import optimize_for_stablehlo
 from tensorkiln.primitives.tracing import trace
 from tensorkiln.runtime.devices import find_device, jaxlib_clients
 from tensorkiln.runtime.devices.pjrt import Handle

@@ -9,7 +9,8 @@ import tensorflow as tf
 
 import tensorkiln as tk
 from tensorkiln import protos
-from tensorkiln.formats.tensorflow import checkpoint, old_checkpoint
+from tensorkiln.formats.tensorflow.checkpoints import reader as checkpoint
+from tensorkiln.formats.tensorflow.checkpoints import v1_reader as old_checkpoint
 from tensorkiln.formats.tensorflow.versions import GRAPH_VERSION
 
 THREE = """node { name: "y" op: "Const" attr { key: "dtype" value { type: DT_FLOAT } }

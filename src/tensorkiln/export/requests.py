@@ -12,7 +12,7 @@ from tensorkiln import errors
 from tensorkiln.export.interface import FedVariable, Feed, Fetch, Request
 from tensorkiln.fetch.origins import Origin
 from tensorkiln.formats.read_access import Places, allowing
-from tensorkiln.formats.tensorflow.nodes import VARIABLES
+from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES
 from tensorkiln.formats.tensorflow.source import Source
 from tensorkiln.ir.dtypes import storage
 from tensorkiln.jit.code_cache import Jit

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.formats.tensorflow.graph_ends import OPTIONAL_PLACEHOLDER, likely_outputs, needed_placeholders
-from tensorkiln.formats.tensorflow.linking import split_name
+from tensorkiln.formats.tensorflow.importing.linking import split_name
 from tensorkiln.formats.tensorflow.meta_graph import SignatureInfo, SignatureTensor
 from tensorkiln.formats.tensorflow.source import Source
 from tensorkiln.formats.tensorflow.writing.contents import (

@@ -8,9 +8,9 @@ from tensorkiln.export.guards import trace_versions
 from tensorkiln.export.interface import Request
 from tensorkiln.export.subject import Subject
 from tensorkiln.formats.stablehlo import write_module
+from tensorkiln.formats.stablehlo.pipeline import optimize_for_stablehlo
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, TensorType, symbols_in, types_of, with_sizes
-from tensorkiln.passes.primitive.pipeline import optimize_for_stablehlo
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import trace
 from tensorkiln.runtime.session import Session

@@ -11,8 +11,8 @@ from tensorkiln import errors
 from tensorkiln.export.interface import FedVariable, Request
 from tensorkiln.export.open_sizes import Traced, trace_fixed, trace_open
 from tensorkiln.export.subject import Subject
-from tensorkiln.export.tflite_lacks import Lacking, convert, lacks_of_ends, lacks_of_graph, refusal
 from tensorkiln.formats.tflite.graph import Signature, Subgraph
+from tensorkiln.formats.tflite.lacks import Lacking, convert, lacks_of_ends, lacks_of_graph, refusal
 from tensorkiln.formats.tflite.passes.whole_ops import KeepingOps
 from tensorkiln.formats.tflite.subgraphs import initializer, write_subgraph
 from tensorkiln.ir.graph import Op, walk

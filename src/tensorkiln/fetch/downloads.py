@@ -23,7 +23,7 @@ from tensorkiln.cache.keys import hash_file, key_of
 from tensorkiln.cache.store import Store, open_store
 from tensorkiln.fetch.origins import Origin
 from tensorkiln.formats.location import ModelFiles, locate
-from tensorkiln.formats.tensorflow.bundles import RemoteModel, named_files, survey, unpack_model
+from tensorkiln.formats.tensorflow.remote_files import RemoteModel, named_files, survey, unpack_model
 from tensorkiln.storage.allowance import Allowance
 from tensorkiln.storage.archives import is_archive
 from tensorkiln.storage.remote_files import download

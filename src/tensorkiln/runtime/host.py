@@ -40,8 +40,8 @@ class ModelHost:
             return real.read_bytes()
 
     def read_checkpoint(self, prefix: bytes, keys: Sequence[str], slices: Sequence[str]) -> list[Any]:
-        from tensorkiln.formats.tensorflow.old_checkpoint import open_checkpoint
-        from tensorkiln.formats.tensorflow.restore import parse_slice
+        from tensorkiln.formats.tensorflow.checkpoints.v1_reader import open_checkpoint
+        from tensorkiln.formats.tensorflow.importing.restore import parse_slice
 
         checkpoint = open_checkpoint(readable_checkpoint(self._files, os.fsdecode(prefix)))
         return [checkpoint.read(key, parse_slice(text)) for key, text in zip(keys, slices, strict=True)]

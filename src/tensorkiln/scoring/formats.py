@@ -9,7 +9,7 @@ import zipfile
 from typing import NamedTuple
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.table import masked_crc
+from tensorkiln.formats.tensorflow.checkpoints.table import masked_crc
 from tensorkiln.scoring.places import Place, files_in_zip
 from tensorkiln.system import extras
 

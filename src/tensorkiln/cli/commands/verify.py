@@ -84,7 +84,7 @@ def verify(
 
 def _load_in_tensorflow(reference: Reference, call: Call) -> str:
     """Returns TensorFlow's version."""
-    from tensorkiln.formats.tensorflow.old_checkpoint import old_files
+    from tensorkiln.formats.tensorflow.checkpoints.v1_reader import old_files
 
     source, shapes = source_of(call.model), loader_of(call.model).shapes
     files, checkpoint = source.files, source.files.checkpoint
@@ -113,7 +113,7 @@ def _find_culprit(
 
     from tensorkiln.cli.bisection import first_divergence
     from tensorkiln.cli.reference import TensorFlowRefusal
-    from tensorkiln.formats.tensorflow.linking import split_name
+    from tensorkiln.formats.tensorflow.importing.linking import split_name
 
     details: dict[str, str] = {}
     with tempfile.TemporaryDirectory(prefix="tensorkiln-") as folder:

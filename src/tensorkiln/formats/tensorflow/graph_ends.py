@@ -6,8 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from tensorkiln.formats.tensorflow.linking import PLACEHOLDERS, GraphFile, split_name
-from tensorkiln.formats.tensorflow.nodes import VARIABLES, reached
+from tensorkiln.formats.tensorflow.importing.linking import PLACEHOLDERS, GraphFile, split_name
+from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, reached
 from tensorkiln.ops.core.signatures import find_signature
 
 OPTIONAL_PLACEHOLDER = "PlaceholderWithDefault"

@@ -13,10 +13,14 @@ import numpy as np
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import ModelFiles
-from tensorkiln.formats.tensorflow.anonymous_tables import name_anonymous_tables
+from tensorkiln.formats.tensorflow.checkpoints.v1_reader import open_checkpoint
 from tensorkiln.formats.tensorflow.graph_ends import needed_placeholders
-from tensorkiln.formats.tensorflow.importer import import_block, input_dtypes, output_dtypes
-from tensorkiln.formats.tensorflow.linking import PLACEHOLDERS, GraphFile, GraphLinker, split_name
+from tensorkiln.formats.tensorflow.importing.anonymous_tables import name_anonymous_tables
+from tensorkiln.formats.tensorflow.importing.importer import import_block, input_dtypes, output_dtypes
+from tensorkiln.formats.tensorflow.importing.linking import PLACEHOLDERS, GraphFile, GraphLinker, split_name
+from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, Block, Node, reached, sort_nodes
+from tensorkiln.formats.tensorflow.importing.restore import SavedTable, SavedTensor, find_restored
+from tensorkiln.formats.tensorflow.importing.saved_gradients import read_saved_gradients
 from tensorkiln.formats.tensorflow.meta_graph import (
     read_assets,
     read_init_op,
@@ -24,10 +28,6 @@ from tensorkiln.formats.tensorflow.meta_graph import (
     read_meta_graph,
     read_signatures,
 )
-from tensorkiln.formats.tensorflow.nodes import VARIABLES, Block, Node, reached, sort_nodes
-from tensorkiln.formats.tensorflow.old_checkpoint import open_checkpoint
-from tensorkiln.formats.tensorflow.restore import SavedTable, SavedTensor, find_restored
-from tensorkiln.formats.tensorflow.saved_gradients import read_saved_gradients
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.collector import collector_paused
 from tensorkiln.ir.debug import finish_stage

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.nodes import MAX_NESTING
+from tensorkiln.formats.tensorflow.importing.nodes import MAX_NESTING
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value, walk
 from tensorkiln.ops.core.placement import DEVICE, JIT_COMPILED

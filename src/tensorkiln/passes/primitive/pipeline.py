@@ -6,7 +6,6 @@ import functools
 import time
 from collections.abc import Sequence
 
-from tensorkiln.formats.stablehlo.expand import expand_for_stablehlo
 from tensorkiln.ir.debug import Pass, finish_stage, run_passes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function
@@ -37,8 +36,6 @@ PIPELINE = (
     hoist_invariants,  # after simplify, which lays bare the slices that loops take
     remove_dead_code,
 )
-# Whoever compiles StableHLO simplifies and fuses it.
-STABLEHLO_PIPELINE = (remove_dead_code, expand_for_stablehlo, remove_dead_code)
 
 
 def optimize(function: Function) -> Function:
@@ -60,9 +57,3 @@ def specialize(function: Function, codes: DType, bfloat16: bool = False) -> Func
         split_into_bands,  # last, because no rule sees across its loops
     )
     return run_passes(function, passes, check_primitive)
-
-
-def optimize_for_stablehlo(function: Function) -> Function:
-    """The function itself is used up."""
-    finish_stage("lower", function, time.perf_counter(), check_primitive)
-    return run_passes(function, STABLEHLO_PIPELINE, check_primitive)

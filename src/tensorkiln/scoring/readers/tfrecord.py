@@ -14,7 +14,7 @@ import pyarrow as pa
 from google.protobuf.message import DecodeError
 
 from tensorkiln import errors, protos
-from tensorkiln.formats.tensorflow.table import masked_crc
+from tensorkiln.formats.tensorflow.checkpoints.table import masked_crc
 from tensorkiln.scoring.arrays import with_text
 from tensorkiln.scoring.columns import folded
 from tensorkiln.scoring.readers.base import SAMPLED_ROWS, Chunk, Fault, Reader, in_pieces

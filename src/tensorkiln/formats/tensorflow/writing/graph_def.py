@@ -11,7 +11,7 @@ from google.protobuf.message import EncodeError
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import encode_attributes
-from tensorkiln.formats.tensorflow.linking import split_name
+from tensorkiln.formats.tensorflow.importing.linking import split_name
 from tensorkiln.formats.tensorflow.messages import MAX_FILE_BYTES
 from tensorkiln.formats.tensorflow.writing.contents import Method
 from tensorkiln.formats.tensorflow.writing.names import Names, identifier, node_name

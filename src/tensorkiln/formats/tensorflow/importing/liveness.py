@@ -13,7 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.nodes import MERGES, SWITCHES, UNWRAP, Block, Node, Tensor, check_nesting, reached
+from tensorkiln.formats.tensorflow.importing.nodes import (
+    MERGES,
+    SWITCHES,
+    UNWRAP,
+    Block,
+    Node,
+    Tensor,
+    check_nesting,
+    reached,
+)
 from tensorkiln.ir import dtypes
 
 Guard = tuple[tuple[Tensor, bool], ...]

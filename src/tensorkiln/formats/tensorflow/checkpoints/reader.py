@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import refuse_lfs_pointer
-from tensorkiln.formats.tensorflow.table import DamagedTable, masked_crc, read_table
+from tensorkiln.formats.tensorflow.checkpoints.table import DamagedTable, masked_crc, read_table
 from tensorkiln.formats.tensorflow.versions import CHECKPOINT_VERSION, check_versions
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType

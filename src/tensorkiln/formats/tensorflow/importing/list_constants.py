@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from tensorkiln import errors, protos
-from tensorkiln.formats.tensorflow.nodes import Node
+from tensorkiln.formats.tensorflow.importing.nodes import Node
 from tensorkiln.ir.dtypes import I32, VARIANT, DType
 from tensorkiln.ir.graph import Op, TensorType, Value
 from tensorkiln.protos.tensors import decode_dtype, decode_shape, decode_tensor, find_dtype, read_varints

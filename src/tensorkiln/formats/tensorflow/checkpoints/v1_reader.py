@@ -13,8 +13,8 @@ from google.protobuf.message import DecodeError
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import OLD_SHARD_SUFFIX, checkpoint_files, plain_prefix, refuse_lfs_pointer
-from tensorkiln.formats.tensorflow.checkpoint import WHOLE_AXIS, Checkpoint, Extent, extents_of, ranges_of
-from tensorkiln.formats.tensorflow.table import DamagedTable, read_table
+from tensorkiln.formats.tensorflow.checkpoints.reader import WHOLE_AXIS, Checkpoint, Extent, extents_of, ranges_of
+from tensorkiln.formats.tensorflow.checkpoints.table import DamagedTable, read_table
 from tensorkiln.formats.tensorflow.versions import CHECKPOINT_VERSION, check_versions
 from tensorkiln.protos.tensors import decode_full_shape, decode_tensor, encode_shape
 from tensorkiln.system.failures import reading

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from enum import Flag
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.conditionals import rebuild_conditionals
-from tensorkiln.formats.tensorflow.nodes import (
+from tensorkiln.formats.tensorflow.importing.conditionals import rebuild_conditionals
+from tensorkiln.formats.tensorflow.importing.nodes import (
     ENTERS,
     EXITS,
     FRAME_OPS,

@@ -94,7 +94,7 @@ def _old_shards(model: RemoteModel, prefix: str) -> list[str]:
 def named_files(files: ModelFiles) -> list[str]:
     """The shards and assets that a graph and its index name. What is wrong with those two is for loading to say."""
     from tensorkiln import protos
-    from tensorkiln.formats.tensorflow.checkpoint import shard_paths
+    from tensorkiln.formats.tensorflow.checkpoints.reader import shard_paths
     from tensorkiln.formats.tensorflow.messages import read_message
     from tensorkiln.formats.tensorflow.meta_graph import read_assets
 

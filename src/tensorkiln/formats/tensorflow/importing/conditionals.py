@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from tensorkiln.formats.tensorflow.liveness import Liveness
-from tensorkiln.formats.tensorflow.nodes import (
+from tensorkiln.formats.tensorflow.importing.liveness import Liveness
+from tensorkiln.formats.tensorflow.importing.nodes import (
     BRANCH,
     MERGES,
     SWITCHES,

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tensorkiln import errors, protos
-from tensorkiln.formats.tensorflow.checkpoint import WHOLE_AXIS, Extent
-from tensorkiln.formats.tensorflow.linking import GraphFile, GraphLinker, split_name
+from tensorkiln.formats.tensorflow.checkpoints.reader import WHOLE_AXIS, Extent
+from tensorkiln.formats.tensorflow.importing.linking import GraphFile, GraphLinker, split_name
+from tensorkiln.formats.tensorflow.importing.nodes import FRAME_OPS, VARIABLES, Block, Node, check_nesting, sort_nodes
 from tensorkiln.formats.tensorflow.meta_graph import read_variables
-from tensorkiln.formats.tensorflow.nodes import FRAME_OPS, VARIABLES, Block, Node, check_nesting, sort_nodes
 from tensorkiln.ir.dtypes import STRING
 
 _CALLS = ("StatefulPartitionedCall", "PartitionedCall")

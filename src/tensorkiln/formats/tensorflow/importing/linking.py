@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import Bindings, decode_attribute, function_reference
-from tensorkiln.formats.tensorflow.nodes import Block, Node, Tensor, parameters
-from tensorkiln.formats.tensorflow.saved_gradients import SavedGradient
+from tensorkiln.formats.tensorflow.importing.nodes import Block, Node, Tensor, parameters
+from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
 from tensorkiln.ir.dtypes import NAMES, DType
 from tensorkiln.ir.graph import FunctionRef, Location
 from tensorkiln.ops.core.signatures import Port, find_signature

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorkiln import protos
-from tensorkiln.formats.tensorflow.table import FOOTER_BYTES, MAGIC, RAW, masked_crc
+from tensorkiln.formats.tensorflow.checkpoints.table import FOOTER_BYTES, MAGIC, RAW, masked_crc
 from tensorkiln.ir.dtypes import STRING, DType
 from tensorkiln.protos.tensors import encode_dtype, encode_shape
 

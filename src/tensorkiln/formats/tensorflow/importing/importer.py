@@ -10,11 +10,11 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.conditionals import rebuild_conditionals
-from tensorkiln.formats.tensorflow.frames import rebuild_loops
-from tensorkiln.formats.tensorflow.linking import CALL, PLACEHOLDERS, GraphFile, Instance
-from tensorkiln.formats.tensorflow.list_constants import is_variant_constant, list_constant
-from tensorkiln.formats.tensorflow.nodes import (
+from tensorkiln.formats.tensorflow.importing.conditionals import rebuild_conditionals
+from tensorkiln.formats.tensorflow.importing.frames import rebuild_loops
+from tensorkiln.formats.tensorflow.importing.linking import CALL, PLACEHOLDERS, GraphFile, Instance
+from tensorkiln.formats.tensorflow.importing.list_constants import is_variant_constant, list_constant
+from tensorkiln.formats.tensorflow.importing.nodes import (
     BRANCH,
     FRAME_OPS,
     LOOP,
@@ -26,7 +26,7 @@ from tensorkiln.formats.tensorflow.nodes import (
     check_nesting,
     sort_nodes,
 )
-from tensorkiln.formats.tensorflow.saved_gradients import SavedGradient
+from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value, types_of
