@@ -1,7 +1,7 @@
 """Compile and run TensorFlow models as native code, without TensorFlow.
 
 What this module exports is the public interface. Each name is imported when it is first used, and `__init__.pyi`
-declares them all: after a change here, run `tools/write_stubs.py`.
+declares them all: after a change here, run `generate/write_stubs.py`.
 """
 
 import importlib

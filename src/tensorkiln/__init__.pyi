@@ -1,4 +1,4 @@
-# Written by tools/write_stubs.py.
+# Written by generate/write_stubs.py.
 # fmt: off
 # ruff: noqa
 from tensorkiln import errors as errors

@@ -7,17 +7,17 @@ from pathlib import Path
 from tensorkiln.ops.core.placement import DIFFERENTIATION
 from tensorkiln.ops.core.registry import definitions
 
-TOOLS = Path(__file__).parents[2] / "tools"
+GENERATE = Path(__file__).parents[2] / "generate"
 
 
 def test_the_signatures_are_tensorflows():
-    tool = runpy.run_path(str(TOOLS / "write_signatures.py"))
-    assert tool["TABLE"].read_text().splitlines() == tool["table"]().splitlines(), "run tools/write_signatures.py"
+    tool = runpy.run_path(str(GENERATE / "write_signatures.py"))
+    assert tool["TABLE"].read_text().splitlines() == tool["table"]().splitlines(), "run generate/write_signatures.py"
 
 
 def test_the_page_of_ops_is_current():
-    tool = runpy.run_path(str(TOOLS / "write_ops_page.py"))
-    assert tool["PAGE"].read_text() == tool["page"](), "run tools/write_ops_page.py"
+    tool = runpy.run_path(str(GENERATE / "write_ops_page.py"))
+    assert tool["PAGE"].read_text() == tool["page"](), "run generate/write_ops_page.py"
 
 
 def misfit(definition):

@@ -1,4 +1,4 @@
-"""A Python function for an op, from its signature. `tools/write_stubs.py` writes their declarations for editors."""
+"""A Python function for an op, from its signature. `generate/write_stubs.py` writes their declarations for editors."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Spell a signature's int8 layers in ops that TensorFlow runs. docs/quantization.md describes the form."""
+"""Spell a signature's int8 layers in ops that TensorFlow runs. docs/guides/quantization.md describes the form."""
 
 from __future__ import annotations
 

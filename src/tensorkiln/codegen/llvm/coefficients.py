@@ -1,4 +1,4 @@
-"""Written by tools/fit_functions.py. The highest power comes first."""
+"""Written by generate/fit_functions.py. The highest power comes first."""
 
 ERF_IS_ONE, ERFC_IS_ZERO = 3.9, 9.3  # in float32, from here on
 

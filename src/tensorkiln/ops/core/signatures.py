@@ -1,6 +1,6 @@
 """TensorFlow's op signatures: names and types of inputs and outputs, attributes, and their defaults.
 
-`tools/write_signatures.py` writes the table from TensorFlow's registry, and a test keeps the two equal.
+`generate/write_signatures.py` writes the table from TensorFlow's registry, and a test keeps the two equal.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The passes that take imported graph IR to the form that docs/architecture.md promises."""
+"""The passes that take imported graph IR to the form that docs/internals/architecture.md promises."""
 
 from __future__ import annotations
 
