@@ -1,4 +1,4 @@
-"""Restore ops that a graph runs itself. Loading a model does not run them: see `formats.tensorflow.importing.restore`."""
+"""Restore ops that a graph runs itself. Loading a model does not run them: `formats.tensorflow` reads them."""
 
 from __future__ import annotations
 
