@@ -5,7 +5,7 @@ from __future__ import annotations
 from tensorkiln import primitives as p
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
-from tensorkiln.ops.nn.windows import Layout
+from tensorkiln.ops.nn.windows import DataFormat
 from tensorkiln.primitives import Tensor
 
 _SELU_SCALE = 1.0507009873554804934193349852946
@@ -20,7 +20,7 @@ def along(vector: Tensor, x: Tensor, axis: int, what: str) -> Tensor:
 
 def _bias_axis(x: Tensor, data_format: str) -> int:
     p.require(x.rank >= 2, "the input must have at least two axes, not shape {}", x.shape)
-    return Layout(data_format, x.rank).channel_axis
+    return DataFormat(data_format, x.rank).channel_axis
 
 
 @tf_op("BiasAdd")

@@ -12,7 +12,7 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank, shape_from
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.nn.convolving import convolve, filter_gradient, input_gradient
-from tensorkiln.ops.nn.windows import Layout, Windows, place_windows
+from tensorkiln.ops.nn.windows import DataFormat, Windows, place_windows
 from tensorkiln.primitives import Shape, Tensor
 
 Ints = Sequence[int]
@@ -22,7 +22,7 @@ Ints = Sequence[int]
 class Convolution:
     """What an op's attributes say. Its methods take and return tensors in the op's data format."""
 
-    layout: Layout
+    layout: DataFormat
     strides: Ints
     padding: str
     dilations: Ints | None = None
@@ -99,7 +99,7 @@ def _planar(compute: Callable[..., Tensor], depthwise: bool = False) -> Callable
     def definition(
         *inputs: Tensor, strides: Ints, padding: str, explicit_paddings: Ints, data_format: str, dilations: Ints
     ) -> Tensor:
-        conv = Convolution(Layout(data_format, 4), strides, padding, dilations, explicit_paddings, depthwise)
+        conv = Convolution(DataFormat(data_format, 4), strides, padding, dilations, explicit_paddings, depthwise)
         return compute(conv, *inputs)
 
     return definition
@@ -107,14 +107,14 @@ def _planar(compute: Callable[..., Tensor], depthwise: bool = False) -> Callable
 
 def _volumetric(compute: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def definition(*inputs: Tensor, strides: Ints, padding: str, data_format: str, dilations: Ints) -> Tensor:
-        return compute(Convolution(Layout(data_format, 5), strides, padding, dilations), *inputs)
+        return compute(Convolution(DataFormat(data_format, 5), strides, padding, dilations), *inputs)
 
     return definition
 
 
 def _volumetric_channels_last(compute: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def definition(*inputs: Tensor, strides: Ints, padding: str, dilations: Ints) -> Tensor:
-        return compute(Convolution(Layout("NDHWC", 5), strides, padding, dilations), *inputs)
+        return compute(Convolution(DataFormat("NDHWC", 5), strides, padding, dilations), *inputs)
 
     return definition
 
@@ -155,7 +155,7 @@ def conv(
     require_rank(x, batch_dims + filter.rank - 1, "the input")
     batch = x.shape[:batch_dims]
     flat = p.reshape(x, (sizes.product(batch), *x.shape[batch_dims:]))
-    y = Convolution(Layout(data_format, filter.rank), strides, padding, dilations, explicit_paddings).forward(
+    y = Convolution(DataFormat(data_format, filter.rank), strides, padding, dilations, explicit_paddings).forward(
         flat, filter
     )
     return p.reshape(y, (*batch, *y.shape[1:]))

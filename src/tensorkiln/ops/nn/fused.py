@@ -15,7 +15,7 @@ from tensorkiln.ops.math.products import mat_mul
 from tensorkiln.ops.nn.activations import bias_add, elu, leaky_relu, relu, relu6
 from tensorkiln.ops.nn.convolutions import Convolution
 from tensorkiln.ops.nn.normalization import normalize
-from tensorkiln.ops.nn.windows import Layout
+from tensorkiln.ops.nn.windows import DataFormat
 from tensorkiln.primitives import Tensor, Tensors
 
 Ints = Sequence[int]
@@ -30,7 +30,7 @@ def _approximate_gelu(x: Tensor) -> Tensor:
 
 
 def _finish(
-    x: Tensor, layout: Layout, arguments: Tensors, fused_ops: Sequence[str], epsilon: float, alpha: float
+    x: Tensor, layout: DataFormat, arguments: Tensors, fused_ops: Sequence[str], epsilon: float, alpha: float
 ) -> Tensor:
     """Apply the ops that `fused_ops` names, each of which takes the next few arguments."""
     steps: dict[str, tuple[int, Callable[..., Tensor]]] = {
@@ -69,7 +69,7 @@ def fused_mat_mul(
     leakyrelu_alpha: float,
 ) -> Tensor:
     product = mat_mul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
-    return _finish(product, Layout("CHANNELS_LAST", 2), arguments, fused_ops, epsilon, leakyrelu_alpha)
+    return _finish(product, DataFormat("CHANNELS_LAST", 2), arguments, fused_ops, epsilon, leakyrelu_alpha)
 
 
 @tf_op("_FusedConv2D")
@@ -91,7 +91,7 @@ def fused_conv_2d(
 ) -> Tensor:
     plain = filter_format == "HWIO" and not host_arguments
     p.require(plain, "only the form with an HWIO filter and no host_args is supported", error=UnimplementedError)
-    conv = Convolution(Layout(data_format, 4), strides, padding, dilations, explicit_paddings)
+    conv = Convolution(DataFormat(data_format, 4), strides, padding, dilations, explicit_paddings)
     return _finish(conv.forward(x, filter), conv.layout, arguments, fused_ops, epsilon, leakyrelu_alpha)
 
 
@@ -109,13 +109,13 @@ def fused_depthwise_conv_2d(
     epsilon: float,
     leakyrelu_alpha: float,
 ) -> Tensor:
-    conv = Convolution(Layout(data_format, 4), strides, padding, dilations, depthwise=True)
+    conv = Convolution(DataFormat(data_format, 4), strides, padding, dilations, depthwise=True)
     return _finish(conv.forward(x, filter), conv.layout, arguments, fused_ops, epsilon, leakyrelu_alpha)
 
 
 @tf_op("FusedPadConv2D")
 def pad_and_convolve(x: Tensor, paddings: Tensor, filter: Tensor, *, mode: str, strides: Ints, padding: str) -> Tensor:
-    return Convolution(Layout("NHWC", 4), strides, padding).forward(mirror_pad(x, paddings, mode=mode), filter)
+    return Convolution(DataFormat("NHWC", 4), strides, padding).forward(mirror_pad(x, paddings, mode=mode), filter)
 
 
 @tf_op("FusedResizeAndPadConv2D")

@@ -11,7 +11,7 @@ from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
 from tensorkiln.ops.nn.activations import along
-from tensorkiln.ops.nn.windows import Layout
+from tensorkiln.ops.nn.windows import DataFormat
 from tensorkiln.primitives import Tensor
 
 
@@ -23,9 +23,9 @@ def normalize(
     return (x - along(mean, x, axis, "a mean")) * factor + along(offset, x, axis, "an offset")
 
 
-def _batch_layout(x: Tensor, data_format: str) -> Layout:
+def _batch_layout(x: Tensor, data_format: str) -> DataFormat:
     p.require(x.rank in (4, 5), "the input must have rank 4 or 5, not shape {}", x.shape)
-    return Layout(data_format, x.rank)
+    return DataFormat(data_format, x.rank)
 
 
 def _per_channel(vector: Tensor, x: Tensor, what: str) -> Tensor:

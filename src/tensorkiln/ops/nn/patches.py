@@ -10,7 +10,7 @@ from tensorkiln.ir.dtypes import BOOL
 from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.nn.pooling import lowest, route
-from tensorkiln.ops.nn.windows import Layout, Windows, place_windows
+from tensorkiln.ops.nn.windows import DataFormat, Windows, place_windows
 from tensorkiln.primitives import Tensor
 
 Ints = Sequence[int]
@@ -19,13 +19,13 @@ _TAP_AXES = (3, 4)
 
 
 def _windows(x: Tensor, rank: int, taps: Sequence[sizes.Dim], strides: Ints, rates: Ints, padding: str) -> Windows:
-    layout = Layout("CHANNELS_LAST", rank)
+    layout = DataFormat("CHANNELS_LAST", rank)
     space = layout.channels_last(x).shape[1:-1]
     return place_windows(space, taps, layout.spatial(strides, "strides"), padding, layout.spatial(rates, "rates"))
 
 
 def _extract_patches(x: Tensor, rank: int, ksizes: Ints, strides: Ints, rates: Ints, padding: str) -> Tensor:
-    taps = Layout("CHANNELS_LAST", rank).spatial(ksizes, "ksizes")
+    taps = DataFormat("CHANNELS_LAST", rank).spatial(ksizes, "ksizes")
     windows = _windows(x, rank, taps, strides, rates, padding)
     return p.reshape(windows.patches(x), (x.shape[0], *windows.counts, sizes.product(taps) * x.shape[-1]))
 

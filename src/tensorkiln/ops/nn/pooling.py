@@ -12,7 +12,7 @@ from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ops.array.operands import flatten, shape_from
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
-from tensorkiln.ops.nn.windows import Layout, Windows, place_windows, reframe
+from tensorkiln.ops.nn.windows import DataFormat, Windows, place_windows, reframe
 from tensorkiln.primitives import Shape, Tensor
 
 Ints = Sequence[int]
@@ -97,11 +97,11 @@ def _pick(x: Tensor, positions: Tensor) -> Tensor:
     return p.gather(flatten(x), positions)
 
 
-def _layout(data_format: str) -> Layout:
-    return Layout(data_format, len(data_format))
+def _layout(data_format: str) -> DataFormat:
+    return DataFormat(data_format, len(data_format))
 
 
-def _windows(layout: Layout, shape: Shape, ksize: Ints, strides: Ints, padding: str, explicit: Ints = ()) -> Windows:
+def _windows(layout: DataFormat, shape: Shape, ksize: Ints, strides: Ints, padding: str, explicit: Ints = ()) -> Windows:
     taps, steps = layout.spatial(ksize, "ksize"), layout.spatial(strides, "strides")
     return place_windows(shape[1:-1], taps, steps, layout.margins(padding, explicit))
 
@@ -153,7 +153,7 @@ def max_pool_v2(x: Tensor, ksize: Tensor, strides: Tensor, *, padding: str, data
     return max_pool(x, ksize=p.ints_of(ksize), strides=p.ints_of(strides), padding=padding, data_format=data_format)
 
 
-def _winners(layout: Layout, x: Tensor, y: Tensor, *attributes: Any) -> tuple[Shape, Tensor]:
+def _winners(layout: DataFormat, x: Tensor, y: Tensor, *attributes: Any) -> tuple[Shape, Tensor]:
     """The shape of a pool's input, and where each element of its output `y` came from, both channels last."""
     x = layout.channels_last(x)
     positions = argmax(x, _windows(layout, x.shape, *attributes))

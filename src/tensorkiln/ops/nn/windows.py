@@ -19,7 +19,7 @@ _CHANNELS_LAST = ("NHWC", "NDHWC", "CHANNELS_LAST")
 
 
 @dataclass(frozen=True)
-class Layout:
+class DataFormat:
     """An op's `data_format`, for tensors of one rank."""
 
     data_format: str

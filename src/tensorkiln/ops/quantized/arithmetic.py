@@ -12,7 +12,7 @@ from tensorkiln.ops.array.operands import require_least_rank, require_rank
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.products import mat_mul
 from tensorkiln.ops.nn.rounding import rounded_product
-from tensorkiln.ops.nn.windows import Layout, place_windows
+from tensorkiln.ops.nn.windows import DataFormat, place_windows
 from tensorkiln.ops.quantized.ranges import Range, Ranged, range_of, require_type, symmetric_range
 from tensorkiln.primitives import Tensor
 
@@ -72,7 +72,7 @@ def convolution(
     of_x, of_filter = _operand_ranges(x, filter, ends, out_type)
     require_rank(x, 4, "the input")
     require_rank(filter, 4, "the filter")
-    steps = Layout("NHWC", 4).spatial(strides, "strides")
+    steps = DataFormat("NHWC", 4).spatial(strides, "strides")
     p.require(steps[0] == steps[1], "the strides of rows and columns must be equal, not {}", steps)
     p.require(set(dilations) == {1}, "dilations must be 1, not {}", dilations)
     windows = place_windows(x.shape[1:3], filter.shape[:2], steps, padding)
