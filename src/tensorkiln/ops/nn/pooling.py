@@ -101,7 +101,9 @@ def _layout(data_format: str) -> DataFormat:
     return DataFormat(data_format, len(data_format))
 
 
-def _windows(layout: DataFormat, shape: Shape, ksize: Ints, strides: Ints, padding: str, explicit: Ints = ()) -> Windows:
+def _windows(
+    layout: DataFormat, shape: Shape, ksize: Ints, strides: Ints, padding: str, explicit: Ints = ()
+) -> Windows:
     taps, steps = layout.spatial(ksize, "ksize"), layout.spatial(strides, "strides")
     return place_windows(shape[1:-1], taps, steps, layout.margins(padding, explicit))
 

@@ -22,7 +22,7 @@ from tensorkiln.ir.sizes import Condition, Dim, Size
 from tensorkiln.ops.core.lowering import Lowering
 from tensorkiln.ops.core.registry import definitions
 from tensorkiln.ops.math.reductions import contenders
-from tensorkiln.ops.nn.windows import Layout, place_windows
+from tensorkiln.ops.nn.windows import DataFormat, place_windows
 from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.core import EAGER, interpreting
 
@@ -196,8 +196,8 @@ def _batch_blocks(op: Op, result: Tensor, x: Tensor, block: Tensor, margins: Ten
 # Images
 
 
-def _layout(op: Op) -> Layout:
-    return Layout(_attrs(op).get("data_format", "NHWC"), 4)
+def _layout(op: Op) -> DataFormat:
+    return DataFormat(_attrs(op).get("data_format", "NHWC"), 4)
 
 
 @_keeps("SpaceToDepth", "DepthToSpace")
