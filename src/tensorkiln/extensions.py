@@ -22,7 +22,7 @@ from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.effects import effect_of
 from tensorkiln.ops.core.lowering import locate
 from tensorkiln.ops.core.registry import Definition, definitions
-from tensorkiln.ops.core.signatures import Signature, standard_signature
+from tensorkiln.ops.core.signatures import OpSignature, standard_signature
 from tensorkiln.passes.graph.pipeline import NEEDED_PASSES, OPTIONAL_PASSES
 
 __all__ = ["Graph", "Node", "Output", "composite_op", "graph_optimizer", "host_op", "unregister"]
@@ -145,7 +145,7 @@ def _forget_derived() -> None:
 
 def _signature(
     name: str, inputs: Sequence[str] | None, outputs: Sequence[str] | None, attrs: Sequence[str], stateful: bool
-) -> Signature:
+) -> OpSignature:
     declared = parse_signature(name, inputs or (), outputs or (), attrs, stateful)
     standard = standard_signature(name)
     if name in definitions():
@@ -160,7 +160,7 @@ def _identity(function: Callable[..., Any]) -> str:
 
 
 def _flat_call(
-    signature: Signature, function: Callable[..., Any], as_output: Callable[[Any, DType, str], Any]
+    signature: OpSignature, function: Callable[..., Any], as_output: Callable[[Any, DType, str], Any]
 ) -> Callable[[Sequence[Any], Mapping[str, Any]], list[Any]]:
     """The user's function, from flat operands and all attributes to flat results of the declared dtypes."""
     parameters = inspect.signature(function).parameters

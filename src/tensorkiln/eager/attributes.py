@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorkiln.eager.tensors import as_array, as_dtype, misuse, natural_dtype
 from tensorkiln.model.inputs import parse_shape
-from tensorkiln.ops.core.signatures import Signature
+from tensorkiln.ops.core.signatures import OpSignature
 
 
 def _of_type(kinds: Any, make: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -34,7 +34,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def parse_attribute(signature: Signature, name: str, value: Any) -> Any:
+def parse_attribute(signature: OpSignature, name: str, value: Any) -> Any:
     if name not in signature.attrs:
         raise misuse(f"{signature.name} has no attribute '{name}'; it has {', '.join(signature.attrs) or 'none'}")
     kind = signature.attrs[name]

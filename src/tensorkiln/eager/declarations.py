@@ -11,7 +11,7 @@ from tensorkiln import errors
 from tensorkiln.eager.attributes import parse_attribute
 from tensorkiln.eager.tensors import misuse
 from tensorkiln.ir import dtypes
-from tensorkiln.ops.core.signatures import Port, Signature
+from tensorkiln.ops.core.signatures import OpPort, OpSignature
 
 _OP_NAME = re.compile(r"[A-Z][\w>]*", re.ASCII)
 _PORT = re.compile(r"\s*(?P<name>\w+)\s*:\s*((?P<count>\w+)\s*\*\s*)?(?P<type>\w+)\s*")
@@ -26,14 +26,14 @@ _C_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
 
 def parse_signature(
     name: str, inputs: Sequence[str], outputs: Sequence[str], attrs: Sequence[str], stateful: bool
-) -> Signature:
+) -> OpSignature:
     if not (isinstance(name, str) and _OP_NAME.fullmatch(name)):
         raise misuse(f"{name!r:.60} is not an op's name, such as 'MyOp'")
     if not all(isinstance(texts, list | tuple) for texts in (inputs, outputs, attrs)):
         raise misuse(f"the inputs, outputs and attrs of {name} must be lists of strings, such as ['x: T']")
     declared = [_match(_ATTRIBUTE, text, "an attribute, such as 'alpha: float = 0.5'") for text in attrs]
     kinds = {match["name"]: _kind(match) for match in declared}
-    signature = Signature(name, _ports(inputs, kinds), _ports(outputs, kinds), kinds, {}, stateful)
+    signature = OpSignature(name, _ports(inputs, kinds), _ports(outputs, kinds), kinds, {}, stateful)
     names = [*(port.name for port in signature.inputs), *(match["name"] for match in declared)]
     if len(set(names)) < len(names):
         raise misuse(f"the inputs and attributes of {name} need distinct names, not {names}")
@@ -59,7 +59,7 @@ def _kind(match: re.Match[str]) -> str:
     return f"list({kind})" if match["list"] else kind
 
 
-def _ports(texts: Sequence[str], kinds: dict[str, str]) -> tuple[Port, ...]:
+def _ports(texts: Sequence[str], kinds: dict[str, str]) -> tuple[OpPort, ...]:
     ports = []
     for text in texts:
         match = _match(_PORT, text, "an input or an output, such as 'x: T', 'x: int32' or 'xs: N * T'")
@@ -68,7 +68,7 @@ def _ports(texts: Sequence[str], kinds: dict[str, str]) -> tuple[Port, ...]:
             raise misuse(f"in {text!r}, '{type}' is no dtype; if it is an attribute, add '{type}: type' to attrs")
         if match["count"] and kinds.get(match["count"]) != "int":
             raise misuse(f"in {text!r}, '{match['count']}' must be an attribute: add '{match['count']}: int' to attrs")
-        ports.append(Port(match["name"], type, match["count"] or "", kinds.get(type) == "list(type)"))
+        ports.append(OpPort(match["name"], type, match["count"] or "", kinds.get(type) == "list(type)"))
     return tuple(ports)
 
 

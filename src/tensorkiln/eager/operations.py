@@ -34,7 +34,7 @@ from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Valu
 from tensorkiln.ops.core import extensions
 from tensorkiln.ops.core.effects import Effect, effect_of
 from tensorkiln.ops.core.registry import find_definition
-from tensorkiln.ops.core.signatures import Port, Signature, find_signature
+from tensorkiln.ops.core.signatures import OpPort, OpSignature, find_signature
 from tensorkiln.passes.graph.refuse_unsupported import advice_for
 
 _MOST_EAGER_OPS = 4096
@@ -44,7 +44,7 @@ _INT32 = range(-(2**31), 2**31)
 class _EagerOp:
     """A function of one op, for operands of given dtypes and ranks and of any size."""
 
-    def __init__(self, signature: Signature, operands: Sequence[Tensor], attrs: dict[str, Any]) -> None:
+    def __init__(self, signature: OpSignature, operands: Sequence[Tensor], attrs: dict[str, Any]) -> None:
         self._signature, self._attrs, self._dtypes = signature, attrs, signature.output_dtypes(attrs)
         self._is_single = len(signature.outputs) == 1 and not signature.outputs[0].is_list
         names = [port.name for port in signature.inputs for _ in range(port.count(attrs))]
@@ -127,7 +127,7 @@ def _key(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> tuple[tu
 
 
 def _add_shortcut(
-    signature: Signature, inputs: Sequence[Any], given: Mapping[str, Any], operands: Sequence[Tensor], op: _EagerOp
+    signature: OpSignature, inputs: Sequence[Any], given: Mapping[str, Any], operands: Sequence[Tensor], op: _EagerOp
 ) -> None:
     """Let later calls like this one go straight to the op, if each of their values is one operand."""
     pairs = zip(signature.inputs, inputs, strict=True)
@@ -139,7 +139,7 @@ def _add_shortcut(
         _shortcuts[key] = op, numbers
 
 
-def _run(signature: Signature, inputs: Sequence[Any], given: dict[str, Any]) -> Any:
+def _run(signature: OpSignature, inputs: Sequence[Any], given: dict[str, Any]) -> Any:
     operands, attrs = _bind(signature, inputs, given)
     has_resources = any(x.dtype in OPAQUE for x in operands)
     if has_resources or "tensor" in signature.attrs.values() or _composite(signature.name):
@@ -163,7 +163,7 @@ def _as_recorded(operands: Sequence[Tensor]) -> list[Any]:
     return list(map(Recorder("", is_eager=True).symbolic, operands))
 
 
-def _record(recorder: Recorder, signature: Signature, inputs: Sequence[Any], given: dict[str, Any]) -> Any:
+def _record(recorder: Recorder, signature: OpSignature, inputs: Sequence[Any], given: dict[str, Any]) -> Any:
     operands, attrs = _bind(signature, inputs, given)
     if compute := _composite(signature.name):
         return grouped(signature, attrs, compute(operands, attrs))
@@ -172,7 +172,7 @@ def _record(recorder: Recorder, signature: Signature, inputs: Sequence[Any], giv
     return grouped(signature, attrs, results)
 
 
-def _infer(signature: Signature, operands: Sequence[Any], attrs: dict[str, Any]) -> list[Any]:
+def _infer(signature: OpSignature, operands: Sequence[Any], attrs: dict[str, Any]) -> list[Any]:
     try:
         return infer(signature.name, [x.known for x in operands], attrs, signature.output_dtypes(attrs))
     except errors.Error as problem:
@@ -185,7 +185,7 @@ def _composite(name: str) -> Callable[..., list[Any]] | None:
     return custom.compute if custom else None
 
 
-def _signature(name: str) -> Signature:
+def _signature(name: str) -> OpSignature:
     signature = find_signature(name)
     is_defined = find_definition(name) or _composite(name)
     if signature is None or not is_defined or any("func" in kind for kind in signature.attrs.values()):
@@ -194,7 +194,9 @@ def _signature(name: str) -> Signature:
     return signature
 
 
-def _bind(signature: Signature, inputs: Sequence[Any], given: Mapping[str, Any]) -> tuple[list[Tensor], dict[str, Any]]:
+def _bind(
+    signature: OpSignature, inputs: Sequence[Any], given: Mapping[str, Any]
+) -> tuple[list[Tensor], dict[str, Any]]:
     """The operands as a flat list of tensors, and every attribute of the signature, in its order."""
     attrs = {name: parse_attribute(signature, name, value) for name, value in given.items()}
     groups = [_items(signature, port, value) for port, value in zip(signature.inputs, inputs, strict=True)]
@@ -227,7 +229,7 @@ def _bind(signature: Signature, inputs: Sequence[Any], given: Mapping[str, Any])
         raise misuse(f"{signature.name} needs the attribute {missing}") from None
 
 
-def _items(signature: Signature, port: Port, value: Any) -> Sequence[Any]:
+def _items(signature: OpSignature, port: OpPort, value: Any) -> Sequence[Any]:
     if port.is_ref:
         raise misuse(f"{signature.name} takes a reference variable; use its Resource twin", errors.UnimplementedError)
     if port.is_list and not isinstance(value, list | tuple):
@@ -235,7 +237,7 @@ def _items(signature: Signature, port: Port, value: Any) -> Sequence[Any]:
     return value if port.is_list else (value,)
 
 
-def _untyped_dtype(signature: Signature, attr: str, groups: Sequence[Sequence[Any]]) -> DType:
+def _untyped_dtype(signature: OpSignature, attr: str, groups: Sequence[Sequence[Any]]) -> DType:
     """For a type attribute that no tensor decides. An array beats a Python number, and a float beats an int."""
     items = [x for port, group in zip(signature.inputs, groups, strict=True) if port.type == attr for x in group]
     default = signature.defaults.get(attr)
@@ -249,7 +251,7 @@ def _untyped_dtype(signature: Signature, attr: str, groups: Sequence[Sequence[An
     return default if default and default.kind == widest.kind and default.itemsize > widest.itemsize else widest
 
 
-def _operand(signature: Signature, port: Port, value: Any, dtype: DType, decider: str | None) -> Tensor:
+def _operand(signature: OpSignature, port: OpPort, value: Any, dtype: DType, decider: str | None) -> Tensor:
     if isinstance(value, Variable) and dtype == dtypes.RESOURCE:
         return value.handle
     if isinstance(value, Operand) and value.dtype != dtype:
@@ -261,7 +263,7 @@ def _operand(signature: Signature, port: Port, value: Any, dtype: DType, decider
     return convert(value, dtype, port.name)
 
 
-def grouped(signature: Signature, attrs: Mapping[str, Any], results: Sequence[Any]) -> Any:
+def grouped(signature: OpSignature, attrs: Mapping[str, Any], results: Sequence[Any]) -> Any:
     """Flat results as one item for each output."""
     remaining = iter(results)
     outputs = [

@@ -12,7 +12,7 @@ import numpy as np
 from tensorkiln.eager.operations import apply
 from tensorkiln.eager.tensors import misuse
 from tensorkiln.ir import dtypes
-from tensorkiln.ops.core.signatures import Port, Signature
+from tensorkiln.ops.core.signatures import OpPort, OpSignature
 
 # Where TensorFlow's Python keywords differ from its registry's names.
 _REDUCTIONS = ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
@@ -32,7 +32,7 @@ def python_name(name: str, op: str = "") -> str:
     return _KEYWORDS.get((op, name), f"{name}_" if keyword.iskeyword(name) else name)
 
 
-def free_attributes(signature: Signature) -> list[str]:
+def free_attributes(signature: OpSignature) -> list[str]:
     """Those that do not follow from the inputs."""
     implied = {name for port in signature.inputs for name in (port.type, port.count_attr)}
     return [name for name in signature.attrs if name not in implied]
@@ -47,17 +47,17 @@ def plain_default(value: Any) -> Any:
     return tuple(map(plain_default, value)) if type(value) is tuple else value
 
 
-def summary(signature: Signature) -> str:
+def summary(signature: OpSignature) -> str:
     """The types of the inputs and outputs, which show what must agree."""
 
-    def listed(ports: tuple[Port, ...]) -> str:
+    def listed(ports: tuple[OpPort, ...]) -> str:
         shown = [f"{x.name}: {f'{x.count_attr} x ' * bool(x.count_attr)}{'*' * x.is_type_list}{x.type}" for x in ports]
         return f"({', '.join(shown)})"
 
     return f"{listed(signature.inputs)} -> {listed(signature.outputs)}" + "." + " It has state." * signature.stateful
 
 
-def wrap(signature: Signature) -> Callable[..., Any]:
+def wrap(signature: OpSignature) -> Callable[..., Any]:
     op, inputs = signature.name, [python_name(port.name, signature.name) for port in signature.inputs]
     attributes = {python_name(name, op): name for name in free_attributes(signature)}
     renamed = {name: attr for name, attr in attributes.items() if name != attr}

@@ -22,8 +22,6 @@ from tensorkiln.formats.tensorflow.writing.contents import (
     constant_of,
     creator_of,
     is_table,
-    make_constant,
-    make_op,
     single_string,
 )
 from tensorkiln.formats.tensorflow.writing.expand_gradients import expand_gradients
@@ -35,6 +33,7 @@ from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.model.inputs import Shape
 from tensorkiln.model.loader import Loader, full_name
 from tensorkiln.model.model import Model
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.core.effects import Effect, effect_of
 from tensorkiln.ops.core.lowering import evaluate
 from tensorkiln.ops.core.variable_use import variable_name, variable_use
@@ -157,11 +156,12 @@ def _placeholder_default(source: Source, tensor: str) -> np.ndarray | None:
 
 def _with_constants(function: Function, values: Sequence[np.ndarray]) -> Function:
     """The function with these values for its last arguments, and without the branches that they rule out."""
-    body, constants, rewriter = function.body, list(map(make_constant, values)), Rewriter(lambda rewriter, op: None)
-    for argument, constant in zip(body.arguments[-len(values) :], constants, strict=True):
-        constant.attrs["dtype"], constant.result.type = argument.type.dtype, argument.type
-        rewriter.substitute(argument, constant.result)
-    body.arguments, body.ops = body.arguments[: -len(values)], [*constants, *body.ops]
+    body, constants, rewriter = function.body, GraphBuilder(), Rewriter(lambda rewriter, op: None)
+    for argument, value in zip(body.arguments[-len(values) :], values, strict=True):
+        constant = constants.op("Const", value=value, dtype=argument.type.dtype)
+        constant.type = argument.type
+        rewriter.substitute(argument, constant)
+    body.arguments, body.ops = body.arguments[: -len(values)], [*constants.region.ops, *body.ops]
     rewriter.run(body)
     return simplify_graph(function)
 
@@ -215,7 +215,7 @@ def _with_state(
 
     def read_path(rewriter: Rewriter, op: Op) -> None:
         if op.name == "ReadVariableOp" and (name := variable_name(op.operands[0])) in paths:
-            rewriter.replace(op, rewriter.insert(make_constant(paths[name], op.location)).results)
+            rewriter.replace(op, [GraphBuilder.inserting(rewriter, op.location).constant(paths[name])])
         elif op.name == "VarHandleOp" and op.attrs["shared_name"] in paths:
             rewriter.replace(op, op.results, [])
 
@@ -236,8 +236,7 @@ def _tables(ops: list[Op], environment: Environment, models: Mapping[Session, Ma
     for name, op in {op.attrs["shared_name"]: op for op in ops if is_table(op)}.items():
         body = creator_of(op)
         types = {"Tkeys": op.attrs["key_dtype"], "Tvalues": op.attrs["value_dtype"]}
-        body.ops.append(make_op("LookupTableExportV2", body.results, op.location, **types))
-        body.results = body.ops[-1].results
+        body.results = GraphBuilder(body, op.location).add("LookupTableExportV2", *body.results, **types).results
         try:
             keys, values = evaluate(Function(name, body), [], LiveVariables(environment.variables), environment.host)
         except errors.FailedPreconditionError:

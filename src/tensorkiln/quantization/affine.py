@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkiln.formats.tensorflow.writing.contents import constant_of, make_constant, make_op
+from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.ir.dtypes import F32, F64
 from tensorkiln.ir.graph import Function, Op, Value
 from tensorkiln.ir.rewriter import Rewriter, rewrite
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.passes.primitive.regrouping import can_move_bias, can_scale
 from tensorkiln.quantization.flow import VIEWS, Flow, known_shapes
 from tensorkiln.quantization.products import MATMULS, Layout, layout_of, transposition
@@ -171,13 +172,12 @@ def _rebuild(rewriter: Rewriter, op: Op, layout: Layout, affine: _Affine, last: 
     if (affine.scale != 1).any():
         array = weights.attrs["value"]
         shape = [1 if axis in layout.shared else size for axis, size in enumerate(array.shape)]
-        scaled = make_constant(array * affine.scale.astype(F32).reshape(shape), weights.location)
-        operands[layout.weights_at] = rewriter.insert(scaled).result
+        scaled = array * affine.scale.astype(F32).reshape(shape)
+        operands[layout.weights_at] = GraphBuilder.inserting(rewriter, weights.location).constant(scaled)
     value = rewriter.insert(Op(op.name, operands, [op.result.type], op.attrs, (), op.location, op.after)).result
     if affine.shift.any():
         bias = affine.shift.astype(F32)[layout.channels]
         is_vector = op.name != "Einsum" and bias.shape[-1] == bias.size
-        constant = rewriter.insert(make_constant(bias.ravel() if is_vector else bias, last.location))
-        addition = make_op("BiasAdd" if is_vector else "AddV2", [value, constant.result], last.location)
-        value = rewriter.insert(addition).result
+        graph = GraphBuilder.inserting(rewriter, last.location)
+        value = graph.op("BiasAdd", value, bias.ravel()) if is_vector else graph.op("AddV2", value, bias)
     rewriter.replace(op, [value])

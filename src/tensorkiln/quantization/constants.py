@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.writing.contents import Contents, constant_of, make_constant
+from tensorkiln.formats.tensorflow.writing.contents import Contents, constant_of
 from tensorkiln.formats.tensorflow.writing.frozen import freeze_variables
 from tensorkiln.formats.tensorflow.writing.spelling import respell
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, Op, Region, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.core.effects import Effect, effect_of
 from tensorkiln.ops.core.lowering import evaluate
 from tensorkiln.ops.core.variable_use import variable_use
@@ -74,6 +75,5 @@ def _fold(rewriter: Rewriter, op: Op) -> None:
     except errors.Error:  # it is the user's to see, if the op ever runs
         return
     if sum(x.size for x in results) <= sum(x.size for x in operands) + _MOST_ELEMENTS_GAINED:
-        location = op.location and op.location._replace(op="Const")
-        constants = [rewriter.insert(make_constant(np.asarray(array), location)) for array in results]
-        rewriter.replace(op, [constant.result for constant in constants])
+        graph = GraphBuilder.inserting(rewriter, op.location and op.location._replace(op="Const"))
+        rewriter.replace(op, [graph.constant(array) for array in results])

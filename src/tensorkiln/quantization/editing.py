@@ -3,36 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
-from tensorkiln.formats.tensorflow.writing.contents import make_constant, make_op
 from tensorkiln.ir.dtypes import F32, I32
 from tensorkiln.ir.graph import Function, Location, Op, Region, Value
 from tensorkiln.ir.rewriter import clone
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.quantization.grids import WEIGHT_LIMIT
 
 _LEAST_ROW_MAXIMUM = 1e-30  # keeps the step of a row of zeros a normal number
 
 
-class Run:
+class Run(GraphBuilder):
     """New ops that follow one another. They are named after the node at `location`, if there is one."""
-
-    def __init__(self, location: Location | None = None) -> None:
-        self.location = location
-        self.ops: list[Op] = []
-
-    def add(self, name: str, /, *operands: Value, **attrs: Any) -> Op:
-        self.ops.append(make_op(name, list(operands), self._named(name), **attrs))
-        return self.ops[-1]
-
-    def op(self, name: str, /, *operands: Value, **attrs: Any) -> Value:
-        return self.add(name, *operands, **attrs).result
-
-    def constant(self, value: Any, dtype: Any = None) -> Value:
-        self.ops.append(make_constant(np.asarray(value, dtype), self._named("Const")))
-        return self.ops[-1].result
 
     def rounded_by_row(self, x: Value, axes: tuple[int, ...]) -> Value:
         """`x` through int8, with a step for each row that is found at run time."""
@@ -42,7 +26,7 @@ class Run:
         levels = self.op("Cast", self.op("Round", self.op("RealDiv", x, step)), DstT=np.dtype(np.int8))
         return self.op("Mul", self.op("Cast", levels, DstT=F32), step)
 
-    def _named(self, name: str) -> Location | None:
+    def location_for(self, name: str) -> Location | None:
         return self.location and self.location._replace(node=f"{self.location.node}/{name}", op=name)
 
 
@@ -66,7 +50,7 @@ class Draft:
 
     def after(self, value: Value) -> Run:
         location = value.op.location if value.op else Location(value.name.partition(":")[0] or "input", "Placeholder")
-        self._after[self.values[value]].append(run := Run(location))
+        self._after[self.values[value]].append(run := Run(None, location))
         return run
 
     def substitute(self, reader: Op, old: Value, new: Value) -> None:
@@ -81,7 +65,7 @@ class Draft:
 
     def _splice(self, region: Region) -> None:
         def place(runs: list[Run]) -> None:
-            added = [op for run in runs for op in run.ops]
+            added = [op for run in runs for op in run.region.ops]
             region.ops += added
             region.after += [op for op in added if not op.results]
 

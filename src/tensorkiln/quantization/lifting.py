@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tensorkiln.formats.tensorflow.writing.contents import constant_of, make_op
+from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.formats.tensorflow.writing.names import Names
 from tensorkiln.formats.tensorflow.writing.outlining import SMALL_BYTES
 from tensorkiln.ir.graph import Function, FunctionRef, Location, Op, Region, TensorType, Value
 from tensorkiln.ir.rewriter import Rewriter, rewrite
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.quantization.flow import value_keys
 
 
@@ -58,11 +59,10 @@ class Lifter:
         body.arguments, body.results = [copies[value] for value in passed], body.ops[-1].results
 
         location = pattern.location and pattern.location._replace(op="PartitionedCall")
-        inputs, outputs = (tuple(value.type.dtype for value in values) for values in (passed, body.results))
+        outputs = tuple(value.type.dtype for value in body.results)
         callee = FunctionRef(self._name_of(Function(pattern.name, body)))
-        call = make_op("PartitionedCall", passed, location, Tin=inputs, Tout=outputs, f=callee)
-        call.after = list(dict.fromkeys(earlier for op in ops for earlier in op.after))
-        return call
+        after = list(dict.fromkeys(earlier for op in ops for earlier in op.after))
+        return GraphBuilder(None, location, after).add("PartitionedCall", *passed, Tout=outputs, f=callee)
 
     def _name_of(self, function: Function) -> str:
         keys = value_keys(function, [str(at) for at in range(len(function.body.arguments))])

@@ -31,7 +31,7 @@ def rewrite_graph(graph: Graph, modes: Mapping[Layer, Mode], placement: Placemen
             for reader in readers:
                 draft.substitute(reader, value, rounded)
             if set(users) == set(readers) and value.op and len(value.op.results) == 1:
-                closing[value] = run.ops
+                closing[value] = run.region.ops
 
     patterns = []
     for site in graph.sites:
@@ -64,7 +64,7 @@ def _product(draft: Draft, site: Site, mode: Mode, bounds: Range | None) -> list
     op.operands[layout.weights_at] = _expanded(run, weights)
     if mode == "dynamic" and layout.input_at is not None:
         op.operands[layout.input_at] = run.rounded_by_row(op.operands[layout.input_at], layout.row_axes)
-    return [*run.ops, *(draft.ops[each] for each in site.ops)]
+    return [*run.region.ops, *(draft.ops[each] for each in site.ops)]
 
 
 def _lookup(draft: Draft, site: Site) -> list[Op]:
@@ -81,4 +81,4 @@ def _lookup(draft: Draft, site: Site) -> list[Op]:
     else:
         scale = run.op(op.name, run.constant(steps), *indices, **op.attrs)
     op.name, op.attrs, op.operands = "Mul", {"T": F32}, [run.op("Cast", gathered, DstT=F32), scale]
-    return [*run.ops, op]
+    return [*run.region.ops, op]

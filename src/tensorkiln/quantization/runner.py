@@ -11,6 +11,7 @@ from tensorkiln.formats.tensorflow.writing.contents import Contents, creator_of,
 from tensorkiln.ir.graph import Function, walk
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.options import MOST_THREADS, Options
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.core.lowering import evaluate
 from tensorkiln.ops.core.variable_use import hidden_variables, variable_use
 from tensorkiln.passes.graph.pipeline import prepare_graph
@@ -46,7 +47,7 @@ class Runner:
         for name, op in self._tables.items():
             if name in self._contents.tables:
                 body = creator_of(op)
-                body.ops += import_entries(body.results.pop(), self._contents.tables[name])
+                import_entries(GraphBuilder(body), body.results.pop(), self._contents.tables[name])
                 evaluate(Function(name, body), [], LiveVariables(self.variables), self._host)
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:

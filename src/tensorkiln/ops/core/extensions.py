@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from tensorkiln.ir.graph import Function, Op
     from tensorkiln.ops.core.registry import Definition
-    from tensorkiln.ops.core.signatures import Signature
+    from tensorkiln.ops.core.signatures import OpSignature
 
 OPS_GROUP, OPTIMIZERS_GROUP = "tensorkiln.ops", "tensorkiln.optimizers"
 
@@ -24,7 +24,7 @@ OPS_GROUP, OPTIMIZERS_GROUP = "tensorkiln.ops", "tensorkiln.optimizers"
 class CustomOp(NamedTuple):
     """A host op has a `definition`. A composite is `compute` on tensors, and `expand` gives that as graph IR."""
 
-    signature: Signature
+    signature: OpSignature
     definition: Definition | None = None
     compute: Callable[..., list[object]] | None = None
     expand: Callable[[Op], Function] | None = None

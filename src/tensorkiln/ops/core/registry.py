@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 import tensorkiln.ops
 from tensorkiln.errors import InternalError, InvalidArgumentError
 from tensorkiln.ops.core.extensions import find_custom_op
-from tensorkiln.ops.core.signatures import Signature, find_signature
+from tensorkiln.ops.core.signatures import OpSignature, find_signature
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -33,7 +33,7 @@ class Definition:
     is_staged: bool = False
 
     @functools.cached_property
-    def signature(self) -> Signature:
+    def signature(self) -> OpSignature:
         signature = find_signature(self.name)
         if signature is None:
             raise InternalError(f"{self.name} has a definition but no signature")

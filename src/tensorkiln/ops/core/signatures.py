@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Port:
+class OpPort:
     """An input or an output. `type` names a dtype or an attribute; a list has `count_attr` or `is_type_list`."""
 
     name: str
@@ -46,12 +46,12 @@ class Port:
 
 
 @dataclass(frozen=True, slots=True)
-class Signature:
+class OpSignature:
     """`attrs` maps each attribute to its kind, such as `int` or `list(type)`. The `numeric` types exclude bool."""
 
     name: str
-    inputs: tuple[Port, ...]
-    outputs: tuple[Port, ...]
+    inputs: tuple[OpPort, ...]
+    outputs: tuple[OpPort, ...]
     attrs: dict[str, str]
     defaults: dict[str, Any]
     stateful: bool
@@ -82,7 +82,7 @@ def op_names() -> list[str]:
     return list(_table())
 
 
-def find_signature(name: str) -> Signature | None:
+def find_signature(name: str) -> OpSignature | None:
     """TensorFlow's, or else that of a custom op."""
     signature = standard_signature(name)
     custom = None if signature else find_custom_op(name)
@@ -90,12 +90,12 @@ def find_signature(name: str) -> Signature | None:
 
 
 @functools.lru_cache(maxsize=2048)
-def standard_signature(name: str) -> Signature | None:
+def standard_signature(name: str) -> OpSignature | None:
     entry = _table().get(name)
     if entry is None:
         return None
     attrs = entry.get("attrs", {})
-    return Signature(
+    return OpSignature(
         name,
         tuple(map(_port, entry.get("inputs", ()))),
         tuple(map(_port, entry.get("outputs", ()))),
@@ -106,10 +106,10 @@ def standard_signature(name: str) -> Signature | None:
     )
 
 
-def _port(text: str) -> Port:
+def _port(text: str) -> OpPort:
     name, kind = text.split(": ")
     count_attr, star, type = kind.rpartition("*")
-    return Port(name, type.removeprefix("&"), count_attr, bool(star) and not count_attr, type.startswith("&"))
+    return OpPort(name, type.removeprefix("&"), count_attr, bool(star) and not count_attr, type.startswith("&"))
 
 
 def _default(kind: str, value: Any) -> Any:

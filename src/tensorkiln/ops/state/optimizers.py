@@ -15,7 +15,7 @@ from tensorkiln.ir.dtypes import DType
 from tensorkiln.ops.array.operands import require_least_rank, require_rank
 from tensorkiln.ops.core.context import Context, VariableHandle
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.core.signatures import Signature, find_signature
+from tensorkiln.ops.core.signatures import OpSignature, find_signature
 from tensorkiln.ops.state.variables import assigned, value_of
 from tensorkiln.primitives import Tensor, Tensors
 
@@ -33,7 +33,7 @@ def _optimizer(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _define(signature: Signature, rule: Rule) -> None:
+def _define(signature: OpSignature, rule: Rule) -> None:
     count = sum(port.is_ref or port.type == "resource" for port in signature.inputs)
 
     @tf_op(signature.name)

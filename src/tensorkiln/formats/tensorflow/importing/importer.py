@@ -32,7 +32,7 @@ from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value, types_of
 from tensorkiln.ops.core.placement import CUSTOM_GRADIENT, DEVICE, SWITCHED
 from tensorkiln.ops.core.registry import find_definition
-from tensorkiln.ops.core.signatures import Port, Signature, find_signature
+from tensorkiln.ops.core.signatures import OpPort, OpSignature, find_signature
 
 MAX_LIST_LENGTH = 1_000_000
 MAX_FUNCTIONS = 100_000
@@ -55,15 +55,15 @@ def import_block(file: GraphFile, name: str, block: Block, arguments: list[Value
     return function
 
 
-def input_dtypes(node: Node, signature: Signature) -> list[DType]:
+def input_dtypes(node: Node, signature: OpSignature) -> list[DType]:
     return [dtype for dtype, _ in _port_dtypes(node, signature.inputs)]
 
 
-def output_dtypes(node: Node, signature: Signature) -> list[DType]:
+def output_dtypes(node: Node, signature: OpSignature) -> list[DType]:
     return [dtype for dtype, _ in _port_dtypes(node, signature.outputs)]
 
 
-def _port_dtypes(node: Node, ports: Sequence[Port]) -> list[tuple[DType, bool]]:
+def _port_dtypes(node: Node, ports: Sequence[OpPort]) -> list[tuple[DType, bool]]:
     """The type of each input or output, and whether it is a reference."""
     attrs, found = node.attrs, []
     try:
@@ -182,7 +182,7 @@ class _Builder:
         self.current.ops.append(op)
         return op
 
-    def _known(self, node: Node, signature: Signature, operands: list[Value], after: list[Op]) -> None:
+    def _known(self, node: Node, signature: OpSignature, operands: list[Value], after: list[Op]) -> None:
         if node.op == "OptionalFromValue" and "Toutput_types" not in node.attrs:
             node.attrs["Toutput_types"] = tuple(map(self._dtype, operands))
         expected = _port_dtypes(node, signature.inputs)
@@ -250,7 +250,7 @@ class _Builder:
         self.current.ops += ops
         self.values[node] = [value for op in ops for value in op.results]
 
-    def _attributes(self, node: Node, signature: Signature) -> dict[str, Any]:
+    def _attributes(self, node: Node, signature: OpSignature) -> dict[str, Any]:
         attrs = signature.defaults | node.attrs
         for name, kind in signature.attrs.items():
             if name not in attrs:

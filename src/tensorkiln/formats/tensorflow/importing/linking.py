@@ -12,7 +12,7 @@ from tensorkiln.formats.tensorflow.importing.nodes import Block, Node, Tensor, p
 from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
 from tensorkiln.ir.dtypes import NAMES, DType
 from tensorkiln.ir.graph import FunctionRef, Location
-from tensorkiln.ops.core.signatures import Port, find_signature
+from tensorkiln.ops.core.signatures import OpPort, find_signature
 from tensorkiln.protos.tensors import decode_dtype
 
 CALL = "StatefulPartitionedCall"
@@ -75,7 +75,7 @@ class Instance:
     def _dtypes(self, arg: protos.Message) -> list[DType]:
         kind = arg.type_list_attr or arg.type_attr or NAMES[decode_dtype(arg.type)]
         try:
-            return Port(arg.name, kind, arg.number_attr, bool(arg.type_list_attr)).dtypes(self.bindings)
+            return OpPort(arg.name, kind, arg.number_attr, bool(arg.type_list_attr)).dtypes(self.bindings)
         except (KeyError, TypeError):
             raise self.user.error(f"the type of '{arg.name}' in '{self.name}' is not given") from None
 

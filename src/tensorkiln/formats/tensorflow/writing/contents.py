@@ -10,9 +10,9 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.formats.tensorflow.meta_graph import SignatureInfo
 from tensorkiln.ir.dtypes import RESOURCE, STRING
-from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value
+from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.signatures import find_signature
 
 DEFAULT_SIGNATURE = "serving_default"
 PREDICT = "tensorflow/serving/predict"
@@ -52,20 +52,6 @@ class Contents:
     functions: dict[str, Function] = field(default_factory=dict)
 
 
-def make_op(name: str, operands: list[Value], location: Location | None = None, **attrs: Any) -> Op:
-    """A TensorFlow op. An attribute that is not given follows from an operand's dtype, or has its default."""
-    signature = find_signature(name)
-    assert signature is not None
-    single = [] if any(port.is_list for port in signature.inputs) else zip(signature.inputs, operands, strict=True)
-    types = {port.type: value.type.dtype for port, value in single if port.type in signature.attrs}
-    attrs = signature.defaults | types | attrs
-    return Op(name, operands, map(TensorType, signature.output_dtypes(attrs)), attrs, location=location)
-
-
-def make_constant(value: np.ndarray, location: Location | None = None) -> Op:
-    return make_op("Const", [], location, value=value, dtype=value.dtype)
-
-
 def is_table(op: Op) -> bool:
     return "HashTable" in op.name and effect_of(op.name) == Effect.NAMES
 
@@ -80,17 +66,17 @@ def single_string(array: np.ndarray | None) -> bytes | None:
 
 def creator_of(op: Op) -> Region:
     """A region that gives what a constant, variable or table op gives, and needs nothing else."""
-    operands = list(map(constant_of, op.operands))
-    constants = [make_constant(array) for array in operands if array is not None]
-    if len(constants) < len(operands):
+    graph = GraphBuilder()
+    operands = [graph.constant(array) for array in map(constant_of, op.operands) if array is not None]
+    if len(operands) < len(op.operands):
         raise errors.UnimplementedError(f"{op.location}: to be exported, a table's reserved keys must be constants")
-    copy = Op(op.name, [each.result for each in constants], [op.result.type], dict(op.attrs), location=op.location)
-    return Region([], [*constants, copy], [copy.result])
+    copy = Op(op.name, operands, [op.result.type], dict(op.attrs), location=op.location)
+    return Region([], [*graph.region.ops, copy], [copy.result])
 
 
-def import_entries(table: Value, entries: Entries) -> list[Op]:
-    """The ops that fill a table. The last one does it."""
-    ops = [make_constant(entries.keys), make_constant(entries.values)]
+def import_entries(graph: GraphBuilder, table: Value, entries: Entries) -> Op:
+    """Add the ops that fill a table, and give the one that does it."""
+    columns = [graph.constant(entries.keys), graph.constant(entries.values)]
     if entries.keys.ndim > 1:  # a dense table's buckets, which TensorFlow's kernel takes and its shape rule does not
-        ops += [make_op("PlaceholderWithDefault", [each.result], shape=None) for each in ops]
-    return [*ops, make_op("LookupTableImportV2", [table, ops[-2].result, ops[-1].result])]
+        columns = [graph.op("PlaceholderWithDefault", column, shape=None) for column in columns]
+    return graph.add("LookupTableImportV2", table, *columns)

@@ -10,11 +10,11 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
-from tensorkiln.formats.tensorflow.writing.contents import make_op
 from tensorkiln.formats.tensorflow.writing.raising import raise_primitives
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.core.context import Host, Variables
 from tensorkiln.ops.core.lowering import Lowering
 from tensorkiln.ops.core.placement import CUSTOM_GRADIENT, GRADIENT
@@ -75,15 +75,13 @@ def _through_primitives(function: Function, variables: Variables, host: Host) ->
     _refuse_fixed_sizes(primitives)
 
     raised = Region(body.arguments, list(handles.values()))
-    loads = [make_op("ReadVariableOp", [handles[name].result], dtype=handles[name].attrs["dtype"]) for name in reads]
-    raised.ops += loads
-    results = raise_primitives(primitives.body, [*body.arguments, *(op.result for op in loads)], raised)
-    raised.results, checks = results[: len(body.results)], list(raised.after)
+    graph = GraphBuilder(raised)
+    loads = [graph.op("ReadVariableOp", handles[name].result, dtype=handles[name].attrs["dtype"]) for name in reads]
+    results = raise_primitives(primitives.body, [*body.arguments, *loads], raised)
+    raised.results = results[: len(body.results)]
+    graph.after = list(raised.after)  # nothing is stored until every check has passed
     for name, value in zip(writes, results[len(body.results) :], strict=True):
-        store = make_op("AssignVariableOp", [handles[name].result, value])
-        store.after = checks
-        raised.ops.append(store)
-        raised.after.append(store)
+        graph.effect("AssignVariableOp", handles[name].result, value)
     return Function(function.name, raised)
 
 

@@ -10,8 +10,6 @@ from tensorkiln.formats.tensorflow.writing.contents import (
     constant_of,
     import_entries,
     is_table,
-    make_constant,
-    make_op,
     single_string,
 )
 from tensorkiln.formats.tensorflow.writing.graph_def import GraphWriter, serialize
@@ -19,6 +17,7 @@ from tensorkiln.formats.tensorflow.writing.spelling import respell
 from tensorkiln.ir.dtypes import I32, STRING
 from tensorkiln.ir.graph import Function, Op, Value, walk
 from tensorkiln.ir.rewriter import Rewriter, count_uses, rewrite
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.core.effects import Effect, effect_of
 from tensorkiln.storage.destinations import Destination
 
@@ -82,10 +81,9 @@ class _Freezer:
         first = op.operands[0] if op.operands else None
         if op.name == "VarHandleOp":
             value = self._contents.variables.get(op.attrs["shared_name"])
-            constant = None if value is None else make_op("Const", [], value=value, dtype=op.attrs["dtype"])
-            if constant and op.location:
-                constant.location = op.location._replace(op="Const")
-            self.variables[op.result] = rewriter.insert(constant).result if constant else None
+            graph = GraphBuilder.inserting(rewriter, op.location and op.location._replace(op="Const"))
+            constant = None if value is None else graph.op("Const", value=value, dtype=op.attrs["dtype"])
+            self.variables[op.result] = constant
         elif is_table(op) and op.attrs["shared_name"] in self._contents.tables:
             self._fill(rewriter, op)
         elif first in self.variables and not op.regions:
@@ -93,16 +91,15 @@ class _Freezer:
         elif op.name.startswith(("LookupTableInsert", "LookupTableRemove")):
             raise errors.FailedPreconditionError(f"{op.location}: it changes a table, {_ADVICE}")
         elif op.name == "ReadFile" and first and (path := single_string(constant_of(first))) in self._contents.assets:
-            content = make_constant(np.array(self._contents.assets[path], STRING), op.location)
-            rewriter.replace(op, rewriter.insert(content).results)
+            content = GraphBuilder.inserting(rewriter, op.location).constant(self._contents.assets[path], STRING)
+            rewriter.replace(op, [content])
 
     def _fill(self, rewriter: Rewriter, op: Op) -> None:
         """Each run fills the table before it is used. For a static table, all but the first do nothing."""
-        table = rewriter.insert(make_op(op.name, op.operands, op.location, **op.attrs))
-        *_, filling = map(rewriter.insert, import_entries(table.result, self._contents.tables[op.attrs["shared_name"]]))
-        filled = make_op("Identity", [table.result], op.location)
-        filled.after = [filling]
-        rewriter.replace(op, rewriter.insert(filled).results)
+        table = GraphBuilder.inserting(rewriter, op.location).op(op.name, *op.operands, **op.attrs)
+        entries = self._contents.tables[op.attrs["shared_name"]]
+        filling = import_entries(GraphBuilder.inserting(rewriter), table, entries)
+        rewriter.replace(op, [GraphBuilder.inserting(rewriter, op.location, [filling]).op("Identity", table)])
 
     def _read(self, rewriter: Rewriter, op: Op) -> None:
         handle, *rest = op.operands
@@ -114,20 +111,20 @@ class _Freezer:
             return
         if effect_of(op.name) == Effect.WRITES:
             raise errors.FailedPreconditionError(f"{op.location}: it changes the variable '{name}', {_ADVICE}")
+        graph = GraphBuilder.inserting(rewriter, op.location, op.after)
         if op.name == "VarIsInitializedOp":
-            new = make_constant(np.array(value is not None))
+            new = graph.constant(value is not None)
         elif value is None:
             raise errors.FailedPreconditionError(f"the variable '{name}' has no value, {_ADVICE}")
         elif op.name == "ReadVariableOp":
-            new = make_op("Identity", [value])
+            new = graph.op("Identity", value)
         elif op.name == "VariableShape":
-            new = make_op("Shape", [value], out_type=attrs["out_type"])
+            new = graph.op("Shape", value, out_type=attrs["out_type"])
         elif op.name == "ResourceGatherNd":
-            new = make_op("GatherNd", [value, *rest])
+            new = graph.op("GatherNd", value, *rest)
         elif op.name == "ResourceGather" and attrs["batch_dims"] >= 0:
-            axis = rewriter.insert(make_constant(np.array(attrs["batch_dims"], I32))).result
-            new = make_op("GatherV2", [value, *rest, axis], batch_dims=attrs["batch_dims"])
+            axis = GraphBuilder.inserting(rewriter).constant(attrs["batch_dims"], I32)
+            new = graph.op("GatherV2", value, *rest, axis, batch_dims=attrs["batch_dims"])
         else:
             return
-        new.location, new.after = op.location, op.after
-        rewriter.replace(op, rewriter.insert(new).results)
+        rewriter.replace(op, [new])

@@ -11,12 +11,13 @@ import numpy as np
 
 from tensorkiln import protos
 from tensorkiln.formats.tensorflow.meta_graph import SignatureTensor
-from tensorkiln.formats.tensorflow.writing.contents import Method, make_constant
+from tensorkiln.formats.tensorflow.writing.contents import Method
 from tensorkiln.formats.tensorflow.writing.graph_def import serialize
 from tensorkiln.formats.tensorflow.writing.names import Names, node_name
 from tensorkiln.formats.tensorflow.writing.outlining import Library
 from tensorkiln.formats.tensorflow.writing.state import Closure, Shared
 from tensorkiln.ir.graph import Region, TensorType, Value
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.protos.tensors import encode_dtype, encode_shape
 
 CHECKPOINT_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -63,8 +64,9 @@ class ObjectGraph:
     def add_initializer(self, closure: Closure) -> None:
         """TensorFlow runs `_initialize` for each resource, so it is that of a resource with no other use."""
         number = self._add(_ROOT, "initializer", resource={})
-        nothing = make_constant(np.array(0, np.int32))
-        self._add_creator(number, Region([], [nothing], [nothing.result]))
+        creator = Region()
+        creator.results = [GraphBuilder(creator).constant(0, np.int32)]
+        self._add_creator(number, creator)
         self._add_function(number, "_initialize", closure, {}, {"none_value": {}})
 
     def add_signature(self, name: str, method: Method, closure: Closure) -> None:

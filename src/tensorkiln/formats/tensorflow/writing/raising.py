@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.writing.contents import make_constant, make_op
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import BOOL, I32, I64, STRING, DType
-from tensorkiln.ir.graph import Location, Op, Region, TensorType, Value
+from tensorkiln.ir.graph import Op, Region, TensorType, Value
 from tensorkiln.ir.sizes import Atom, Claim, Condition, Dim, Quotient, Ramp
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.primitives.core import PRIMITIVES, Shape, compact
 
 # Any other elementwise primitive has the name of its op, but for the capitals.
@@ -45,18 +45,18 @@ _SCATTERS = {"set": "Update", "add": "Add", "max": "Max", "min": "Min"}
 
 def raise_primitives(body: Region, arguments: Sequence[Value], into: Region) -> list[Value]:
     """Append the ops that compute a region of primitives on `arguments`, and give their results."""
-    return _Raiser(into, {}, ChainMap()).region(body, arguments)
+    return _Raiser(into, {}, ChainMap()).raise_body(body, arguments)
 
 
-class _Raiser:
+class _Raiser(GraphBuilder):
     """The method `_NAME` raises the primitive of that name, and takes its operands and attributes."""
 
     def __init__(self, into: Region, values: dict[Value, Value], atoms: ChainMap[Atom, Value]) -> None:
-        self.into, self.values, self.atoms = into, values, atoms
-        self.location: Location | None = None
+        super().__init__(into)
+        self.values, self.atoms = values, atoms
         self.source = Op("")
 
-    def region(self, body: Region, arguments: Sequence[Value]) -> list[Value]:
+    def raise_body(self, body: Region, arguments: Sequence[Value]) -> list[Value]:
         self.define(body.arguments, arguments)
         for op in body.ops:
             self.source, self.location = op, op.location and op.location._replace(op=op.name)
@@ -82,12 +82,15 @@ class _Raiser:
     def control_flow(self, op: Op, operands: list[Value]) -> list[Value]:
         regions = [Region([Value(TensorType(x.type.dtype)) for x in each.arguments]) for each in op.regions]
         for original, region in zip(op.regions, regions, strict=True):
-            region.results = _Raiser(region, self.values, self.atoms.new_child()).region(original, region.arguments)
+            region.results = _Raiser(region, self.values, self.atoms.new_child()).raise_body(
+                original, region.arguments
+            )
         if op.name == "case":
             operands = [self.op("Cast", operands[0], DstT=I32)]
         types = [TensorType(value.type.dtype) for value in op.results]
-        self.into.ops.append(new := Op(op.name.capitalize(), operands, types, {}, regions, self.location))
-        self.into.after += [new] * any(region.after for region in regions)
+        self.region.ops.append(new := Op(op.name.capitalize(), operands, types, {}, regions, self.location))
+        if any(region.after for region in regions):
+            self.region.after.append(new)
         return new.results
 
     def refuse(self, *_: Any, **attrs: Any) -> Value:
@@ -95,17 +98,9 @@ class _Raiser:
 
     # Building blocks
 
-    def op(self, name: str, /, *operands: Value, **attrs: Any) -> Value:
-        self.into.ops.append(make_op(name, list(operands), self.location, **attrs))
-        return self.into.ops[-1].results[0]
-
-    def array(self, value: Any, dtype: DType) -> Value:
-        self.into.ops.append(make_constant(np.array(value, dtype), self.location))
-        return self.into.ops[-1].result
-
     def size(self, dim: Dim) -> Value:
         if isinstance(dim, int):
-            return self.array(dim, I64)
+            return self.constant(dim, I64)
         terms = [
             functools.reduce(functools.partial(self.op, "Mul"), map(self.atom, atoms), self.size(coefficient))
             for atoms, coefficient in dim.terms
@@ -124,8 +119,8 @@ class _Raiser:
     def vector(self, dims: Iterable[Dim]) -> Value:
         dims = list(dims)
         if all(isinstance(dim, int) for dim in dims):
-            return self.array(dims, I64)
-        return self.op("Pack", *map(self.size, dims), N=len(dims), T=I64)
+            return self.constant(dims, I64)
+        return self.op("Pack", *map(self.size, dims))
 
     def shape(self, operand: int = 0) -> Shape:
         return self.source.operands[operand].type.dims
@@ -143,14 +138,14 @@ class _Raiser:
         if name in ("real", "imag", "complex") or (name == "abs" and dtypes.is_complex(dtype)):
             return self.op("ComplexAbs" if name == "abs" else name.capitalize(), *operands, Tout=result)
         if name in ("shift_left", "shift_right"):
-            operands = (operands[0], self.op("BitwiseAnd", operands[1], self.array(8 * dtype.itemsize - 1, dtype)))
+            operands = (operands[0], self.op("BitwiseAnd", operands[1], self.constant(8 * dtype.itemsize - 1, dtype)))
         if dtype == BOOL and name in (*_LOGICAL, "xor"):
             return self.op(_LOGICAL.get(name, "NotEqual"), *operands)
         return self.op(_ELEMENTWISE.get(name, name.title().replace("_", "")), *operands)
 
     def flat_index(self, indices: Sequence[Value], shape: Shape) -> tuple[Value, Value]:
         """The row-major position of the indices once they are clamped into range, and whether they were in it."""
-        position, is_inside = self.size(0), self.array(True, BOOL)
+        position, is_inside = self.size(0), self.constant(True, BOOL)
         for index, size in zip((self.op("Cast", each, DstT=I64) for each in indices), shape, strict=False):
             clamped = self.op("Maximum", self.op("Minimum", index, self.size(size - 1)), self.size(0))
             position = self.op("AddV2", self.op("Mul", position, self.size(size)), clamped)
@@ -167,16 +162,15 @@ class _Raiser:
         if isinstance(fact, Condition):
             holds = self.op(_RELATIONS[fact.relation], self.size(fact.expression), self.size(0))
         else:
-            holds = self.array(fact, BOOL)
-        data = [self.array(message.encode(errors="surrogateescape"), STRING), *map(self.size, values)]
-        self.into.ops.append(make_op("Assert", [holds, *data], self.location, T=tuple(x.type.dtype for x in data)))
-        self.into.after.append(self.into.ops[-1])
+            holds = self.constant(fact, BOOL)
+        data = [self.constant(message.encode(errors="surrogateescape"), STRING), *map(self.size, values)]
+        self.effect("Assert", holds, *data)
 
     def _guard(self, fact: Claim) -> None:
         self._require(fact, f"this export serves only calls where {fact}")
 
     def _constant(self, value: np.ndarray) -> Value:
-        stored = self.array(distinct := compact(value), value.dtype)
+        stored = self.constant(distinct := compact(value), value.dtype)
         return stored if distinct.shape == value.shape else self._broadcast(stored, value.shape)
 
     def _sizes(self, dims: Shape, shape: Shape, dtype: DType) -> Value:
@@ -195,7 +189,7 @@ class _Raiser:
         return self.op("Transpose", x, self.vector(perm))
 
     def _concat(self, *parts: Value, axis: int) -> Value:
-        return self.op("ConcatV2", *parts, self.array(axis, I32), N=len(parts), T=parts[0].type.dtype)
+        return self.op("ConcatV2", *parts, self.constant(axis, I32))
 
     def _slice(self, x: Value, starts: Sequence[Dim], shape: Sequence[Dim], strides: Sequence[int]) -> Value:
         spans = list(zip(starts, shape, strides, strict=True))
@@ -257,8 +251,8 @@ class _Raiser:
         return self.op(f"Conv{len(strides)}D", x, kernel, **steps)
 
     def _argsort(self, keys: Value, count: Dim) -> Value:
-        self.op("TopKV2", self.op("Invert", keys), self.op("Cast", self.size(count), DstT=I32))
-        return self.op("Cast", self.into.ops[-1].results[1], DstT=I64)
+        top = self.add("TopKV2", self.op("Invert", keys), self.op("Cast", self.size(count), DstT=I32))
+        return self.op("Cast", top.results[1], DstT=I64)
 
     def _gather(self, x: Value, *indices: Value, axis: int) -> Value:
         shape, end = self.shape(), axis + len(indices)
@@ -273,6 +267,6 @@ class _Raiser:
         count, width = sizes.product(shape[: len(indices)]), sizes.product(shape[len(indices) :])
         position, is_inside = self.flat_index(indices, shape)
         places = self._reshape(self.op("SelectV2", is_inside, position, self.size(count)), (total, 1))
-        rows = self.pad_edges(self._reshape(x, (count, width)), self.array(0, x.type.dtype), (0, 0), (1, 0))
+        rows = self.pad_edges(self._reshape(x, (count, width)), self.constant(0, x.type.dtype), (0, 0), (1, 0))
         rows = self.op(f"TensorScatter{_SCATTERS[combine]}", rows, places, self._reshape(updates, (total, width)))
         return self._reshape(self._slice(rows, (0, 0), (count, width), (1, 1)), shape)

@@ -7,15 +7,13 @@ retired become their successors. Assumes prepared graph IR.
 from __future__ import annotations
 
 import re
-from typing import Any
-
-import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.writing.contents import HANDLE, make_constant, make_op
+from tensorkiln.formats.tensorflow.writing.contents import HANDLE
 from tensorkiln.ir.dtypes import I32
 from tensorkiln.ir.graph import Function, Op, Value
 from tensorkiln.ir.rewriter import Rewriter, clone, rewrite
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.core.signatures import standard_signature
 
 # The first match wins. Any other op on a reference has a twin whose name starts with Resource, or ends in V2.
@@ -43,6 +41,7 @@ def respell(function: Function) -> Function:
 class _Speller:
     def __init__(self, rewriter: Rewriter, op: Op) -> None:
         self._rewriter, self._op = rewriter, op
+        self._graph = GraphBuilder.inserting(rewriter, op.location, op.after)
 
     def spell(self) -> None:
         op, signature = self._op, standard_signature(self._op.name)
@@ -61,7 +60,7 @@ class _Speller:
         if successor is None or len(successor.inputs) != len(operands):
             raise self._refusal()
         attrs = {"dtype": op.attrs.get("T")} | op.attrs
-        new = self._add(name, *operands, **{attr: attrs[attr] for attr in successor.attrs if attr in attrs})
+        new = self._graph.add(name, *operands, **{attr: attrs[attr] for attr in successor.attrs if attr in attrs})
         returns_its_reference = not new.results and [result.type for result in op.results] == [HANDLE]
         self._rewriter.replace(op, operands[:1] if returns_its_reference else new.results[: len(op.results)], [new])
 
@@ -69,29 +68,20 @@ class _Speller:
         operands, attrs = list(self._op.operands), self._op.attrs
         match self._op.name:
             case "TopK":
-                operands.append(self._constant(attrs["k"], I32))
+                operands.append(self._graph.constant(attrs["k"], I32))
             case "QuantizeAndDequantize":
-                operands += [self._constant(attrs[bound], attrs["T"]) for bound in ("input_min", "input_max")]
+                operands += [self._graph.constant(attrs[bound], attrs["T"]) for bound in ("input_min", "input_max")]
             case "Conv3DBackpropInput" | "Conv3DBackpropFilter" as name:
                 at = int(name.endswith("Filter"))
-                operands[at] = self._add("Shape", operands[at]).result
+                operands[at] = self._graph.op("Shape", operands[at])
         return operands
 
     def _normalized(self, x: Value, mean: Value, variance: Value, offset: Value, scale: Value) -> Value:
-        attrs = self._op.attrs
-        padded = self._add("AddV2", variance, self._constant(attrs["variance_epsilon"], attrs["T"])).result
-        factor = self._add("Rsqrt", padded).result
+        attrs, graph = self._op.attrs, self._graph
+        factor = graph.op("Rsqrt", graph.op("AddV2", variance, graph.constant(attrs["variance_epsilon"], attrs["T"])))
         if attrs["scale_after_normalization"]:
-            factor = self._add("Mul", factor, scale).result
-        return self._add("AddV2", self._add("Mul", self._add("Sub", x, mean).result, factor).result, offset).result
-
-    def _add(self, name: str, /, *operands: Value, **attrs: Any) -> Op:
-        new = make_op(name, list(operands), self._op.location, **attrs)
-        new.after = list(self._op.after)
-        return self._rewriter.insert(new)
-
-    def _constant(self, value: float, dtype: Any) -> Value:
-        return self._rewriter.insert(make_constant(np.array(value, dtype), self._op.location)).result
+            factor = graph.op("Mul", factor, scale)
+        return graph.op("AddV2", graph.op("Mul", graph.op("Sub", x, mean), factor), offset)
 
     def _refusal(self) -> errors.Error:
         where = self._op.location or self._op.name

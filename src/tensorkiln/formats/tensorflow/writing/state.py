@@ -6,7 +6,6 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-import numpy as np
 import xxhash
 
 from tensorkiln.formats.tensorflow.writing.contents import (
@@ -15,14 +14,13 @@ from tensorkiln.formats.tensorflow.writing.contents import (
     creator_of,
     import_entries,
     is_table,
-    make_constant,
-    make_op,
     single_string,
 )
 from tensorkiln.formats.tensorflow.writing.outlining import SMALL_BYTES
 from tensorkiln.ir.dtypes import STRING
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value
 from tensorkiln.ir.rewriter import Rewriter, rewrite
+from tensorkiln.ops.core.builder import GraphBuilder
 
 Kind: TypeAlias = Literal["variable", "table", "asset", "constant"]
 
@@ -74,14 +72,14 @@ class State:
         """What fills the tables that have been separated so far."""
         tables = [table for table in self.of_kind("table") if table.name in self.contents.tables]
         body = Region([Value(HANDLE, name="table") for _ in tables])
+        graph = GraphBuilder(body)
         for table, handle in zip(tables, body.arguments, strict=True):
             entries = self.contents.tables[table.op.attrs["shared_name"]]
             if entries.file:
-                path = make_constant(np.array(entries.file[0], STRING))
-                body.ops += [path, make_op("InitializeTableFromTextFileV2", [handle, path.result], **entries.file[1])]
+                path, attrs = entries.file
+                graph.effect("InitializeTableFromTextFileV2", handle, graph.constant(path, STRING), **attrs)
             else:
-                body.ops += import_entries(handle, entries)
-            body.after.append(body.ops[-1])
+                body.after.append(import_entries(graph, handle, entries))
         return Closure(body, [*tables, *self.separate(Function("initializer", body)).bound])
 
     def _key(self, op: Op) -> tuple[Kind, Hashable] | None:
