@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from tensorkiln.eager.recording import convert
 from tensorkiln.eager.running import forget_runners
 from tensorkiln.eager.tensors import as_array, misuse
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ir.graph import Function, Op
+from tensorkiln.ir.graph import Attrs, Function, Op
 from tensorkiln.ops.core import extensions
 from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.effects import effect_of
@@ -161,14 +161,14 @@ def _identity(function: Callable[..., Any]) -> str:
 
 def _flat_call(
     signature: OpSignature, function: Callable[..., Any], as_output: Callable[[Any, DType, str], Any]
-) -> Callable[[Sequence[Any], Mapping[str, Any]], list[Any]]:
+) -> Callable[[Sequence[Any], Attrs], list[Any]]:
     """The user's function, from flat operands and all attributes to flat results of the declared dtypes."""
     parameters = inspect.signature(function).parameters
     takes_all = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
     wanted = [name for name in signature.attrs if takes_all or name in list(parameters)[len(signature.inputs) :]]
     ports, subject = signature.outputs, f"{_identity(function)}, which defines {signature.name},"
 
-    def call(operands: Sequence[Any], attrs: Mapping[str, Any]) -> list[Any]:
+    def call(operands: Sequence[Any], attrs: Attrs) -> list[Any]:
         try:
             returned = function(*signature.group_inputs(operands, attrs), **{name: attrs[name] for name in wanted})
         except errors.Error as problem:

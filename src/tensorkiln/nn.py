@@ -12,6 +12,7 @@ from tensorkiln.eager.arithmetic import sigmoid, tanh
 from tensorkiln.eager.operations import apply
 from tensorkiln.eager.recording import convert, dtype_in
 from tensorkiln.eager.tensors import Tensor, TensorLike, misuse
+from tensorkiln.ir.graph import Attrs
 
 __all__ = [
     "avg_pool",
@@ -152,9 +153,9 @@ def avg_pool2d(
 max_pool, avg_pool = max_pool2d, avg_pool2d
 
 
-def _for_each_axis(data_format: str | None, **given: int | Sequence[int]) -> dict[str, Any]:
+def _for_each_axis(data_format: str | None, **given: int | Sequence[int]) -> Attrs:
     """The format, and attributes with a number for each of its axes, from one for all of space or one for each."""
-    attrs: dict[str, Any] = {"data_format": data_format or "NHWC"}
+    attrs: Attrs = {"data_format": data_format or "NHWC"}
     for name, value in given.items():
         numbers = np.ravel(value).tolist()
         if len(numbers) in (1, 2):
@@ -164,7 +165,7 @@ def _for_each_axis(data_format: str | None, **given: int | Sequence[int]) -> dic
     return attrs
 
 
-def _padding(padding: str | Sequence[Sequence[int]]) -> dict[str, Any]:
+def _padding(padding: str | Sequence[Sequence[int]]) -> Attrs:
     if isinstance(padding, str):
         return {"padding": padding.upper()}
     return {"padding": "EXPLICIT", "explicit_paddings": tuple(amount for pair in padding for amount in pair)}

@@ -11,8 +11,9 @@ from tensorkiln import errors
 from tensorkiln.cli.options import ModelOptions, Pattern, assignments
 from tensorkiln.cli.values import read_value
 from tensorkiln.ir.dtypes import NAMES, storage
+from tensorkiln.ir.shapes import Shape, common_shape
 from tensorkiln.jit.code_cache import Jit
-from tensorkiln.model.inputs import Shape, parse_shape
+from tensorkiln.model.inputs import parse_shape
 from tensorkiln.model.loader import Loader, Port, full_name
 from tensorkiln.model.model import Model, load
 from tensorkiln.model.signature import assemble, split_parts
@@ -47,7 +48,7 @@ def open_call(options: ModelOptions, **load_options: Any) -> Call:
     conflicts = {
         call.inputs[key].tensors[0]: shape
         for key, shape in call.shapes.items()
-        if not _fits(shape, call.declared_shape(key))
+        if common_shape(parse_shape(key, shape), call.declared_shape(key)) != call.declared_shape(key)
     }
     return Call(load_model(options, input_shapes=conflicts, **load_options), options) if conflicts else call
 
@@ -176,10 +177,3 @@ class Call:
         if type is None:
             return Port(name, (name,), None, None, "dense", has_default)
         return Port(name, (full_name(name),), NAMES[storage(type.dtype)], type.shape, "dense", has_default)  # type: ignore[arg-type]
-
-
-def _fits(shape: Pattern, declared: Shape) -> bool:
-    sizes = parse_shape("", shape) or ()
-    if declared is None:
-        return True
-    return len(sizes) == len(declared) and all(want in (None, size) for want, size in zip(declared, sizes, strict=True))

@@ -15,7 +15,7 @@ from tensorkiln.cli.terminal import note
 from tensorkiln.cli.values import converted, gather_parts, is_file_name, read_value
 from tensorkiln.credentials import redact
 from tensorkiln.formats.value_files import read_file
-from tensorkiln.model.inputs import show_shape
+from tensorkiln.ir.shapes import show_shape
 from tensorkiln.model.loader import Port
 
 _OPEN_BATCH, _OPEN_SIZE = 1, 64

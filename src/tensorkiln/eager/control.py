@@ -8,9 +8,10 @@ from typing import Any
 from tensorkiln.eager.arrays import constant, reshape
 from tensorkiln.eager.recording import TracedRegion, convert, current_recorder, holds_tensors, trace_region
 from tensorkiln.eager.structures import Structure, flatten, map_leaves
-from tensorkiln.eager.tensors import Form, Tensor, TensorLike, common_shape, fits, misuse
+from tensorkiln.eager.tensors import Form, Tensor, TensorLike, misuse
 from tensorkiln.ir import dtypes
-from tensorkiln.model.inputs import Shape, TensorSpec, parse_shape
+from tensorkiln.ir.shapes import Shape, common_shape, fits
+from tensorkiln.model.inputs import TensorSpec, parse_shape
 
 
 def cond(pred: TensorLike, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None) -> Any:

@@ -20,10 +20,11 @@ from tensorkiln.eager.recording import (
     staged,
 )
 from tensorkiln.eager.structures import LEAF, Structure, flatten
-from tensorkiln.eager.tensors import OPAQUE, Form, Operand, Tensor, as_dtype, fits, misuse
+from tensorkiln.eager.tensors import OPAQUE, Form, Operand, Tensor, as_dtype, misuse
 from tensorkiln.eager.variables import Handle
 from tensorkiln.ir import dtypes
-from tensorkiln.model.inputs import Converter, TensorSpec, show_shape
+from tensorkiln.ir.shapes import fits, show_shape
+from tensorkiln.model.inputs import Converter, TensorSpec
 from tensorkiln.system import forks
 from tensorkiln.system.log import logger
 

@@ -21,10 +21,10 @@ from tensorkiln.eager.recording import (
     trace_region,
 )
 from tensorkiln.eager.structures import flatten, map_leaves
-from tensorkiln.eager.tensors import Operand, Tensor, TensorLike, fits, has_gradient, misuse
+from tensorkiln.eager.tensors import Operand, Tensor, TensorLike, has_gradient, misuse
 from tensorkiln.eager.variables import Variable
 from tensorkiln.ir import dtypes
-from tensorkiln.model.inputs import show_shape
+from tensorkiln.ir.shapes import fits, show_shape
 from tensorkiln.model.variables import Variables
 from tensorkiln.ops.core.placement import CUSTOM_GRADIENT, GRADIENT
 

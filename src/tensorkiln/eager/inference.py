@@ -11,11 +11,11 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
-from tensorkiln.eager.tensors import OPAQUE, common_shape
+from tensorkiln.eager.tensors import OPAQUE
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ir.graph import Op, TensorType, Value, symbols_in
-from tensorkiln.model.inputs import Shape
+from tensorkiln.ir.graph import Attrs, Op, TensorType, Value, symbols_in
+from tensorkiln.ir.shapes import Shape, common_shape
 from tensorkiln.ops.core.context import Context, State
 from tensorkiln.ops.core.effects import Effect, effect_of
 from tensorkiln.ops.core.registry import find_definition
@@ -41,7 +41,7 @@ class Knowledge(NamedTuple):
 
     dtype: DType
     shape: Shape = None
-    elements: tuple[int | None, ...] | None = None
+    elements: Shape = None
 
 
 def knowledge_of(array: np.ndarray, dtype: DType) -> Knowledge:
@@ -49,7 +49,7 @@ def knowledge_of(array: np.ndarray, dtype: DType) -> Knowledge:
     return Knowledge(dtype, array.shape, tuple(array.ravel().tolist()) if is_small else None)
 
 
-def infer(name: str, operands: Sequence[Knowledge], attrs: dict[str, Any], results: Sequence[DType]) -> list[Knowledge]:
+def infer(name: str, operands: Sequence[Knowledge], attrs: Attrs, results: Sequence[DType]) -> list[Knowledge]:
     """Raises the op's own error if no tensors of such shapes would do."""
     definition = find_definition(name)
     is_traceable = definition and not definition.host_reason and effect_of(name) in (Effect.NONE, Effect.DRAWS)

@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tensorkiln.eager.tensors import OPAQUE, Form, Tensor, common_shape, describe, misuse
+from tensorkiln.eager.tensors import OPAQUE, Form, Tensor, describe, misuse
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
+from tensorkiln.ir.shapes import Shape, common_shape
 from tensorkiln.jit.device import Buffer, Device, copy_to
-from tensorkiln.model.inputs import Shape
 from tensorkiln.runtime.queues import Job
 
 

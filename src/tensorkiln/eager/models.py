@@ -16,9 +16,9 @@ from tensorkiln.eager.routes import Home
 from tensorkiln.eager.tensors import Form, Operand, Tensor, as_dtype, has_gradient
 from tensorkiln.eager.variables import Variable
 from tensorkiln.ir.graph import Function, Op, walk
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.jit.device import Device
 from tensorkiln.model.entry import Entry
-from tensorkiln.model.inputs import Shape
 from tensorkiln.model.loader import Loader
 from tensorkiln.model.variables import Variables
 from tensorkiln.ops.core.context import MODEL

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ from tensorkiln.eager.tensors import OPAQUE, Operand, Tensor, as_array, misuse, 
 from tensorkiln.eager.variables import Handle, Variable
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value
+from tensorkiln.ir.graph import Attrs, Function, Location, Op, Region, TensorType, Value
 from tensorkiln.ops.core import extensions
 from tensorkiln.ops.core.effects import Effect, effect_of
 from tensorkiln.ops.core.registry import find_definition
@@ -44,7 +44,7 @@ _INT32 = range(-(2**31), 2**31)
 class _EagerOp:
     """A function of one op, for operands of given dtypes and ranks and of any size."""
 
-    def __init__(self, signature: OpSignature, operands: Sequence[Tensor], attrs: dict[str, Any]) -> None:
+    def __init__(self, signature: OpSignature, operands: Sequence[Tensor], attrs: Attrs) -> None:
         self._signature, self._attrs, self._dtypes = signature, attrs, signature.output_dtypes(attrs)
         self._is_single = len(signature.outputs) == 1 and not signature.outputs[0].is_list
         names = [port.name for port in signature.inputs for _ in range(port.count(attrs))]
@@ -102,7 +102,7 @@ def apply(name: str, /, *inputs: Any, **attrs: Any) -> Any:
     return _record(recorder, _signature(name), inputs, attrs)
 
 
-def _key(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> tuple[tuple[Any, ...], list[Any]]:
+def _key(name: str, inputs: Sequence[Any], attrs: Attrs) -> tuple[tuple[Any, ...], list[Any]]:
     """All that decides how a call is bound, and its operands as arrays or as Python's numbers.
 
     Any less common input raises AttributeError.
@@ -127,7 +127,7 @@ def _key(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> tuple[tu
 
 
 def _add_shortcut(
-    signature: OpSignature, inputs: Sequence[Any], given: Mapping[str, Any], operands: Sequence[Tensor], op: _EagerOp
+    signature: OpSignature, inputs: Sequence[Any], given: Attrs, operands: Sequence[Tensor], op: _EagerOp
 ) -> None:
     """Let later calls like this one go straight to the op, if each of their values is one operand."""
     pairs = zip(signature.inputs, inputs, strict=True)
@@ -139,7 +139,7 @@ def _add_shortcut(
         _shortcuts[key] = op, numbers
 
 
-def _run(signature: OpSignature, inputs: Sequence[Any], given: dict[str, Any]) -> Any:
+def _run(signature: OpSignature, inputs: Sequence[Any], given: Attrs) -> Any:
     operands, attrs = _bind(signature, inputs, given)
     has_resources = any(x.dtype in OPAQUE for x in operands)
     if has_resources or "tensor" in signature.attrs.values() or _composite(signature.name):
@@ -163,7 +163,7 @@ def _as_recorded(operands: Sequence[Tensor]) -> list[Any]:
     return list(map(Recorder("", is_eager=True).symbolic, operands))
 
 
-def _record(recorder: Recorder, signature: OpSignature, inputs: Sequence[Any], given: dict[str, Any]) -> Any:
+def _record(recorder: Recorder, signature: OpSignature, inputs: Sequence[Any], given: Attrs) -> Any:
     operands, attrs = _bind(signature, inputs, given)
     if compute := _composite(signature.name):
         return grouped(signature, attrs, compute(operands, attrs))
@@ -172,7 +172,7 @@ def _record(recorder: Recorder, signature: OpSignature, inputs: Sequence[Any], g
     return grouped(signature, attrs, results)
 
 
-def _infer(signature: OpSignature, operands: Sequence[Any], attrs: dict[str, Any]) -> list[Any]:
+def _infer(signature: OpSignature, operands: Sequence[Any], attrs: Attrs) -> list[Any]:
     try:
         return infer(signature.name, [x.known for x in operands], attrs, signature.output_dtypes(attrs))
     except errors.Error as problem:
@@ -194,9 +194,7 @@ def _signature(name: str) -> OpSignature:
     return signature
 
 
-def _bind(
-    signature: OpSignature, inputs: Sequence[Any], given: Mapping[str, Any]
-) -> tuple[list[Tensor], dict[str, Any]]:
+def _bind(signature: OpSignature, inputs: Sequence[Any], given: Attrs) -> tuple[list[Tensor], Attrs]:
     """The operands as a flat list of tensors, and every attribute of the signature, in its order."""
     attrs = {name: parse_attribute(signature, name, value) for name, value in given.items()}
     groups = [_items(signature, port, value) for port, value in zip(signature.inputs, inputs, strict=True)]
@@ -263,7 +261,7 @@ def _operand(signature: OpSignature, port: OpPort, value: Any, dtype: DType, dec
     return convert(value, dtype, port.name)
 
 
-def grouped(signature: OpSignature, attrs: Mapping[str, Any], results: Sequence[Any]) -> Any:
+def grouped(signature: OpSignature, attrs: Attrs, results: Sequence[Any]) -> Any:
     """Flat results as one item for each output."""
     remaining = iter(results)
     outputs = [

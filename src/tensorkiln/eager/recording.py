@@ -41,9 +41,9 @@ from tensorkiln.eager.tensors import (
     user_line,
 )
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value, walk
+from tensorkiln.ir.graph import Attrs, Function, Location, Op, Region, TensorType, Value, walk
 from tensorkiln.ir.rewriter import clone
-from tensorkiln.model.inputs import Shape
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.ops.core.effects import Effect, effect_of
 from tensorkiln.ops.core.placement import DEVICE
 from tensorkiln.runtime.runner import Runner
@@ -142,7 +142,7 @@ class Recorder:
         name: str,
         operands: Iterable[Tensor],
         results: Iterable[Form | Knowledge | Operand],
-        attrs: dict[str, Any] | None = None,
+        attrs: Attrs | None = None,
         regions: Sequence[Region] = (),
         depth: int = -1,
         model: Session | None = None,
@@ -166,7 +166,7 @@ class Recorder:
             scope.region.after.append(op)
         return [Symbolic(value, x, scope, line) for value, x in zip(op.results, known, strict=True)]
 
-    def _node_name(self, name: str, attrs: dict[str, Any]) -> str:
+    def _node_name(self, name: str, attrs: Attrs) -> str:
         count = self._counts[name]
         self._counts[name] += 1
         return f"{self.function.name}/{name}{f'_{count}' if count else ''}{seed_suffix(attrs)}"
@@ -340,7 +340,7 @@ def staged(build: Callable[[], Any], name: str = "staged") -> Any:
         raise misuse(str(problem), type(problem)) from problem.__cause__
 
 
-def seed_suffix(attrs: dict[str, Any]) -> str:
+def seed_suffix(attrs: Attrs) -> str:
     """For a node's name. A random op's generator goes by that, so other seeds need another one."""
     return f"_{attrs.get('seed')}_{attrs.get('seed2')}" if attrs.get("seed") or attrs.get("seed2") else ""
 

@@ -14,7 +14,8 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.model.inputs import Converter, Shape, TensorSpec, parse_dtype
+from tensorkiln.ir.shapes import Shape
+from tensorkiln.model.inputs import Converter, TensorSpec, parse_dtype
 from tensorkiln.runtime.devices import find_device
 
 TensorLike: TypeAlias = Any  # a tensor, a variable, an array, a number, a string, or nested lists of those
@@ -245,17 +246,3 @@ def as_array(value: Any, dtype: DType, label: str = "value") -> np.ndarray:
         return _converter(label, dtype)(value)
     except errors.InvalidArgumentError as problem:
         raise misuse(str(problem)) from None
-
-
-def fits(shape: Shape, declared: Shape) -> bool:
-    """Whether the two could be the shape of one tensor."""
-    if shape is None or declared is None:
-        return True
-    return len(shape) == len(declared) and all(a == b or None in (a, b) for a, b in zip(shape, declared, strict=True))
-
-
-def common_shape(a: Shape, b: Shape) -> Shape:
-    """What is known of a tensor that may have either shape."""
-    if a is None or b is None or len(a) != len(b):
-        return None
-    return tuple(x if x == y else None for x, y in zip(a, b, strict=True))

@@ -12,9 +12,9 @@ from tensorkiln import errors
 from tensorkiln.eager.recording import VariableLike, convert, current_recorder
 from tensorkiln.eager.routes import Home
 from tensorkiln.eager.state import STORE, unique_name
-from tensorkiln.eager.tensors import OPAQUE, DTypeLike, Operand, Tensor, TensorLike, describe, fits, misuse
+from tensorkiln.eager.tensors import OPAQUE, DTypeLike, Operand, Tensor, TensorLike, describe, misuse
 from tensorkiln.ir import dtypes
-from tensorkiln.model.inputs import Shape, show_shape
+from tensorkiln.ir.shapes import Shape, fits, show_shape
 from tensorkiln.runtime.devices import Buffer, find_device
 from tensorkiln.runtime.host import uninitialised
 from tensorkiln.runtime.queues import wait_for_state

@@ -30,7 +30,7 @@ from tensorkiln.formats.tensorflow.writing.spelling import respell
 from tensorkiln.ir.dtypes import NAMES, RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, Op, Value, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
-from tensorkiln.model.inputs import Shape
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.model.loader import Loader, full_name
 from tensorkiln.model.model import Model
 from tensorkiln.ops.core.builder import GraphBuilder

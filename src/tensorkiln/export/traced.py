@@ -10,12 +10,12 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.eager.functions import TracedFunction
 from tensorkiln.eager.running import environment_for
-from tensorkiln.eager.tensors import fits
 from tensorkiln.export.interface import FedVariable, Feed, Fetch, Request
 from tensorkiln.formats.tensorflow.source import VariableInfo
 from tensorkiln.ir.graph import Function, TensorType
 from tensorkiln.ir.rewriter import clone
-from tensorkiln.model.inputs import Converter, Shape, TensorSpec, parse_shape
+from tensorkiln.ir.shapes import Shape, fits
+from tensorkiln.model.inputs import Converter, TensorSpec, parse_shape
 from tensorkiln.model.variables import UnknownNameError
 from tensorkiln.passes.graph.pipeline import prepare_graph
 

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from tensorkiln.ir.dtypes import SHORT_NAMES, DType
 from tensorkiln.ir.sizes import Condition, Dim, Size, Symbol, substitute, substitute_claim
+
+# The attributes of a TensorFlow op, or the parameters of a primitive. Each op says which it has, and of what types.
+Attrs: TypeAlias = dict[str, Any]
 
 
 class TensorType(NamedTuple):
@@ -66,7 +69,7 @@ class Op:
         name: str,
         operands: Iterable[Value] = (),
         types: Iterable[TensorType] = (),
-        attrs: dict[str, Any] | None = None,
+        attrs: Attrs | None = None,
         regions: Iterable[Region] = (),
         location: Location | None = None,
         after: Iterable[Op] = (),

@@ -1,11 +1,36 @@
-"""Row-major indices into shapes whose sizes may be symbolic."""
+"""Shapes as a model declares them, and row-major indices into shapes whose sizes may be symbolic."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 from tensorkiln.ir.sizes import Dim, floor_div, floor_mod, product
+
+# A declared shape. An open size is None, and so is the whole shape if its rank is open.
+Shape: TypeAlias = tuple[int | None, ...] | None
+# The shape of an array.
+FixedShape: TypeAlias = tuple[int, ...]
+
+
+def fits(shape: Shape, declared: Shape) -> bool:
+    """Whether the two could be the shape of one tensor."""
+    if shape is None or declared is None:
+        return True
+    return len(shape) == len(declared) and all(a == b or None in (a, b) for a, b in zip(shape, declared, strict=True))
+
+
+def common_shape(a: Shape, b: Shape) -> Shape:
+    """What is known of a tensor that may have either shape."""
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
+
+
+def show_shape(shape: Shape) -> str:
+    """A shape as messages show it, such as `[?,3]`."""
+    return "any" if shape is None else f"[{','.join('?' if size is None else str(size) for size in shape)}]"
 
 
 def unflatten(index: Dim, shape: Sequence[Dim]) -> list[Dim]:

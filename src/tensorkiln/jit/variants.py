@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tensorkiln.ir.shapes import Shape
+
 Pattern: TypeAlias = tuple[int | str, ...]  # a shape with a name for each symbolic size
 
 
@@ -18,7 +20,7 @@ class Parameter(NamedTuple):
     """An argument of compiled code. `declared` has the sizes that are known never to change."""
 
     name: str
-    declared: tuple[int | None, ...] | None = None
+    declared: Shape = None
     from_host: bool = False  # its sizes depend on what a host op gave
 
     def open_axes(self, rank: int) -> list[int]:

@@ -10,9 +10,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
+    from tensorkiln.ir.shapes import Shape
     from tensorkiln.jit.device import Device
     from tensorkiln.model.entry import Entry
-    from tensorkiln.model.inputs import Shape
     from tensorkiln.model.loader import Loader
 
 

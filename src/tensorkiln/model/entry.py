@@ -11,8 +11,9 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir import dtypes
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.jit.variants import Parameter, choose_variant
-from tensorkiln.model.inputs import Converter, Shape, TensorSpec
+from tensorkiln.model.inputs import Converter, TensorSpec
 from tensorkiln.model.loader import Loader
 from tensorkiln.ops.core import extensions
 from tensorkiln.runtime.runner import Runner, Shortcut

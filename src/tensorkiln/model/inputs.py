@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir import dtypes
-
-Shape: TypeAlias = tuple[int | None, ...] | None
+from tensorkiln.ir.shapes import Shape, show_shape
 
 
 class TensorSpec:
@@ -85,10 +84,6 @@ def parse_tags(tags: str | Iterable[str] | None) -> tuple[str, ...] | None:
     if isinstance(tags, str):
         tags = filter(None, map(str.strip, tags.split(",")))
     return None if tags is None else tuple(sorted(set(parse_names("tags", tags))))
-
-
-def show_shape(shape: Shape) -> str:
-    return "any" if shape is None else f"[{','.join('?' if size is None else str(size) for size in shape)}]"
 
 
 class Converter:

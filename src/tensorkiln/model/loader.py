@@ -9,8 +9,8 @@ from tensorkiln import errors
 from tensorkiln.cache.keys import key_of
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.ir import dtypes
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.jit.code_cache import Jit
-from tensorkiln.model.inputs import Shape
 from tensorkiln.model.snapshot import Snapshot
 from tensorkiln.runtime.variables import VariableStore
 from tensorkiln.system import forks

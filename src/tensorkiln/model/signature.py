@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorkiln import errors
+from tensorkiln.ir.shapes import show_shape
 from tensorkiln.model import bridge
 from tensorkiln.model.entry import Entry
-from tensorkiln.model.inputs import TensorSpec, parse_shape, show_shape
+from tensorkiln.model.inputs import TensorSpec, parse_shape
 from tensorkiln.model.loader import Loader, Port
 from tensorkiln.system import forks
 

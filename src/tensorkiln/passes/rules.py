@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tensorkiln.ir.graph import Function, TensorType, types_of
+from tensorkiln.ir.graph import Attrs, Function, TensorType, types_of
 from tensorkiln.ir.rewriter import count_uses
-from tensorkiln.primitives.core import Primitive, Source, Tensor, Tensors, current_interpreter, interpreting
+from tensorkiln.primitives.core import Application, Primitive, Tensor, Tensors, current_interpreter, interpreting
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import Tracer
 
@@ -28,7 +28,7 @@ class Pattern:
     def __init__(self, primitive: str, *operands: Pattern | str, private: bool = False, **params: str) -> None:
         self.primitive, self.operands, self.private, self.params = primitive, operands, private, params
 
-    def match(self, source: Source, found: dict[str, Any]) -> bool:
+    def match(self, source: Application, found: dict[str, Any]) -> bool:
         if source.primitive.name != self.primitive:
             return False
         found.update({name: source.params[param] for param, name in self.params.items()})
@@ -69,7 +69,7 @@ class Rules:
             chosen._rules[name] = [entry for entry in entries if entry[1] in rules]
         return chosen
 
-    def replacement(self, source: Source) -> Tensor | None:
+    def replacement(self, source: Application) -> Tensor | None:
         for pattern, rule in self._rules.get(source.primitive.name, ()):
             found: dict[str, Any] = {"source": source} if "source" in rule.__annotations__ else {}
             if pattern.match(source, found) and (result := rule(**found)) is not None:
@@ -88,15 +88,15 @@ class RewritingTracer(Tracer):
         super().__init__(types_of(function.body.arguments))
         self._rules = rules
 
-    def record(self, primitive: Primitive, operands: Tensors, params: dict[str, Any], type: TensorType) -> Tensor:
-        result = self._rules.replacement(Source(primitive, operands, params))
+    def record(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
+        result = self._rules.replacement(Application(primitive, operands, params))
         # Sizes that are equal may be spelled differently, and users of the old value rely on its spelling.
         return (
             result if result is not None and result.type == type else super().record(primitive, operands, params, type)
         )
 
 
-def local_source(x: Tensor) -> Source | None:
+def local_source(x: Tensor) -> Application | None:
     """How `x` was computed, if that was in the region being rewritten. Rewriting it then moves no work into a loop."""
     tracer = current_interpreter()
     assert isinstance(tracer, RewritingTracer)

@@ -14,7 +14,7 @@ from tensorkiln.primitives.control import (
     static,
     while_loop,
 )
-from tensorkiln.primitives.core import NotCompilable, Operand, Shape, Tensor, Tensors, constant, from_sizes
+from tensorkiln.primitives.core import Dims, NotCompilable, Operand, Tensor, Tensors, constant, from_sizes
 from tensorkiln.primitives.elementwise import (
     abs,
     acos,
@@ -94,7 +94,7 @@ from tensorkiln.primitives.shaping import (
     as_tensor,
     broadcast,
     broadcast_shapes,
-    common_shape,
+    common_dims,
     concat,
     expand_dims,
     full,

@@ -12,10 +12,10 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir.dtypes import STRING, DType
-from tensorkiln.ir.graph import Location, TensorType, Value
+from tensorkiln.ir.graph import Attrs, Location, TensorType, Value
 from tensorkiln.ir.sizes import Claim, Dim, Size, estimate, product
 
-Shape: TypeAlias = tuple[Dim, ...]
+Dims: TypeAlias = tuple[Dim, ...]
 Operand: TypeAlias = "Tensor | bool | int | float | complex | bytes | Size | np.generic"
 
 
@@ -50,12 +50,12 @@ class Primitive:
 PRIMITIVES: dict[str, Primitive] = {}
 
 
-class Source(NamedTuple):
+class Application(NamedTuple):
     """How a recorded tensor was computed."""
 
     primitive: Primitive
     operands: Sequence[Tensor]
-    params: dict[str, Any]
+    params: Attrs
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
@@ -87,7 +87,7 @@ class Tensor:
         array: np.ndarray | None = None,
         sizes: np.ndarray | None = None,
         value: Value | None = None,
-        source: Source | None = None,
+        source: Application | None = None,
     ) -> None:
         self.type, self.array, self.sizes, self.value, self.source = type, array, sizes, value, source
         self.shared = False  # while rewriting: whether it has several users
@@ -97,7 +97,7 @@ class Tensor:
         return self.type.dtype
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> Dims:
         return self.type.dims
 
     @property
@@ -161,7 +161,7 @@ class Interpreter:
     is_tracing = False
     location: Location | None = None
 
-    def apply(self, primitive: Primitive, operands: Tensors, params: dict[str, Any], type: TensorType) -> Tensor:
+    def apply(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
         try:
             with np.errstate(all="ignore"):
                 result = primitive.evaluate(*(operand.array for operand in operands), **params)

@@ -18,14 +18,14 @@ from tensorkiln.ir.dtypes import BOOL, C64, C128, F32, F64, STRING, DType, is_co
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.primitives.control import require
-from tensorkiln.primitives.core import Operand, Primitive, Shape, Tensor, bind, compact, expect
+from tensorkiln.primitives.core import Dims, Operand, Primitive, Tensor, bind, compact, expect
 from tensorkiln.primitives.shaping import align, as_tensor, broadcast_shapes
 
 # Sets of NumPy's kind letters. bfloat16 counts as "f", and strings are "O".
 _FLOAT, _INEXACT, _INTEGER, _REAL, _NUMBER, _BITS, _ANY = "f", "fc", "iu", "iuf", "iufc", "biu", "biufcO"
 
 
-def _result_shape(*types: TensorType) -> Shape:
+def _result_shape(*types: TensorType) -> Dims:
     shapes = {type.dims for type in types if type.dims}
     if len(shapes) < 2:
         return shapes.pop() if shapes else ()

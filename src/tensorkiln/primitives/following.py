@@ -15,7 +15,7 @@ import numpy as np
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import BOOL, I64, DType
 from tensorkiln.ir.sizes import Atom, Claim, Condition, Dim, Size, Symbol
-from tensorkiln.primitives.core import Source, Tensor
+from tensorkiln.primitives.core import Application, Tensor
 
 MOST_SIZES = 64  # elements of a tensor that is followed symbolically
 _LIKELY_ELEMENTS = 4096  # what the open sizes of an ordinary call multiply to
@@ -39,7 +39,7 @@ def _nothing(fact: Claim) -> bool:
 
 
 def follow(
-    source: Source, operands: Sequence[np.ndarray], dtype: DType, assume: Callable[[Claim], bool] = _nothing
+    source: Application, operands: Sequence[np.ndarray], dtype: DType, assume: Callable[[Claim], bool] = _nothing
 ) -> np.ndarray:
     """A primitive's result as sizes, given its operands as sizes. An element that cannot be followed is None.
 
@@ -58,7 +58,7 @@ def follow(
             return True
         steps = filter(sizes.is_wide, _steps(dim, computed))
         is_short = sizes.length_of(dim) <= sizes.LONGEST_KEPT
-        return is_short and fits(dim, dtype, assume) and all(fits(step, I64, assume) for step in steps)
+        return is_short and fits_dtype(dim, dtype, assume) and all(fits_dtype(step, I64, assume) for step in steps)
 
     result = np.array(result, object)
     for index in np.ndindex(result.shape):
@@ -70,7 +70,7 @@ def follow(
     return result
 
 
-def fits(dim: Dim, dtype: DType, assume: Callable[[Claim], bool] = _nothing) -> bool:
+def fits_dtype(dim: Dim, dtype: DType, assume: Callable[[Claim], bool] = _nothing) -> bool:
     """Whether `dtype` holds every value that `dim` can have."""
     low, high = limits(dtype)
     return (sizes.least(dim) >= low or assume(dim >= max(low, -_LARGEST_ASSUMED))) and (

@@ -17,7 +17,7 @@ from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.primitives.control import require
-from tensorkiln.primitives.core import Primitive, Shape, Tensor, bind, expect
+from tensorkiln.primitives.core import Dims, Primitive, Tensor, bind, expect
 from tensorkiln.primitives.elementwise import bitcast, convert, is_nan, select
 from tensorkiln.primitives.shaping import as_dims, broadcast, broadcast_shapes, reshape, simpler, with_shape
 
@@ -58,7 +58,7 @@ def _reduce_sizes(x: np.ndarray, combine: str, axes: tuple[int, ...]) -> Dim | N
 
 def window_counts(
     shape: Sequence[Dim], window: Sequence[Dim], strides: Sequence[int], dilations: Sequence[int]
-) -> Shape:
+) -> Dims:
     """How many whole windows fit along each axis. The caller has made sure that no count is negative."""
     return tuple(
         sizes.floor_div(size - (taps - 1) * dilation - 1, stride) + 1
@@ -74,7 +74,7 @@ def _taps(x: np.ndarray, window: Any, strides: Any, dilations: Any) -> Iterator[
         yield tap, x[tuple(slice(at * gap, at * gap + count * step, step) for at, gap, count, step in spans)]
 
 
-def _reduce_window_type(x: TensorType, combine: str, window: Shape, strides: Any, dilations: Any) -> TensorType:
+def _reduce_window_type(x: TensorType, combine: str, window: Dims, strides: Any, dilations: Any) -> TensorType:
     return TensorType(x.dtype, window_counts(x.dims, window, strides, dilations))
 
 

@@ -14,9 +14,9 @@ from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim, Size
 from tensorkiln.primitives.control import abbreviate, decide, require, static
 from tensorkiln.primitives.core import (
+    Dims,
     Operand,
     Primitive,
-    Shape,
     Tensor,
     Tensors,
     bind,
@@ -27,7 +27,7 @@ from tensorkiln.primitives.core import (
 )
 
 
-def as_dims(dims: Iterable[Any]) -> Shape:
+def as_dims(dims: Iterable[Any]) -> Dims:
     return tuple(dim if isinstance(dim, Size) else int(dim) for dim in dims)
 
 
@@ -48,13 +48,13 @@ def _rearranging(name: str, infer: Callable[..., TensorType], evaluate: Callable
     return Primitive(name, infer, evaluate, symbolic)
 
 
-def _broadcast_type(x: TensorType, shape: Shape) -> TensorType:
+def _broadcast_type(x: TensorType, shape: Dims) -> TensorType:
     expect(len(x.dims) <= len(shape), "broadcast to a lower rank")
     expect(all(have in (1, want) for have, want in zip(x.dims[::-1], shape[::-1], strict=False)), "bad broadcast")
     return TensorType(x.dtype, shape)
 
 
-def _reshape_type(x: TensorType, shape: Shape) -> TensorType:
+def _reshape_type(x: TensorType, shape: Dims) -> TensorType:
     expect(sizes.equal(sizes.product(x.dims), sizes.product(shape)) is not False, "reshape changes the size")
     return TensorType(x.dtype, shape)
 
@@ -64,7 +64,7 @@ def _transpose_type(x: TensorType, perm: tuple[int, ...]) -> TensorType:
     return TensorType(x.dtype, tuple(x.dims[axis] for axis in perm))
 
 
-def _slice_type(x: TensorType, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> TensorType:
+def _slice_type(x: TensorType, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> TensorType:
     expect(len(x.dims) == len(starts) == len(shape) == len(strides) and all(strides), "bad slice")
     return TensorType(x.dtype, shape)
 
@@ -77,14 +77,14 @@ def _window(starts: Sequence[int], shape: Sequence[int], strides: Sequence[int])
     return (*map(span, starts, shape, strides), ...)
 
 
-def _padded_shape(shape: Sequence[Dim], low: Shape, high: Shape, interior: tuple[int, ...]) -> Shape:
+def _padded_shape(shape: Sequence[Dim], low: Dims, high: Dims, interior: tuple[int, ...]) -> Dims:
     return tuple(
         before + size + after + (gap and gap * sizes.maximum(size - 1, 0))
         for size, before, after, gap in zip(shape, low, high, interior, strict=True)
     )
 
 
-def _pad_type(x: TensorType, fill: TensorType, low: Shape, high: Shape, interior: tuple[int, ...]) -> TensorType:
+def _pad_type(x: TensorType, fill: TensorType, low: Dims, high: Dims, interior: tuple[int, ...]) -> TensorType:
     expect(fill == TensorType(x.dtype, ()), "padding needs a scalar of the operand's dtype")
     return TensorType(x.dtype, _padded_shape(x.dims, low, high, interior))
 
@@ -101,7 +101,7 @@ def _concat_type(*parts: TensorType, axis: int) -> TensorType:
     return TensorType(parts[0].dtype, replaced(parts[0].dims, axis, sizes.total(part.dims[axis] for part in parts)))
 
 
-def _update_slice_type(x: TensorType, update: TensorType, starts: Shape) -> TensorType:
+def _update_slice_type(x: TensorType, update: TensorType, starts: Dims) -> TensorType:
     expect(x.dtype == update.dtype and len(x.dims) == len(update.dims) == len(starts), "bad update")
     return x
 
@@ -195,7 +195,7 @@ def concat(parts: Tensors, axis: int = 0) -> Tensor:
     for part in parts:
         require(part.rank == parts[0].rank, "cannot join shapes {} and {}", parts[0].shape, part.shape)
         require(part.dtype == parts[0].dtype, "cannot join dtypes {} and {}", parts[0].dtype, part.dtype)
-    model = common_shape([replaced(part.shape, axis, 0) for part in parts])
+    model = common_dims([replaced(part.shape, axis, 0) for part in parts])
     parts = [with_shape(part, replaced(model, axis, part.shape[axis])) for part in parts]
     parts = [part for part in parts if part.shape[axis] != 0] or parts[:1]
     return parts[0] if len(parts) == 1 else bind(CONCAT, *parts, axis=axis)
@@ -216,7 +216,7 @@ def simpler(a: Dim, b: Dim) -> Dim:
     return min(a, b, key=lambda dim: max((atom.key for atom in sizes.atoms_of(dim)), default=(-1,)))
 
 
-def common_shape(shapes: Sequence[Shape]) -> Shape:
+def common_dims(shapes: Sequence[Dims]) -> Dims:
     """The simplest spelling of shapes of one rank that ought to be equal."""
     common = shapes[0]
     for shape in shapes[1:]:
@@ -246,7 +246,7 @@ def _are_equal(a: Dim, b: Dim) -> bool:
     return current_interpreter().presume(fact) or decide(fact)
 
 
-def broadcast_shapes(*shapes: Shape) -> Shape:
+def broadcast_shapes(*shapes: Dims) -> Dims:
     """NumPy's rule. A symbolic size that meets another one is guarded."""
     result: list[Dim] = [1] * max(map(len, shapes))
     for shape in shapes:
@@ -265,7 +265,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
-def align(x: Tensor, shape: Shape) -> Tensor:
+def align(x: Tensor, shape: Dims) -> Tensor:
     """Respell the sizes of a tensor that must broadcast to `shape`, so that each is that shape's or a literal 1."""
     require(x.rank <= len(shape), "shape {} does not broadcast to {}", x.shape, shape)
     spelled: list[Dim] = []

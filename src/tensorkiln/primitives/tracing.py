@@ -14,16 +14,16 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL, F32, I8, I64, STRING, U8
-from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, symbols_in
+from tensorkiln.ir.graph import Attrs, Function, Op, Region, TensorType, Value, symbols_in
 from tensorkiln.ir.sizes import Claim, Condition, Dim, Size, Symbol
 from tensorkiln.primitives.control import decide, size_array
 from tensorkiln.primitives.core import (
     EAGER,
+    Application,
     GuardFailed,
     Interpreter,
     NotCompilable,
     Primitive,
-    Source,
     Tensor,
     Tensors,
     compact,
@@ -80,11 +80,11 @@ class Tracer(Interpreter):
 
     # Primitives
 
-    def apply(self, primitive: Primitive, operands: Tensors, params: dict[str, Any], type: TensorType) -> Tensor:
+    def apply(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
         folded = self._fold(primitive, operands, params, type)
         return self.record(primitive, operands, params, type) if folded is None else folded
 
-    def _fold(self, primitive: Primitive, operands: Tensors, params: dict[str, Any], type: TensorType) -> Tensor | None:
+    def _fold(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor | None:
         if any(x.array is None and x.sizes is None for x in operands) or symbols_in(type):
             return None
         arrays = [x.array for x in operands if x.array is not None]
@@ -96,25 +96,25 @@ class Tracer(Interpreter):
             if size <= budget or (primitive.name in _VIEWS and size <= max(array.nbytes for array in arrays)):
                 return EAGER.apply(primitive, operands, params, type)
         elif primitive.symbolic and all(holds_sizes(x) or x.dtype == BOOL for x in (*operands, Tensor(type))):
-            source = Source(primitive, operands, params)
+            source = Application(primitive, operands, params)
             result = follow(source, list(map(size_array, operands)), type.dtype, self.assume)
             return None if any(dim is None for dim in result.flat) else from_sizes(result, type.dtype)
         return None
 
-    def record(self, primitive: Primitive, operands: Tensors, params: dict[str, Any], type: TensorType) -> Tensor:
+    def record(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
         values = [self.value_of(operand) for operand in operands]
         key = (primitive, *values, *params.items())
         tensor = self._recall(key)
         if tensor is None:
             depth = self.depth_for(values, params, type)
             op = self._emit(primitive.name, values, [type], dict(params), depth=depth)
-            tensor = Tensor(type, value=op.result, source=Source(primitive, operands, params))
+            tensor = Tensor(type, value=op.result, source=Application(primitive, operands, params))
             self.scopes[depth].known[key] = tensor
         else:
             tensor.shared = True
         return tensor
 
-    def depth_for(self, operands: Sequence[Value], params: dict[str, Any], type: TensorType) -> int:
+    def depth_for(self, operands: Sequence[Value], params: Attrs, type: TensorType) -> int:
         """The scope in which to record a primitive."""
         return len(self.scopes) - 1
 
@@ -127,7 +127,7 @@ class Tracer(Interpreter):
         """The tensor as a value of the IR. Constants and sizes are only recorded once something needs them."""
         if tensor.value is not None:
             return tensor.value
-        attrs: dict[str, Any]
+        attrs: Attrs
         if tensor.array is not None:
             array = tensor.array
             if array.dtype == STRING:
@@ -149,7 +149,7 @@ class Tracer(Interpreter):
         name: str,
         operands: Sequence[Value],
         types: Sequence[TensorType],
-        attrs: dict[str, Any],
+        attrs: Attrs,
         regions: Sequence[Region] = (),
         depth: int = -1,
     ) -> Op:

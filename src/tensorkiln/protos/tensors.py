@@ -10,8 +10,7 @@ import numpy as np
 from tensorkiln import errors, protos
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
-
-Shape = tuple[int | None, ...] | None
+from tensorkiln.ir.shapes import Shape
 
 MAX_CONSTANT_BYTES = 2**31
 MAX_RANK = 64  # NumPy's limit

@@ -14,7 +14,8 @@ from tensorkiln import errors
 from tensorkiln.formats.tensorflow.writing.contents import Method
 from tensorkiln.formats.value_files import read_file
 from tensorkiln.ir import dtypes
-from tensorkiln.model.inputs import Converter, Shape, TensorSpec, show_shape
+from tensorkiln.ir.shapes import fits, show_shape
+from tensorkiln.model.inputs import Converter, TensorSpec
 
 Call: TypeAlias = dict[str, list[np.ndarray]]  # the tensors of each input
 _MOST_KEPT_CALLS, _MOST_KEPT_BYTES = 256, 1 << 26
@@ -155,20 +156,15 @@ def _pieces(array: np.ndarray, spec: TensorSpec) -> Sequence[Any]:
     if not array.ndim and not declared:
         return [array]
     size = (declared and declared[0]) or 1
-    if declared and _fits(array.shape, (None, *declared[1:])) and len(array) >= size:
+    if declared and fits(array.shape, (None, *declared[1:])) and len(array) >= size:
         starts = (min(start, len(array) - size) for start in range(0, len(array), size))  # the last two may overlap
         return [array[start : start + size] for start in starts]
-    if _fits(array.shape, (None, *declared)):
+    if fits(array.shape, (None, *declared)):
         return [array[at, ...] for at in range(len(array))]
     raise errors.InvalidArgumentError(
         f"'{spec.name}' has the shape {show_shape(array.shape)}, but the model takes {show_shape(declared)}; "
         "give samples along the first axis"
     )
-
-
-def _fits(shape: tuple[int, ...], declared: Shape) -> bool:
-    wanted = declared or ()
-    return len(shape) == len(wanted) and all(want in (None, size) for want, size in zip(wanted, shape, strict=True))
 
 
 def _converted(key: str, value: Any, specs: list[TensorSpec]) -> list[np.ndarray]:

@@ -14,6 +14,7 @@ from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.tensorflow.source import Source
 from tensorkiln.ir.dtypes import NAMES, RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, TensorType, walk
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.ops.core.lowering import evaluate
 from tensorkiln.ops.core.variable_use import hidden_variables, variable_name
@@ -22,8 +23,6 @@ from tensorkiln.passes.graph.pipeline import prepare_graph
 from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.host import LiveVariables, ModelHost
 from tensorkiln.runtime.variables import VariableStore
-
-Shape = tuple[int | None, ...] | None
 
 
 class Session:

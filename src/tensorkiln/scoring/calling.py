@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tensorkiln import errors
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.model.inputs import parse_dtype
 from tensorkiln.scoring.arrays import to_arrow, with_text
 from tensorkiln.scoring.bad_rows import BadRows
@@ -103,7 +104,7 @@ class Caller:
     def _fit(self, key: str, parts: list[np.ndarray]) -> np.ndarray:
         return fit(key, parts, self._row_shape(key)) if self.subject.inputs[key].kind == "dense" else parts[0]
 
-    def _row_shape(self, key: str) -> tuple[int | None, ...] | None:
+    def _row_shape(self, key: str) -> Shape:
         shape = self.subject.inputs[key].shape
         return shape if shape is None or key in self.layout.whole_inputs else shape[1:]
 

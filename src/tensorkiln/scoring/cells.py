@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tensorkiln import errors
-from tensorkiln.model.inputs import Shape, show_shape
+from tensorkiln.ir.shapes import Shape, show_shape
 from tensorkiln.scoring.arrays import (
     JSON,
     decoded,

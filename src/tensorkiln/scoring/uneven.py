@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from tensorkiln import errors
 from tensorkiln.ir.dtypes import NAMES
-from tensorkiln.model.inputs import TensorSpec, parse_dtype, show_shape
+from tensorkiln.ir.shapes import show_shape
+from tensorkiln.model.inputs import TensorSpec, parse_dtype
 from tensorkiln.model.loader import Port
 from tensorkiln.scoring.bad_rows import BadRows, refusal
 from tensorkiln.scoring.cells import read_lists

@@ -8,13 +8,12 @@ that no two updates of a `scatter` set one element, since a GPU would apply them
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import BOOL, I32, I64, U32, U64, DType
-from tensorkiln.ir.graph import Function, TensorType, types_of
-from tensorkiln.primitives.core import PRIMITIVES, Primitive, Shape, Tensor, Tensors, bind, interpreting
+from tensorkiln.ir.graph import Attrs, Function, TensorType, types_of
+from tensorkiln.primitives.core import PRIMITIVES, Dims, Primitive, Tensor, Tensors, bind, interpreting
 from tensorkiln.primitives.random import KEY_INCREMENTS, MULTIPLIERS, ROUNDS
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import Tracer
@@ -33,7 +32,7 @@ class _Expander(Tracer):
 
     _expanding: frozenset[str] = frozenset()
 
-    def record(self, primitive: Primitive, operands: Tensors, params: dict[str, Any], type: TensorType) -> Tensor:
+    def record(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
         outer, expansion = self._expanding, _EXPANSIONS.get(primitive.name)
         if expansion and primitive.name not in outer:
             self._expanding = outer | {primitive.name}
@@ -75,7 +74,7 @@ def _convert(x: Tensor, dtype: DType) -> Tensor:
     return p.convert(x, dtype)
 
 
-def _slice(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
+def _slice(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Tensor | None:
     """What is left reverses whole axes, and does nothing else."""
     if all(stride > 0 for stride in strides):
         return None

@@ -12,7 +12,7 @@ from tensorkiln.formats.stablehlo.text import Block, Ssa, dense, integer, intege
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import I32, I64, DType
 from tensorkiln.ir.graph import TensorType
-from tensorkiln.primitives.core import Shape
+from tensorkiln.primitives.core import Dims
 from tensorkiln.primitives.reductions import identity
 
 _RENAMED = {
@@ -48,24 +48,24 @@ def elementwise(b: Builder, name: str, type: TensorType, operands: Sequence[Ssa]
     return b.op(f"chlo.{name}" if name in _CHLO else _RENAMED.get(name, name), operands, type)
 
 
-def _sizes(b: Builder, type: TensorType, dims: Shape, shape: Shape, dtype: DType) -> Ssa:
+def _sizes(b: Builder, type: TensorType, dims: Dims, shape: Dims, dtype: DType) -> Ssa:
     return b.convert(b.reshape(b.vector(dims), shape) if shape else b.size(dims[0]), dtype)
 
 
-def _slice(b: Builder, type: TensorType, x: Ssa, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Ssa:
+def _slice(b: Builder, type: TensorType, x: Ssa, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Ssa:
     if reversed_axes := [axis for axis, stride in enumerate(strides) if stride < 0]:
         return b.op("reverse", [x], type, dimensions=integers(reversed_axes))
     return b.slice(x, starts, shape, strides)
 
 
-def _pad(b: Builder, type: TensorType, x: Ssa, fill: Ssa, low: Shape, high: Shape, interior: Shape) -> Ssa:
+def _pad(b: Builder, type: TensorType, x: Ssa, fill: Ssa, low: Dims, high: Dims, interior: Dims) -> Ssa:
     if not is_fixed(*low, *high):
         return b.op("dynamic_pad", [x, fill, *map(b.vector, (low, high, interior))], type)
     edges = {"edge_padding_low": integers(low), "edge_padding_high": integers(high)}
     return b.op("pad", [x, fill], type, (), **edges, interior_padding=integers(interior))
 
 
-def _update_slice(b: Builder, type: TensorType, x: Ssa, update: Ssa, starts: Shape) -> Ssa:
+def _update_slice(b: Builder, type: TensorType, x: Ssa, update: Ssa, starts: Dims) -> Ssa:
     if any((part > whole) is True for part, whole in zip(update.shape, x.shape, strict=True)):
         return x  # in a loop or a branch that never runs
     return b.op("dynamic_update_slice", [x, update, *map(b.size, starts)], type)
@@ -89,7 +89,7 @@ def _reduce(b: Builder, type: TensorType, x: Ssa, combine: str, axes: tuple[int,
 
 
 def _reduce_window(
-    b: Builder, type: TensorType, x: Ssa, combine: str, window: Shape, strides: Shape, dilations: Shape
+    b: Builder, type: TensorType, x: Ssa, combine: str, window: Dims, strides: Dims, dilations: Dims
 ) -> Ssa:
     if not is_fixed(*window):
         raise errors.UnimplementedError(f"{b.location or 'an op'} has a window of an open size, which StableHLO lacks")
@@ -118,7 +118,7 @@ def _dot(b: Builder, type: TensorType, left: Ssa, right: Ssa) -> Ssa:
     return b.op("dot_general", [left, right], type, dot_dimension_numbers=numbers, precision_config=_precision(b))
 
 
-def _conv(b: Builder, type: TensorType, x: Ssa, kernel: Ssa, strides: Shape, dilations: Shape, groups: int) -> Ssa:
+def _conv(b: Builder, type: TensorType, x: Ssa, kernel: Ssa, strides: Dims, dilations: Dims, groups: int) -> Ssa:
     if 0 in kernel.shape:
         return b.zeros(type)
     if not is_fixed(groups):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tensorkiln import errors, protos
-from tensorkiln.ir.graph import FunctionRef
+from tensorkiln.ir.graph import Attrs, FunctionRef
 from tensorkiln.ops.core.signatures import OpSignature
 from tensorkiln.protos.tensors import (
     decode_dtype,
@@ -33,7 +33,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def decode_attributes(protos_by_name: protos.Message, signature: OpSignature, bindings: Bindings) -> dict[str, Any]:
+def decode_attributes(protos_by_name: protos.Message, signature: OpSignature, bindings: Bindings) -> Attrs:
     """The attributes that an op declares, in its order and with its defaults."""
     attrs = {}
     for name, kind in signature.attrs.items():
@@ -63,7 +63,7 @@ def function_reference(name: str, protos_by_name: protos.Message, bindings: Bind
     return FunctionRef(name, tuple((name, decode_attribute(protos_by_name[name], bindings)) for name in names))
 
 
-def encode_attributes(protos_by_name: protos.Message, signature: OpSignature, attrs: Mapping[str, Any]) -> None:
+def encode_attributes(protos_by_name: protos.Message, signature: OpSignature, attrs: Attrs) -> None:
     """Write those that an op declares. Defaults are left out, since older releases lack the newest attributes."""
     for name, kind in signature.attrs.items():
         value = attrs[name] if name in attrs else signature.defaults[name]

@@ -14,7 +14,8 @@ from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.tensorflow.messages import read_message
 from tensorkiln.formats.tensorflow.versions import GRAPH_VERSION, check_versions
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.protos.tensors import Shape, decode_shape, decode_tensor, find_dtype
+from tensorkiln.ir.shapes import Shape
+from tensorkiln.protos.tensors import decode_shape, decode_tensor, find_dtype
 
 INIT_SIGNATURE = "__saved_model_init_op"
 _INTERNAL_SIGNATURES = (INIT_SIGNATURE, "__saved_model_train_op")

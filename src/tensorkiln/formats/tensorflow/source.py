@@ -33,8 +33,8 @@ from tensorkiln.ir.collector import collector_paused
 from tensorkiln.ir.debug import finish_stage
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function, TensorType, Value
+from tensorkiln.ir.shapes import Shape, fits
 from tensorkiln.ops.core.signatures import find_signature
-from tensorkiln.protos.tensors import Shape
 
 _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21
 
@@ -93,7 +93,7 @@ class Source:
         sizes = tuple(size for size in info.shape or () if size is not None)
         if sizes == info.shape and value.size == math.prod(sizes):
             value = value.reshape(sizes)
-        if value.dtype != dtype or not _fits(value.shape, info.shape):
+        if value.dtype != dtype or not fits(value.shape, info.shape):
             raise errors.InvalidArgumentError(
                 f"the variable '{variable}' is {TensorType(info.dtype, info.shape)}, but '{info.saved.key}' in "
                 f"'{self.files.checkpoint}' is {TensorType(value.dtype, value.shape)}; is it this graph's checkpoint?"
@@ -221,9 +221,3 @@ class Source:
                         attrs["dtype"], shape, saved.get(attrs["shared_name"])
                     )
         return variables
-
-
-def _fits(shape: tuple[int, ...], declared: Shape) -> bool:
-    if declared is None:
-        return True
-    return len(shape) == len(declared) and all(want in (None, size) for size, want in zip(shape, declared, strict=True))

@@ -12,7 +12,7 @@ from tensorkiln import errors
 from tensorkiln.ir.dtypes import F32, F64, I32, DType
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.primitives import Tensor, Tensors, constant, from_sizes
-from tensorkiln.primitives.core import Primitive, Shape, current_interpreter
+from tensorkiln.primitives.core import Dims, Primitive, current_interpreter
 from tensorkiln.primitives.tracing import Tracer
 
 # Three names are our own, and no operator's.
@@ -84,7 +84,7 @@ def made_by(x: Tensor, *names: str, private: bool = False) -> Builtin | None:
     )
 
 
-def indices(dims: Shape | Sequence[Any] | Any) -> Tensor:
+def indices(dims: Dims | Sequence[Any] | Any) -> Tensor:
     """Sizes or axes, in the int32 that builtins take."""
     return from_sizes(dims, I32)
 

@@ -11,7 +11,7 @@ import numpy as np
 from tensorkiln.formats.tflite.builtins import Grid
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.sizes import Dim, Symbol
-from tensorkiln.primitives import Shape
+from tensorkiln.primitives import Dims
 
 
 @dataclass(eq=False)
@@ -19,7 +19,7 @@ class Tensor:
     """A constant has `data`. Subgraphs may share a tensor; each gets its own entry in the file."""
 
     dtype: DType
-    shape: Shape
+    shape: Dims
     name: str = ""
     data: np.ndarray | None = None
     grid: Grid | None = None

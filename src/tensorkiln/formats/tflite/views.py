@@ -10,25 +10,25 @@ from tensorkiln.formats.tflite.builder import Builder
 from tensorkiln.formats.tflite.graph import Tensor
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.sizes import Size
-from tensorkiln.primitives import Shape
+from tensorkiln.primitives import Dims
 
 
-def _iota(b: Builder, result: Shape, size: Size) -> Tensor:
+def _iota(b: Builder, result: Dims, size: Size) -> Tensor:
     start, step = (b.constant(np.array(number, np.int32)) for number in (0, 1))
     return b.cast(b.op("RANGE", [start, b.reshape(b.vector([size]), ()), step], result), I64)
 
 
-def _sizes(b: Builder, result: Shape, dims: Shape, shape: Shape, dtype: DType) -> Tensor:
+def _sizes(b: Builder, result: Dims, dims: Dims, shape: Dims, dtype: DType) -> Tensor:
     return b.reshape(b.vector(dims, dtype), shape)
 
 
-def broadcast(b: Builder, result: Shape, x: Tensor, shape: Shape) -> Tensor:
+def broadcast(b: Builder, result: Dims, x: Tensor, shape: Dims) -> Tensor:
     if 0 in shape:  # LiteRT's Python interface cannot read an empty result of BROADCAST_TO
         return b.reshape(b.constant(np.zeros(0, x.dtype), x.grid), shape)
     return x if x.shape == shape else b.op("BROADCAST_TO", [x, b.vector(shape)], shape)
 
 
-def _slice(b: Builder, result: Shape, x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor:
+def _slice(b: Builder, result: Dims, x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Tensor:
     spans = list(zip(starts, shape, strides, x.shape, strict=True))
     cut = [axis for axis, (start, count, stride, size) in enumerate(spans) if (start, count, stride) != (0, size, 1)]
     if not cut:
@@ -46,7 +46,7 @@ def _slice(b: Builder, result: Shape, x: Tensor, starts: Shape, shape: Shape, st
     return b.op("STRIDED_SLICE", [x, *map(b.vector, (firsts, ends, strides))], shape, end_mask=mask)
 
 
-def _pad(b: Builder, result: Shape, x: Tensor, fill: Tensor, low: Shape, high: Shape, interior: Shape) -> Tensor:
+def _pad(b: Builder, result: Dims, x: Tensor, fill: Tensor, low: Dims, high: Dims, interior: Dims) -> Tensor:
     amounts = [amount for pair in zip(low, high, strict=True) for amount in pair]
     margins = b.reshape(b.vector(amounts), (len(low), 2))
     if fill.data is not None and fill.data == (x.grid.zero if x.grid else 0):
@@ -54,7 +54,7 @@ def _pad(b: Builder, result: Shape, x: Tensor, fill: Tensor, low: Shape, high: S
     return b.op("PADV2", [x, margins, fill], result)
 
 
-def _update_slice(b: Builder, result: Shape, x: Tensor, update: Tensor, starts: Shape) -> Tensor:
+def _update_slice(b: Builder, result: Dims, x: Tensor, update: Tensor, starts: Dims) -> Tensor:
     if any((part > whole) is True for part, whole in zip(update.shape, x.shape, strict=True)):
         return x  # in a loop or a branch that never runs
     return b.op("DYNAMIC_UPDATE_SLICE", [x, update, b.vector(starts)], result)

@@ -9,7 +9,7 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, flatten, require_rank, scalar_size, shape_from
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
-from tensorkiln.primitives.following import fits
+from tensorkiln.primitives.following import fits_dtype
 
 
 def _single(x: Tensor, what: str) -> Tensor:
@@ -56,7 +56,7 @@ def _integer_steps(start: Tensor, limit: Tensor, delta: Tensor) -> Dim:
         p.check(start <= limit, *problem)
         return sizes.ceil_div(added, step)
     distance, stride = sizes.if_negative(step, first - last, last - first), sizes.maximum(step, -step)
-    if start.dtype != I64 or all(fits(x, I64) or not sizes.is_wide(x) for x in (stride, distance + stride - 1)):
+    if start.dtype != I64 or all(fits_dtype(x, I64) or not sizes.is_wide(x) for x in (stride, distance + stride - 1)):
         p.require(distance >= 0, *problem)
         return sizes.ceil_div(sizes.maximum(distance, 0), stride)
     # The distance between two int64s may need all 64 bits.

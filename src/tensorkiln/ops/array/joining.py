@@ -10,7 +10,7 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, nonnegative, require_rank, vector_sizes
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.primitives import Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Tensor, Tensors
 
 
 @tf_op("ConcatV2")
@@ -46,7 +46,7 @@ def parallel_concat(values: Tensors) -> Tensor:
 def pack(values: Tensors, *, axis: int) -> Tensor:
     for value in values:
         p.require(value.rank == values[0].rank, "cannot stack shapes {} and {}", values[0].shape, value.shape)
-    shape = p.common_shape([value.shape for value in values])
+    shape = p.common_dims([value.shape for value in values])
     return p.stack([p.with_shape(value, shape, "tensors") for value in values], axis)
 
 
@@ -83,7 +83,7 @@ def split_v(value: Tensor, size_splits: Tensor, split_dim: Tensor, *, num_split:
     return _pieces(value, axis, lengths)
 
 
-def _repeats(x: Tensor, multiples: Tensor) -> Shape:
+def _repeats(x: Tensor, multiples: Tensor) -> Dims:
     return tuple(
         nonnegative(count, "a multiple") for count in p.sizes_of(p.with_shape(multiples, [x.rank], "multiples"))
     )

@@ -8,7 +8,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import STRING, DType
 from tensorkiln.ir.sizes import Dim
-from tensorkiln.primitives import Operand, Shape, Tensor
+from tensorkiln.primitives import Dims, Operand, Tensor
 
 MOST_AXES = 64  # NumPy's limit
 
@@ -44,7 +44,7 @@ def vector_sizes(x: Tensor, what: str) -> list[Dim]:
     return p.sizes_of(x)
 
 
-def checked_shape(dims: Sequence[Dim]) -> Shape:
+def checked_shape(dims: Sequence[Dim]) -> Dims:
     shape = tuple(nonnegative(size, "a size") for size in dims)
     count: Dim = 1
     for size in shape:  # factor by factor, so that the test itself cannot overflow
@@ -54,11 +54,11 @@ def checked_shape(dims: Sequence[Dim]) -> Shape:
     return shape
 
 
-def shape_from(x: Tensor, what: str = "the shape") -> Shape:
+def shape_from(x: Tensor, what: str = "the shape") -> Dims:
     return checked_shape(vector_sizes(x, what))
 
 
-def amounts_from(x: Tensor, axes: int, what: str = "paddings") -> tuple[Shape, Shape]:
+def amounts_from(x: Tensor, axes: int, what: str = "paddings") -> tuple[Dims, Dims]:
     """An `[axes, 2]` matrix as the amounts before and after each axis."""
     amounts = [nonnegative(amount, what) for amount in p.sizes_of(p.with_shape(x, (axes, 2), what))]
     return tuple(amounts[0::2]), tuple(amounts[1::2])

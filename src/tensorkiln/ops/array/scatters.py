@@ -12,22 +12,22 @@ from tensorkiln.ir.dtypes import BOOL, I64, DType, extremes, is_float
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_least_rank, require_rank, shape_from
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.primitives import Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Tensor, Tensors
 
 
-def coordinates(indices: Tensor, shape: Shape) -> list[Tensor]:
+def coordinates(indices: Tensor, shape: Dims) -> list[Tensor]:
     """`[..., depth]` indices into `shape` as one tensor for each of its first `depth` axes."""
     require_least_rank(indices, 1, "indices")
     p.require(indices.shape[-1] <= len(shape), "indices of shape {} are too deep for shape {}", indices.shape, shape)
     return p.unstack(indices, -1)
 
 
-def check_coordinates(columns: Tensors, shape: Shape) -> None:
+def check_coordinates(columns: Tensors, shape: Dims) -> None:
     for column, size in zip(columns, shape, strict=False):
         p.check_indices(column, size)
 
 
-def inside(columns: Tensors, shape: Shape) -> Tensor:
+def inside(columns: Tensors, shape: Dims) -> Tensor:
     """Which coordinates are in range."""
     tests = ((column >= 0) & (p.convert(column, I64) < size) for column, size in zip(columns, shape, strict=False))
     return functools.reduce(operator.and_, tests)

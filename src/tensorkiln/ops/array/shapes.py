@@ -11,7 +11,7 @@ from tensorkiln.ir.dtypes import I32, I64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import MOST_AXES, checked_shape, flatten, require_rank, shape_from, vector_sizes
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.primitives import Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Tensor, Tensors
 
 
 def _require_fit(dims: Sequence[Dim], dtype: DType) -> None:
@@ -42,7 +42,7 @@ def rank_of(input: Tensor) -> Tensor:
     return p.constant(input.rank, I32)
 
 
-def _missing_size(shape: Shape, others: Shape) -> Dim:
+def _missing_size(shape: Dims, others: Dims) -> Dim:
     total, known = sizes.product(shape), sizes.product(others)
     missing = sizes.floor_div(total, known)
     if known != 0 and (missing * known == total or p.decide(known > 0)):
@@ -52,7 +52,7 @@ def _missing_size(shape: Shape, others: Shape) -> Dim:
     return sizes.floor_div(*filled)
 
 
-def resolve_shape(shape: Shape, wanted: Sequence[Dim]) -> Shape:
+def resolve_shape(shape: Dims, wanted: Sequence[Dim]) -> Dims:
     """`wanted`, in which one size may be -1, as a shape with as many elements as `shape`."""
     open_axes = [axis for axis, size in enumerate(wanted) if p.decide(sizes.equal(size, -1))]
     p.require(len(open_axes) <= 1, "only one size may be -1 in {}", wanted)

@@ -11,8 +11,8 @@ from tensorkiln.ir.dtypes import BOOL, I64
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank, shape_from, vector_sizes, zero
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.primitives import Shape, Tensor
-from tensorkiln.primitives.following import fits
+from tensorkiln.primitives import Dims, Tensor
+from tensorkiln.primitives.following import fits_dtype
 
 _LONGEST_AXIS = 2**40
 _FARTHEST_BOUND = 2**62
@@ -52,7 +52,7 @@ class Window(NamedTuple):
     """The part of a tensor that a strided slice names. `shape` has the new axes, and lacks the shrunken ones."""
 
     spans: list[Span]
-    shape: Shape
+    shape: Dims
 
     def read(self, x: Tensor) -> Tensor:
         return p.reshape(p.slice(x, *zip(*self.spans, strict=True)) if self.spans else x, self.shape)
@@ -64,7 +64,7 @@ class Window(NamedTuple):
             return p.update_slice(x, self._ascending(value), self._lowest(x.shape))
         return p.select(self.spread(p.full(self.shape, True, BOOL), x.shape), self.spread(value, x.shape), x)
 
-    def spread(self, value: Tensor, shape: Shape) -> Tensor:
+    def spread(self, value: Tensor, shape: Dims) -> Tensor:
         """Zeros of `shape`, with `value` in the window."""
         low = self._lowest(shape)
         gaps = [abs(span.stride) - 1 for span in self.spans]
@@ -78,7 +78,7 @@ class Window(NamedTuple):
         backwards = [axis for axis, span in enumerate(self.spans) if span.stride < 0]
         return p.reverse(p.reshape(value, [span.length for span in self.spans]), backwards)
 
-    def _lowest(self, shape: Shape) -> list[Dim]:
+    def _lowest(self, shape: Dims) -> list[Dim]:
         return [
             start if stride > 0 else sizes.minimum(start + (count - 1) * stride, size)
             for (start, count, stride), size in zip(self.spans, shape, strict=True)
@@ -110,7 +110,7 @@ def _range_bound(bounds: Tensor, at: int, bound: Dim) -> Dim:
     """Entry `at`, which is `bound`, brought near enough to zero that adding a size to it cannot overflow."""
     if isinstance(bound, int):
         return min(max(bound, -_FARTHEST_BOUND), _FARTHEST_BOUND)
-    is_near = bounds.dtype != I64 or not sizes.is_from_data(bound) or fits(2 * bound, I64)
+    is_near = bounds.dtype != I64 or not sizes.is_from_data(bound) or fits_dtype(2 * bound, I64)
     return bound if is_near else p.size_of(p.clip(bounds[at], -_FARTHEST_BOUND, _FARTHEST_BOUND))
 
 
@@ -132,7 +132,7 @@ def _entries(rank: int, count: int, masks: Masks) -> Iterator[int | None]:
     yield from range(ellipsis + 1, count)
 
 
-def strided_window(shape: Shape, begin: Tensor, end: Tensor, strides: Tensor, masks: Masks) -> Window:
+def strided_window(shape: Dims, begin: Tensor, end: Tensor, strides: Tensor, masks: Masks) -> Window:
     require_rank(strides, 1, "strides")
     steps = [p.static(step) for step in vector_sizes(strides, "strides")]
     starts = p.sizes_of(p.with_shape(begin, [len(steps)], "begin"))

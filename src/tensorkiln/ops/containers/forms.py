@@ -58,7 +58,7 @@ class TensorForm(Form):
     """The tracer itself follows sizes and refuses ranks that differ."""
 
     dtype: DType
-    blank_shape: p.Shape = field(compare=False)
+    blank_shape: p.Dims = field(compare=False)
 
     def _join(self, other: TensorForm) -> Form:
         return self

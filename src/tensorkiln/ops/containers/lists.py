@@ -88,10 +88,10 @@ class TensorList(Container, ABC):
         for fact in (index >= 0, index < self.length):
             p.require(fact, "index {} is not in [0, {})", index, self.length)
 
-    def _admitted(self, shape: p.Shape) -> p.Shape:
+    def _admitted(self, shape: p.Dims) -> p.Dims:
         return shapes.full(shapes.merged(self.element_shape, shape))
 
-    def _zeros(self, shape: p.Shape) -> p.Tensor:
+    def _zeros(self, shape: p.Dims) -> p.Tensor:
         return p.zeros(shape, dtypes.storage(self.dtype))
 
     # What follows is given only valid indices, and elements that agree with `element_shape`.
@@ -118,7 +118,7 @@ class TensorList(Container, ABC):
     def grown(self, length: Dim) -> Self: ...
 
     @abstractmethod
-    def zeros_like(self, prefix: p.Shape = ()) -> Self:
+    def zeros_like(self, prefix: p.Dims = ()) -> Self:
         """With `prefix` before the shape of each element."""
 
     @abstractmethod

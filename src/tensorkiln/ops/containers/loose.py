@@ -95,7 +95,7 @@ class LooseList(TensorList):
         missing = -(-length // _CHUNK) - len(self.chunks)
         return self._with_chunks(length, self.chunks + (_UNSET_CHUNK,) * missing)
 
-    def zeros_like(self, prefix: p.Shape = ()) -> LooseList:
+    def zeros_like(self, prefix: p.Dims = ()) -> LooseList:
         def zero(item: p.Tensor) -> p.Tensor:
             return boxing.zeros_like(item) if self.dtype == VARIANT else self._zeros((*prefix, *item.shape))
 
@@ -147,7 +147,7 @@ class LooseList(TensorList):
         return p.constant(np.concatenate(arrays))
 
 
-def _common_shape(items: Iterable[Item], shape: PartialShape) -> p.Shape:
+def _common_shape(items: Iterable[Item], shape: PartialShape) -> p.Dims:
     for found in {item.shape: None for item in items if item is not None}:
         shape = found if shapes.admits(shape, found) else shapes.merged(shape, found)
     return shapes.full(shape)

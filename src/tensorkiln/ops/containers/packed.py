@@ -25,7 +25,7 @@ class PackedList(TensorList):
     """
 
     buffer: p.Tensor | None = None
-    row_shape: p.Shape | None = None
+    row_shape: p.Dims | None = None
     has_leftovers: bool = False
 
     def holding(self, rows: p.Tensor) -> PackedList:
@@ -66,7 +66,7 @@ class PackedList(TensorList):
         roomy = _with_room(self.stack() if self.has_leftovers else self.buffer, length)
         return replace(self, buffer=roomy, length=length, has_leftovers=False)
 
-    def zeros_like(self, prefix: p.Shape = ()) -> PackedList:
+    def zeros_like(self, prefix: p.Dims = ()) -> PackedList:
         declared = None if self.element_shape is None else (*prefix, *self.element_shape)
         learned = None if self.row_shape is None else (*prefix, *self.row_shape)
         return PackedList(self.dtype, declared, self.length, self.limit, None, learned)

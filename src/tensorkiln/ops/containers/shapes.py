@@ -25,18 +25,18 @@ def partial_shape(tensor: p.Tensor) -> PartialShape:
     return tuple(dim if p.decide(dim >= 0) else None for dim in dims)
 
 
-def is_full(shape: PartialShape) -> TypeGuard[p.Shape]:
+def is_full(shape: PartialShape) -> TypeGuard[p.Dims]:
     return shape is not None and None not in shape
 
 
-def admits(declared: PartialShape, shape: p.Shape) -> bool:
+def admits(declared: PartialShape, shape: p.Dims) -> bool:
     """Whether a shape is known to agree with a description."""
     if declared is None or declared == shape:
         return True
     return len(declared) == len(shape) and all(a is None or a == b for a, b in zip(declared, shape, strict=True))
 
 
-def full(shape: PartialShape) -> p.Shape:
+def full(shape: PartialShape) -> p.Dims:
     if not is_full(shape):
         raise errors.InvalidArgumentError(f"no element is set, and the element shape {_shown(shape)} is not complete")
     return shape

@@ -140,7 +140,7 @@ def tensor_array_v2(
     return TensorArray(*cells, dynamic_size, clear_after_read)
 
 
-def _gradient(forward: TensorArray, source: str, prefix: p.Shape, context: Context) -> TensorArray:
+def _gradient(forward: TensorArray, source: str, prefix: p.Dims, context: Context) -> TensorArray:
     """The array in which `source` sums the gradients of the elements. It lives as long as `forward`."""
     forward.grows = False
     if source not in forward.gradients:

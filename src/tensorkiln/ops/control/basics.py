@@ -10,6 +10,7 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import BOOL, STRING, DType
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.ops.containers.boxing import FORWARDING
 from tensorkiln.ops.core.registry import tf_op
 
@@ -35,7 +36,7 @@ def placeholder() -> p.Tensor:
 
 
 @tf_op("FakeParam")
-def fake_param(*, dtype: DType, shape: tuple[int | None, ...] | None) -> p.Tensor:
+def fake_param(*, dtype: DType, shape: Shape) -> p.Tensor:
     """What one branch gives in the place of a value that only the other computes."""
     return p.zeros([size or 0 for size in shape or ()], dtypes.storage(dtype))
 

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import tensorkiln.ops
 from tensorkiln.errors import InternalError, InvalidArgumentError
+from tensorkiln.ir.graph import Attrs
 from tensorkiln.ops.core.extensions import find_custom_op
 from tensorkiln.ops.core.signatures import OpSignature, find_signature
 
@@ -44,12 +45,12 @@ class Definition:
         code = self.function.__code__
         return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
 
-    def __call__(self, operands: Sequence[Any], attrs: Mapping[str, Any], context: Any = None) -> list[Any]:
+    def __call__(self, operands: Sequence[Any], attrs: Attrs, context: Any = None) -> list[Any]:
         """From flat operands to flat results. A definition with the keyword `context` is given that."""
         return self.with_attrs(attrs, len(operands))(operands, context)
 
     def with_attrs(
-        self, attrs: Mapping[str, Any], count: int, is_settled: bool = False
+        self, attrs: Attrs, count: int, is_settled: bool = False
     ) -> Callable[[Sequence[Any], Any], list[Any]]:
         """A function of `count` operands and the context, for an op that runs many times.
 

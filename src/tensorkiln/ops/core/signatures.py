@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import BY_NAME, DType
-from tensorkiln.ir.graph import FunctionRef
+from tensorkiln.ir.graph import Attrs, FunctionRef
 from tensorkiln.ops.core.extensions import find_custom_op
 
 T = TypeVar("T")
@@ -36,10 +36,10 @@ class OpPort:
     def is_list(self) -> bool:
         return self.is_type_list or bool(self.count_attr)
 
-    def count(self, attrs: Mapping[str, Any]) -> int:
+    def count(self, attrs: Attrs) -> int:
         return len(attrs[self.type]) if self.is_type_list else attrs[self.count_attr] if self.count_attr else 1
 
-    def dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
+    def dtypes(self, attrs: Attrs) -> list[DType]:
         if self.is_type_list:
             return list(attrs[self.type])
         return [attrs[self.type] if self.type in attrs else BY_NAME[self.type]] * self.count(attrs)
@@ -53,14 +53,14 @@ class OpSignature:
     inputs: tuple[OpPort, ...]
     outputs: tuple[OpPort, ...]
     attrs: dict[str, str]
-    defaults: dict[str, Any]
+    defaults: Attrs
     stateful: bool
     numeric: Sequence[str] = ()
 
-    def output_dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
+    def output_dtypes(self, attrs: Attrs) -> list[DType]:
         return [dtype for port in self.outputs for dtype in port.dtypes(attrs)]
 
-    def group_inputs(self, operands: Sequence[T], attrs: Mapping[str, Any]) -> list[T | list[T]]:
+    def group_inputs(self, operands: Sequence[T], attrs: Attrs) -> list[T | list[T]]:
         """A flat list of operands as one item for each input."""
         grouped: list[T | list[T]] = []
         counts = [port.count(attrs) for port in self.inputs]

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import VARIANT
-from tensorkiln.ir.graph import Op
+from tensorkiln.ir.graph import Attrs, Op
 from tensorkiln.ops.core.registry import definitions
 from tensorkiln.ops.gradients.rules import CARRIERS, HELD_OPERANDS, OP_RULES, REFUSED, Rule, is_differentiable
 from tensorkiln.ops.gradients.steps import Active, Step, stop_gradient
@@ -32,7 +32,7 @@ def under_tapes(compute: Compute, operands: Sequence[Any], follow: Follow) -> li
     return follow(tape, operands, results)
 
 
-def _by_rule(rule: Rule, attrs: Mapping[str, Any], compute: Compute, operands: Sequence[Any]) -> list[Any]:
+def _by_rule(rule: Rule, attrs: Attrs, compute: Compute, operands: Sequence[Any]) -> list[Any]:
     if rule.elementwise:
         shape = p.broadcast_shapes(*(operand.shape for operand in operands))
         operands = [align(operand, shape) for operand in operands]
@@ -63,7 +63,7 @@ def _refusing(op: Op) -> Follow:
     return follow
 
 
-def _on_host(name: str, operands: Sequence[Any], attrs: Mapping[str, Any]) -> list[Tensor]:
+def _on_host(name: str, operands: Sequence[Any], attrs: Attrs) -> list[Tensor]:
     arrays = [x.array if isinstance(x, Tensor) else x for x in map(stop_gradient, operands)]
     return list(map(p.constant, definitions()[name](arrays, attrs)))
 

@@ -5,7 +5,7 @@ Such a container keeps the tape's own tensors, as a list does, so what is taken 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +13,13 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import F64, I64
+from tensorkiln.ir.graph import Attrs
 from tensorkiln.ops.containers import maps
 from tensorkiln.ops.containers.boxing import boxed
 from tensorkiln.ops.gradients.rules import CARRIERS
 from tensorkiln.ops.gradients.steps import Active, stop_gradient
 from tensorkiln.ops.sparse.variants import PackedRagged
 from tensorkiln.primitives import Tensor
-
-Attrs = Mapping[str, Any]
 
 
 def _insert(run: Any, operands: Sequence[Any], attrs: Attrs) -> list[Any]:

@@ -80,7 +80,7 @@ def custom_gradient(*operands: Any, context: Context) -> list[Any]:
     return under_tapes(lambda primals: list(primals[:count]), values, follow)
 
 
-def _checked(gradient: Tensor, shape: p.Shape, context: Context) -> Tensor:
+def _checked(gradient: Tensor, shape: p.Dims, context: Context) -> Tensor:
     try:
         return p.with_shape(gradient, shape, "a gradient")
     except errors.InvalidArgumentError as problem:

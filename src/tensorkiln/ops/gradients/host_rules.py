@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,14 +11,13 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import F64, I64, DType
+from tensorkiln.ir.graph import Attrs
 from tensorkiln.ops.gradients.calling import call, call_all
 from tensorkiln.ops.gradients.primitive_rules import adjoint
 from tensorkiln.ops.gradients.rules import is_differentiable, op_rule, summed_to
 from tensorkiln.ops.gradients.steps import Cotangents, stop_gradient
 from tensorkiln.ops.sparse.coordinates import group_rows
 from tensorkiln.primitives import Tensor, Tensors, conj
-
-Attrs = Mapping[str, Any]
 
 op_rule("Print", lambda g: g, None)
 op_rule("CTCLoss CTCLossV2", lambda g, outs: g[None, :, None] * outs[1], None)

@@ -12,7 +12,7 @@ from tensorkiln.ops.gradients.primitive_rules import power_base, power_exponent
 from tensorkiln.ops.gradients.rules import HELD_OPERANDS, REFUSED, Partial, op_rule, summed_to
 from tensorkiln.ops.gradients.steps import Cotangents
 from tensorkiln.ops.gradients.windows import fractional_maximum
-from tensorkiln.primitives import Shape, Tensor, Tensors, conj
+from tensorkiln.primitives import Dims, Tensor, Tensors, conj
 
 
 def _elementwise(names: str, *partials: Partial) -> None:
@@ -153,7 +153,7 @@ def _logits(g: Tensor, gs: Cotangents, x: Tensor, outs: Tensors) -> Tensor:
     return summed_to(total, x.shape)
 
 
-def _labels(g: Tensor, x: Tensor, shapes: Sequence[Shape], outs: Tensors) -> Tensor:
+def _labels(g: Tensor, x: Tensor, shapes: Sequence[Dims], outs: Tensors) -> Tensor:
     return summed_to(-g[:, None] * call("LogSoftmax", p.broadcast(x, outs[1].shape)), shapes[1])
 
 

@@ -13,9 +13,9 @@ from tensorkiln.ops.gradients import windows
 from tensorkiln.ops.gradients.calling import call
 from tensorkiln.ops.gradients.rules import PRIMITIVE_RULES, Partial, Rule, summed_to
 from tensorkiln.ops.gradients.steps import Patch, Scattered, Term, respelled
-from tensorkiln.primitives import Shape, Tensor, Tensors, conj
+from tensorkiln.primitives import Dims, Tensor, Tensors, conj
 
-Shapes = tuple[Shape, ...]
+Shapes = tuple[Dims, ...]
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
@@ -92,7 +92,7 @@ _elementwise("select", None, lambda g, x: p.select(x, g, 0), lambda g, x: p.sele
 # Moving elements
 
 
-def _slice(g: Tensor, shapes: Shapes, starts: Shape, strides: tuple[int, ...]) -> Term:
+def _slice(g: Tensor, shapes: Shapes, starts: Dims, strides: tuple[int, ...]) -> Term:
     backwards = [axis for axis, stride in enumerate(strides) if stride < 0]
     corner = tuple(
         start + stride * (count - 1) if stride < 0 else start
@@ -108,7 +108,7 @@ def _slice(g: Tensor, shapes: Shapes, starts: Shape, strides: tuple[int, ...]) -
     return update if all(start == 0 for start in corner) and update.shape == shapes[0] else Patch(update, corner)
 
 
-def _fill(g: Tensor, shapes: Shapes, low: Shape, high: Shape, interior: tuple[int, ...]) -> Tensor:
+def _fill(g: Tensor, shapes: Shapes, low: Dims, high: Dims, interior: tuple[int, ...]) -> Tensor:
     is_fill = p.pad(p.zeros(shapes[0], dtypes.BOOL), low, high, True, interior)
     return p.reduce_sum(p.select(respelled(is_fill, g.shape), g, 0))
 
@@ -187,7 +187,7 @@ PRIMITIVE_RULES["scatter max"] = PRIMITIVE_RULES["scatter min"] = _scatter_rule(
 # Combining elements
 
 
-def _kept(g: Tensor, shape: Shape, axes: tuple[int, ...]) -> Tensor:
+def _kept(g: Tensor, shape: Dims, axes: tuple[int, ...]) -> Tensor:
     """The result of a reduction, with size 1 on the axes that it removed."""
     return p.reshape(g, [1 if axis in axes else size for axis, size in enumerate(shape)])
 

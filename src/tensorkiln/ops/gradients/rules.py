@@ -21,8 +21,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
+from tensorkiln.ir.graph import Attrs
 from tensorkiln.ops.gradients.steps import Active, Cotangents, Step, Term, View
-from tensorkiln.primitives import Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Tensor, Tensors
 
 Partial: TypeAlias = Callable[..., Term] | None
 
@@ -55,7 +56,7 @@ def is_differentiable(value: Any) -> bool:
     return isinstance(value, Tensor) and (dtypes.is_float(value.dtype) or dtypes.is_complex(value.dtype))
 
 
-def summed_to(g: Tensor, shape: Shape) -> Tensor:
+def summed_to(g: Tensor, shape: Dims) -> Tensor:
     """The gradient of broadcasting from `shape`."""
     extra = g.rank - len(shape)
     axes = [axis for axis, size in enumerate(g.shape) if axis < extra or (shape[axis - extra] == 1 and size != 1)]
@@ -68,7 +69,7 @@ def step_by_rule(
     operands: Tensors,
     results: Tensors,
     outputs: Sequence[Any],
-    attrs: Mapping[str, Any],
+    attrs: Attrs,
 ) -> Step:
     """`inputs` and `outputs` are what the tape's user sees of the `operands` and `results`."""
     known = {

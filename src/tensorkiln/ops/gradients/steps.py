@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tensorkiln import primitives as p
 from tensorkiln.ir.graph import Location, symbols_in, with_sizes
 from tensorkiln.ir.sizes import Dim, Symbol
-from tensorkiln.primitives import Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Tensor, Tensors
 from tensorkiln.primitives.core import Interpreter, current_interpreter
 
 
@@ -37,7 +37,7 @@ class Patch(NamedTuple):
     """A gradient that is zero outside a box. Added in place, it costs a loop the size of the box and no more."""
 
     update: Tensor
-    starts: Shape
+    starts: Dims
 
 
 class Scattered(NamedTuple):
@@ -89,7 +89,7 @@ class Step:
         return symbols_in([self.mentioned, *(x.shape for x in tensors if isinstance(x, Tensor))])
 
 
-def respelled(x: Tensor, shape: Shape) -> Tensor:
+def respelled(x: Tensor, shape: Dims) -> Tensor:
     """With a shape that is known to equal its own."""
     return p.slice(x, [0] * x.rank, shape)
 
@@ -127,7 +127,7 @@ def pull_back(
     return list(map(take, wanted))
 
 
-def _total(terms: list[Term], shape: Shape) -> Tensor:
+def _total(terms: list[Term], shape: Dims) -> Tensor:
     dense = [respelled(term, shape) for term in terms if isinstance(term, Tensor)]
     patches = [term for term in terms if isinstance(term, Patch)]
     if (joined := _tiling(patches, shape)) is not None:
@@ -146,7 +146,7 @@ def _total(terms: list[Term], shape: Shape) -> Tensor:
     return total
 
 
-def _tiling(patches: list[Patch], shape: Shape) -> Tensor | None:
+def _tiling(patches: list[Patch], shape: Dims) -> Tensor | None:
     """The patches side by side, if they cover the shape along one axis, as the parts of a split do."""
     axes = {axis for patch in patches for axis, size in enumerate(patch.update.shape) if size != shape[axis]}
     if len(axes) != 1:

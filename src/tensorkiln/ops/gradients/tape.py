@@ -7,10 +7,10 @@ next derivative.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tensorkiln.ir.graph import Location, TensorType
+from tensorkiln.ir.graph import Attrs, Location, TensorType
 from tensorkiln.ir.sizes import Claim, Dim
 from tensorkiln.ops.gradients.rules import PRIMITIVE_RULES, Rule, is_differentiable, step_by_rule
 from tensorkiln.ops.gradients.steps import Active, Step, View, pull_back, stop_gradient
@@ -63,7 +63,7 @@ class Tape(Interpreter):
         finally:
             self.steps = around
 
-    def follow(self, rule: Rule, operands: Tensors, results: Sequence[Any], attrs: Mapping[str, Any]) -> list[Any]:
+    def follow(self, rule: Rule, operands: Tensors, results: Sequence[Any], attrs: Attrs) -> list[Any]:
         """The results that the inner interpreter gave, as tensors that the rule ties to the operands."""
         inputs: dict[int, Any] = {at: x for at, x in enumerate(operands) if self.owns(x) and rule.partial(at)}
         if not inputs or not any(map(is_differentiable, results)):
@@ -72,7 +72,7 @@ class Tape(Interpreter):
         self.record(step_by_rule(rule, inputs, list(map(self.primal, operands)), results, outputs, attrs))
         return outputs
 
-    def apply(self, primitive: Primitive, operands: Tensors, params: dict[str, Any], type: TensorType) -> Tensor:
+    def apply(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
         result = self.inner.apply(primitive, list(map(self.primal, operands)), params, type)
         if not is_differentiable(result) or not any(map(self.owns, operands)):
             return result

@@ -15,28 +15,28 @@ from tensorkiln.ops.gradients.tape import vjp
 from tensorkiln.ops.nn import convolving, pooling
 from tensorkiln.ops.nn.fractional_pooling import region_places
 from tensorkiln.ops.nn.windows import Windows, reframe
-from tensorkiln.primitives import Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Tensor, Tensors
 
 Ints = tuple[int, ...]
 _MOST_TAPS_UNROLLED = 27
 
 
-def _unpadded(space: Shape, taps: Shape, strides: Ints, dilations: Ints) -> Windows:
+def _unpadded(space: Dims, taps: Dims, strides: Ints, dilations: Ints) -> Windows:
     none = (0,) * len(space)
     return Windows(space, taps, strides, dilations, none, none, p.window_counts(space, taps, strides, dilations))
 
 
-def conv_input(g: Tensor, y: Tensor, shapes: Sequence[Shape], strides: Ints, dilations: Ints, groups: int) -> Tensor:
+def conv_input(g: Tensor, y: Tensor, shapes: Sequence[Dims], strides: Ints, dilations: Ints, groups: int) -> Tensor:
     windows = _unpadded(shapes[0][1:-1], y.shape[:-2], strides, dilations)
     return convolving.input_gradient(g, p.conj(y), windows, groups)
 
 
-def conv_kernel(g: Tensor, x: Tensor, shapes: Sequence[Shape], strides: Ints, dilations: Ints, groups: int) -> Tensor:
+def conv_kernel(g: Tensor, x: Tensor, shapes: Sequence[Dims], strides: Ints, dilations: Ints, groups: int) -> Tensor:
     windows = _unpadded(x.shape[1:-1], shapes[1][:-2], strides, dilations)
     return convolving.filter_gradient(p.conj(x), g, windows, groups)
 
 
-def _as_image(shape: Shape, window: Shape, strides: Ints, dilations: Ints) -> tuple[Windows, Shape, Shape]:
+def _as_image(shape: Dims, window: Dims, strides: Ints, dilations: Ints) -> tuple[Windows, Dims, Dims]:
     """The windows over `[batch, *space, channels]`, and the shapes that the operand and the result have as such."""
     if len(shape) < 3 or {window[0], window[-1], strides[0], strides[-1]} != {1}:
         shape, window, strides, dilations = ((1, *each, 1) for each in (shape, window, strides, dilations))  # type: ignore[assignment]
@@ -44,19 +44,19 @@ def _as_image(shape: Shape, window: Shape, strides: Ints, dilations: Ints) -> tu
     return windows, shape, (shape[0], *windows.counts, shape[-1])
 
 
-def window_sum(g: Tensor, shapes: Sequence[Shape], window: Shape, strides: Ints, dilations: Ints) -> Tensor:
+def window_sum(g: Tensor, shapes: Sequence[Dims], window: Dims, strides: Ints, dilations: Ints) -> Tensor:
     windows, _, pooled = _as_image(shapes[0], window, strides, dilations)
     return p.reshape(pooling.spread(p.reshape(g, pooled), windows), shapes[0])
 
 
-def window_product(g: Tensor, x: Tensor, window: Shape, strides: Ints, dilations: Ints) -> Tensor:
+def window_product(g: Tensor, x: Tensor, window: Dims, strides: Ints, dilations: Ints) -> Tensor:
     windows, shape, pooled = _as_image(x.shape, window, strides, dilations)
     taps = range(len(shape) - 1, 2 * len(shape) - 3)
     return vjp(lambda x: p.reduce(windows.patches(p.reshape(x, shape)), "mul", taps), [x], p.reshape(g, pooled))[0]
 
 
 def window_extreme(
-    g: Tensor, x: Tensor, out: Tensor, combine: str, window: Shape, strides: Ints, dilations: Ints
+    g: Tensor, x: Tensor, out: Tensor, combine: str, window: Dims, strides: Ints, dilations: Ints
 ) -> Tensor:
     """Each window's gradient goes to the first of its extremes."""
     windows, shape, pooled = _as_image(x.shape, window, strides, dilations)

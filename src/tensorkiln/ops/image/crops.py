@@ -15,7 +15,7 @@ from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.image.sampling import as_index, height_and_width, lerp
 from tensorkiln.ops.math.floats import widen
 from tensorkiln.ops.nn.rounding import round_half_away, rounded_product
-from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives import Dims, Tensor
 
 
 class _Line(NamedTuple):
@@ -62,7 +62,7 @@ class _Crops(NamedTuple):
         return [p.convert(p.gather(images, self.images, y, x), F32) for y, x in pairs]
 
 
-def _locate(image_shape: Shape, boxes: Tensor, box_indices: Tensor, space: Shape, method: str) -> _Crops:
+def _locate(image_shape: Dims, boxes: Tensor, box_indices: Tensor, space: Dims, method: str) -> _Crops:
     p.require(method in ("bilinear", "nearest"), "unknown method {}", method)
     p.require(len(image_shape) == 4, "images must have rank 4, not shape {}", image_shape)
     batch, height, width, _ = image_shape
@@ -95,7 +95,7 @@ def crop_and_resize(
 
 
 def _crop_gradients(
-    gradients: Tensor, image_shape: Shape, boxes: Tensor, box_indices: Tensor, method: str
+    gradients: Tensor, image_shape: Dims, boxes: Tensor, box_indices: Tensor, method: str
 ) -> tuple[_Crops, Tensor]:
     require_rank(gradients, 4, "gradients")
     crops = _locate(image_shape, boxes, box_indices, gradients.shape[1:3], method)
@@ -133,7 +133,7 @@ def crop_and_resize_grad_boxes(gradients: Tensor, images: Tensor, boxes: Tensor,
     return p.stack([top, left, bottom, right], 1)
 
 
-def _noise(images: Tensor, shape: Shape, kind: str) -> Tensor:
+def _noise(images: Tensor, shape: Dims, kind: str) -> Tensor:
     """Values like each image's own. They are a function of position, so every call gives the same ones."""
     if kind == "zero":
         return p.constant(0, F32)

@@ -20,7 +20,7 @@ from tensorkiln.ops.image.sampling import (
 )
 from tensorkiln.ops.math.floats import widen
 from tensorkiln.ops.nn.rounding import round_half_away, rounded_product
-from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives import Dims, Tensor
 
 _CUBIC_TABLE_STEPS = 1024  # TensorFlow looks its cubic weights up in a table
 
@@ -89,7 +89,7 @@ class Stretch:
         return Filter(as_index(taps, self.old), overlaps / scale)
 
 
-def _stretches(images: Tensor, space: Shape, align_corners: bool, half_pixel_centers: bool) -> list[Stretch]:
+def _stretches(images: Tensor, space: Dims, align_corners: bool, half_pixel_centers: bool) -> list[Stretch]:
     p.require(not (align_corners and half_pixel_centers), "align_corners and half_pixel_centers exclude each other")
     require_images(images)
     return [Stretch(*pair, align_corners, half_pixel_centers) for pair in zip(images.shape[1:3], space, strict=True)]

@@ -8,7 +8,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import F32, I32
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank
-from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives import Dims, Tensor
 
 
 def require_images(images: Tensor) -> None:
@@ -17,7 +17,7 @@ def require_images(images: Tensor) -> None:
         p.require(size >= 1, "images of shape {} are empty", images.shape)
 
 
-def height_and_width(size: Tensor, what: str = "size", least: int = 1) -> Shape:
+def height_and_width(size: Tensor, what: str = "size", least: int = 1) -> Dims:
     space = tuple(p.sizes_of(p.with_shape(size, [2], what)))
     for count in space:
         p.require(count >= least, "{} must be at least {} each way, not {}", what, least, space)

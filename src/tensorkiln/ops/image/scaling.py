@@ -22,7 +22,7 @@ from tensorkiln.ops.image.sampling import (
     resample_gradient,
 )
 from tensorkiln.ops.nn.rounding import rounded_product
-from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives import Dims, Tensor
 
 _NEGLIGIBLE_WEIGHT = 1000 * float(np.finfo(np.float32).tiny)
 
@@ -83,7 +83,7 @@ def _filter(old: Dim, new: Dim, scale: Tensor, translation: Tensor, kernel_type:
 
 
 def _filters(
-    images: Tensor, space: Shape, scale: Tensor, translation: Tensor, kernel_type: str, antialias: bool
+    images: Tensor, space: Dims, scale: Tensor, translation: Tensor, kernel_type: str, antialias: bool
 ) -> tuple[Filter, Filter]:
     require_images(images)
     kernel_type = kernel_type.lower()

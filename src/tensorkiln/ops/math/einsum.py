@@ -65,7 +65,7 @@ def _with_agreed_sizes(terms: list[_Term]) -> list[_Term]:
             if isinstance(label, str):
                 known = agreed.get(label, size)
                 p.require(sizes.equal(known, size), "the label '{}' has the sizes {} and {}", label, known, size)
-                (agreed[label],) = p.common_shape([(known,), (size,)])
+                (agreed[label],) = p.common_dims([(known,), (size,)])
     return [_Term(p.with_shape(x, list(map(agreed.get, labels, x.shape))), labels) for x, labels in terms]
 
 

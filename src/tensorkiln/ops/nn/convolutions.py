@@ -13,7 +13,7 @@ from tensorkiln.ops.array.operands import require_rank, shape_from
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.nn.convolving import convolve, filter_gradient, input_gradient
 from tensorkiln.ops.nn.windows import DataFormat, Windows, place_windows
-from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives import Dims, Tensor
 
 Ints = Sequence[int]
 
@@ -29,7 +29,7 @@ class Convolution:
     explicit_paddings: Ints = ()
     depthwise: bool = False
 
-    def _plan(self, input_shape: Shape, filter_shape: Shape) -> tuple[Windows, int, Shape]:
+    def _plan(self, input_shape: Dims, filter_shape: Dims) -> tuple[Windows, int, Dims]:
         """The windows, the number of groups, and the filter's shape as a grouped kernel."""
         layout = self.layout
         p.require(len(filter_shape) == layout.rank, "the filter must have rank {}: {}", layout.rank, filter_shape)
@@ -60,15 +60,15 @@ class Convolution:
         windows, groups, kernel_shape = self._plan(x.shape, filter.shape)
         return self.layout.restore(convolve(x, p.reshape(filter, kernel_shape), windows, groups))
 
-    def backprop_input(self, input_shape: Shape, filter: Tensor, gradients: Tensor) -> Tensor:
+    def backprop_input(self, input_shape: Dims, filter: Tensor, gradients: Tensor) -> Tensor:
         shape = self.layout.ordered(input_shape, "input_sizes")
         windows, groups, kernel_shape = self._plan(shape, filter.shape)
-        batch = p.common_shape([shape[:1], gradients.shape[:1] or shape[:1]])[0]
+        batch = p.common_dims([shape[:1], gradients.shape[:1] or shape[:1]])[0]
         p.require(sizes.equal(batch, shape[0]), "input_sizes {} has another batch than out_backprop", input_shape)
         gradients = self._gradients(gradients, windows, batch, kernel_shape[-1])
         return self.layout.restore(input_gradient(gradients, p.reshape(filter, kernel_shape), windows, groups))
 
-    def backprop_filter(self, x: Tensor, filter_shape: Shape, gradients: Tensor) -> Tensor:
+    def backprop_filter(self, x: Tensor, filter_shape: Dims, gradients: Tensor) -> Tensor:
         x = self.layout.channels_last(x)
         windows, groups, kernel_shape = self._plan(x.shape, filter_shape)
         gradients = self._gradients(gradients, windows, x.shape[0], kernel_shape[-1])

@@ -13,7 +13,7 @@ from tensorkiln.ops.array.operands import flatten, shape_from
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
 from tensorkiln.ops.nn.windows import DataFormat, Windows, place_windows, reframe
-from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives import Dims, Tensor
 
 Ints = Sequence[int]
 
@@ -68,7 +68,7 @@ def maximum(x: Tensor, windows: Windows) -> Tensor:
     return windows.reduce(x, "max")
 
 
-def _flat_positions(shape: Shape) -> Tensor:
+def _flat_positions(shape: Dims) -> Tensor:
     return p.reshape(p.iota(sizes.product(shape)), shape)
 
 
@@ -86,7 +86,7 @@ def argmax(x: Tensor, windows: Windows) -> Tensor:
     return pixel * x.shape[-1] + p.iota(x.shape[-1])
 
 
-def route(gradients: Tensor, positions: Tensor, shape: Shape) -> Tensor:
+def route(gradients: Tensor, positions: Tensor, shape: Dims) -> Tensor:
     """Add each gradient at its row-major position in a tensor of zeros: the gradient of choosing those elements."""
     wide = widen(gradients)
     total = p.scatter(p.zeros([sizes.product(shape)], wide.dtype), wide, positions, combine="add")
@@ -101,9 +101,7 @@ def _layout(data_format: str) -> DataFormat:
     return DataFormat(data_format, len(data_format))
 
 
-def _windows(
-    layout: DataFormat, shape: Shape, ksize: Ints, strides: Ints, padding: str, explicit: Ints = ()
-) -> Windows:
+def _windows(layout: DataFormat, shape: Dims, ksize: Ints, strides: Ints, padding: str, explicit: Ints = ()) -> Windows:
     taps, steps = layout.spatial(ksize, "ksize"), layout.spatial(strides, "strides")
     return place_windows(shape[1:-1], taps, steps, layout.margins(padding, explicit))
 
@@ -155,7 +153,7 @@ def max_pool_v2(x: Tensor, ksize: Tensor, strides: Tensor, *, padding: str, data
     return max_pool(x, ksize=p.ints_of(ksize), strides=p.ints_of(strides), padding=padding, data_format=data_format)
 
 
-def _winners(layout: DataFormat, x: Tensor, y: Tensor, *attributes: Any) -> tuple[Shape, Tensor]:
+def _winners(layout: DataFormat, x: Tensor, y: Tensor, *attributes: Any) -> tuple[Dims, Tensor]:
     """The shape of a pool's input, and where each element of its output `y` came from, both channels last."""
     x = layout.channels_last(x)
     positions = argmax(x, _windows(layout, x.shape, *attributes))
@@ -222,7 +220,7 @@ def max_pool_grad_grad_v2(
     return max_pool_grad_grad(x, y, gradients, ksize=taps, strides=steps, padding=padding, data_format=data_format)
 
 
-def _image_starts(shape: Shape) -> Tensor:
+def _image_starts(shape: Dims) -> Tensor:
     return p.positions(shape, 0) * sizes.product(shape[1:])
 
 

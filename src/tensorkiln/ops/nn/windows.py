@@ -10,7 +10,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank
-from tensorkiln.primitives import Operand, Shape, Tensor
+from tensorkiln.primitives import Dims, Operand, Tensor
 
 T = TypeVar("T")
 
@@ -68,13 +68,13 @@ class DataFormat:
 class Windows:
     """For each spatial axis: `counts` windows of `taps` elements over `space`, padded by `low` and `high`."""
 
-    space: Shape
-    taps: Shape
+    space: Dims
+    taps: Dims
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
-    low: Shape
-    high: Shape
-    counts: Shape
+    low: Dims
+    high: Dims
+    counts: Dims
 
     def pad(self, x: Tensor, fill: Operand = 0) -> Tensor:
         return p.pad(x, (0, *self.low, 0), (0, *self.high, 0), fill)

@@ -8,9 +8,10 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import DType
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.ops.core.registry import host_op, staged_host_op
 from tensorkiln.ops.parsing.columns import ColumnReader
-from tensorkiln.ops.parsing.features import Features, Shape, described, described_dense
+from tensorkiln.ops.parsing.features import Features, described, described_dense
 from tensorkiln.ops.strings.arrays import elements, map_elements, quoted, raw, scalar
 
 Arrays = list[np.ndarray]

@@ -11,11 +11,11 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I64, DType
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.ops.parsing.columns import Column
 from tensorkiln.ops.strings.arrays import as_sparse, quoted, splits_of
 
 Described = Sequence[tuple[Any, ...]]  # the features wanted: each one's key and dtype, then its other properties
-Shape = tuple[int | None, ...] | None
 
 
 def known_sizes(key: bytes, shape: Shape) -> tuple[int, ...]:

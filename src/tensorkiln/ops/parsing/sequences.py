@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I64, STRING
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.ops.core.registry import staged_host_op
 from tensorkiln.ops.parsing.columns import Column, ColumnReader, features_named, parse_all, record_of
 from tensorkiln.ops.parsing.examples import PARSES_RECORDS, Arrays, Parser, Types, scalar_keys, serialized_batch
@@ -16,7 +17,6 @@ from tensorkiln.ops.parsing.features import (
     Described,
     Features,
     Parsed,
-    Shape,
     described,
     described_dense,
     known_sizes,

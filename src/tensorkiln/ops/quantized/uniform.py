@@ -10,7 +10,7 @@ from tensorkiln.ir.dtypes import F32, F64, I32, I64, DType
 from tensorkiln.ops.array.operands import flatten, with_rank
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.nn.rounding import rounded_product
-from tensorkiln.primitives import Operand, Shape, Tensor
+from tensorkiln.primitives import Dims, Operand, Tensor
 
 _MANTISSA_BITS, _EXPONENT_OF_A_HALF = 52, 1022  # of a float64
 _MULTIPLIER_BITS = 31
@@ -31,7 +31,7 @@ def along(values: Tensor, axis: int, rank: int) -> Tensor:
     return with_rank(flatten(values), rank - axis) if values.rank else values
 
 
-def scaling_of(shape: Shape, scales: Tensor, zero_points: Tensor, axis: int) -> Scaling:
+def scaling_of(shape: Dims, scales: Tensor, zero_points: Tensor, axis: int) -> Scaling:
     """For a tensor of this shape. An axis of -1 means one scale for all of it."""
     p.require(-1 <= axis < len(shape), "the quantisation axis {} is not -1 or an axis of shape {}", axis, shape)
     count = () if axis < 0 else (shape[axis],)

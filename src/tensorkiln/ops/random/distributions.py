@@ -13,7 +13,7 @@ from tensorkiln.ir.dtypes import F32, F64, I64, U16, U32, U64, DType, float_info
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.ops.array.searching import bisect
-from tensorkiln.primitives import Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Tensor, Tensors
 
 BLOCKS_FOR_EACH_OUTPUT = 256  # what an op sets aside, whatever it uses
 WORDS_IN_BLOCK = 4
@@ -72,7 +72,7 @@ def box_muller(words: Tensor, dtype: DType) -> Tensor:
     return p.reshape(p.stack([p.sin(angle) * radius, p.cos(angle) * radius], -1), units.shape)
 
 
-def _blocks_for(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
+def _blocks_for(stream: Stream, shape: Dims, dtype: DType) -> Tensor:
     return stream.blocks(p.iota(sizes.ceil_div(sizes.product(shape), samples_in_block(dtype))))
 
 
@@ -80,15 +80,15 @@ def samples_in_block(dtype: DType) -> int:
     return WORDS_IN_BLOCK // 2 if dtype.itemsize == 8 else WORDS_IN_BLOCK
 
 
-def uniform(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
+def uniform(stream: Stream, shape: Dims, dtype: DType) -> Tensor:
     return leading(unit_floats(_blocks_for(stream, shape, dtype), dtype), shape)
 
 
-def normal(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
+def normal(stream: Stream, shape: Dims, dtype: DType) -> Tensor:
     return p.convert(leading(box_muller(_blocks_for(stream, shape, dtype), dtype), shape), dtype)
 
 
-def truncated_normal(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
+def truncated_normal(stream: Stream, shape: Dims, dtype: DType) -> Tensor:
     """Each block's worth of outputs has a stretch of the stream to itself, and keeps its first samples in range."""
     width = samples_in_block(dtype)
     groups = sizes.ceil_div(sizes.product(shape), width)
@@ -109,13 +109,13 @@ def truncated_normal(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
     return p.convert(leading(kept, shape), dtype)
 
 
-def full_integers(stream: Stream, shape: Shape, dtype: DType) -> Tensor:
+def full_integers(stream: Stream, shape: Dims, dtype: DType) -> Tensor:
     p.require(dtypes.is_integer(dtype) and dtype.itemsize >= 4, "{} is not a 32-bit or 64-bit integer type", dtype)
     words = _blocks_for(stream, shape, dtype)
     return p.bitcast(leading(join_words(*_pairs(words)) if dtype.itemsize == 8 else words, shape), dtype)
 
 
-def integers(stream: Stream, shape: Shape, minval: Tensor, maxval: Tensor) -> Tensor:
+def integers(stream: Stream, shape: Dims, minval: Tensor, maxval: Tensor) -> Tensor:
     require_rank(minval, 0, "minval")
     require_rank(maxval, 0, "maxval")
     p.check((minval < maxval) | p.eq(p.from_sizes(sizes.product(shape), I64), 0), "minval must be less than maxval")

@@ -19,9 +19,9 @@ from tensorkiln.ops.random import distributions, rejection
 from tensorkiln.ops.random.bounded_normal import MOST_ATTEMPTS, bounded_normal
 from tensorkiln.ops.random.distributions import BLOCKS_FOR_EACH_OUTPUT, Stream, join_words
 from tensorkiln.ops.state.variables import value_of
-from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives import Dims, Tensor
 
-Distribution: TypeAlias = Callable[[Stream, Shape, DType], Tensor]
+Distribution: TypeAlias = Callable[[Stream, Dims, DType], Tensor]
 _PHILOX, _THREEFRY, _AUTOMATIC = 1, 2, 3
 _SCRAMBLING_KEY = 0x02461E293EC8F720
 _STATE_SIZE = 3
@@ -70,11 +70,11 @@ def _from_variable(resource: Any, algorithm: Tensor, outputs: Tensor, context: C
     return stream
 
 
-def _reserved(shape: Shape, context: Context) -> Stream:
+def _reserved(shape: Dims, context: Context) -> Stream:
     return own_stream(sizes.product(shape) * BLOCKS_FOR_EACH_OUTPUT, context)
 
 
-def _count(shape: Shape) -> Tensor:
+def _count(shape: Dims) -> Tensor:
     return p.from_sizes(sizes.product(shape), I64)
 
 

@@ -22,7 +22,7 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import flatten
 from tensorkiln.ops.array.selection import true_positions
 from tensorkiln.ops.random.distributions import BLOCKS_FOR_EACH_OUTPUT, Stream, box_muller, unit_floats
-from tensorkiln.primitives import Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Tensor, Tensors
 
 _LEAST_MEAN_FOR_REJECTION = 10  # below it, counting events one by one is quicker
 _BLOCKS_FOR_GAPS = 42  # what TensorFlow sets aside for each binomial output that counts them
@@ -57,7 +57,7 @@ def _until_accepted(samples: Tensor, chosen: Tensor, method: Method, *state: Ten
     return p.while_loop(lambda carried: p.from_sizes(carried[1].size, I64) > 0, one_round, first)[0]
 
 
-def samples_for_each(shape: Shape, batch: Shape) -> Dim:
+def samples_for_each(shape: Dims, batch: Dims) -> Dim:
     """How many samples a result of `shape` has for each element of parameters of shape `batch`."""
     message = "the shape {} must end with that of the parameters, {}"
     p.require(len(shape) >= len(batch), message, shape, batch)
@@ -65,7 +65,7 @@ def samples_for_each(shape: Shape, batch: Shape) -> Dim:
     return sizes.product(shape[: len(shape) - len(batch)])
 
 
-def _for_each_output(shape: Shape, *parameters: Tensor) -> list[Tensor]:
+def _for_each_output(shape: Dims, *parameters: Tensor) -> list[Tensor]:
     """The number of each output's stretch of the stream, and its parameters. Those of one parameter are neighbours."""
     batch = p.broadcast_shapes(*(each.shape for each in parameters))
     repeats, count = samples_for_each(shape, batch), sizes.product(batch)
@@ -80,7 +80,7 @@ def _uniform_pair(stream: Stream, positions: Tensor) -> tuple[Tensor, Tensor]:
     return pair[:, 1], pair[:, 0]
 
 
-def _shaped(samples: Tensor, shape: Shape, dtype: DType) -> Tensor:
+def _shaped(samples: Tensor, shape: Dims, dtype: DType) -> Tensor:
     return p.reshape(p.convert(samples, dtype), shape)
 
 
@@ -94,7 +94,7 @@ def _buffered(
     return p.select(is_new, pair[:, 1], pair[:, 0]), position + p.convert(is_wanted & is_new, I64), left
 
 
-def gamma(stream: Stream, shape: Shape, alpha: Tensor) -> Tensor:
+def gamma(stream: Stream, shape: Dims, alpha: Tensor) -> Tensor:
     """An alpha below 1 is raised by 1, and its sample is then scaled down by a power of a uniform one."""
 
     def attempt(alpha: Tensor, position: Tensor, spare_normal: Tensor, spare_uniform: Tensor) -> _Attempt:
@@ -123,7 +123,7 @@ def _proposal(stream: Stream, position: Tensor, a: Tensor, b: Tensor) -> tuple[T
     return (2 * a / margin + b) * (u - 0.5), margin, height
 
 
-def poisson(stream: Stream, shape: Shape, rate: Tensor, dtype: DType) -> Tensor:
+def poisson(stream: Stream, shape: Dims, rate: Tensor, dtype: DType) -> Tensor:
     """Where TensorFlow would draw for ever, a rate of NaN gives NaN, and one that `dtype` cannot hold is an error."""
     greatest = float(dtypes.float_info(dtype).max if dtypes.is_float(dtype) else dtypes.extremes(dtype)[1])
 
@@ -161,7 +161,7 @@ def _stirling_tail(k: Tensor) -> Tensor:
     return p.select(k <= 9, p.gather(p.constant(np.array(exact)), p.convert(k, I64)), series)
 
 
-def binomial(stream: Stream, shape: Shape, counts: Tensor, probs: Tensor, dtype: DType) -> Tensor:
+def binomial(stream: Stream, shape: Dims, counts: Tensor, probs: Tensor, dtype: DType) -> Tensor:
     """It counts the rarer outcome. Where TensorFlow would draw for ever, as for a count of NaN, the sample is NaN."""
 
     def add_gaps(count: Tensor, prob: Tensor, position: Tensor, trials: Tensor, events: Tensor) -> _Attempt:

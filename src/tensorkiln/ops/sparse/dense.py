@@ -12,10 +12,10 @@ from tensorkiln.ops.array.operands import checked_shape, neighbours, require_ran
 from tensorkiln.ops.array.scatters import check_coordinates, ravel
 from tensorkiln.ops.array.searching import bisect
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives import Dims, Tensor
 
 
-def entries(indices: Tensor, values: Tensor, shape: Shape) -> tuple[list[Tensor], Tensor]:
+def entries(indices: Tensor, values: Tensor, shape: Dims) -> tuple[list[Tensor], Tensor]:
     """The coordinates and the values of a sparse tensor, which must agree and lie in its shape."""
     require_rank(values, 1, "the values of a sparse tensor")
     p.require(len(shape) > 0, "a sparse tensor must have at least one axis")

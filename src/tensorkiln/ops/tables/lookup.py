@@ -9,9 +9,10 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I64, DType
+from tensorkiln.ir.shapes import FixedShape
 from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.registry import host_op
-from tensorkiln.ops.tables.stores import DenseTable, Shape, StaticTable, Table
+from tensorkiln.ops.tables.stores import DenseTable, StaticTable, Table
 
 ON_TABLES = "it uses a hash table"
 
@@ -33,7 +34,7 @@ def _handle(context: Context, create: Callable[[], Table]) -> np.ndarray:
     return handle
 
 
-def _known_shape(shape: Any) -> Shape:
+def _known_shape(shape: Any) -> FixedShape:
     if shape is None or None in shape:
         raise InvalidArgumentError("value_shape must be fully known")
     return shape

@@ -12,9 +12,8 @@ import numpy as np
 
 from tensorkiln.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 from tensorkiln.ir.dtypes import NAMES, STRING, U64, DType
+from tensorkiln.ir.shapes import FixedShape
 from tensorkiln.ops.strings.hashing import murmur_hashes
-
-Shape = tuple[int, ...]
 
 _UNINITIALIZED = "the table is not initialised; run the model's table initialiser first"
 
@@ -22,7 +21,9 @@ _UNINITIALIZED = "the table is not initialised; run the model's table initialise
 class Table:
     """A mutable table. A key that is a vector is stored as a tuple, and a value that is a vector as an array."""
 
-    def __init__(self, key_dtype: DType, value_dtype: DType, value_shape: Shape = (), key_shape: Shape = ()) -> None:
+    def __init__(
+        self, key_dtype: DType, value_dtype: DType, value_shape: FixedShape = (), key_shape: FixedShape = ()
+    ) -> None:
         self.key_dtype, self.value_dtype = key_dtype, value_dtype
         self.key_shape, self.value_shape = key_shape, value_shape
         self.entries: dict[Any, Any] = {}
@@ -96,7 +97,7 @@ class Table:
         count = math.prod(values.shape[: -len(self.value_shape)])
         return list(values.reshape(count, *self.value_shape).copy())
 
-    def _shape_of_values(self, keys: np.ndarray) -> Shape:
+    def _shape_of_values(self, keys: np.ndarray) -> FixedShape:
         return keys.shape[: keys.ndim - len(self.key_shape)] + self.value_shape
 
     def _pairs(self, keys: np.ndarray, values: np.ndarray) -> Iterable[tuple[Any, Any]]:
@@ -151,7 +152,7 @@ class DenseTable(Table):
         empty_key: np.ndarray,
         deleted_key: np.ndarray | None,
         value_dtype: DType,
-        value_shape: Shape,
+        value_shape: FixedShape,
         buckets: int,
         max_load: float,
     ) -> None:

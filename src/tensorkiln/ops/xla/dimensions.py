@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from tensorkiln import errors, protos
 from tensorkiln import primitives as p
 from tensorkiln.ir.sizes import Dim
-from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives import Dims, Tensor
 
 
 def parse_numbers(kind: str, attribute: str, package: str = "xla") -> protos.Message:
@@ -53,7 +53,7 @@ def margins_from(padding: Tensor, rank: int) -> tuple[list[Dim], list[Dim]]:
     return amounts[0::2], amounts[1::2]
 
 
-def require_fit(window: Sequence[Dim], shape: Shape) -> None:
+def require_fit(window: Sequence[Dim], shape: Dims) -> None:
     p.require(len(window) == len(shape), "a window of shape {} does not fit in shape {}", window, shape)
     for size, whole in zip(window, shape, strict=True):
         p.require(size <= whole, "a window of shape {} does not fit in shape {}", window, shape)

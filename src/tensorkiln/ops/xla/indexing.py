@@ -20,17 +20,17 @@ from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.xla.computations import Computation
 from tensorkiln.ops.xla.dimensions import other_axes, parse_numbers, per_axis, require_fit
-from tensorkiln.primitives import Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Tensor, Tensors
 
 
 def _starts(
-    shape: Shape,
+    shape: Dims,
     indices: Tensor,
     vector_axis: int,
     indexed_axes: Sequence[int],
     batching_axes: Sequence[int],
     batching_axes_of_indices: Sequence[int],
-) -> tuple[Shape, dict[int, Tensor]]:
+) -> tuple[Dims, dict[int, Tensor]]:
     """The batch's shape, and where its windows start along each axis of the operand on which they move."""
     p.require(0 <= vector_axis <= indices.rank, "indices of shape {} have no axis {}", indices.shape, vector_axis)
     indices = p.convert(indices[..., None] if vector_axis == indices.rank else indices, I64)
@@ -46,7 +46,7 @@ def _starts(
     return batch, starts
 
 
-def _element_indices(batch: Shape, starts: dict[int, Tensor], window: Sequence[Dim], shape: Shape) -> list[Tensor]:
+def _element_indices(batch: Dims, starts: dict[int, Tensor], window: Sequence[Dim], shape: Dims) -> list[Tensor]:
     """The index of every element along the operand's first axes. The last ones, if taken whole, need none."""
     moving = [axis for axis in range(len(shape)) if axis in starts or window[axis] != shape[axis]]
     grid = (*batch, *window[: max(moving, default=0) + 1])

@@ -8,7 +8,7 @@ from tensorkiln.ir.dtypes import I64, U32, U64, DType
 from tensorkiln.ops.array.operands import require_rank, shape_from
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.random.distributions import Stream, join_words
-from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives import Dims, Tensor
 
 _PHILOX, _THREEFRY, _AUTOMATIC = 1, 2, 3
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -29,7 +29,7 @@ def bit_generator(algorithm: Tensor, initial_state: Tensor, shape: Tensor, *, dt
     return p.stack(state[:length]), p.convert(bits, dtype)
 
 
-def _philox_bits(state: list[Tensor], shape: Shape, is_wide: bool) -> tuple[list[Tensor], Tensor]:
+def _philox_bits(state: list[Tensor], shape: Dims, is_wide: bool) -> tuple[list[Tensor], Tensor]:
     stream = Stream(state[0], state[1], state[2] if len(state) == 3 else state[0])
     count = sizes.product(shape) * (2 if is_wide else 1)
     words = p.reshape(stream.words(count), (*shape, 2) if is_wide else shape)
@@ -37,7 +37,7 @@ def _philox_bits(state: list[Tensor], shape: Shape, is_wide: bool) -> tuple[list
     return list(following), join_words(words[..., 0], words[..., 1]) if is_wide else words
 
 
-def _threefry_bits(state: list[Tensor], shape: Shape, is_wide: bool) -> tuple[list[Tensor], Tensor]:
+def _threefry_bits(state: list[Tensor], shape: Dims, is_wide: bool) -> tuple[list[Tensor], Tensor]:
     """Each counter gives two words: one wide number, or two neighbours along the first even axis, else the longest."""
     key, counter, *rest = state
     if is_wide:

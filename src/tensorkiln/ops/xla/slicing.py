@@ -13,10 +13,10 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, nonnegative, require_rank
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.xla.dimensions import per_axis, require_fit
-from tensorkiln.primitives import Operand, Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Operand, Tensor, Tensors
 
 
-def _corner(starts: Tensor, window: Sequence[Dim], shape: Shape) -> list[Dim]:
+def _corner(starts: Tensor, window: Sequence[Dim], shape: Dims) -> list[Dim]:
     """Where a window starts. XLA moves one that sticks out back inside, and reports nothing."""
     require_fit(window, shape)
     wanted = per_axis(starts, len(shape), "start indices")

@@ -15,7 +15,7 @@ from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.gradients.steps import stop_gradient
 from tensorkiln.ops.xla.computations import Computation
-from tensorkiln.primitives import Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Tensor, Tensors
 
 
 def _reordered(x: Tensor, order: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ def variadic_sort(inputs: Tensors, dimension: Tensor, *, comparator: FunctionRef
     return [p.move_axis(_reordered(x, order), -1, axis) for x in rows]
 
 
-def _bitonic_order(shape: Shape, precedes: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+def _bitonic_order(shape: Dims, precedes: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     """The indices that sort the last axis, given a comparison of the elements at two tensors of indices.
 
     A bitonic network compares all elements at once in each of its log² n rounds. In this form every comparison puts the

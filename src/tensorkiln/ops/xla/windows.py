@@ -19,7 +19,7 @@ from tensorkiln.ops.xla.computations import Computation
 from tensorkiln.ops.xla.dimensions import margins_from, steps_from
 from tensorkiln.ops.xla.indexing import scatter_with
 from tensorkiln.ops.xla.slicing import pad_or_crop
-from tensorkiln.primitives import Operand, Shape, Tensor, Tensors
+from tensorkiln.primitives import Dims, Operand, Tensor, Tensors
 
 
 class Sliding(NamedTuple):
@@ -32,11 +32,11 @@ class Sliding(NamedTuple):
     low: Sequence[Dim]
     high: Sequence[Dim]
 
-    def _lengths(self, shape: Shape) -> list[Dim]:
+    def _lengths(self, shape: Dims) -> list[Dim]:
         spans = zip(shape, self.spacing, self.low, self.high, strict=True)
         return [size + (step - 1) * sizes.maximum(size - 1, 0) + before + after for size, step, before, after in spans]
 
-    def counts(self, shape: Shape) -> Shape:
+    def counts(self, shape: Dims) -> Dims:
         """How many windows there are along each axis. There are none where a window is longer than the input."""
         counts = p.window_counts(self._lengths(shape), self.window, self.strides, self.dilations)
         return tuple(sizes.maximum(count, 0) for count in counts)

@@ -14,7 +14,7 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.formats.tensorflow.importing.nodes import MAX_NESTING
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value, walk
+from tensorkiln.ir.graph import Attrs, Function, FunctionRef, Op, Region, TensorType, Value, walk
 from tensorkiln.ops.core.placement import DEVICE, JIT_COMPILED
 
 MAX_OPS = 2_000_000
@@ -115,7 +115,7 @@ class _Inliner:
         return self._emit(op, op.name, operands, after, op.attrs, [])
 
     def _emit(
-        self, op: Op, name: str, operands: list[Value], after: list[Op], attrs: dict[str, Any], regions: list[Region]
+        self, op: Op, name: str, operands: list[Value], after: list[Op], attrs: Attrs, regions: list[Region]
     ) -> Expansion:
         new = Op(name, operands, [result.type for result in op.results], dict(attrs), regions, op.location, after)
         self.current.ops.append(new)
@@ -222,7 +222,7 @@ class _Inliner:
         return loop.results[1:], [loop]
 
 
-def _hints(op: Op) -> dict[str, Any]:
+def _hints(op: Op) -> Attrs:
     return {name: value for name, value in op.attrs.items() if name.startswith("_")}
 
 

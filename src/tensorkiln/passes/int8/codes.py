@@ -11,7 +11,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I8, I16, U8, DType
 from tensorkiln.ir.shapes import matching_runs
-from tensorkiln.primitives.core import PRIMITIVES, Shape, Source, Tensor, bind, compact
+from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, bind, compact
 
 LEVELS = 256
 
@@ -59,7 +59,7 @@ def from_bytes(x: Tensor, storage: DType) -> Coded:
     return Coded.of(p.convert(p.convert(x, I16) + shift if shift else x, wanted), zero=shift)
 
 
-def follow(source: Source, operands: Sequence[Coded | None]) -> Coded | None:
+def follow(source: Application, operands: Sequence[Coded | None]) -> Coded | None:
     """What a primitive gives, if that is coded too. `operands` are the coded forms that its operands have."""
     name, params, (first, *others) = source.primitive.name, source.params, operands
     if name in ("mul", "div", "add", "sub"):
@@ -89,13 +89,13 @@ def follow(source: Source, operands: Sequence[Coded | None]) -> Coded | None:
     return None
 
 
-def _only_replaces_nan(select: Source) -> bool:
+def _only_replaces_nan(select: Application) -> bool:
     """As a max pool does first, with `x if lowest < x else lowest`."""
     test, x = select.operands[0].source, select.operands[1]
     return bool(test and test.primitive.name == "lt" and is_lowest(test.operands[0]) and test.operands[1] is x)
 
 
-def _masked_for_maximum(x: Coded, select: Source) -> Coded | None:
+def _masked_for_maximum(x: Coded, select: Application) -> Coded | None:
     """`lowest if mask else x`, as `divert_nan` writes before a max pool. The least code loses to the others too."""
     if not is_lowest(select.operands[1]) or not _is_uniform(x):
         return None
@@ -132,7 +132,7 @@ def _rescaled(name: str, x: Coded, other: Tensor) -> Coded | None:
     return x._replace(zero=x.zero - other / x.scale if name == "add" else x.zero + other / x.scale)
 
 
-def reshaped_part(part: Tensor, old: Shape, new: Shape) -> Tensor:
+def reshaped_part(part: Tensor, old: Dims, new: Dims) -> Tensor:
     """A scale is spelled out only along the axes that are merged with one along which it varies."""
     before: list[Any] = []
     after: list[Any] = []
@@ -143,12 +143,12 @@ def reshaped_part(part: Tensor, old: Shape, new: Shape) -> Tensor:
     return p.reshape(p.broadcast(part, before), after)
 
 
-def sliced_part(part: Tensor, starts: Shape, shape: Shape, strides: Sequence[int]) -> Tensor:
+def sliced_part(part: Tensor, starts: Dims, shape: Dims, strides: Sequence[int]) -> Tensor:
     spans = [(0, 1, 1) if size == 1 else span for size, *span in zip(part.shape, starts, shape, strides, strict=True)]
     return p.slice(part, *zip(*spans, strict=True)) if spans else part
 
 
-def _padded(x: Coded, fill: float | None, low: Shape, high: Shape, interior: Sequence[int]) -> Coded | None:
+def _padded(x: Coded, fill: float | None, low: Dims, high: Dims, interior: Sequence[int]) -> Coded | None:
     """Only with zeros, where zero is a code."""
     padded = [axis for axis, amounts in enumerate(zip(low, high, interior, strict=True)) if amounts != (0, 0, 0)]
     zero, least = only_number(x.zero), least_code(x.codes.dtype)
@@ -159,7 +159,7 @@ def _padded(x: Coded, fill: float | None, low: Shape, high: Shape, interior: Seq
     return x._replace(codes=p.pad(x.codes, low, high, round(zero), interior))
 
 
-def padded_for_maximum(x: Coded, pool: Source) -> Coded | None:
+def padded_for_maximum(x: Coded, pool: Application) -> Coded | None:
     """A max pool pads `x` with the least float. The least code does as well, if every window holds some of `x`."""
     padding, window = pool.operands[0].source, pool.params["window"]
     if not padding or pool.params["combine"] != "max" or not is_lowest(padding.operands[1]):

@@ -23,7 +23,7 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.passes.int8.codes import is_lowest, reshaped_part, sliced_part
 from tensorkiln.passes.int8.use_integers import has_integer_weights
 from tensorkiln.passes.primitive.magnitudes import values_without_nan
-from tensorkiln.primitives.core import PRIMITIVES, Shape, Source, Tensor, Tensors, bind, interpreting
+from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, Tensors, bind, interpreting
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import Tracer
 
@@ -98,7 +98,7 @@ def _prepares_max_pool(op: Op) -> bool:
     return all(bound and bound.name == "constant" and is_lowest(p.constant(bound.attrs["value"])) for bound in bounds)
 
 
-def _follow(source: Source, masks: Sequence[_Mask | None], shape: Shape) -> _Mask | None:
+def _follow(source: Application, masks: Sequence[_Mask | None], shape: Dims) -> _Mask | None:
     """The mask of a primitive's result, which has `shape`. None if there is no rule for it."""
     name, params, (first, *others) = source.primitive.name, source.params, masks
     present = [mask for mask in masks if mask]
@@ -147,7 +147,7 @@ def _union(places: Tensors, rank: int) -> Tensor:
     return functools.reduce(lambda a, b: a if a is b else a | b, aligned)
 
 
-def _spelled_out(places: Tensor, shape: Shape, axes: Sequence[int]) -> Tensor:
+def _spelled_out(places: Tensor, shape: Dims, axes: Sequence[int]) -> Tensor:
     return p.broadcast(places, [shape[axis] if axis in axes else size for axis, size in enumerate(places.shape)])
 
 
@@ -185,7 +185,7 @@ def _by_group(places: Tensor, groups: int, outputs: Dim) -> Tensor:
 
 
 def _over_windows(
-    places: Tensor, combine: str, window: Shape, strides: Sequence[int], dilations: Sequence[int]
+    places: Tensor, combine: str, window: Dims, strides: Sequence[int], dilations: Sequence[int]
 ) -> Tensor:
     """An axis along which the mask is the same has nothing to combine. A large window is taken axis by axis."""
     window = tuple(1 if size == 1 else taps for size, taps in zip(places.shape, window, strict=True))

@@ -27,7 +27,7 @@ from tensorkiln.passes.int8.codes import (
     padded_for_maximum,
 )
 from tensorkiln.passes.int8.requantize import requantize
-from tensorkiln.primitives.core import Source, Tensor, Tensors, bind, interpreting
+from tensorkiln.primitives.core import Application, Tensor, Tensors, bind, interpreting
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import Tracer
 
@@ -69,7 +69,7 @@ class _Coding(Replay):
         better = self._rewritten(op, results[0].source._replace(operands=operands))
         return [better] if better is not None and better.type == results[0].type else results
 
-    def _rewritten(self, op: Op, source: Source) -> Tensor | None:
+    def _rewritten(self, op: Op, source: Application) -> Tensor | None:
         operands = [self._coded.get(value) for value in op.operands]
         if op.name in ("conv", "dot"):
             return _product(source, operands[0], operands[1], self._storage)
@@ -99,7 +99,7 @@ class _Coding(Replay):
         return Coded.of(p.convert(levels + zero, self._storage), zero)
 
 
-def _product(source: Source, left: Coded | None, right: Coded | None, storage: DType) -> Tensor | None:
+def _product(source: Application, left: Coded | None, right: Coded | None, storage: DType) -> Tensor | None:
     (x, weights), params, is_conv = source.operands, source.params, source.primitive.name == "conv"
     if not is_conv and left and left.is_constant and not (right and right.is_constant):
         swapped = source._replace(operands=[_transposed(weights), _transposed(x)])
@@ -151,7 +151,7 @@ def _evaluated(x: Coded) -> np.ndarray | None:
     return x._replace(codes=p.constant(x.codes.array, F32)).value().array
 
 
-def _sum(source: Source, x: Coded) -> Tensor | None:
+def _sum(source: Application, x: Coded) -> Tensor | None:
     """The codes are read as they are stored, and scaled once."""
     scale, zero = only_number(x.scale), only_number(x.zero)
     if scale is None or zero is None or x.codes.array is not None:

@@ -17,7 +17,7 @@ from tensorkiln.ir.graph import Function, Op, Value, types_of, with_sizes
 from tensorkiln.ir.rewriter import count_uses
 from tensorkiln.ir.shapes import flatten, matching_runs, unflatten
 from tensorkiln.ir.sizes import Dim, Symbol, estimate
-from tensorkiln.primitives.core import PRIMITIVES, Shape, Tensor, Tensors, bind, interpreting
+from tensorkiln.primitives.core import PRIMITIVES, Dims, Tensor, Tensors, bind, interpreting
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import Tracer
 
@@ -33,8 +33,8 @@ _BAND = Symbol(".band")
 class _Box(NamedTuple):
     """The part of a value that one band covers. The starts are in terms of `_BAND`."""
 
-    starts: Shape
-    shape: Shape
+    starts: Dims
+    shape: Dims
 
 
 _Boxes = dict[Op, tuple[_Box, list[_Box]]]
@@ -57,7 +57,7 @@ def split_into_bands(function: Function) -> Function:
         return tracer.finish(function.name, _Banding(stretches).region(function.body, tracer.arguments))
 
 
-def _bytes(value: Value, shape: Shape | None = None) -> int:
+def _bytes(value: Value, shape: Dims | None = None) -> int:
     elements = sizes.product(value.type.dims if shape is None else shape)
     return estimate(elements, _TYPICAL_OPEN_SIZE) * value.type.dtype.itemsize
 
@@ -163,7 +163,7 @@ def _operand_boxes(op: Op, box: _Box) -> list[_Box] | None:
     shape, attrs, shapes = op.result.type.dims, op.attrs, [operand.type.dims for operand in op.operands]
     split = [axis for axis, size in enumerate(shape) if box.shape[axis] != size]
 
-    def following(operand: Shape, axes: Sequence[int | None]) -> _Box:
+    def following(operand: Dims, axes: Sequence[int | None]) -> _Box:
         """For each axis of the operand, the result's axis that it goes with."""
         spans = [
             (box.starts[at], box.shape[at]) if at is not None and at in split else (0, size)
@@ -171,7 +171,7 @@ def _operand_boxes(op: Op, box: _Box) -> list[_Box] | None:
         ]
         return _Box(tuple(start for start, _ in spans), tuple(size for _, size in spans))
 
-    def stretched(operand: Shape) -> _Box:
+    def stretched(operand: Dims) -> _Box:
         return following(
             operand, [None if size == 1 else at for at, size in enumerate(operand, len(shape) - len(operand))]
         )
@@ -203,7 +203,7 @@ def _passes_through(op: Op, axis: int) -> bool:
     return unmoved and same_size and op.attrs.get("axis") != axis
 
 
-def _reshaped(box: _Box, shape: Shape, other: Shape) -> _Box | None:
+def _reshaped(box: _Box, shape: Dims, other: Dims) -> _Box | None:
     """The same elements in another shape, if they are a box there too."""
     starts: list[Dim] = []
     lengths: list[Dim] = []

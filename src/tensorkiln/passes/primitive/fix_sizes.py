@@ -15,7 +15,7 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
-from tensorkiln.ir.graph import Function, Op, TensorType, symbols_in, types_of, walk
+from tensorkiln.ir.graph import Attrs, Function, Op, TensorType, symbols_in, types_of, walk
 from tensorkiln.ir.sizes import Size
 from tensorkiln.passes.dead_code import remove_dead_code
 from tensorkiln.primitives.core import GuardFailed, NotCompilable, Primitive, Tensor, Tensors, interpreting
@@ -58,7 +58,7 @@ def _has_open_size(op: Op) -> bool:
 
 
 class _Fixer(Tracer):
-    def apply(self, primitive: Primitive, operands: Tensors, params: dict[str, Any], type: TensorType) -> Tensor:
+    def apply(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
         params = {name: self._fixed(value) if name in _SIZE_PARAMS else value for name, value in params.items()}
         return super().apply(primitive, operands, params, TensorType(type.dtype, self._fixed(type.dims)))
 

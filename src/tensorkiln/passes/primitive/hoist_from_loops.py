@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorkiln import primitives as p
-from tensorkiln.ir.graph import Function, TensorType, Value, symbols_in, types_of, walk
+from tensorkiln.ir.graph import Attrs, Function, TensorType, Value, symbols_in, types_of, walk
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import RewritingTracer, Rules
 from tensorkiln.primitives.core import Tensor, current_interpreter
@@ -23,7 +23,7 @@ def hoist_invariants(function: Function) -> Function:
 
 
 class _HoistingTracer(RewritingTracer):
-    def depth_for(self, operands: Sequence[Value], params: dict[str, Any], type: TensorType) -> int:
+    def depth_for(self, operands: Sequence[Value], params: Attrs, type: TensorType) -> int:
         mentioned = [type, *types_of(operands), *params.values()]
         needed = max([self.depth_of(mentioned), *map(self.depth_of_value, operands)])
         depth = len(self.scopes) - 1

@@ -19,7 +19,7 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.passes.primitive import simplify
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules, local_source
-from tensorkiln.primitives.core import Shape, Source, Tensor, bind
+from tensorkiln.primitives.core import Application, Dims, Tensor, bind
 
 RULES = Rules()
 _LONGEST_CHAIN = 10  # ops between a product or a concat and a slice of it
@@ -34,7 +34,7 @@ def narrow_slices(function: Function) -> Function:
 
 
 @RULES.rule(_SLICE)
-def multiply_only_rows_that_are_kept(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
+def multiply_only_rows_that_are_kept(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Tensor | None:
     if x.rank < 2 or (starts[-1], shape[-1], strides[-1]) != (0, x.shape[-1], 1):
         return None
     if 2 * sizes.estimate(sizes.product(shape)) > sizes.estimate(x.size) or not _is_private_product(x):
@@ -81,7 +81,7 @@ def _with_rows(x: Tensor, take: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 @RULES.rule(_SLICE)
-def cut_where_parts_were_joined(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
+def cut_where_parts_were_joined(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Tensor | None:
     """`stack([concat(a, b), concat(c, d)])`, cut where the inner concats meet, is `stack([a, c])`."""
     axes = [axis for axis in range(x.rank) if (starts[axis], shape[axis]) != (0, x.shape[axis])]
     if len(axes) != 1 or set(strides) != {1}:
@@ -112,7 +112,7 @@ def _from_one_part(x: Tensor, axis: int, start: Dim, size: Dim, depth: int) -> T
     return bind(source.primitive, *pieces, *operands[len(pieces) :], **params)
 
 
-def _axis_before(source: Source, shape: Shape, axis: int) -> int | None:
+def _axis_before(source: Application, shape: Dims, axis: int) -> int | None:
     """The axis of the first operand that an op keeps whole as `axis` of its result, if the op only moves elements."""
     first = source.operands[0]
     match source.primitive.name:
@@ -130,7 +130,7 @@ def _axis_before(source: Source, shape: Shape, axis: int) -> int | None:
 
 
 @RULES.rule(P("concat", axis="axis"))
-def rejoin_neighbouring_slices(source: Source, axis: int) -> Tensor | None:
+def rejoin_neighbouring_slices(source: Application, axis: int) -> Tensor | None:
     """Slices that are put back together in order are one slice, and no copy."""
     cuts = [part.source for part in source.operands if part.source and part.source.primitive.name == "slice"]
     if len(cuts) != len(source.operands):

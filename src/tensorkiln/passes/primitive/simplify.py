@@ -17,7 +17,7 @@ from tensorkiln.ir.graph import Function
 from tensorkiln.passes.primitive.regrouping import can_move_bias, can_scale
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
-from tensorkiln.primitives.core import PRIMITIVES, Shape, Source, Tensor, bind, compact
+from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, bind, compact
 
 RULES = Rules()
 rule = RULES.rule
@@ -37,17 +37,17 @@ def _is(x: Tensor, number: float) -> bool:
 
 
 @rule(P("reshape", "x", shape="shape"), P("broadcast", "x", shape="shape"))
-def drop_idle_view(x: Tensor, shape: Shape) -> Tensor | None:
+def drop_idle_view(x: Tensor, shape: Dims) -> Tensor | None:
     return x if x.shape == shape else None
 
 
 @rule(P("reshape", P("reshape", "x"), shape="shape"))
-def merge_reshapes(x: Tensor, shape: Shape) -> Tensor:
+def merge_reshapes(x: Tensor, shape: Dims) -> Tensor:
     return p.reshape(x, shape)
 
 
 @rule(P("broadcast", P("broadcast", "x"), shape="shape"))
-def merge_broadcasts(x: Tensor, shape: Shape) -> Tensor:
+def merge_broadcasts(x: Tensor, shape: Dims) -> Tensor:
     return p.broadcast(x, shape)
 
 
@@ -63,18 +63,18 @@ def transpose_of_unit_axes_is_reshape(x: Tensor, perm: tuple[int, ...]) -> Tenso
 
 
 @rule(P("slice", "x", starts="starts", shape="shape", strides="strides"))
-def drop_idle_slice(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
+def drop_idle_slice(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Tensor | None:
     return x if shape == x.shape and all(start == 0 for start in starts) and set(strides) <= {1} else None
 
 
 @rule(P("slice", P("slice", "x", starts="origin", strides="steps"), starts="starts", shape="shape", strides="strides"))
-def merge_slices(x: Tensor, origin: Shape, steps: Shape, starts: Shape, shape: Shape, strides: Shape) -> Tensor:
+def merge_slices(x: Tensor, origin: Dims, steps: Dims, starts: Dims, shape: Dims, strides: Dims) -> Tensor:
     corner = [first + start * step for first, start, step in zip(origin, starts, steps, strict=True)]
     return p.slice(x, corner, shape, [a * b for a, b in zip(steps, strides, strict=True)])  # type: ignore[misc]
 
 
 @rule(P("slice", "x", starts="starts", shape="shape", strides="strides"))
-def slice_one_part_of_concat(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
+def slice_one_part_of_concat(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Tensor | None:
     """Goes down through nested concats in a loop, since an unrolled sequence nests them too deeply to recurse."""
     whole = x
     while found := _part_that_holds(x, starts, shape, strides):
@@ -82,7 +82,7 @@ def slice_one_part_of_concat(x: Tensor, starts: Shape, shape: Shape, strides: tu
     return None if x is whole else p.slice(x, starts, shape, strides)
 
 
-def _part_that_holds(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> tuple[Tensor, Shape] | None:
+def _part_that_holds(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> tuple[Tensor, Dims] | None:
     """The operand of a concat in which a slice lies, and where it starts there."""
     if not x.source or x.source.primitive.name != "concat" or strides[axis := x.source.params["axis"]] != 1:
         return None
@@ -96,7 +96,7 @@ def _part_that_holds(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int,
 
 @rule(P("pad", P("pad", "x", "inner", low="a", high="b", interior="gaps"), "fill", low="c", high="d", interior="more"))
 def merge_pads(
-    x: Tensor, inner: Tensor, fill: Tensor, a: Shape, b: Shape, c: Shape, d: Shape, gaps: Shape, more: Shape
+    x: Tensor, inner: Tensor, fill: Tensor, a: Dims, b: Dims, c: Dims, d: Dims, gaps: Dims, more: Dims
 ) -> Tensor | None:
     if any(gaps + more) or inner.array is None or fill.array is None or inner.array.tobytes() != fill.array.tobytes():
         return None
@@ -105,7 +105,7 @@ def merge_pads(
 
 
 @rule(P("pad", "x", low="low", high="high", interior="gaps"))
-def drop_idle_pad(x: Tensor, low: Shape, high: Shape, gaps: Shape) -> Tensor | None:
+def drop_idle_pad(x: Tensor, low: Dims, high: Dims, gaps: Dims) -> Tensor | None:
     return x if all(amount == 0 for amount in low + high + gaps) else None
 
 
@@ -118,7 +118,7 @@ def update_of_everything(x: Tensor, update: Tensor) -> Tensor | None:
 
 
 @rule(*(P(name) for name, primitive in PRIMITIVES.items() if primitive.elementwise))
-def compute_before_broadcasting(source: Source) -> Tensor | None:
+def compute_before_broadcasting(source: Application) -> Tensor | None:
     operands = source.operands
     narrow = [x.source.operands[0] if x.source and x.source.primitive.name == "broadcast" else x for x in operands]
     if all(x is original for x, original in zip(narrow, operands, strict=True)):
@@ -139,12 +139,12 @@ def drop_integer_zero(x: Tensor, zero: Tensor) -> Tensor | None:
 
 
 @rule(P("add", "constant", "x"), P("mul", "constant", "x"))
-def constant_last(constant: Tensor, x: Tensor, source: Source) -> Tensor | None:
+def constant_last(constant: Tensor, x: Tensor, source: Application) -> Tensor | None:
     return bind(source.primitive, x, constant) if constant.array is not None and x.array is None else None
 
 
 @rule(*(P(name, P("div", "x", "divisor", private=True)) for name in ("erf", "erfc", "logistic", "tanh")))
-def multiply_by_reciprocal(x: Tensor, divisor: Tensor, source: Source) -> Tensor | None:
+def multiply_by_reciprocal(x: Tensor, divisor: Tensor, source: Application) -> Tensor | None:
     """Only before a smooth, bounded function, where the last bit does not matter. No special value changes."""
     moderate = divisor.array is not None and not divisor.rank and 1e-6 < abs(divisor.array) < 1e6
     return bind(source.primitive, x * (1 / divisor)) if moderate and x.dtype == F32 else None

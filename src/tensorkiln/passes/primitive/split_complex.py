@@ -9,12 +9,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import DType, complex_of, is_complex, real_part
-from tensorkiln.ir.graph import Function, TensorType, walk
+from tensorkiln.ir.graph import Attrs, Function, TensorType, walk
 from tensorkiln.ops.math.floats import copy_sign, hypot, is_inf, times_unless_zero
 from tensorkiln.primitives.core import Primitive, Tensor, Tensors, bind, expect, interpreting
 from tensorkiln.primitives.replay import Replay
@@ -130,7 +129,7 @@ _PRODUCTS: dict[str, Callable[..., Tensor]] = {
 _BILINEAR = frozenset({"mul", "dot", "conv"})
 
 
-def _split(primitive: Primitive, operands: Tensors, params: dict[str, Any]) -> Tensor:
+def _split(primitive: Primitive, operands: Tensors, params: Attrs) -> Tensor:
     if primitive.name in _FORMULAS:
         return _FORMULAS[primitive.name](*operands, **params)
     if params.get("combine") == "mul":
@@ -162,7 +161,7 @@ def _regrouped(flat: Tensors, like: Tensors) -> list[Tensor]:
 class _Splitter(Tracer):
     """Records real primitives as they are, and complex ones as their formulas."""
 
-    def apply(self, primitive: Primitive, operands: Tensors, params: dict[str, Any], type: TensorType) -> Tensor:
+    def apply(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
         if is_complex(type.dtype) or any(is_complex(x.dtype) for x in operands):
             return _split(primitive, operands, params)
         return super().apply(primitive, operands, params, type)

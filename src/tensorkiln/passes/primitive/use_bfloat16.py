@@ -8,7 +8,7 @@ from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import Function
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
-from tensorkiln.primitives.core import Source, Tensor, bind
+from tensorkiln.primitives.core import Application, Tensor, bind
 
 RULES = Rules()
 _FEWEST_COLUMNS = 4
@@ -19,7 +19,7 @@ def use_bfloat16(function: Function) -> Function:
 
 
 @RULES.rule(P("dot", "x", "weights"), P("conv", "x", "weights"))
-def multiply_in_pairs(x: Tensor, weights: Tensor, source: Source) -> Tensor | None:
+def multiply_in_pairs(x: Tensor, weights: Tensor, source: Application) -> Tensor | None:
     """The instructions take two channels at once, so an odd number, as of a depthwise layer or an image, is left."""
     if weights.array is None or (x.dtype, weights.dtype) != (F32, F32):
         return None
@@ -30,7 +30,7 @@ def multiply_in_pairs(x: Tensor, weights: Tensor, source: Source) -> Tensor | No
 
 
 @RULES.rule(*(P("convert", P(name, private=True), dtype="dtype") for name in ("pad", "concat")))
-def round_before_moving(dtype: dtypes.DType, source: Source) -> Tensor | None:
+def round_before_moving(dtype: dtypes.DType, source: Application) -> Tensor | None:
     """Then whatever computes a part writes it rounded."""
     moved = source.operands[0].source
     if not moved or not dtypes.is_bfloat16(dtype):

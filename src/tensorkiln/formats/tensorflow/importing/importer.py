@@ -7,7 +7,6 @@ an attribute names is in the library. Calls and functional control flow are left
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from typing import Any
 
 from tensorkiln import errors
 from tensorkiln.formats.tensorflow.importing.conditionals import rebuild_conditionals
@@ -29,7 +28,7 @@ from tensorkiln.formats.tensorflow.importing.nodes import (
 from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value, types_of
+from tensorkiln.ir.graph import Attrs, Function, FunctionRef, Op, Region, TensorType, Value, types_of
 from tensorkiln.ops.core.placement import CUSTOM_GRADIENT, DEVICE, SWITCHED
 from tensorkiln.ops.core.registry import find_definition
 from tensorkiln.ops.core.signatures import OpPort, OpSignature, find_signature
@@ -171,7 +170,7 @@ class _Builder:
         name: str,
         operands: list[Value],
         types: list[TensorType],
-        attrs: dict[str, Any],
+        attrs: Attrs,
         after: list[Op],
         regions: Sequence[Region] = (),
     ) -> Op:
@@ -250,7 +249,7 @@ class _Builder:
         self.current.ops += ops
         self.values[node] = [value for op in ops for value in op.results]
 
-    def _attributes(self, node: Node, signature: OpSignature) -> dict[str, Any]:
+    def _attributes(self, node: Node, signature: OpSignature) -> Attrs:
         attrs = signature.defaults | node.attrs
         for name, kind in signature.attrs.items():
             if name not in attrs:

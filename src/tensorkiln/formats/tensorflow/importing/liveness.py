@@ -8,7 +8,7 @@ have. A Merge becomes joins, each of which chooses between two values by one pre
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from tensorkiln.formats.tensorflow.importing.nodes import (
     reached,
 )
 from tensorkiln.ir import dtypes
+from tensorkiln.ir.graph import Attrs
 
 Guard = tuple[tuple[Tensor, bool], ...]
 JOIN = "join by predicate"  # its inputs are the value if the predicate is true, and the value if it is false
@@ -176,7 +177,7 @@ class Liveness:
         guard, checks = self.guards[flow.gate], []
         for depth, (predicate, wanted) in enumerate(guard):
             operands = [self._constant(node, np.array(False)), self._constant(node, np.array(message.encode(), object))]
-            attrs: dict[str, Any] = {"T": (dtypes.STRING,)}
+            attrs: Attrs = {"T": (dtypes.STRING,)}
             untaken = (*guard[:depth], (predicate, not wanted))
             checks.append(self._add(node.derive("Assert", operands, attrs), untaken, _deciders(untaken)))
         block.controls += [flow.gate, *checks]

@@ -8,13 +8,13 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import Bindings, decode_attributes
-from tensorkiln.ir.graph import Location
+from tensorkiln.ir.graph import Attrs, Location
 from tensorkiln.ops.core.signatures import find_signature
 
 T = TypeVar("T", bound=Hashable)
@@ -43,7 +43,7 @@ class Node:
 
     __slots__ = ("_attrs", "blocks", "controls", "device", "inputs", "location", "op", "position", "undecoded")
 
-    def __init__(self, op: str, location: Location, position: int = 0, attrs: dict[str, Any] | None = None) -> None:
+    def __init__(self, op: str, location: Location, position: int = 0, attrs: Attrs | None = None) -> None:
         self.op, self.location, self.position = op, location, position
         self.device = ""
         self.inputs: list[Tensor] = []
@@ -57,7 +57,7 @@ class Node:
         return self.location.node
 
     @property
-    def attrs(self) -> dict[str, Any]:
+    def attrs(self) -> Attrs:
         """Decoded on first use, so that what is wrong with a node matters only if the node does."""
         signature = self.undecoded and find_signature(self.op)
         if self.undecoded and signature:
@@ -90,7 +90,7 @@ class Node:
             return [source for source in self.sources() if source.op not in NEXT_ITERATIONS]
         return self.sources()
 
-    def derive(self, op: str, inputs: Iterable[Tensor] = (), attrs: dict[str, Any] | None = None) -> Node:
+    def derive(self, op: str, inputs: Iterable[Tensor] = (), attrs: Attrs | None = None) -> Node:
         """A new node that reports this one as its origin."""
         node = Node(op, self.location, self.position, attrs)
         node.inputs, node.device = list(inputs), self.device

@@ -15,7 +15,7 @@ from tensorkiln.ir.dtypes import BOOL, I32, I64, STRING, DType
 from tensorkiln.ir.graph import Op, Region, TensorType, Value
 from tensorkiln.ir.sizes import Atom, Claim, Condition, Dim, Quotient, Ramp
 from tensorkiln.ops.core.builder import GraphBuilder
-from tensorkiln.primitives.core import PRIMITIVES, Shape, compact
+from tensorkiln.primitives.core import PRIMITIVES, Dims, compact
 
 # Any other elementwise primitive has the name of its op, but for the capitals.
 _ELEMENTWISE = {
@@ -82,9 +82,7 @@ class _Raiser(GraphBuilder):
     def control_flow(self, op: Op, operands: list[Value]) -> list[Value]:
         regions = [Region([Value(TensorType(x.type.dtype)) for x in each.arguments]) for each in op.regions]
         for original, region in zip(op.regions, regions, strict=True):
-            region.results = _Raiser(region, self.values, self.atoms.new_child()).raise_body(
-                original, region.arguments
-            )
+            region.results = _Raiser(region, self.values, self.atoms.new_child()).raise_body(original, region.arguments)
         if op.name == "case":
             operands = [self.op("Cast", operands[0], DstT=I32)]
         types = [TensorType(value.type.dtype) for value in op.results]
@@ -122,7 +120,7 @@ class _Raiser(GraphBuilder):
             return self.constant(dims, I64)
         return self.op("Pack", *map(self.size, dims))
 
-    def shape(self, operand: int = 0) -> Shape:
+    def shape(self, operand: int = 0) -> Dims:
         return self.source.operands[operand].type.dims
 
     def pad_edges(self, x: Value, fill: Value, low: Sequence[Dim], high: Sequence[Dim]) -> Value:
@@ -143,7 +141,7 @@ class _Raiser(GraphBuilder):
             return self.op(_LOGICAL.get(name, "NotEqual"), *operands)
         return self.op(_ELEMENTWISE.get(name, name.title().replace("_", "")), *operands)
 
-    def flat_index(self, indices: Sequence[Value], shape: Shape) -> tuple[Value, Value]:
+    def flat_index(self, indices: Sequence[Value], shape: Dims) -> tuple[Value, Value]:
         """The row-major position of the indices once they are clamped into range, and whether they were in it."""
         position, is_inside = self.size(0), self.constant(True, BOOL)
         for index, size in zip((self.op("Cast", each, DstT=I64) for each in indices), shape, strict=False):
@@ -158,7 +156,7 @@ class _Raiser(GraphBuilder):
         (unknown,) = symbol.symbols
         self.atoms[unknown] = self.op("Cast", x, DstT=I64)
 
-    def _require(self, fact: Claim, message: str, values: Shape = (), error: str = "") -> None:
+    def _require(self, fact: Claim, message: str, values: Dims = (), error: str = "") -> None:
         if isinstance(fact, Condition):
             holds = self.op(_RELATIONS[fact.relation], self.size(fact.expression), self.size(0))
         else:
@@ -173,13 +171,13 @@ class _Raiser(GraphBuilder):
         stored = self.constant(distinct := compact(value), value.dtype)
         return stored if distinct.shape == value.shape else self._broadcast(stored, value.shape)
 
-    def _sizes(self, dims: Shape, shape: Shape, dtype: DType) -> Value:
+    def _sizes(self, dims: Dims, shape: Dims, dtype: DType) -> Value:
         return self.op("Cast", self._reshape(self.vector(dims), shape), DstT=dtype)
 
     def _iota(self, size: Dim) -> Value:
         return self.op("Range", self.size(0), self.size(size), self.size(1))
 
-    def _broadcast(self, x: Value, shape: Shape) -> Value:
+    def _broadcast(self, x: Value, shape: Dims) -> Value:
         return self.op("BroadcastTo", x, self.vector(shape))
 
     def _reshape(self, x: Value, shape: Sequence[Dim]) -> Value:
@@ -199,7 +197,7 @@ class _Raiser(GraphBuilder):
         backwards = [axis for axis, step in enumerate(strides) if step < 0]
         return self.op("ReverseV2", part, self.vector(backwards)) if backwards else part
 
-    def _pad(self, x: Value, fill: Value, low: Shape, high: Shape, interior: tuple[int, ...]) -> Value:
+    def _pad(self, x: Value, fill: Value, low: Dims, high: Dims, interior: tuple[int, ...]) -> Value:
         shape = list(self.shape())
         for axis, gap in enumerate(interior):
             if gap:
@@ -210,7 +208,7 @@ class _Raiser(GraphBuilder):
                 x = self._reshape(self._slice(rows, (0, 0, 0), (before, shape[axis], after), (1, 1, 1)), shape)
         return self.pad_edges(x, fill, low, high)
 
-    def _update_slice(self, x: Value, update: Value, starts: Shape) -> Value:
+    def _update_slice(self, x: Value, update: Value, starts: Dims) -> Value:
         ends = [start + size for start, size in zip(starts, self.shape(1), strict=True)]
         bounds = self.vector(starts), self.vector(ends), self.vector([1] * len(ends))
         return self.op("TensorStridedSliceUpdate", x, *bounds, update)

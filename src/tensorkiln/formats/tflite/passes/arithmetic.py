@@ -19,8 +19,8 @@ from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import BOOL, F32, I8, I16, I32, I64, U8, U16, U32, DType
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
-from tensorkiln.primitives import Shape, Tensor
-from tensorkiln.primitives.core import PRIMITIVES, Source, compact
+from tensorkiln.primitives import Dims, Tensor
+from tensorkiln.primitives.core import PRIMITIVES, Application, compact
 
 RULES = Rules()
 rule = RULES.rule
@@ -53,7 +53,7 @@ _DIVISIONS = frozenset({"div", "floor_div", "floor_mod"})
 
 
 @rule(*map(P, (*_ELEMENTWISE, *_COMBINING)))
-def nothing_to_compute(source: Source) -> Tensor | None:
+def nothing_to_compute(source: Application) -> Tensor | None:
     """Kernels are not asked about empty tensors."""
     primitive, operands, params = source
     if not any(0 in x.shape for x in operands):
@@ -73,7 +73,7 @@ def bitcast(x: Tensor, dtype: DType) -> Tensor | None:
 
 
 @rule(*map(P, _ELEMENTWISE))
-def elementwise(source: Source) -> Tensor | None:
+def elementwise(source: Application) -> Tensor | None:
     primitive, operands, params = source
     name = _BUILTINS.get((primitive.name, operands[-1].dtype))
     if name is None:
@@ -91,7 +91,7 @@ def elementwise(source: Source) -> Tensor | None:
     return p.broadcast(builtin(name, operands, shape, type.dtype), type.dims)
 
 
-def _integer_division(name: str, a: Tensor, b: Tensor, shape: Shape) -> Tensor:
+def _integer_division(name: str, a: Tensor, b: Tensor, shape: Dims) -> Tensor:
     """The kernels stop at a divisor of 0, whose result a definition may discard, and trap where -1 overflows."""
     if b.array is not None and not np.isin(b.array, (0, -1)).any():
         return builtin(name, [a, b], shape)
@@ -110,7 +110,7 @@ def reduce(x: Tensor, combine: str, axes: tuple[int, ...]) -> Tensor | None:
 
 
 @rule(P("shift_left", "x", "count"), P("shift_right", "x", "count"))
-def shift(x: Tensor, count: Tensor, source: Source) -> Tensor | None:
+def shift(x: Tensor, count: Tensor, source: Application) -> Tensor | None:
     """Before it is widened, since counts are taken modulo the width."""
     if x.dtype == dtypes.U64:
         return None
@@ -124,7 +124,7 @@ def shift(x: Tensor, count: Tensor, source: Source) -> Tensor | None:
 
 
 @rule(*map(P, (*_ELEMENTWISE, *_COMBINING)))
-def widen(source: Source) -> Tensor | None:
+def widen(source: Application) -> Tensor | None:
     primitive, operands, params = source
     dtype = operands[-1].dtype
     wider = _WIDER.get(dtype, dtypes.widened(dtype))
@@ -259,7 +259,7 @@ _FLOAT_FORMULAS: dict[str, Callable[..., Tensor]] = {
 
 
 @rule(*map(P, _INTEGER_FORMULAS | _FLOAT_FORMULAS))
-def formula(source: Source) -> Tensor | None:
+def formula(source: Application) -> Tensor | None:
     dtype = source.operands[0].dtype
     formulas = _FLOAT_FORMULAS if dtype in FLOATS else _INTEGER_FORMULAS if dtype in (I32, I64) else {}
     return formulas[source.primitive.name](*source.operands) if source.primitive.name in formulas else None

@@ -15,8 +15,8 @@ from tensorkiln.formats.tflite.passes.operands import channel_values, number
 from tensorkiln.passes.primitive.regrouping import can_move_bias, can_scale, is_small_bias
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
-from tensorkiln.primitives import Shape, Tensor
-from tensorkiln.primitives.core import Source
+from tensorkiln.primitives import Dims, Tensor
+from tensorkiln.primitives.core import Application
 
 RULES = Rules()
 rule = RULES.rule
@@ -33,7 +33,7 @@ def _remade(op: Builtin, x: Tensor, operands: p.Tensors | None = None, **options
 
 
 @rule(P(BUILTIN.name, name="name"))
-def fold_into_layer(name: str, source: Source) -> Tensor | None:
+def fold_into_layer(name: str, source: Application) -> Tensor | None:
     if name not in ("ADD", "SUB", "MUL", "DIV") or source.params["options"]:
         return None
     x, constant = source.operands
@@ -81,7 +81,7 @@ def _activated(x: Tensor, activation: str) -> Tensor:
 
 
 @rule(P(BUILTIN.name, name="name"))
-def activation(name: str, source: Source) -> Tensor | None:
+def activation(name: str, source: Application) -> Tensor | None:
     if name not in ("MAXIMUM", "MINIMUM"):
         return None
     x, bound = sorted(source.operands, key=lambda operand: operand.array is not None)
@@ -102,7 +102,7 @@ def activation(name: str, source: Source) -> Tensor | None:
 
 
 @rule(P("reshape", "x", shape="shape"))
-def keep_reduced_axes(x: Tensor, shape: Shape) -> Tensor | None:
+def keep_reduced_axes(x: Tensor, shape: Dims) -> Tensor | None:
     op = made_by(x, *_REDUCTIONS, private=True)
     if not op:
         return None

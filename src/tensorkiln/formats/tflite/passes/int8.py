@@ -29,7 +29,7 @@ from tensorkiln.ir.dtypes import F32, I8, I32
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
 from tensorkiln.primitives import Tensor
-from tensorkiln.primitives.core import Source
+from tensorkiln.primitives.core import Application
 
 RULES = Rules()
 rule = RULES.rule
@@ -89,20 +89,20 @@ def _level(x: Tensor, grid: Grid) -> Tensor | None:
 
 
 @rule(*(P(name, "x") for name in _VIEWS))
-def view(x: Tensor, source: Source) -> Tensor | None:
+def view(x: Tensor, source: Application) -> Tensor | None:
     known = _int8(x)
     return _Int8(again(source, [known.levels]), known.grid).floats() if known else None
 
 
 @rule(P("pad", "x", "fill"))
-def pad(x: Tensor, fill: Tensor, source: Source) -> Tensor | None:
+def pad(x: Tensor, fill: Tensor, source: Application) -> Tensor | None:
     known = _int8(x)
     level = _level(fill, known.grid) if known else None
     return None if not known or level is None else _Int8(again(source, [known.levels, level]), known.grid).floats()
 
 
 @rule(P("concat"))
-def concat(source: Source) -> Tensor | None:
+def concat(source: Application) -> Tensor | None:
     parts = [part for x in source.operands if (part := _int8(x))]
     if len(parts) < len(source.operands) or len({part.grid for part in parts}) > 1:
         return None
@@ -110,7 +110,7 @@ def concat(source: Source) -> Tensor | None:
 
 
 @rule(P(BUILTIN.name, "x", name="name", options="options", types="types"))
-def choice(x: Tensor, name: str, options: tuple, types: tuple, source: Source) -> Tensor | None:
+def choice(x: Tensor, name: str, options: tuple, types: tuple, source: Application) -> Tensor | None:
     known, others = _int8(x), source.operands[1:]
     if known and name in ("MAXIMUM", "MINIMUM") and (bound := _level(others[0], known.grid)) is not None:
         others = [p.reshape(bound, others[0].shape)]
@@ -204,7 +204,7 @@ def _before_rounding(x: Tensor) -> Tensor | None:
 
 
 @rule(P(BUILTIN.name, "x", name="name"))
-def hybrid_layer(x: Tensor, name: str, source: Source) -> Tensor | None:
+def hybrid_layer(x: Tensor, name: str, source: Application) -> Tensor | None:
     """Given floats and int8 weights, these kernels round their input in much the same way."""
     if name not in ("CONV_2D", "FULLY_CONNECTED") or (original := _before_rounding(x)) is None:
         return None

@@ -16,7 +16,7 @@ from tensorkiln.ir.dtypes import I32, I64
 from tensorkiln.ops.nn.windows import Windows, place_windows
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
-from tensorkiln.primitives import Shape, Tensor
+from tensorkiln.primitives import Dims, Tensor
 from tensorkiln.primitives.core import PRIMITIVES, bind
 
 RULES = Rules()
@@ -25,7 +25,7 @@ rule = RULES.rule
 Ints = tuple[int, ...]
 
 
-def _layer(name: str, x: Tensor, kernel: Tensor, shape: Shape, **options: int) -> Tensor:
+def _layer(name: str, x: Tensor, kernel: Tensor, shape: Dims, **options: int) -> Tensor:
     if kernel.array is not None:
         kernel = p.constant(np.ascontiguousarray(kernel.array))
     return builtin(name, [x, kernel, p.constant(np.zeros(p.static(shape[-1]), x.dtype))], shape, None, None, **options)
@@ -60,7 +60,7 @@ def padding_mode(windows: Windows) -> int | None:
     return schema.SAME if (same.low, same.high) == (windows.low, windows.high) else None
 
 
-def _unpadded(x: Tensor, taps: Shape, strides: Ints, dilations: Ints) -> tuple[Tensor, int]:
+def _unpadded(x: Tensor, taps: Dims, strides: Ints, dilations: Ints) -> tuple[Tensor, int]:
     """What a layer takes, and how it pads that."""
     pad = source_of(x, "pad")
     if pad and number(pad.operands[1]) == 0 and not any(pad.params["interior"]):
@@ -102,13 +102,13 @@ def convolution(x: Tensor, kernel: Tensor, strides: Ints, dilations: Ints, group
     return p.reshape(_layer("CONV_2D", x, p.move_axis(kernel, 3, 0), planar, **options), shape)
 
 
-def pool(name: str, x: Tensor, taps: Shape, strides: Sequence[int], padding: int, counts: Shape) -> Tensor:
+def pool(name: str, x: Tensor, taps: Dims, strides: Sequence[int], padding: int, counts: Dims) -> Tensor:
     options = {"filter_height": taps[0], "filter_width": taps[1], "stride_h": strides[0], "stride_w": strides[1]}
     return builtin(name, [x], (x.shape[0], *counts, x.shape[-1]), None, None, padding=padding, **options)
 
 
 @rule(P("reduce_window", "x", combine="combine", window="window", strides="strides", dilations="dilations"))
-def windows_by_axis(x: Tensor, combine: str, window: Shape, strides: Ints, dilations: Ints) -> Tensor | None:
+def windows_by_axis(x: Tensor, combine: str, window: Dims, strides: Ints, dilations: Ints) -> Tensor | None:
     """Its operand is padded already, so each is a VALID pool. An average's own divisor follows in its definition."""
     if not all(isinstance(taps, int) for taps in window):
         return None

@@ -16,8 +16,8 @@ from tensorkiln.ir.graph import symbols_in
 from tensorkiln.passes.primitive import simplify
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
-from tensorkiln.primitives import Shape, Tensor
-from tensorkiln.primitives.core import PRIMITIVES, Source, bind
+from tensorkiln.primitives import Dims, Tensor
+from tensorkiln.primitives.core import PRIMITIVES, Application, bind
 
 MERGING = simplify.RULES.only(
     simplify.drop_idle_view,
@@ -38,7 +38,7 @@ Perm = tuple[int, ...]
 
 
 @MERGING.rule(P("reshape", "x"), P("transpose", "x"), P("slice", "x"))
-def view_of_weights(x: Tensor, source: Source) -> Tensor | None:
+def view_of_weights(x: Tensor, source: Application) -> Tensor | None:
     stored = stored_weights(x)
     if not stored or symbols_in(list(source.params.values())):
         return None
@@ -61,7 +61,7 @@ def _undone(x: Tensor, perm: Perm) -> Tensor:
     return p.transpose(p.reshape(x, (1,) * (len(perm) - x.rank) + x.shape), np.argsort(perm))
 
 
-def _reordered(items: Shape, perm: Perm) -> Shape:
+def _reordered(items: Dims, perm: Perm) -> Dims:
     return tuple(items[axis] for axis in np.argsort(perm))
 
 
@@ -77,7 +77,7 @@ def _shared_perm(operands: p.Tensors, leaders: p.Tensors) -> Perm | None:
 
 
 @rule(P(BUILTIN.name), *(P(name) for name, primitive in PRIMITIVES.items() if primitive.elementwise))
-def elementwise_before_transpose(source: Source) -> Tensor | None:
+def elementwise_before_transpose(source: Application) -> Tensor | None:
     primitive, operands, params = source
     if primitive is BUILTIN and params["name"] not in _ELEMENTWISE_BUILTINS:
         return None
@@ -88,7 +88,7 @@ def elementwise_before_transpose(source: Source) -> Tensor | None:
 
 
 @rule(P("reshape", P("transpose", "x", perm="perm"), shape="shape"))
-def unit_axes_before_transpose(x: Tensor, perm: Perm, shape: Shape) -> Tensor | None:
+def unit_axes_before_transpose(x: Tensor, perm: Perm, shape: Dims) -> Tensor | None:
     """A reshape that only adds or drops axes of size 1, if its result is then `x` with the channels put first."""
     before = [axis for axis in perm if x.shape[axis] != 1]
     after = [axis for axis, size in enumerate(shape) if size != 1]
@@ -101,14 +101,14 @@ def unit_axes_before_transpose(x: Tensor, perm: Perm, shape: Shape) -> Tensor | 
 
 
 @rule(P("concat", axis="axis"))
-def concat_before_transpose(axis: int, source: Source) -> Tensor | None:
+def concat_before_transpose(axis: int, source: Application) -> Tensor | None:
     if perm := _shared_perm(source.operands, source.operands):
         return p.transpose(again(source, [_undone(x, perm) for x in source.operands], axis=perm[axis]), perm)
     return None
 
 
 @rule(P("pad", "x"), P("slice", "x"))
-def edges_before_transpose(x: Tensor, source: Source) -> Tensor | None:
+def edges_before_transpose(x: Tensor, source: Application) -> Tensor | None:
     perm = _pending(x)
     if not perm or not _is_channels_first(perm):  # any other may lead to a layer, which takes the padding in
         return None
@@ -117,7 +117,7 @@ def edges_before_transpose(x: Tensor, source: Source) -> Tensor | None:
 
 
 @rule(P(BUILTIN.name, "x", name="name"))
-def mirror_before_transpose(x: Tensor, name: str, source: Source) -> Tensor | None:
+def mirror_before_transpose(x: Tensor, name: str, source: Application) -> Tensor | None:
     if name != "MIRROR_PAD" or not (perm := _pending(x)):
         return None
     margins = p.gather(source.operands[1], indices(np.argsort(perm)))
@@ -127,7 +127,7 @@ def mirror_before_transpose(x: Tensor, name: str, source: Source) -> Tensor | No
 
 
 @rule(P("reduce", "x"), P(BUILTIN.name, "x"))
-def reduce_before_transpose(x: Tensor, source: Source) -> Tensor | None:
+def reduce_before_transpose(x: Tensor, source: Application) -> Tensor | None:
     is_mean = source.params.get("name") == "MEAN"
     if (source.primitive is BUILTIN and not is_mean) or not (perm := _pending(x)):
         return None
@@ -141,7 +141,7 @@ def reduce_before_transpose(x: Tensor, source: Source) -> Tensor | None:
 
 
 @rule(*(P(name, P("reshape", "x", shape="shape", private=True), "y") for name in ("add", "sub", "mul", "max", "min")))
-def constant_before_reshape(x: Tensor, shape: Shape, y: Tensor, source: Source) -> Tensor | None:
+def constant_before_reshape(x: Tensor, shape: Dims, y: Tensor, source: Application) -> Tensor | None:
     """So that a bias or an activation is next to its layer. The last axis of `x` may have been cut into several."""
     if y.array is None or y.rank > len(shape) or source_of(x, "reduce") or made_by(x, "MEAN"):
         return None

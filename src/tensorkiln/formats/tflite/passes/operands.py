@@ -8,12 +8,12 @@ from tensorkiln import primitives as p
 from tensorkiln.formats.tflite.builtins import BUILTIN, stored_weights
 from tensorkiln.ir import sizes
 from tensorkiln.primitives import Tensor, Tensors
-from tensorkiln.primitives.core import Shape, Source, bind, compact
+from tensorkiln.primitives.core import Application, Dims, bind, compact
 
 HIGHEST_RANK = 5  # that most kernels take
 
 
-def source_of(x: Tensor, *primitives: str, private: bool = False) -> Source | None:
+def source_of(x: Tensor, *primitives: str, private: bool = False) -> Application | None:
     """How `x` was computed, if by one of these. With `private`, only if it has one user."""
     return x.source if x.source and x.source.primitive.name in primitives and not (private and x.shared) else None
 
@@ -42,7 +42,7 @@ def around(x: Tensor, axis: int) -> Tensor:
     return p.reshape(x, (sizes.product(x.shape[:axis]), x.shape[axis], sizes.product(x.shape[axis + 1 :])))
 
 
-def again(source: Source, operands: Tensors, shape: Shape | None = None, **params: object) -> Tensor:
+def again(source: Application, operands: Tensors, shape: Dims | None = None, **params: object) -> Tensor:
     """The same op on other operands. A builtin has to be told a new `shape`."""
     if source.primitive is BUILTIN and shape is not None:
         params["types"] = (source.params["types"][0]._replace(shape=tuple(shape)),)

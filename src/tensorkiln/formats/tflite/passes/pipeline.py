@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
 from tensorkiln.formats.tflite.builtins import BUILTIN
 from tensorkiln.formats.tflite.passes import arithmetic, fusion, int8, layers, layout, rearranging, recognition
 from tensorkiln.ir.debug import Pass, finish_stage, run_passes
-from tensorkiln.ir.graph import Function, TensorType, walk
+from tensorkiln.ir.graph import Attrs, Function, TensorType, walk
 from tensorkiln.ir.sizes import Claim, Dim
 from tensorkiln.passes.dead_code import remove_dead_code
 from tensorkiln.passes.primitive.split_complex import split_complex
@@ -18,7 +17,7 @@ from tensorkiln.primitives.verification import check_primitive
 
 
 class _Rewriter(RewritingTracer):
-    def apply(self, primitive: Primitive, operands: Tensors, params: dict[str, Any], type: TensorType) -> Tensor:
+    def apply(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
         return (self.record if primitive is BUILTIN else super().apply)(primitive, operands, params, type)
 
     def require(self, fact: Claim, message: str, values: tuple[Dim, ...], error: str) -> None:

@@ -13,8 +13,8 @@ from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.passes.primitive import simplify
 from tensorkiln.passes.rules import Pattern as P
-from tensorkiln.primitives import Shape, Tensor, Tensors
-from tensorkiln.primitives.core import PRIMITIVES, Source, bind
+from tensorkiln.primitives import Dims, Tensor, Tensors
+from tensorkiln.primitives.core import PRIMITIVES, Application, bind
 
 RULES = simplify.RULES.only(simplify.transpose_of_unit_axes_is_reshape, simplify.update_of_everything)
 rule = RULES.rule
@@ -25,7 +25,7 @@ _SEGMENTS = {"mul": "UNSORTED_SEGMENT_PROD", "max": "UNSORTED_SEGMENT_MAX", "min
 
 
 @rule(*map(P, (*_MOVING, "reshape", "argsort")))
-def nothing_to_move(source: Source) -> Tensor | None:
+def nothing_to_move(source: Application) -> Tensor | None:
     """Kernels are not asked about empty tensors."""
     primitive, operands, params = source
     type = primitive.infer(*(x.type for x in operands), **params)
@@ -37,7 +37,7 @@ def nothing_to_move(source: Source) -> Tensor | None:
 
 
 @rule(*(P(name, "x") for name in _MOVING))
-def widen(x: Tensor, source: Source) -> Tensor | None:
+def widen(x: Tensor, source: Application) -> Tensor | None:
     wider = _WIDER.get(x.dtype, dtypes.widened(x.dtype))
     if wider == x.dtype:
         return None
@@ -47,7 +47,7 @@ def widen(x: Tensor, source: Source) -> Tensor | None:
 
 
 @rule(P("concat", "x", axis="axis"))
-def concat_of_many_axes(x: Tensor, axis: int, source: Source) -> Tensor | None:
+def concat_of_many_axes(x: Tensor, axis: int, source: Application) -> Tensor | None:
     if x.rank <= HIGHEST_RANK:
         return None
     joined = p.concat([around(part, axis) for part in source.operands], 1)
@@ -55,7 +55,7 @@ def concat_of_many_axes(x: Tensor, axis: int, source: Source) -> Tensor | None:
 
 
 @rule(P("slice", "x", starts="starts", shape="shape", strides="strides"))
-def slice_by_axis(x: Tensor, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> Tensor | None:
+def slice_by_axis(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Tensor | None:
     if x.rank <= HIGHEST_RANK:
         return None
     for axis, span in enumerate(zip(starts, shape, strides, strict=True)):
@@ -80,7 +80,7 @@ def transpose_by_axis(x: Tensor, perm: tuple[int, ...]) -> Tensor | None:
 
 
 @rule(P("pad", "x", "fill", low="low", high="high", interior="gaps"))
-def pad_by_axis(x: Tensor, fill: Tensor, low: Shape, high: Shape, gaps: tuple[int, ...]) -> Tensor | None:
+def pad_by_axis(x: Tensor, fill: Tensor, low: Dims, high: Dims, gaps: tuple[int, ...]) -> Tensor | None:
     if not any(gaps) and x.rank <= HIGHEST_RANK:
         return None
     shape = PRIMITIVES["pad"].infer(x.type, fill.type, low=low, high=high, interior=gaps).dims
@@ -92,7 +92,7 @@ def pad_by_axis(x: Tensor, fill: Tensor, low: Shape, high: Shape, gaps: tuple[in
     return x
 
 
-def _flat_index(places: Tensors, shape: Shape) -> Tensor:
+def _flat_index(places: Tensors, shape: Dims) -> Tensor:
     flat = p.convert(places[0], I32)
     for index, size in zip(places[1:], shape[1:], strict=False):
         flat = flat * size + p.convert(index, I32)
@@ -100,7 +100,7 @@ def _flat_index(places: Tensors, shape: Shape) -> Tensor:
 
 
 @rule(P("gather", "x", axis="axis"))
-def gather(x: Tensor, axis: int, source: Source) -> Tensor:
+def gather(x: Tensor, axis: int, source: Application) -> Tensor:
     places = source.operands[1:]
     before, indexed, after = x.shape[:axis], x.shape[axis : axis + len(places)], x.shape[axis + len(places) :]
     flat = _flat_index([p.clip(index, 0, size - 1) for index, size in zip(places, indexed, strict=True)], indexed)
@@ -109,7 +109,7 @@ def gather(x: Tensor, axis: int, source: Source) -> Tensor:
 
 
 @rule(P("scatter", "x", "updates", combine="combine"))
-def scatter(x: Tensor, updates: Tensor, combine: str, source: Source) -> Tensor | None:
+def scatter(x: Tensor, updates: Tensor, combine: str, source: Application) -> Tensor | None:
     """Updates that are out of range go to one more row. So does one more update, so that there always is one."""
     places = source.operands[2:]
     if combine != "set" and (x.dtype == BOOL or x.dtype.itemsize < 4):

@@ -13,7 +13,7 @@ from tensorkiln.ir.dtypes import F32, DType
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
 from tensorkiln.primitives import Tensor
-from tensorkiln.primitives.core import Source
+from tensorkiln.primitives.core import Application
 
 RULES = Rules()
 rule = RULES.rule
@@ -76,7 +76,7 @@ def merge_factors_of_gelu(x: Tensor, first: Tensor, second: Tensor) -> Tensor | 
 
 
 @rule(P(BUILTIN.name, name="name"))
-def dilated_convolution(name: str, source: Source) -> Tensor | None:
+def dilated_convolution(name: str, source: Application) -> Tensor | None:
     """TensorFlow spells one as a plain convolution of the image's phases, which it moves into the batch."""
     if name != "BATCH_TO_SPACE_ND":
         return None

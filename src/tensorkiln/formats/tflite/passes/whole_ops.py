@@ -17,7 +17,7 @@ from tensorkiln.formats.tflite.passes.layers import padding_mode, pool
 from tensorkiln.formats.tflite.passes.operands import HIGHEST_RANK
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import F32, I8, I32, I64
-from tensorkiln.ir.graph import Op, TensorType
+from tensorkiln.ir.graph import Attrs, Op, TensorType
 from tensorkiln.ir.sizes import Condition, Dim, Size
 from tensorkiln.ops.core.lowering import Lowering
 from tensorkiln.ops.core.registry import definitions
@@ -92,7 +92,7 @@ def _keeps(*names: str, any_dtype: bool = False) -> Callable[[Keeper], Keeper]:
     return register
 
 
-def _attrs(op: Op) -> dict[str, Any]:
+def _attrs(op: Op) -> Attrs:
     return {**definitions()[op.name].signature.defaults, **op.attrs}
 
 
