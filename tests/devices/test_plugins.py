@@ -12,7 +12,7 @@ from tensorkiln.cli import main
 from tensorkiln.codegen.targets import host_target
 from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import TensorType
-from tensorkiln.jit.device import Settings
+from tensorkiln.jit.device import CompileSettings
 from tensorkiln.primitives.tracing import trace
 from tensorkiln.runtime.devices import find_device, registry
 
@@ -52,7 +52,7 @@ def test_every_device_has_the_one_interface(name):
     function = trace(lambda a, b: [p.maximum(a - 1, b)], [TensorType(F32, (3,))] * 2)
     handles = [device.copy_in(x), device.allocate(F32, (3,))]
     x[:] = 9
-    (result,) = device.execute(device.compile(function, Settings(host_target(), 1)), handles)
+    (result,) = device.execute(device.compile(function, CompileSettings(host_target(), 1)), handles)
     device.synchronize()
     assert (result.dtype, result.shape, device.copy_out(result).tolist()) == (F32, (3,), [0, 0, 1])
 

@@ -13,10 +13,11 @@ import pytest
 from web_server import scripted_server
 
 import tensorkiln as tk
-from tensorkiln.fetch.origins import Origin
-from tensorkiln.storage import locate, reporting
+from tensorkiln.fetch.local import local_files
 from tensorkiln.storage.destinations import outputs_at, write_outputs
-from tensorkiln.storage.failures import StoreFailure
+from tensorkiln.storage.failures import StoreFailure, reporting
+from tensorkiln.storage.filesystems import locate
+from tensorkiln.storage.origins import Origin
 from tensorkiln.storage.pinned import PinnedFile
 from tensorkiln.storage.retries import Attempts
 
@@ -150,7 +151,7 @@ def test_a_folder_without_validators_is_taken_when_two_downloads_agree():
         return 404, {}, b""
 
     with scripted_server(answer) as server:
-        assert Origin.of(f"{server}/m.meta").files().graph.with_suffix(".index").read_bytes() == b"2"
+        assert local_files(Origin.of(f"{server}/m.meta")).graph.with_suffix(".index").read_bytes() == b"2"
     assert not versions
 
 

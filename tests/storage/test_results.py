@@ -14,8 +14,8 @@ from web_server import WebServer
 import tensorkiln as tk
 from tensorkiln.cache.shared_store import SharedStore
 from tensorkiln.cli import main
-from tensorkiln.storage import locate
 from tensorkiln.storage.destinations import Destination, FolderKind, outputs_at, write_outputs
+from tensorkiln.storage.filesystems import locate
 
 KIND = FolderKind("bundle", ("mark",))
 OLD, NEW = {"mark": b"1", "a/data": b"1", "stale": b"1"}, {"mark": b"2", "a/data": b"2", "z": b"2"}

@@ -5,7 +5,10 @@ import pytest
 from s3_server import ACCESS_KEY, SECRET_KEY
 
 from tensorkiln import errors
-from tensorkiln.storage import is_url, locate, redact, reporting
+from tensorkiln.credentials import redact
+from tensorkiln.storage.failures import reporting
+from tensorkiln.storage.filesystems import locate
+from tensorkiln.storage.urls import is_url
 
 
 @pytest.mark.parametrize(
@@ -41,7 +44,7 @@ def test_what_a_url_is():
 
 
 def test_importing_is_cheap():
-    script = "import sys; from tensorkiln.storage import *; assert not {'fsspec', 'logging'} & set(sys.modules)"
+    script = "import sys; import tensorkiln.storage.origins; assert not {'fsspec', 'logging'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

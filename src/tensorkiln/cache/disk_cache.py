@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tensorkiln.cache.identity import NO_MODEL, SEVERAL_MODELS, owner_of
-from tensorkiln.cache.keys import compiler_key, key_of
+from tensorkiln.cache.keys import compiler_key, key_of, origin_key
 from tensorkiln.cache.store import Store
+from tensorkiln.cache.variant import Variant
 from tensorkiln.codegen.program import ArraySpec, Failure, KernelInfo, Program
-from tensorkiln.jit.variants import Variant
 
 if TYPE_CHECKING:
     from tensorkiln.cache.shared_cache import SharedCache
-    from tensorkiln.fetch.origins import Origin
+    from tensorkiln.storage.origins import Origin
 
 _SMALLEST_MAPPED_BYTES = 1 << 16  # smaller weights lie beside the code
 _ALIGNMENT = 64
@@ -52,7 +52,7 @@ class DiskCache:
 
             self.shared = open_shared_cache(addresses, model, store.limit)
         # By this, a purge finds the model after it has been deleted or replaced. It goes with the first write.
-        self._origin = {f"{origin.key}-{model}.origin": [os.fsencode(origin.shown)]} if origin else {}
+        self._origin = {f"{origin_key(origin)}-{model}.origin": [os.fsencode(origin.shown)]} if origin else {}
         for name in self._origin:
             store.touch(name)
         self._is_warm: bool | None = None  # whether the first record that was asked for was here

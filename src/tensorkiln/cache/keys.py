@@ -9,12 +9,19 @@ import sys
 import numpy as np
 import xxhash
 
+from tensorkiln.storage.origins import Origin
+
 _CHUNK_BYTES = 1 << 18  # stays in the second-level cache between the read and the hash
 
 
 def key_of(*parts: object) -> str:
     """The parts are strings, numbers, and tuples and lists of those."""
     return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
+
+
+def origin_key(origin: Origin) -> str:
+    """Starts the names of the entries that say which models have been at a place, and of their downloads."""
+    return key_of(origin.place)
 
 
 def hash_file(descriptor: int, offset: int = 0, prefix: bytes = b"") -> bytes:

@@ -11,15 +11,17 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
 from tensorkiln import errors
 from tensorkiln.cache.identity import SEVERAL_MODELS, identity, owner_of
+from tensorkiln.cache.keys import origin_key
 from tensorkiln.cache.shared_store import SharedStore
 from tensorkiln.cache.store import Store
-from tensorkiln.fetch.origins import Origin
+from tensorkiln.formats.location import ModelFiles
+from tensorkiln.storage.origins import Origin
 from tensorkiln.system.atomic import staged_file
 from tensorkiln.system.failures import reading, writing
 from tensorkiln.system.log import logger
@@ -31,7 +33,7 @@ _PAUSES = (0, 1)  # before each round of attempts
 
 
 @dataclasses.dataclass
-class Progress:
+class StoreProgress:
     state: State = "PENDING"
     attempts: int = 0
     problem: str | None = None
@@ -44,7 +46,7 @@ class Purge:
     model: str
     origin: str
     place: str
-    stores: dict[str, Progress] = dataclasses.field(default_factory=dict)
+    stores: dict[str, StoreProgress] = dataclasses.field(default_factory=dict)
 
     @property
     def state(self) -> State:
@@ -57,37 +59,43 @@ def unfinished(local: Store) -> list[Purge]:
     return list(filter(None, map(_read, sorted(records.parent.glob(records.name)))))
 
 
-def purge(local: Store, addresses: Sequence[str], model: str | None) -> list[Purge]:
-    """Purge a model, given as for `load` or by its identity; or with None, go on with the unfinished purges."""
+def purge(
+    local: Store, addresses: Sequence[str], model: str | None, fetch: Callable[[Origin], ModelFiles]
+) -> list[Purge]:
+    """Purge a model, given as for `load` or by its identity; or with None, go on with the unfinished purges.
+
+    `fetch` gives the files that are at a place now, from which their identity follows.
+    """
     stores = {store.name: store for store in map(SharedStore, addresses)}
-    asked = _purges_for(local, model) if model is not None else []
+    asked = _purges_for(local, model, fetch) if model is not None else []
     with _locked(local):
         earlier = {each.model: each for each in unfinished(local)}
         purges = [earlier.get(each.model, each) for each in asked] or list(earlier.values())
         for each in purges:
             for name in (LOCAL, *stores) if asked else ():
-                each.stores.setdefault(name, Progress())
+                each.stores.setdefault(name, StoreProgress())
             _write(local, each)
         for each in purges:
             _carry_out(local, stores, each)
     return purges
 
 
-def _purges_for(local: Store, model: str) -> list[Purge]:
+def _purges_for(local: Store, model: str, fetch: Callable[[Origin], ModelFiles]) -> list[Purge]:
     """One for what is at the place now, and one for each model that this machine knows to have been there."""
     if re.fullmatch("[0-9a-f]{32}", model) and not os.path.exists(model):
         return [Purge(model, model, model)]
     origin = Origin.of(model)
-    models = {owner_of(entry.name) for entry in local.entries(origin.key) if entry.name.endswith((".model", ".origin"))}
-    models.update(each.model for each in unfinished(local) if each.place == origin.key)
+    key = origin_key(origin)
+    models = {owner_of(entry.name) for entry in local.entries(key) if entry.name.endswith((".model", ".origin"))}
+    models.update(each.model for each in unfinished(local) if each.place == key)
     try:
-        models.add(identity(origin.files()))
+        models.add(identity(fetch(origin)))
     except errors.Error as problem:
         if not models:
             raise
         if not isinstance(problem, errors.MissingFileError):
             logger().warning("%s; purging the versions of it that were loaded here", problem)
-    return [Purge(each, origin.shown, origin.key) for each in sorted(models)]
+    return [Purge(each, origin.shown, key) for each in sorted(models)]
 
 
 def _carry_out(local: Store, stores: dict[str, SharedStore], purge: Purge) -> None:
@@ -140,7 +148,9 @@ def _read(path: Path) -> Purge | None:
             record = json.loads(path.read_bytes())
             if record.pop("format") != _FORMAT:
                 raise errors.UnimplementedError(f"'{path}' is a later release's record of a purge; finish it with that")
-            return Purge(**record | {"stores": {name: Progress(**each) for name, each in record["stores"].items()}})
+            return Purge(
+                **record | {"stores": {name: StoreProgress(**each) for name, each in record["stores"].items()}}
+            )
         except (ValueError, KeyError, TypeError, AttributeError):
             raise errors.DataLossError(
                 f"the record '{path}' is damaged; remove it, and run 'tensorkiln cache purge {path.stem}'"

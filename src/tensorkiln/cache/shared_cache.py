@@ -17,7 +17,7 @@ from typing import Any
 
 from tensorkiln import errors
 from tensorkiln.cache.shared_store import SharedStore
-from tensorkiln.storage import redact
+from tensorkiln.credentials import redact
 from tensorkiln.storage.requests import metadata_cache
 from tensorkiln.system import forks
 from tensorkiln.system.log import logger

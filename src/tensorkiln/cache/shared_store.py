@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from tensorkiln import errors
-from tensorkiln.storage import locate, reporting
+from tensorkiln.storage.failures import reporting
+from tensorkiln.storage.filesystems import locate
 from tensorkiln.storage.requests import gather
 from tensorkiln.storage.urls import Url, is_url, url_or_path
 from tensorkiln.system.settings import patience

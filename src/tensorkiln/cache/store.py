@@ -38,7 +38,7 @@ _LEDGER_LOCK_SECONDS = 10
 _warned: set[tuple[str, str]] = set()
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     name: str
     size: int
     last_used: float
@@ -138,7 +138,7 @@ class Store:
         with contextlib.suppress(OSError):
             os.utime(self.path(name))
 
-    def entries(self, key: str = "") -> list[Entry]:
+    def entries(self, key: str = "") -> list[CacheEntry]:
         """All of ours or those under a key, least recently used first. Nothing else is ever listed or removed."""
         found = []
         for shard in [key[:2]] if key else map("{:02x}".format, range(256)):
@@ -147,7 +147,7 @@ class Store:
                     with contextlib.suppress(OSError):
                         if file.name.startswith(key) and re.fullmatch(_OURS, file.name):
                             size = _size_of_folder(file.path) if file.is_dir() else file.stat().st_size
-                            found.append(Entry(file.name, size, file.stat().st_mtime))
+                            found.append(CacheEntry(file.name, size, file.stat().st_mtime))
         return sorted(found, key=lambda entry: entry.last_used)
 
     def path(self, name: str) -> str:

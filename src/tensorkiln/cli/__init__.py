@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import tensorkiln
-from tensorkiln import errors, storage
+from tensorkiln import errors
 from tensorkiln.cli.commands import (
     batch,
     bench,
@@ -27,6 +27,7 @@ from tensorkiln.cli.commands import (
     verify,
 )
 from tensorkiln.cli.terminal import printable
+from tensorkiln.credentials import redact
 
 _UsageError: Any = typer.BadParameter.__base__  # Click's or Typer's own, depending on the release
 
@@ -100,4 +101,4 @@ def _report(problem: Exception) -> None:
 
 
 def _say(kind: str, message: str) -> None:
-    print(f"{kind}: {printable(storage.redact(' '.join(message.splitlines())))}", file=sys.stderr)
+    print(f"{kind}: {printable(redact(' '.join(message.splitlines())))}", file=sys.stderr)

@@ -18,7 +18,7 @@ from tensorkiln.distributed.worker import Deliveries, Peer
 from tensorkiln.ir.dtypes import BY_SHORT_NAME
 from tensorkiln.ir.graph import Function
 from tensorkiln.jit.cpu import CPU
-from tensorkiln.jit.device import Buffer, Convention, Device, Settings
+from tensorkiln.jit.device import Buffer, CompileSettings, Convention, Device
 
 _keys = itertools.count()
 
@@ -35,18 +35,18 @@ class Held:
         self.task.dropped.put(self.key)  # the collector may strike anywhere, even inside Ray, and only this is safe
 
 
-class Handle(Held):
+class RemoteHandle(Held):
     """A copy to a task travels with the first call that needs it. Until then, `source` has its elements."""
 
     __slots__ = ("dtype", "shape", "source")
 
     def __init__(
-        self, task: Task, dtype: np.dtype[Any], shape: tuple[int, ...], source: np.ndarray | Handle | None = None
+        self, task: Task, dtype: np.dtype[Any], shape: tuple[int, ...], source: np.ndarray | RemoteHandle | None = None
     ) -> None:
         super().__init__(task)
         self.dtype, self.shape, self.source = dtype, shape, source
 
-    def origin(self) -> np.ndarray | Handle:
+    def origin(self) -> np.ndarray | RemoteHandle:
         """Where its elements can be had."""
         source = self.source
         return self if source is None else source
@@ -58,7 +58,7 @@ class Task:
     def __init__(self, channel: Channel, threads: int) -> None:
         self.channel, self._threads = channel, threads
         self.dropped: queue.SimpleQueue[int | None] = queue.SimpleQueue()
-        self._weights: weakref.WeakValueDictionary[str, Handle] = weakref.WeakValueDictionary()
+        self._weights: weakref.WeakValueDictionary[str, RemoteHandle] = weakref.WeakValueDictionary()
         self._linking = threading.Lock()
         threading.Thread(target=self._release_dropped, name=f"tensorkiln {channel.name}", daemon=True).start()
 
@@ -70,7 +70,7 @@ class Task:
         """The linked program, and then its weights. Those that another program has brought are not sent again."""
         with self._linking:
             weights = [
-                self._weights.setdefault(digest, Handle(self, blob.dtype, blob.shape, np.asarray(blob)))
+                self._weights.setdefault(digest, RemoteHandle(self, blob.dtype, blob.shape, np.asarray(blob)))
                 for digest, blob in zip(program.digests, program.weights, strict=True)
             ]
             linked, bare = Held(self), program._replace(weights=())
@@ -78,9 +78,9 @@ class Task:
         return [linked, *weights]
 
     def execute(
-        self, linked: Held, arguments: Sequence[Handle], dtypes: Sequence[np.dtype[Any]]
-    ) -> list[Handle] | None:
-        call, results = Held(self), [Handle(self, dtype, ()) for dtype in dtypes]
+        self, linked: Held, arguments: Sequence[RemoteHandle], dtypes: Sequence[np.dtype[Any]]
+    ) -> list[RemoteHandle] | None:
+        call, results = Held(self), [RemoteHandle(self, dtype, ()) for dtype in dtypes]
         message = [call.key, linked.key, _keys_of(arguments), _keys_of(results)]
         shapes = self._call("execute", message, arguments, [linked, *results], call)
         if shapes is None:
@@ -90,12 +90,17 @@ class Task:
         return results
 
     def _call(
-        self, method: str, message: list[Any], needed: Sequence[Handle], others: list[Held], call: Held | None = None
+        self,
+        method: str,
+        message: list[Any],
+        needed: Sequence[RemoteHandle],
+        others: list[Held],
+        call: Held | None = None,
     ) -> Any:
         """Call a method that takes deliveries. Nothing that it uses or makes is released until it has ended."""
         sources = {handle.key: source for handle in needed if (source := handle.source) is not None}
         deliveries: Deliveries = {
-            key: Peer(source.task.channel, source.key) if isinstance(source, Handle) else source
+            key: Peer(source.task.channel, source.key) if isinstance(source, RemoteHandle) else source
             for key, source in sources.items()
         }
 
@@ -128,7 +133,7 @@ class _Linkable:
         self._program, self._held = program, list[Held]()
         self._dtypes = [BY_SHORT_NAME[result.dtype] for result in program.results]
 
-    def run(self, task: Task, arguments: Sequence[Handle]) -> list[Handle] | None:
+    def run(self, task: Task, arguments: Sequence[RemoteHandle]) -> list[RemoteHandle] | None:
         held = self._held
         if not held or held[0].task is not task:
             held = self._held = task.link(self._program)
@@ -147,30 +152,30 @@ class RemoteDevice(Device):
     def targets(self) -> Sequence[Target]:
         return self._targets
 
-    def holds(self, handle: Handle) -> bool:
+    def holds(self, handle: RemoteHandle) -> bool:
         return handle.task is self.task
 
-    def allocate(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Handle:
-        return Handle(self.task, dtype, shape, np.zeros(shape, dtype))
+    def allocate(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> RemoteHandle:
+        return RemoteHandle(self.task, dtype, shape, np.zeros(shape, dtype))
 
-    def copy_in(self, array: np.ndarray) -> Handle:
-        return Handle(self.task, array.dtype, array.shape, np.array(array, order="C"))
+    def copy_in(self, array: np.ndarray) -> RemoteHandle:
+        return RemoteHandle(self.task, array.dtype, array.shape, np.array(array, order="C"))
 
-    def copy_from(self, buffer: Buffer) -> Handle:
+    def copy_from(self, buffer: Buffer) -> RemoteHandle:
         """The task fetches what another task holds by itself."""
-        if isinstance(buffer.handle, Handle) and buffer.handle.task.channel.is_open and not buffer.has_been_read:
-            return Handle(self.task, buffer.dtype, buffer.shape, buffer.handle.origin())
+        if isinstance(buffer.handle, RemoteHandle) and buffer.handle.task.channel.is_open and not buffer.has_been_read:
+            return RemoteHandle(self.task, buffer.dtype, buffer.shape, buffer.handle.origin())
         return super().copy_from(buffer)
 
-    def copy_out(self, handle: Handle) -> np.ndarray:
+    def copy_out(self, handle: RemoteHandle) -> np.ndarray:
         origin = handle.origin()
-        array = origin.task.channel.call("read", origin.key) if isinstance(origin, Handle) else origin
+        array = origin.task.channel.call("read", origin.key) if isinstance(origin, RemoteHandle) else origin
         return np.array(array, handle.dtype)
 
-    def compile(self, function: Function, settings: Settings) -> Program:
+    def compile(self, function: Function, settings: CompileSettings) -> Program:
         return CPU.compile(function, settings)
 
-    def execute(self, program: Program | _Linkable, handles: Sequence[Handle]) -> list[Handle] | None:
+    def execute(self, program: Program | _Linkable, handles: Sequence[RemoteHandle]) -> list[RemoteHandle] | None:
         return (program if isinstance(program, _Linkable) else _Linkable(program)).run(self.task, handles)
 
     def synchronize(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.export.interface import FedVariable, Feed, Fetch, Request
-from tensorkiln.fetch.origins import Origin
+from tensorkiln.fetch.local import local_files
 from tensorkiln.formats.read_access import Places, allowing
 from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES
 from tensorkiln.formats.tensorflow.source import Source
@@ -22,13 +22,14 @@ from tensorkiln.model.loader import Loader, Port
 from tensorkiln.model.model import Model
 from tensorkiln.model.signature import part_label, split_parts
 from tensorkiln.runtime.devices import find_device
+from tensorkiln.storage.origins import Origin
 
 
 def open_model(
     path: str | os.PathLike[str], tags: str | Iterable[str] | None, allow_read: Places, checkpoint: str | None = None
 ) -> Model:
     """With no cache and a fixed seed, so that what is compiled depends on the files alone."""
-    files = allowing(Origin.of(path).files(), allow_read)
+    files = allowing(local_files(Origin.of(path)), allow_read)
     if checkpoint:
         files = files._replace(checkpoint=os.path.expanduser(checkpoint).removesuffix(".index"))
     jit = Jit(Options(1), None, find_device(None))

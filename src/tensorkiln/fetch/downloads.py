@@ -19,13 +19,13 @@ from typing import Any, NamedTuple
 
 from tensorkiln import errors
 from tensorkiln.cache.identity import identity
-from tensorkiln.cache.keys import hash_file, key_of
+from tensorkiln.cache.keys import hash_file, key_of, origin_key
 from tensorkiln.cache.store import Store, open_store
-from tensorkiln.fetch.origins import Origin
 from tensorkiln.formats.location import ModelFiles, locate
 from tensorkiln.formats.tensorflow.remote_files import RemoteModel, named_files, survey, unpack_model
 from tensorkiln.storage.allowance import Allowance
 from tensorkiln.storage.archives import is_archive
+from tensorkiln.storage.origins import Origin
 from tensorkiln.storage.remote_files import download
 from tensorkiln.storage.requests import metadata_cache
 from tensorkiln.system import forks
@@ -45,30 +45,30 @@ _warned: set[str] = set()
 _spare_stores: list[Store] = []
 
 
-class Copy(NamedTuple):
+class Download(NamedTuple):
     store: Store
     name: str
     versions: Versions
     files: ModelFiles
 
 
-def fetch(origin: Origin) -> ModelFiles:
+def current_copy(origin: Origin) -> ModelFiles:
     """The files of a current copy, which is made if there is none. It is not evicted while the result lives."""
     store = open_store()
     copy = _held(store, origin)
     try:
         if not (copy and _is_current(copy, origin)):
             copy = _renew(store, origin)
-            for each in copy.store.entries(origin.key):
+            for each in copy.store.entries(origin_key(origin)):
                 if each.is_download:
                     with contextlib.suppress(OSError):
                         copy.store.remove(each.name)  # unless it is in use, as the new one is
-        _warned.discard(origin.key)
+        _warned.discard(origin_key(origin))
     except errors.UnavailableError as problem:
         if copy is None:
             raise
-        if origin.key not in _warned:
-            _warned.add(origin.key)
+        if origin_key(origin) not in _warned:
+            _warned.add(origin_key(origin))
             logger().warning("%s; using the copy that was downloaded earlier", problem)
     copy.store.touch(copy.name)
     return copy.files
@@ -84,22 +84,22 @@ def shown_origin(store: Store, name: str) -> str | None:
 # Finding a copy
 
 
-def _held(store: Store | None, origin: Origin) -> Copy | None:
+def _held(store: Store | None, origin: Origin) -> Download | None:
     """The sound copy that was used last."""
     stores = [store, *_spare_stores] if store else _spare_stores
-    found = [(entry, each) for each in stores for entry in each.entries(origin.key) if entry.is_download]
+    found = [(entry, each) for each in stores for entry in each.entries(origin_key(origin)) if entry.is_download]
     found.sort(key=lambda pair: pair[0].last_used, reverse=True)
     return next(filter(None, (_open(each, entry.name, origin) for entry, each in found)), None)
 
 
-def _open(store: Store, name: str, origin: Origin) -> Copy | None:
+def _open(store: Store, name: str, origin: Origin) -> Download | None:
     """None if it has gone or is damaged."""
     folder = Path(store.path(name))
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError, errors.Error):
         lease, about = Lease(folder), _about(folder)
         files = locate(folder / about["graph"])._replace(lease=lease, url=origin.shown if origin.is_remote else None)
         if name == _entry_name(origin, about["versions"], files):
-            return Copy(store, name, about["versions"], files)
+            return Download(store, name, about["versions"], files)
     return None
 
 
@@ -114,10 +114,10 @@ def _entry_name(origin: Origin, versions: Versions, files: ModelFiles) -> str:
     """It covers the content of every file, so that a damaged copy does not bear its own name."""
     assets = [path for path in files.contents if files.assets and path.is_relative_to(files.assets)]
     content = key_of(sorted(versions.items()), [(path.name, _hash(path)) for path in assets])
-    return f"{origin.key}-{content}-{identity(files)}.model"
+    return f"{origin_key(origin)}-{content}-{identity(files)}.model"
 
 
-def _is_current(copy: Copy, origin: Origin) -> bool:
+def _is_current(copy: Download, origin: Origin) -> bool:
     if not origin.is_remote:
         return copy.versions == _archive_versions(origin)
     with _believed_lock:
@@ -131,7 +131,7 @@ def _is_current(copy: Copy, origin: Origin) -> bool:
     return is_current
 
 
-def _believe(copy: Copy, origin: Origin) -> None:
+def _believe(copy: Download, origin: Origin) -> None:
     with _believed_lock:
         _believed(metadata_seconds())[origin.address] = copy.name
 
@@ -152,22 +152,21 @@ def _hash(path: Path) -> str:
 # Making one
 
 
-def _renew(store: Store | None, origin: Origin) -> Copy:
-    with store.locked(origin.key) if store else contextlib.nullcontext():
+def _renew(store: Store | None, origin: Origin) -> Download:
+    with store.locked(origin_key(origin)) if store else contextlib.nullcontext():
         copy = _held(store, origin)  # whoever had the lock may have fetched it
         return copy if copy and _is_current(copy, origin) else _make_copy(store, origin, copy)
 
 
-def _make_copy(store: Store | None, origin: Origin, held: Copy | None) -> Copy:
-    home = store if store and store.is_writable(origin.key) else _spare_store()
+def _make_copy(store: Store | None, origin: Origin, held: Download | None) -> Download:
+    home = store if store and store.is_writable(origin_key(origin)) else _spare_store()
     seen = {held.name} if held else set()
     for _ in range(_MOST_ATTEMPTS):
-        with writing(home.folder), home.staging(origin.key) as staged:
-            with origin.naming():
-                graph, versions = (_download if origin.is_remote else _unpack)(origin, Path(staged))
-                if versions is None:
-                    continue
-                name = _entry_name(origin, versions, locate(graph))
+        with writing(home.folder), home.staging(origin_key(origin)) as staged:
+            graph, versions = (_download if origin.is_remote else _unpack)(origin, Path(staged))
+            if versions is None:
+                continue
+            name = _entry_name(origin, versions, locate(graph))
             if [*versions.values()].count(_UNPROVEN) > 1 and name not in seen:
                 seen.add(name)  # only equal downloads show that these files belong together
                 continue

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tensorkiln.cache.disk_cache import DiskCache, StoredProgram
+from tensorkiln.cache.variant import Variant
 from tensorkiln.codegen.targets import Target
 from tensorkiln.jit.cpu import CPU
-from tensorkiln.jit.device import Convention, Device, NotOnDevice, Settings
+from tensorkiln.jit.device import CompileSettings, Convention, Device, NotOnDevice
 from tensorkiln.jit.options import Options
-from tensorkiln.jit.variants import Subject, Variant, choose_variant, explain_miss
+from tensorkiln.jit.variants import Compilable, choose_variant, explain_miss
 from tensorkiln.system import forks
 from tensorkiln.system.log import logger
 from tensorkiln.system.stacks import with_ample_stack
@@ -139,7 +140,7 @@ class CodeCache:
                 self._missed.add(stored.variant)
         return None
 
-    def obtain(self, subject: Subject, arrays: Arrays) -> tuple[np.ndarray, ...] | None:
+    def obtain(self, subject: Compilable, arrays: Arrays) -> tuple[np.ndarray, ...] | None:
         """The results, from code that is found or made now; or None if the evaluators are to answer.
 
         Raises `NotCompilable`, `LateGuard` or `NotOnDevice` if the subject cannot be one program.
@@ -175,7 +176,7 @@ class CodeCache:
             raise LateGuard
         return results
 
-    def prepare(self, subject: Subject, arrays: Arrays, targets: Sequence[Target], symbolic: bool) -> None:
+    def prepare(self, subject: Compilable, arrays: Arrays, targets: Sequence[Target], symbolic: bool) -> None:
         """Make sure of code for each target, for exactly these sizes or for all, and run nothing."""
         with self._compiling, self._locked_on_disk(), forks.holding_off_forks():
             start = time.perf_counter()
@@ -199,7 +200,7 @@ class CodeCache:
             self._adopt_from_disk(self._link(variant, program))
         return program is not None
 
-    def _add_variant(self, subject: Subject, arrays: Arrays) -> Loaded | None:
+    def _add_variant(self, subject: Compilable, arrays: Arrays) -> Loaded | None:
         """None for arguments that the evaluators will refuse: bad input is not worth a compilation."""
         with forks.holding_off_forks():
             start = time.perf_counter()
@@ -217,7 +218,11 @@ class CodeCache:
         return loaded
 
     def _choose(
-        self, subject: Subject, arrays: Arrays, earlier: Sequence[Variant] | None = None, symbolic: bool | None = None
+        self,
+        subject: Compilable,
+        arrays: Arrays,
+        earlier: Sequence[Variant] | None = None,
+        symbolic: bool | None = None,
     ) -> Variant:
         if self._jit.device.needs_fixed_sizes:
             return Variant(tuple(array.shape for array in arrays))
@@ -225,20 +230,20 @@ class CodeCache:
         symbolic = self._jit.options.symbolic if symbolic is None else symbolic
         return choose_variant(subject.parameters, arrays, earlier, symbolic)
 
-    def _specialise(self, subject: Subject, variant: Variant, arrays: Arrays) -> tuple[Function, Variant]:
+    def _specialise(self, subject: Compilable, variant: Variant, arrays: Arrays) -> tuple[Function, Variant]:
         from tensorkiln.jit.specialise import specialise
 
         return with_ample_stack(lambda: specialise(subject, variant, arrays, self._jit.device.needs_fixed_sizes))
 
     def _compile(self, function: Function, variant: Variant, target: Target, start: float) -> Any:
-        settings = Settings(target, self._jit.options.threads, bool(self._jit.profiler))
+        settings = CompileSettings(target, self._jit.options.threads, bool(self._jit.profiler))
         program = self._jit.device.compile(function, settings)
         self.stats.compilations += 1
         self.stats.compile_seconds += time.perf_counter() - start
         disk = self._jit.disk
         return disk.write_program(self.key, target.key, function.name, variant, program) if disk else program
 
-    def _is_exhausted(self, subject: Subject) -> bool:
+    def _is_exhausted(self, subject: Compilable) -> bool:
         if len(self.loaded) < MOST_VARIANTS or self._has_given_up or self._jit.options.require_native:
             return self._has_given_up
         if self._jit.device.needs_fixed_sizes:
@@ -264,7 +269,7 @@ class CodeCache:
 
     # In the background
 
-    def _compile_in_background(self, subject: Subject, arrays: Arrays, seen: object) -> None:
+    def _compile_in_background(self, subject: Compilable, arrays: Arrays, seen: object) -> None:
         def work() -> None:
             from tensorkiln.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
             from tensorkiln.primitives import NotCompilable

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensorkiln.jit.device import Convention, Device, Settings
+from tensorkiln.jit.device import CompileSettings, Convention, Device
 from tensorkiln.system.stacks import with_ample_stack
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class CpuDevice(Device):
     def copy_out(self, handle: np.ndarray) -> np.ndarray:
         return handle.copy()
 
-    def compile(self, function: Function, settings: Settings) -> Program:
+    def compile(self, function: Function, settings: CompileSettings) -> Program:
         from tensorkiln.codegen.compiler import compile_function
 
         return with_ample_stack(lambda: compile_function(function, settings.target, profiled=settings.profiled))

@@ -14,8 +14,8 @@ import numpy as np
 from tensorkiln.codegen.targets import Target, runnable_targets
 
 if TYPE_CHECKING:
+    from tensorkiln.cache.variant import Variant
     from tensorkiln.ir.graph import Function
-    from tensorkiln.jit.variants import Variant
 
 _KEEPS_RESULTS = contextvars.ContextVar("keeps results", default=False)
 
@@ -24,7 +24,7 @@ class NotOnDevice(Exception):
     """A cluster can be one program, but not on this device. Our CPU may take it."""
 
 
-class Settings(NamedTuple):
+class CompileSettings(NamedTuple):
     """What a model asks of a compilation. Devices that are not CPUs may ignore it."""
 
     target: Target
@@ -74,7 +74,7 @@ class Device(abc.ABC):
         """A new array."""
 
     @abc.abstractmethod
-    def compile(self, function: Function, settings: Settings) -> Any:
+    def compile(self, function: Function, settings: CompileSettings) -> Any:
         """A program, from a function of primitives, which is used up. `NotOnDevice` leaves it to our CPU."""
 
     @abc.abstractmethod

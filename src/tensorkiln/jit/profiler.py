@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Site(NamedTuple):
+class LaunchSite(NamedTuple):
     """A place in a program where a kernel is launched, or a host op. `number` tells apart those that look alike."""
 
     kind: str
@@ -26,7 +26,7 @@ class Site(NamedTuple):
 class Event(NamedTuple):
     """`start` and `end` are `time.monotonic_ns()`, which generated code reads too."""
 
-    site: Site
+    site: LaunchSite
     start: int
     end: int
     flops: int
@@ -48,7 +48,7 @@ class Profiler:
     def timed(self, kernel: Callable[[Any, Any], T], kind: str, nodes: tuple[str, ...]) -> Callable[[Any, Any], T]:
         """A host op's kernel that records its runs."""
         self._host_sites += 1
-        site = Site(kind, nodes, True, (-1, self._host_sites))
+        site = LaunchSite(kind, nodes, True, (-1, self._host_sites))
 
         def run(operands: Any, call: Any) -> T:
             start = time.monotonic_ns()
@@ -63,7 +63,7 @@ class Profiler:
         events = list(self._host_events)
         for number, executable in enumerate(self._executables):
             trace, count = executable.trace, int(executable.trace[Trace.COUNT])
-            sites = [Site(*kernel, False, (number, at)) for at, kernel in enumerate(executable.program.kernels)]
+            sites = [LaunchSite(*kernel, False, (number, at)) for at, kernel in enumerate(executable.program.kernels)]
             rows = trace[Trace.EVENTS :].reshape(-1, Trace.EVENT_WORDS)[:count].tolist()
             events += [Event(sites[kernel], *figures) for kernel, *figures in rows]
             self.has_overflowed |= bool(0 < count == trace[Trace.CAPACITY])

@@ -6,16 +6,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tensorkiln.cache.variant import Variant
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, TensorType, walk
 from tensorkiln.ir.sizes import Condition, Dim, Symbol
 from tensorkiln.jit.device import NotOnDevice
-from tensorkiln.jit.variants import Subject, Variant
+from tensorkiln.jit.variants import Compilable
 from tensorkiln.primitives.tracing import trace
 
 
 def specialise(
-    subject: Subject, variant: Variant, arrays: Sequence[np.ndarray], fixes_sizes: bool = False
+    subject: Compilable, variant: Variant, arrays: Sequence[np.ndarray], fixes_sizes: bool = False
 ) -> tuple[Function, Variant]:
     """The primitives, and the variant with its guards.
 
@@ -43,7 +44,7 @@ def is_doomed(function: Function, arrays: Sequence[np.ndarray]) -> bool:
     return any(sizes.substitute_claim(fact, values) is False for fact in _facts(function, "require"))
 
 
-def _trace(subject: Subject, variant: Variant, arrays: Sequence[np.ndarray]) -> Function:
+def _trace(subject: Compilable, variant: Variant, arrays: Sequence[np.ndarray]) -> Function:
     types = [
         TensorType(array.dtype, tuple(sizes.symbol(size) if isinstance(size, str) else size for size in shape))
         for shape, array in zip(variant.shapes, arrays, strict=True)

@@ -7,13 +7,12 @@ that the model leaves open, so that sizes which change in turn do not cost a com
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorkiln.cache.variant import Pattern, Variant
 from tensorkiln.ir.shapes import Shape
-
-Pattern: TypeAlias = tuple[int | str, ...]  # a shape with a name for each symbolic size
 
 
 class Parameter(NamedTuple):
@@ -29,36 +28,12 @@ class Parameter(NamedTuple):
         return [axis for axis, size in enumerate(self.declared) if size is None]
 
 
-class Subject(NamedTuple):
+class Compilable(NamedTuple):
     """What is compiled: a pure function from tensors to tensors, which runs under any interpreter."""
 
     name: str
     parameters: Sequence[Parameter]
     function: Callable[..., Sequence[Any]]
-
-
-class Variant(NamedTuple):
-    """What one program of a cluster is good for."""
-
-    shapes: tuple[Pattern, ...]
-    guards: tuple[str, ...] = ()
-    is_general: bool = False  # whether it fixes no open size by choice
-
-    @property
-    def freedom(self) -> int:
-        return sum(isinstance(size, str) for shape in self.shapes for size in shape)
-
-    def admits(self, arrays: Sequence[np.ndarray]) -> bool:
-        """Whether the shapes fit. Only the code can tell whether its guards hold."""
-        bound: dict[str, int] = {}
-        return all(
-            len(shape) == array.ndim
-            and all(
-                size == (bound.setdefault(wanted, size) if isinstance(wanted, str) else wanted)
-                for wanted, size in zip(shape, array.shape, strict=True)
-            )
-            for shape, array in zip(self.shapes, arrays, strict=True)
-        )
 
 
 def choose_variant(

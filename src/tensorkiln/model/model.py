@@ -13,7 +13,7 @@ from tensorkiln import errors
 from tensorkiln.cache.disk_cache import DiskCache
 from tensorkiln.cache.store import open_store, shared_addresses
 from tensorkiln.codegen.targets import named_target
-from tensorkiln.fetch.origins import Origin
+from tensorkiln.fetch.local import local_files, naming
 from tensorkiln.formats.read_access import Places, allowing
 from tensorkiln.jit.code_cache import Jit, Stats
 from tensorkiln.jit.options import MOST_THREADS, Mode, Options, Precision
@@ -25,6 +25,7 @@ from tensorkiln.model.signature import Signature
 from tensorkiln.model.snapshot import Snapshot
 from tensorkiln.model.variables import UnknownNameError, Variables
 from tensorkiln.runtime.devices import find_device
+from tensorkiln.storage.origins import Origin
 from tensorkiln.system import forks
 from tensorkiln.system.cores import usable_cores
 from tensorkiln.system.failures import reporting_shortages
@@ -86,7 +87,7 @@ def load(
     shapes = {name: parse_shape(name, given_shapes[name]) for name in parse_names("input_shapes", given_shapes)}
     addresses = _store_addresses(cache_stores)
     origin = Origin.of(path)
-    files = allowing(origin.files(), allow_read)
+    files = allowing(local_files(origin), allow_read)
     place = find_device(bridge.eager.current_device() if device is None and bridge.eager else device)
     store = open_store() if cache and place.runs_our_code else None
     threads = int(threads or min(usable_cores(), MOST_THREADS))
@@ -96,7 +97,7 @@ def load(
     if precision == "bfloat16" and not jit.targets[0].uses_bfloat16:
         reason = "this CPU has no bfloat16 dot products" if place.runs_our_code else "bfloat16 is only for CPUs"
         logger().warning("%s; the model runs in float32", reason)
-    with origin.naming():
+    with naming(origin):
         return Model(
             Loader(files, chosen, shapes, None if seed is None else int(seed), jit, bool(keep_devices), snapshot)
         )

@@ -16,7 +16,7 @@ from tensorkiln.ir.graph import Function, Op
 from tensorkiln.jit.code_cache import CodeCache, Jit, LateGuard
 from tensorkiln.jit.device import Buffer, NotOnDevice, keeping_results
 from tensorkiln.jit.fingerprint import fingerprint
-from tensorkiln.jit.variants import Parameter, Subject
+from tensorkiln.jit.variants import Compilable, Parameter
 from tensorkiln.ops.core.context import Host
 from tensorkiln.ops.core.lowering import Lowering, OpNotCompilable
 from tensorkiln.ops.core.variable_use import variable_use
@@ -78,7 +78,7 @@ class Binding(NamedTuple):
 
     generation: int
     pure: PureFunction
-    subject: Subject
+    subject: Compilable
     code: CodeCache
 
 
@@ -152,7 +152,7 @@ class ClusterRunner:
         pure = PureFunction(self.function, passed, self.writes, frozen, self._variables.saved, environment.host)
         key = key_of(self._fingerprint, parameters[len(self._parameters) :], frozen, frozen and environment.weights_key)
         code = environment.jit.code(key, len(passed), len(self.writes))
-        return Binding(generation, pure, Subject(self.function.name, parameters, pure), code)
+        return Binding(generation, pure, Compilable(self.function.name, parameters, pure), code)
 
     def _operands(self, arrays: Sequence[np.ndarray]) -> tuple[Binding, list[np.ndarray]]:
         binding = self.binding()

@@ -82,10 +82,10 @@ def batch(
         allow_read: As for `load`. On Ray, each node reads its own files at those paths.
     """
     extras.require("pyarrow", "batch")
-    from tensorkiln.scoring.job import Job
+    from tensorkiln.scoring.job import BatchJob
     from tensorkiln.scoring.subject import Subject
 
-    job = Job(
+    job = BatchJob(
         inputs=inputs,
         output=output,
         keep=keep,

@@ -11,7 +11,7 @@ from tensorkiln import errors
 from tensorkiln.model.loader import full_name
 from tensorkiln.scoring.columns import Columns, folded
 from tensorkiln.scoring.datasets import DataFile
-from tensorkiln.scoring.readers.base import Reader
+from tensorkiln.scoring.readers.base import TableReader
 from tensorkiln.scoring.subject import Subject
 from tensorkiln.system.log import logger
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tensorkiln.scoring.examples import Feature
 
 
-class Binding(NamedTuple):
+class ColumnBinding(NamedTuple):
     """`examples` are the inputs that take a tf.Example made of columns. `kept` maps the output's names to columns."""
 
     inputs: dict[str, list[str]]
@@ -57,7 +57,7 @@ class Binder:
         self.wanted = _spellings(names)
         self._defaulted: set[str] = set()  # the features and inputs of which the user has been warned
 
-    def bind(self, reader: Reader, file: DataFile) -> tuple[Binding, dict[str, pa.Scalar]] | None:
+    def bind(self, reader: TableReader, file: DataFile) -> tuple[ColumnBinding, dict[str, pa.Scalar]] | None:
         """Also gives the columns that come from the file's folders. None for a file with neither columns nor rows."""
         schema = reader.columns(self.wanted)
         if schema is None:
@@ -85,14 +85,14 @@ class Binder:
         kept = dict(columns.require(self._keep, "to keep"))
         self._note_defaults(columns, reader, file)
         types = [(partition[name] if name in partition else schema.field(name)).type for name in kept.values()]
-        return Binding(inputs, examples, kept, types), partition
+        return ColumnBinding(inputs, examples, kept, types), partition
 
-    def has_column(self, reader: Reader, file: DataFile, key: str) -> bool:
+    def has_column(self, reader: TableReader, file: DataFile, key: str) -> bool:
         """Whether the user or the file gives a column for an input."""
         schema = reader.columns(self.wanted)
         return key in self._mapping or Columns("", [*(schema.names if schema else ()), *file.partition]).has(key)
 
-    def _missing(self, columns: Columns, reader: Reader) -> list[str]:
+    def _missing(self, columns: Columns, reader: TableReader) -> list[str]:
         """The names of the columns that the job would use, and does not see."""
         names = list(self._keep)
         for key in self._subject.inputs:
@@ -103,7 +103,7 @@ class Binder:
                 names += [name for each in features or [key] for name in self._mapping.get(each, [each])]
         return [name for name in names if not columns.has(name)]
 
-    def _note_defaults(self, columns: Columns, reader: Reader, file: DataFile) -> None:
+    def _note_defaults(self, columns: Columns, reader: TableReader, file: DataFile) -> None:
         """What is still missing takes the model's default, unless its value may be in the name of a folder."""
         for name in self._missing(columns, reader):
             if file.unnamed_folder:
@@ -118,7 +118,7 @@ class Binder:
         found = columns.find(key) or columns.find(key.removesuffix(":0"))
         return [found] if found else []
 
-    def _default(self, reader: Reader, key: str) -> list[str]:
+    def _default(self, reader: TableReader, key: str) -> list[str]:
         is_string = key in self._strings
         is_only = [key] == (list(self._parsed) or self._strings or list(self._subject.inputs))
         column = reader.default_column(is_string, key in self._parsed) if is_only else None

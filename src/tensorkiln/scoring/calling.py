@@ -14,7 +14,7 @@ from tensorkiln.ir.shapes import Shape
 from tensorkiln.model.inputs import parse_dtype
 from tensorkiln.scoring.arrays import to_arrow, with_text
 from tensorkiln.scoring.bad_rows import BadRows
-from tensorkiln.scoring.binding import Binding
+from tensorkiln.scoring.binding import ColumnBinding
 from tensorkiln.scoring.cells import Cells, alike, fit, read_cells
 from tensorkiln.scoring.readers.base import CHUNK_BYTES
 from tensorkiln.scoring.subject import Subject
@@ -33,7 +33,7 @@ _MOST_DEFAULT_ROWS, _BATCH_BYTES = 512, 4 << 20
 _CHUNK_ROWS, _CHUNK_BATCHES = 8192, 32
 
 
-class Layout(NamedTuple):
+class Batching(NamedTuple):
     """A call takes up to `batch_size` rows, and is filled up to `least_rows` with copies, whose results are dropped.
 
     A whole input or output has no batch axis: all of it belongs to the call's one row.
@@ -47,12 +47,12 @@ class Layout(NamedTuple):
 
 
 class Caller:
-    def __init__(self, subject: Subject, layout: Layout, decimal_comma: bool) -> None:
-        self.subject, self.layout, self._decimal_comma = subject, layout, decimal_comma
+    def __init__(self, subject: Subject, batching: Batching, decimal_comma: bool) -> None:
+        self.subject, self.batching, self._decimal_comma = subject, batching, decimal_comma
 
-    def score(self, rows: pa.RecordBatch, binding: Binding) -> dict[str, pa.Array]:
+    def score(self, rows: pa.RecordBatch, binding: ColumnBinding) -> dict[str, pa.Array]:
         """A column for each output."""
-        size, results, groups = self.layout.batch_size, [], []
+        size, results, groups = self.batching.batch_size, [], []
         for group, inputs in self.tensors(rows, binding):
             groups.append(group)
             for start in range(0, len(group), size):
@@ -67,11 +67,11 @@ class Caller:
         """The outputs for no rows, as the model declares them."""
         columns = {}
         for key, port in self.subject.outputs.items():
-            sizes = [size or 0 for size in port.shape or ()][key not in self.layout.whole_outputs :]
+            sizes = [size or 0 for size in port.shape or ()][key not in self.batching.whole_outputs :]
             columns[key] = self._column(key, [np.empty((0, *sizes), parse_dtype(port.dtype or "float32"))])
         return columns
 
-    def tensors(self, rows: pa.RecordBatch, binding: Binding) -> list[tuple[np.ndarray, Arrays]]:
+    def tensors(self, rows: pa.RecordBatch, binding: ColumnBinding) -> list[tuple[np.ndarray, Arrays]]:
         """Groups of rows with the same shapes: their places, and an array with a row for each of them."""
         columns = {key: [(name, rows[name]) for name in names] for key, names in binding.inputs.items()}
         for key, features in binding.examples.items():
@@ -95,7 +95,7 @@ class Caller:
         """What one call of `size` rows takes."""
         inputs = {}
         for key, array in rows.items():
-            if key in self.layout.whole_inputs:
+            if key in self.batching.whole_inputs:
                 inputs[key] = array[0, ...]
             else:
                 inputs[key] = array if len(array) == size else array.take(np.arange(size), axis=0, mode="clip")
@@ -106,7 +106,7 @@ class Caller:
 
     def _row_shape(self, key: str) -> Shape:
         shape = self.subject.inputs[key].shape
-        return shape if shape is None or key in self.layout.whole_inputs else shape[1:]
+        return shape if shape is None or key in self.batching.whole_inputs else shape[1:]
 
     def _cells(self, key: str, name: str, column: pa.Array, count: int) -> Cells | UnevenCells:
         if self.subject.inputs[key].kind != "dense":
@@ -116,10 +116,10 @@ class Caller:
 
     def _call(self, rows: Arrays) -> Arrays:
         count = len(next(iter(rows.values())))
-        size = max(count, self.layout.least_rows)
+        size = max(count, self.batching.least_rows)
         results = self.subject.run(self.inputs_for(rows, size))
         for key, result in results.items():
-            if key in self.layout.whole_outputs:
+            if key in self.batching.whole_outputs:
                 results[key] = result[None]
             elif result.shape[:1] == (size,):
                 results[key] = result[:count]
@@ -131,7 +131,7 @@ class Caller:
         return results
 
     def _column(self, key: str, parts: list[np.ndarray]) -> pa.Array:
-        if (self.subject.outputs[key].shape or ())[1:] == (1,) and key not in self.layout.whole_outputs:
+        if (self.subject.outputs[key].shape or ())[1:] == (1,) and key not in self.batching.whole_outputs:
             parts = [part[:, 0] if part.shape[1:] == (1,) else part for part in parts]
         if len({part.ndim for part in parts}) > 1:
             raise errors.InvalidArgumentError(f"the rank of '{key}' differs between rows")
@@ -141,9 +141,12 @@ class Caller:
         return with_text(column) if parts[0].dtype.hasobject else column
 
 
-def find_layout(
-    subject: Subject, samples: Iterable[tuple[pa.RecordBatch, Binding]], batch_size: int | None, decimal_comma: bool
-) -> tuple[Layout, Arrays | None]:
+def find_batching(
+    subject: Subject,
+    samples: Iterable[tuple[pa.RecordBatch, ColumnBinding]],
+    batch_size: int | None,
+    decimal_comma: bool,
+) -> tuple[Batching, Arrays | None]:
     """Tries the model on the first sound row of `samples`. Also gives the inputs of a call that worked, if one did."""
     scalars = frozenset(key for key, port in subject.inputs.items() if port.shape == ())
     # A fixed first size is that of a batch, unless the row gives the whole tensor.
@@ -153,16 +156,16 @@ def find_layout(
         given = {*binding.inputs, *binding.examples}
         for whole in dict.fromkeys([scalars & given, (scalars | fixed) & given]):
             with contextlib.suppress(*ROW_ERRORS):
-                caller = Caller(subject, Layout(1, 1, 1, whole), decimal_comma)
+                caller = Caller(subject, Batching(1, 1, 1, whole), decimal_comma)
                 return _try(caller, caller.tensors(row, binding)[0][1], batch_size)
     size = _fixed_rows(subject, subject.inputs.keys() - scalars)
     rows = 1 if scalars else size or batch_size or _MOST_DEFAULT_ROWS
-    return Layout(rows, size or 1, _chunk_rows(rows, 1), scalars), None
+    return Batching(rows, size or 1, _chunk_rows(rows, 1), scalars), None
 
 
-def _try(caller: Caller, row: Arrays, batch_size: int | None) -> tuple[Layout, Arrays]:
+def _try(caller: Caller, row: Arrays, batch_size: int | None) -> tuple[Batching, Arrays]:
     """Declared shapes cannot tell which outputs have a row for each row: an open first size may be any other count."""
-    subject, whole_inputs = caller.subject, caller.layout.whole_inputs
+    subject, whole_inputs = caller.subject, caller.batching.whole_inputs
     fixed = _fixed_rows(subject, row.keys() - whole_inputs)
     trials: dict[int, Arrays] = {}
     if not whole_inputs and not fixed:
@@ -184,8 +187,8 @@ def _try(caller: Caller, row: Arrays, batch_size: int | None) -> tuple[Layout, A
         rows = 1
     else:
         rows = fixed or batch_size or min(max(_BATCH_BYTES // row_bytes, 2), _MOST_DEFAULT_ROWS)
-    layout = Layout(rows, least, _chunk_rows(rows, row_bytes), whole_inputs, frozenset(whole_outputs))
-    return layout, caller.inputs_for(row, least)
+    batching = Batching(rows, least, _chunk_rows(rows, row_bytes), whole_inputs, frozenset(whole_outputs))
+    return batching, caller.inputs_for(row, least)
 
 
 def _chunk_rows(batch_size: int, row_bytes: int) -> int:

@@ -14,18 +14,18 @@ import pyarrow as pa
 
 from tensorkiln import errors
 from tensorkiln.cache.keys import key_of
-from tensorkiln.scoring.binding import Binder, Binding
-from tensorkiln.scoring.calling import Arrays, Caller, Layout, find_layout
+from tensorkiln.scoring.binding import Binder, ColumnBinding
+from tensorkiln.scoring.calling import Arrays, Batching, Caller, find_batching
 from tensorkiln.scoring.datasets import find_files
 from tensorkiln.scoring.formats import FILES, parse_kind, without_suffix
 from tensorkiln.scoring.journal import Identity, Journal, journal_folder, open_journal
 from tensorkiln.scoring.local import score_here
-from tensorkiln.scoring.outputs import TEXT_KINDS, Output
+from tensorkiln.scoring.outputs import TEXT_KINDS, ResultFile
 from tensorkiln.scoring.places import Place
 from tensorkiln.scoring.readers import readers_for
 from tensorkiln.scoring.readers.base import Reading
 from tensorkiln.scoring.readers.dialect import QUOTINGS
-from tensorkiln.scoring.scorer import Origin, Plan, Scored, Table
+from tensorkiln.scoring.scorer import InputTable, Scored, ScoringPlan, TableInfo
 from tensorkiln.scoring.subject import Subject
 from tensorkiln.scoring.uneven import rejoined
 from tensorkiln.system import extras
@@ -47,7 +47,7 @@ class Summary(NamedTuple):
 
 
 @dataclasses.dataclass(kw_only=True)
-class Job:
+class BatchJob:
     """The arguments of `tensorkiln.batch` that are not about the model."""
 
     inputs: Path | Iterable[Path]
@@ -74,10 +74,10 @@ class Job:
 
     def __post_init__(self) -> None:
         self._check_options()
-        self._output = Output.at(Place.parse(self.output))
+        self._output = ResultFile.at(Place.parse(self.output))
         place = self._output.place
         beside = place.renamed(lambda name: f"{without_suffix(name)}.rejects.csv")
-        self._rejects = Output.at(Place.parse(self.rejects) if self.rejects else beside)
+        self._rejects = ResultFile.at(Place.parse(self.rejects) if self.rejects else beside)
         if self._rejects.place.path == place.path:
             raise errors.InvalidArgumentError("the output and the rejects need a file each")
         # A job that was stopped between its two files has put the rejects in their place already.
@@ -103,8 +103,8 @@ class Job:
         tables = self._tables(Binder(subject, mapping, self._kept()))
         kept = self._empty_kept(tables)
         with contextlib.closing(_samples(tables)) as samples:
-            layout, example = find_layout(subject, samples, self.batch_size, self.decimal_comma)
-        plan = self._plan(subject, layout, kept)
+            batching, example = find_batching(subject, samples, self.batch_size, self.decimal_comma)
+        plan = self._plan(subject, batching, kept)
         resumes = self.resume or not self.overwrite
         with open_journal(self._output.place, self._identity(subject, plan, tables), resumes) as journal:
             resumed = journal.progress.rows + journal.progress.rejected
@@ -117,14 +117,14 @@ class Job:
                 journal.discard()
                 problem = f"every row was rejected, as '{self._rejects.place.name}' shows"
                 raise errors.InvalidArgumentError(f"{problem}. {first_fault}" if first_fault else problem)
-            outputs = Caller(subject, layout, self.decimal_comma).empty_columns().values()
+            outputs = Caller(subject, batching, self.decimal_comma).empty_columns().values()
             self._output.publish(journal.output, kept | dict(zip(plan.names, outputs, strict=True)), self.overwrite)
         compilations += subject.model.stats.compilations - compiled_before
         return Summary(
             done.rows, done.rejected, self._rejects.place.name if has_rejects else None, resumed, compilations
         )
 
-    def _plan(self, subject: Subject, layout: Layout, kept: Collection[str]) -> Plan:
+    def _plan(self, subject: Subject, batching: Batching, kept: Collection[str]) -> ScoringPlan:
         names, reject_names = _apart(subject.outputs, kept, "output"), _apart(_REJECT_COLUMNS, kept, "rejected")
         for key, name in zip(subject.outputs, names, strict=True):
             if key != name:
@@ -133,9 +133,9 @@ class Job:
         if self.overwrite and not self.resume:
             advice += " --resume"
         skips, kind, reject_kind = self.on_error == "skip", self._output.format.kind, self._rejects.format.kind
-        return Plan(layout, self.decimal_comma, skips, kind, names, reject_kind, reject_names, advice)
+        return ScoringPlan(batching, self.decimal_comma, skips, kind, names, reject_kind, reject_names, advice)
 
-    def _publish_rejects(self, journal: Journal, plan: Plan, kept: Collection[str]) -> None:
+    def _publish_rejects(self, journal: Journal, plan: ScoringPlan, kept: Collection[str]) -> None:
         types = dict.fromkeys([*kept, *plan.reject_names], pa.string()) | {plan.reject_names[1]: pa.int64()}
         self._rejects.place.check_free(self._replaces_rejects)
         self._rejects_mark.touch()
@@ -143,7 +143,7 @@ class Job:
         self._rejects.publish(journal.rejects, empty, self._replaces_rejects)
 
     def _score(
-        self, subject: Subject, plan: Plan, tables: list[Table], example: Arrays | None, journal: Journal
+        self, subject: Subject, plan: ScoringPlan, tables: list[InputTable], example: Arrays | None, journal: Journal
     ) -> tuple[int, str | None]:
         """Returns the number of compilations that `subject`'s model did not make itself, and the first bad row."""
         start, counts = journal.progress, [table.reader.rows for table in tables]
@@ -198,10 +198,10 @@ class Job:
             return ["path"] if all(file.format == FILES for file in self._files) else []
         return _listed("keep", self.keep, may_be_empty=True)
 
-    def _empty_kept(self, tables: list[Table]) -> dict[str, pa.Array]:
+    def _empty_kept(self, tables: list[InputTable]) -> dict[str, pa.Array]:
         if not tables:
             return dict.fromkeys(_split(self._kept()), pa.nulls(0, pa.string()))
-        binding = tables[0].origin.binding
+        binding = tables[0].info.binding
         return {name: pa.nulls(0, type) for name, type in zip(binding.kept, binding.kept_types, strict=True)}
 
     def _with_whole_inputs(self, subject: Subject, mapping: Mapping[str, Sequence[str]]) -> Subject:
@@ -216,45 +216,47 @@ class Job:
         is_same = inputs == subject.ports.inputs
         return subject if is_same else Subject(subject.model, subject.ports._replace(inputs=inputs))
 
-    def _tables(self, binder: Binder) -> list[Table]:
-        tables: list[Table] = []
+    def _tables(self, binder: Binder) -> list[InputTable]:
+        tables: list[InputTable] = []
         for reader, file in readers_for(self._files, self._reading, binder.wanted):
             if bound := binder.bind(reader, file):
                 binding, partition = bound
-                tables.append(Table(Origin(len(tables), reader.place.name, reader.unit, binding), reader, partition))
+                tables.append(
+                    InputTable(TableInfo(len(tables), reader.place.name, reader.unit, binding), reader, partition)
+                )
         return tables
 
-    def _identity(self, subject: Subject, plan: Plan, tables: list[Table]) -> Identity:
+    def _identity(self, subject: Subject, plan: ScoringPlan, tables: list[InputTable]) -> Identity:
         """Where a job runs may change, and whether bad rows stop it.
 
         Recorded progress holds these keys, so a setting counts only where it is used: the key of a job without it
         is then the one that earlier releases wrote.
         """
         files = [(file.place.bare_path, file.place.size, file.place.stamp, file.format) for file in self._files]
-        bindings = [table.origin.binding[:3] for table in tables]
+        bindings = [table.info.binding[:3] for table in tables]
         takes_text = any(port.dtype == "string" for port in subject.inputs.values())
         settings = {
             "quoting": self.quoting in ("backslash", "none") and str(self.quoting),
             "header_row": self.header_row,
             "sheet": self.sheet,
             "partitions": self.partitions and _split(_listed("partitions", self.partitions)),
-            "spaced": [table.origin.place for table in tables if takes_text and table.reader.skips_spaces],
+            "spaced": [table.info.place for table in tables if takes_text and table.reader.skips_spaces],
         }
         used = [pair for pair in settings.items() if pair[1]]
         options = [
-            key_of((bindings, plan.layout[:3], plan.decimal_comma, kind, self.encoding, *used))
+            key_of((bindings, plan.batching[:3], plan.decimal_comma, kind, self.encoding, *used))
             for kind in (plan.reject_kind, *TEXT_KINDS, "parquet")
         ]
         return Identity(subject.fingerprint(), key_of(files), options)
 
 
-def _samples(tables: list[Table]) -> Generator[tuple[pa.RecordBatch, Binding]]:
+def _samples(tables: list[InputTable]) -> Generator[tuple[pa.RecordBatch, ColumnBinding]]:
     """The job's first rows, one by one."""
     left = _TRIAL_ROWS
     for table in tables:
         with contextlib.closing(table.chunks(16)) as chunks:
-            for origin, chunk in chunks:
-                yield from ((chunk.rows.slice(at, 1), origin.binding) for at in range(len(chunk.rows)))
+            for info, chunk in chunks:
+                yield from ((chunk.rows.slice(at, 1), info.binding) for at in range(len(chunk.rows)))
                 left -= len(chunk.rows) + len(chunk.faults)
                 if left <= 0:
                     return

@@ -8,16 +8,16 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from tensorkiln.scoring.readers.base import Chunk
-from tensorkiln.scoring.scorer import Origin, Plan, Scored, Scorer, Table
+from tensorkiln.scoring.scorer import InputTable, Scored, Scorer, ScoringPlan, TableInfo
 from tensorkiln.scoring.subject import Subject
 
 _CHUNKS_AHEAD = 2
 
 
-def score_here(subject: Subject, plan: Plan, tables: Sequence[Table]) -> Generator[Scored]:
-    def read() -> Generator[tuple[Origin, Chunk]]:
+def score_here(subject: Subject, plan: ScoringPlan, tables: Sequence[InputTable]) -> Generator[Scored]:
+    def read() -> Generator[tuple[TableInfo, Chunk]]:
         for table in tables:
-            yield from table.chunks(plan.layout.chunk_rows)
+            yield from table.chunks(plan.batching.chunk_rows)
 
     scorer = Scorer(subject, plan)
     with contextlib.closing(read()) as chunks, ThreadPoolExecutor(1, "tensorkiln reader") as reader:

@@ -29,7 +29,7 @@ from tensorkiln.distributed.cluster import joined
 from tensorkiln.scoring.calling import Arrays
 from tensorkiln.scoring.outputs import to_stream
 from tensorkiln.scoring.readers.base import CHUNK_BYTES
-from tensorkiln.scoring.scorer import Origin, Plan, Scored, Scorer, Table
+from tensorkiln.scoring.scorer import InputTable, Scored, Scorer, ScoringPlan, TableInfo
 from tensorkiln.scoring.shipping import Parcel, pack, remove_from_node
 from tensorkiln.scoring.subject import Subject
 
@@ -40,8 +40,8 @@ _BYTES_A_WORKER = 8 * CHUNK_BYTES  # in the object store, which the readers woul
 
 def score_on_ray(
     subject: Subject,
-    plan: Plan,
-    tables: Sequence[Table],
+    plan: ScoringPlan,
+    tables: Sequence[InputTable],
     example: Arrays | None,
     address: str,
     workers: int | None,
@@ -72,10 +72,10 @@ def score_on_ray(
 
 
 def _results(
-    parcel: Parcel, plan: Plan, tables: Sequence[Table], workers: int, threads: int
+    parcel: Parcel, plan: ScoringPlan, tables: Sequence[InputTable], workers: int, threads: int
 ) -> Iterator[Scored | errors.Error]:
     chunks = ray.data.read_datasource(
-        _Tables(tables, plan.layout.chunk_rows),
+        _Tables(tables, plan.batching.chunk_rows),
         num_cpus=0,  # the workers may hold them all
         concurrency=math.ceil(workers / _WORKERS_A_READER),
         override_num_blocks=len(tables),
@@ -91,14 +91,14 @@ def _results(
         yield from _unwrapped(block)
 
 
-def _chunks_in(tables: Sequence[Table], plan: Plan) -> int:
+def _chunks_in(tables: Sequence[InputTable], plan: ScoringPlan) -> int:
     """About how many workers can have something to do. Only some formats say how many rows they have."""
     counts = (sys.maxsize if table.reader.rows is None else table.reader.rows - table.after for table in tables)
-    return sum(count // plan.layout.chunk_rows + 1 for count in counts)
+    return sum(count // plan.batching.chunk_rows + 1 for count in counts)
 
 
 class _Tables(ray.data.Datasource):
-    def __init__(self, tables: Sequence[Table], chunk_rows: int) -> None:
+    def __init__(self, tables: Sequence[InputTable], chunk_rows: int) -> None:
         super().__init__()
         self._tables, self._chunk_rows = tables, chunk_rows
 
@@ -115,17 +115,17 @@ class _Tables(ray.data.Datasource):
         return [ray.data.ReadTask(functools.partial(_read, each, self._chunk_rows), unknown) for each in self._tables]
 
 
-def _read(table: Table, chunk_rows: int) -> Iterator[pa.Table]:
+def _read(table: InputTable, chunk_rows: int) -> Iterator[pa.Table]:
     try:
-        for origin, chunk in table.chunks(chunk_rows):
+        for info, chunk in table.chunks(chunk_rows):
             # A pickled slice would take along all that it was cut from.
-            yield _wrapped([(origin, dataclasses.replace(chunk, rows=to_stream(chunk.rows)))])
+            yield _wrapped([(info, dataclasses.replace(chunk, rows=to_stream(chunk.rows)))])
     except errors.Error as problem:
         yield _wrapped([problem])
 
 
 class _Worker:
-    def __init__(self, parcel: Parcel, plan: Plan) -> None:
+    def __init__(self, parcel: Parcel, plan: ScoringPlan) -> None:
         self._parcel, self._plan, self._compilations = parcel, plan, 0
         self._threads = max(1, int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)))
 
@@ -136,10 +136,10 @@ class _Worker:
     def __call__(self, block: pa.Table) -> pa.Table:
         return _wrapped([each if isinstance(each, errors.Error) else self._score(*each) for each in _unwrapped(block)])
 
-    def _score(self, origin: Origin, chunk: Any) -> Scored | errors.Error:
+    def _score(self, info: TableInfo, chunk: Any) -> Scored | errors.Error:
         rows = pa.ipc.open_stream(chunk.rows).read_next_batch()
         try:
-            scored = Scorer(self._subject, self._plan)(origin, dataclasses.replace(chunk, rows=rows))
+            scored = Scorer(self._subject, self._plan)(info, dataclasses.replace(chunk, rows=rows))
         except errors.Error as problem:
             return problem
         before, self._compilations = self._compilations, self._subject.model.stats.compilations

@@ -23,12 +23,12 @@ _CODECS = (None, "gzip", "bz2", "zstd")
 _GROUP_ROWS, _GROUP_BYTES = 1 << 17, 32 << 20
 
 
-class Output(NamedTuple):
+class ResultFile(NamedTuple):
     place: Place
     format: Format
 
     @classmethod
-    def at(cls, place: Place) -> Output:
+    def at(cls, place: Place) -> ResultFile:
         format = Format.of(place.bare_path)
         if not format or not (format == Format("parquet") or (format.kind in TEXT_KINDS and format.codec in _CODECS)):
             raise errors.InvalidArgumentError(

@@ -20,12 +20,14 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from tensorkiln import errors, storage
-from tensorkiln.formats import location
+from tensorkiln import errors
+from tensorkiln.credentials import redact
 from tensorkiln.storage.destinations import Destination
-from tensorkiln.storage.failures import changed_error
+from tensorkiln.storage.failures import changed_error, reporting
+from tensorkiln.storage.filesystems import locate
 from tensorkiln.storage.pinned import PinnedFile
-from tensorkiln.storage.urls import Url, url_or_path
+from tensorkiln.storage.urls import Url, is_url, url_or_path
+from tensorkiln.system.failures import reading
 
 _STAMPS = ("ETag", "etag", "generation", "Last-Modified", "mtime")  # what stores call a file's version
 _BUFFER_BYTES = 4 << 20
@@ -46,9 +48,9 @@ class Place(NamedTuple):
     def parse(cls, given: str | os.PathLike[str]) -> Place:
         text = str(url_or_path(given))
         if not text or "\0" in text:
-            raise errors.InvalidArgumentError(f"{storage.redact(text)!r:.60} is not a path or a URL")
-        if storage.is_url(text):
-            return cls(storage.redact(text), storage.locate(text)[1], text)
+            raise errors.InvalidArgumentError(f"{redact(text)!r:.60} is not a path or a URL")
+        if is_url(text):
+            return cls(redact(text), locate(text)[1], text)
         return cls(text, os.path.abspath(os.path.expanduser(text)))
 
     @property
@@ -68,8 +70,8 @@ class Place(NamedTuple):
     @contextlib.contextmanager
     def _store(self) -> Iterator[Any]:
         assert self.url
-        with storage.reporting(self.url if storage.redact(self.url) == self.name else self.name):
-            yield storage.locate(self.url)[0]
+        with reporting(self.url if redact(self.url) == self.name else self.name):
+            yield locate(self.url)[0]
 
     # Finding
 
@@ -109,7 +111,7 @@ class Place(NamedTuple):
             return [self._at(path)._with_details(each) for path, each in inside], True
         if not os.path.isdir(self.path):
             return [self._with_status()], False
-        with location.reading(self.name):
+        with reading(self.name):
             walk = os.walk(self.path, onerror=_raise, followlinks=True)
             names = sorted(os.path.join(folder, name)[len(self.path) :] for folder, _, files in walk for name in files)
         visible = (name for name in names if "/." not in name)  # an editor's lock may be a link to nowhere
@@ -124,7 +126,7 @@ class Place(NamedTuple):
     def _with_status(self) -> Place:
         if not os.path.lexists(self.path):
             raise errors.MissingFileError(f"'{self.name}' does not exist")
-        with location.reading(self.name):
+        with reading(self.name):
             status = os.stat(self.path)
         if not stat.S_ISREG(status.st_mode):
             raise errors.InvalidArgumentError(f"'{self.name}' is not a regular file; save the data to one first")
@@ -137,7 +139,7 @@ class Place(NamedTuple):
         self, codec: str | None = None, seeks: bool = False, buffer_bytes: int = _BUFFER_BYTES
     ) -> Iterator[pa.NativeFile]:
         """The file's content. What Arrow's readers raise in the block becomes our error."""
-        with location.reading(self.name):
+        with reading(self.name):
             try:
                 with contextlib.ExitStack() as stack:
                     yield stack.enter_context(self._decompressed(stack, codec, seeks, buffer_bytes))

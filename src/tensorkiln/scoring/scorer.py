@@ -15,34 +15,34 @@ from tensorkiln import errors
 from tensorkiln.scoring import text
 from tensorkiln.scoring.arrays import to_arrow
 from tensorkiln.scoring.bad_rows import BadRows
-from tensorkiln.scoring.binding import Binding
-from tensorkiln.scoring.calling import ROW_ERRORS, Caller, Layout
+from tensorkiln.scoring.binding import ColumnBinding
+from tensorkiln.scoring.calling import ROW_ERRORS, Batching, Caller
 from tensorkiln.scoring.outputs import encode
-from tensorkiln.scoring.readers.base import Chunk, Fault, Reader
+from tensorkiln.scoring.readers.base import Chunk, Fault, TableReader
 from tensorkiln.scoring.subject import Subject
 
 _LONGEST_CONTENT = 2000  # in the rejects file; a spreadsheet's cell holds little more than ten times that
 
 
-class Origin(NamedTuple):
+class TableInfo(NamedTuple):
     """What a scorer must know of the table that a chunk is from, which is the job's `place`-th."""
 
     place: int
     file: str
     unit: str
-    binding: Binding
+    binding: ColumnBinding
 
 
-class Table(NamedTuple):
+class InputTable(NamedTuple):
     """A table's rows after the one with the number `after`. `partition` has the columns that its folders give it."""
 
-    origin: Origin
-    reader: Reader
+    info: TableInfo
+    reader: TableReader
     partition: Mapping[str, pa.Scalar]
     after: int = 0
 
-    def chunks(self, size: int) -> Generator[tuple[Origin, Chunk]]:
-        names = self.origin.binding.columns
+    def chunks(self, size: int) -> Generator[tuple[TableInfo, Chunk]]:
+        names = self.info.binding.columns
         own = [name for name in names if name not in self.partition]
         with contextlib.closing(self.reader.chunks(own, size, self.after)) as chunks:
             for chunk in chunks:
@@ -50,16 +50,16 @@ class Table(NamedTuple):
                     count = len(chunk.numbers)
                     columns = [chunk.rows[x] if x in own else pa.repeat(self.partition[x], count) for x in names]
                     chunk = dataclasses.replace(chunk, rows=pa.record_batch(columns, names))
-                yield self.origin, chunk
+                yield self.info, chunk
 
 
-class Plan(NamedTuple):
+class ScoringPlan(NamedTuple):
     """`names` are the outputs' columns, and `reject_names` those of the file, row, reason and content of a bad row.
 
     `advice` ends the error about a bad row, in a job that does not skip them.
     """
 
-    layout: Layout
+    batching: Batching
     decimal_comma: bool
     skips: bool
     kind: str
@@ -82,35 +82,35 @@ class Scored(NamedTuple):
 
 
 class Scorer:
-    def __init__(self, subject: Subject, plan: Plan) -> None:
-        self._plan, self._caller = plan, Caller(subject, plan.layout, plan.decimal_comma)
+    def __init__(self, subject: Subject, plan: ScoringPlan) -> None:
+        self._plan, self._caller = plan, Caller(subject, plan.batching, plan.decimal_comma)
 
-    def __call__(self, origin: Origin, chunk: Chunk) -> Scored:
-        output, refused = self._sift(chunk.rows, origin.binding)
+    def __call__(self, info: TableInfo, chunk: Chunk) -> Scored:
+        output, refused = self._sift(chunk.rows, info.binding)
         faults, rejects, first_fault = list(chunk.faults), b"", None
         bad_rows = chunk.rows.take(to_arrow(np.array([*refused], np.int64))) if refused else chunk.rows[:0]
         numbers = chunk.numbers[[*refused]].tolist()
         if refused:
-            faults += map(Fault, numbers, refused.values(), _contents(bad_rows, origin.binding))
+            faults += map(Fault, numbers, refused.values(), _contents(bad_rows, info.binding))
         if faults:
             faults.sort(key=lambda fault: fault.number)
             number, error, _ = faults[0]
-            where = f"'{chunk.files[number]}'" if chunk.files else f"'{origin.file}', {origin.unit} {number}"
+            where = f"'{chunk.files[number]}'" if chunk.files else f"'{info.file}', {info.unit} {number}"
             first_fault = f"{where}: {error}"
             if not self._plan.skips:
                 raise type(error)(f"{first_fault}. {self._plan.advice}")
             kept = {
                 name: dict(zip(numbers, _shown(column, bad_rows[column]), strict=True))
-                for name, column in origin.binding.kept.items()
+                for name, column in info.binding.kept.items()
             }
-            rejects = self._rejects(origin, chunk, faults, kept)
+            rejects = self._rejects(info, chunk, faults, kept)
         sound = len(chunk.rows) - len(refused)
-        return Scored((origin.place, chunk.end), sound, output, len(faults), rejects, first_fault)
+        return Scored((info.place, chunk.end), sound, output, len(faults), rejects, first_fault)
 
-    def _sift(self, rows: pa.RecordBatch, binding: Binding) -> tuple[bytes, dict[int, errors.Error]]:
+    def _sift(self, rows: pa.RecordBatch, binding: ColumnBinding) -> tuple[bytes, dict[int, errors.Error]]:
         """The output of the sound rows, and the errors of the others by position; unless it skips, up to the first."""
         parts, refused = [], dict[int, errors.Error]()
-        batch_size, pending = self._plan.layout.batch_size, [np.arange(len(rows))]
+        batch_size, pending = self._plan.batching.batch_size, [np.arange(len(rows))]
         while pending:
             places = pending.pop()
             if refused and not self._plan.skips:
@@ -130,13 +130,13 @@ class Scorer:
                 pending += [places[at : at + step] for at in reversed(range(0, count, step))]
         return b"".join(parts), refused
 
-    def _encoded(self, rows: pa.RecordBatch, binding: Binding) -> bytes:
+    def _encoded(self, rows: pa.RecordBatch, binding: ColumnBinding) -> bytes:
         kept = {name: rows[column] for name, column in binding.kept.items()}
         outputs = zip(self._plan.names, self._caller.score(rows, binding).values(), strict=True)
         return encode(self._plan.kind, kept | dict(outputs))
 
     def _rejects(
-        self, origin: Origin, chunk: Chunk, faults: list[Fault], kept: Mapping[str, Mapping[int, str | None]]
+        self, info: TableInfo, chunk: Chunk, faults: list[Fault], kept: Mapping[str, Mapping[int, str | None]]
     ) -> bytes:
         """`kept` has the kept cells by row number, for the rows that could be read."""
 
@@ -144,7 +144,7 @@ class Scorer:
             return pa.array([each and each.encode(errors="backslashreplace") for each in values], pa.string())
 
         own = (
-            texts([chunk.files.get(fault.number, origin.file) for fault in faults]),
+            texts([chunk.files.get(fault.number, info.file) for fault in faults]),
             pa.array([None if chunk.files else fault.number for fault in faults], pa.int64()),
             texts([str(fault.error) for fault in faults]),
             texts([_shortened(fault.content) for fault in faults]),
@@ -153,7 +153,7 @@ class Scorer:
         return encode(self._plan.reject_kind, columns | dict(zip(self._plan.reject_names, own, strict=True)))
 
 
-def _contents(rows: pa.RecordBatch, binding: Binding) -> list[str]:
+def _contents(rows: pa.RecordBatch, binding: ColumnBinding) -> list[str]:
     names, dump = binding.input_columns, json.JSONEncoder(ensure_ascii=False).encode
     columns = [_shown(name, rows[name]) for name in names]
     return [dump(dict(zip(names, cells, strict=True))) for cells in zip(*columns, strict=True)]

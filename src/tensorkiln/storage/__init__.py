@@ -1,23 +1,9 @@
 """Files that lie elsewhere: behind a URL, or inside an archive.
 
-Each name is imported when it is first used, and fsspec only for a URL: a warm start passes through this package.
+`urls` and `origins` say where something is, as plain data. `filesystems` opens a store through fsspec, with the waits
+and retries of `requests` and `retries`, and `failures` turns what goes wrong into our errors. On those stand the
+readers (`remote_files`, `pinned`, `sources`) and the writers (`destinations`, `uploads`). `archives` and `links` unpack
+what a stranger sent, within an `allowance`.
+
+A warm start passes through this package, so fsspec is imported only for a URL.
 """
-
-import importlib
-from typing import TYPE_CHECKING, Any
-
-from tensorkiln.credentials import redact
-
-if TYPE_CHECKING:
-    from tensorkiln.storage.failures import reporting
-    from tensorkiln.storage.filesystems import locate
-    from tensorkiln.storage.urls import is_url
-
-__all__ = ["is_url", "locate", "redact", "reporting"]
-_HOMES = {"is_url": "urls", "locate": "filesystems", "reporting": "failures"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

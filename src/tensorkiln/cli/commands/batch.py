@@ -84,14 +84,14 @@ class JobOptions:
 def batch(options: ModelOptions, given: JobOptions, running: RunOptions, as_json: Json = False) -> None:
     """Score every row of a data set, on this machine or on a Ray cluster."""
     extras.require("pyarrow", "batch")
-    from tensorkiln.scoring.job import Job
+    from tensorkiln.scoring.job import BatchJob
     from tensorkiln.scoring.subject import Subject
 
     start = time.perf_counter()
     arguments = dataclasses.asdict(given)
     arguments["columns"] = assignments("--column", given.columns or ())
     with _progress() as progress:
-        job = Job(**arguments, threads=running.threads, progress=progress)
+        job = BatchJob(**arguments, threads=running.threads, progress=progress)
         call = open_call(options, **running.for_load() | {"symbolic": True})
         summary = job.run(Subject(call.model, _ports(call)))
     seconds = time.perf_counter() - start

@@ -12,7 +12,7 @@ import typer
 from tensorkiln import errors
 from tensorkiln.cache.disk_cache import DiskCache
 from tensorkiln.cache.identity import NO_MODEL, SEVERAL_MODELS, owner_of
-from tensorkiln.cache.store import Entry, Store, configured_store, shared_addresses
+from tensorkiln.cache.store import CacheEntry, Store, configured_store, shared_addresses
 from tensorkiln.cli.calls import every_call, loader_of, open_call
 from tensorkiln.cli.inputs import gather_inputs
 from tensorkiln.cli.options import CacheStores, InputOptions, Json, ModelOptions, with_groups
@@ -152,9 +152,10 @@ def purge(
 ) -> None:
     """Remove a model's code, weights and downloads from the local cache and every shared one."""
     from tensorkiln.cache import purge as purging
+    from tensorkiln.fetch.local import local_files
 
     with progress("Purging"):
-        purges = purging.purge(configured_store(), cache_stores or shared_addresses(), model)
+        purges = purging.purge(configured_store(), cache_stores or shared_addresses(), model, local_files)
     if as_json:
         show_json(list(map(_describe_purge, purges)))
     elif purges:
@@ -165,11 +166,11 @@ def purge(
         raise errors.UnavailableError("the purge FAILED, and is on record; run 'tensorkiln cache purge' to retry it")
 
 
-def _is_program(entry: Entry) -> bool:
+def _is_program(entry: CacheEntry) -> bool:
     return entry.name.endswith(".code")
 
 
-def _describe(store: Store, entry: Entry) -> dict[str, Any]:
+def _describe(store: Store, entry: CacheEntry) -> dict[str, Any]:
     """A program's size includes its weights, which the model's other programs may share."""
     owner = owner_of(entry.name)
     facts: dict[str, Any] = {

@@ -16,7 +16,7 @@ from tensorkiln.cli.inputs import gather_inputs
 from tensorkiln.cli.options import InputOptions, Json, ModelOptions, RunOptions, with_groups, writable
 from tensorkiln.cli.terminal import counted, note, progress, say, show_bytes, show_json, show_seconds, show_table
 from tensorkiln.cli.timing import Seconds, repeats
-from tensorkiln.jit.profiler import Event, Profiler, Site
+from tensorkiln.jit.profiler import Event, LaunchSite, Profiler
 from tensorkiln.storage.destinations import write_outputs
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ def _time_between(run: _Run) -> int:
 
 def _rows(runs: Sequence[_Run], peaks: Peaks) -> list[_Row]:
     """For each site, the call in which its time was the median."""
-    sites: defaultdict[Site, defaultdict[int, list[Event]]] = defaultdict(lambda: defaultdict(list))
+    sites: defaultdict[LaunchSite, defaultdict[int, list[Event]]] = defaultdict(lambda: defaultdict(list))
     for number, run in enumerate(runs):
         for event in run.events:
             sites[event.site][number].append(event)

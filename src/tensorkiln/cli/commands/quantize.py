@@ -11,9 +11,10 @@ import typer
 from tensorkiln.cli.commands.export import contents_of
 from tensorkiln.cli.options import Json, ModelOptions, with_groups
 from tensorkiln.cli.terminal import counted, progress, say, show_bytes, show_json, show_seconds, show_table
-from tensorkiln.fetch.origins import Origin
+from tensorkiln.fetch.local import local_files
 from tensorkiln.formats.read_access import allowing
 from tensorkiln.storage.destinations import Destination
+from tensorkiln.storage.origins import Origin
 
 if TYPE_CHECKING:
     from tensorkiln.quantization.report import Report
@@ -55,7 +56,10 @@ def quantize(
 
     has_data = calibration is not None
     settings = Settings.parse(has_data, mode, method, percentile, exclude, config, max_error, not no_measure)
-    place, files = Destination.of(output, overwrite), allowing(Origin.of(options.model).files(), options.allow_read)
+    place, files = (
+        Destination.of(output, overwrite),
+        allowing(local_files(Origin.of(options.model)), options.allow_read),
+    )
     check_output(place, files)
     contents = contents_of(options, every_signature=True)
     with progress("Quantising"):

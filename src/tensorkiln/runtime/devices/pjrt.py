@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.jit.device import Device, NotOnDevice, Settings
+from tensorkiln.jit.device import CompileSettings, Device, NotOnDevice
 from tensorkiln.runtime.devices import jaxlib_clients
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class PjrtDevice(Device):
         with self._reporting():
             return np.array(handle.array._single_device_array_to_np_array_did_copy()[0], handle.dtype, order="C")
 
-    def compile(self, function: Function, settings: Settings) -> _Program:
+    def compile(self, function: Function, settings: CompileSettings) -> _Program:
         from tensorkiln.formats.stablehlo import write_module
         from tensorkiln.formats.stablehlo.pipeline import optimize_for_stablehlo
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from tensorkiln.scoring.columns import folded
 from tensorkiln.scoring.datasets import DataFile
 from tensorkiln.scoring.formats import FILES
-from tensorkiln.scoring.readers.base import Reader, Reading
+from tensorkiln.scoring.readers.base import Reading, TableReader
 from tensorkiln.scoring.readers.columnar import ArrowReader, OrcReader, ParquetReader
 from tensorkiln.scoring.readers.delimited import CsvReader, TsvReader
 from tensorkiln.scoring.readers.files import FilesReader
@@ -17,7 +17,7 @@ from tensorkiln.scoring.readers.lines import LinesReader
 from tensorkiln.scoring.readers.spreadsheet import XlsxReader
 
 _FILES_A_READER = 4096  # a cluster reads with several readers at once
-_READERS: dict[str, type[Reader]] = {
+_READERS: dict[str, type[TableReader]] = {
     "parquet": ParquetReader,
     "arrow": ArrowReader,
     "orc": OrcReader,
@@ -31,7 +31,7 @@ _READERS: dict[str, type[Reader]] = {
 
 def readers_for(
     files: Sequence[DataFile], reading: Reading, wanted: Sequence[str]
-) -> Iterator[tuple[Reader, DataFile]]:
+) -> Iterator[tuple[TableReader, DataFile]]:
     """Each reader with its file. Files that are scored whole share one, if they agree in the wanted partitions."""
     names = set(map(folded, wanted))
 
@@ -47,7 +47,7 @@ def readers_for(
             yield from ((_reader(file, reading, wanted), file) for file in group)
 
 
-def _reader(file: DataFile, reading: Reading, wanted: Sequence[str]) -> Reader:
+def _reader(file: DataFile, reading: Reading, wanted: Sequence[str]) -> TableReader:
     kind, arguments = file.format.kind, (file.place, file.format.codec, reading)
     if kind == "tfrecord":
         from tensorkiln.scoring.readers.tfrecord import TfRecordReader  # which loads TensorFlow's messages

@@ -54,7 +54,7 @@ class Reading(NamedTuple):
     sheet: str | None = None
 
 
-class Reader(abc.ABC):
+class TableReader(abc.ABC):
     """One table. It holds nothing open, and can be sent to another machine."""
 
     unit = "row"

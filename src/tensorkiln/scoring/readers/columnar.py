@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tensorkiln.scoring.readers.base import CHUNK_BYTES, Chunk, Reader
+from tensorkiln.scoring.readers.base import CHUNK_BYTES, Chunk, TableReader
 
 _BUFFER_BYTES = 1 << 18  # for each column
 _VALUE_BYTES = 4
 _CHUNKS_A_SPAN = 16
 
 
-class _ColumnarReader(Reader):
+class _ColumnarReader(TableReader):
     def _with_fields(self, schema: pa.Schema) -> pa.Schema:
         """The schema with a column for each nested field. A column that has the same name goes first."""
         self._paths: dict[str, tuple[str, ...]] = {name: (name,) for name in schema.names}

@@ -18,7 +18,7 @@ import pyarrow.csv
 from tensorkiln import errors
 from tensorkiln.scoring.arrays import to_numpy
 from tensorkiln.scoring.columns import folded
-from tensorkiln.scoring.readers.base import CHUNK_BYTES, Chunk, Fault, Reader
+from tensorkiln.scoring.readers.base import CHUNK_BYTES, Chunk, Fault, TableReader
 from tensorkiln.scoring.readers.dialect import Dialect
 from tensorkiln.scoring.readers.header import HEAD_ROWS, Row, find_header, header_remark, is_name
 
@@ -31,7 +31,7 @@ _QUOTING_ADVICE = (
 )
 
 
-class CsvReader(Reader):
+class CsvReader(TableReader):
     delimiters = DELIMITERS  # the first is that of a file with one column
 
     def columns(self, wanted: Sequence[str]) -> pa.Schema | None:

@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from tensorkiln import errors
 from tensorkiln.scoring.places import Place
-from tensorkiln.scoring.readers.base import Chunk, Fault, Reader, Reading, in_pieces
+from tensorkiln.scoring.readers.base import Chunk, Fault, Reading, TableReader, in_pieces
 
 _SCHEMA = pa.schema({"path": pa.string(), "name": pa.string(), "bytes": pa.large_binary()})
 _LARGEST_FILE = 1 << 30
 _READS_AT_ONCE = 8
 
 
-class FilesReader(Reader):
+class FilesReader(TableReader):
     unit = "file"
     remark = "Each file is read whole, as a row of bytes"
 

@@ -18,14 +18,14 @@ import pyarrow as pa
 from tensorkiln import errors
 from tensorkiln.scoring.arrays import JSON, may_have_overflowed, parse_json_exactly, typed
 from tensorkiln.scoring.columns import folded
-from tensorkiln.scoring.readers.base import SAMPLED_ROWS, Chunk, Fault, Reader, in_pieces, is_all_decoded
+from tensorkiln.scoring.readers.base import SAMPLED_ROWS, Chunk, Fault, TableReader, in_pieces, is_all_decoded
 
 Object = dict[str, Any]
 _LONGEST_DOCUMENT = 64 << 20  # which is parsed whole, unlike lines
 _JQ_ADVICE = "'jq -c .[]' converts an array of objects to JSON Lines, and 'jq -c .' indented ones"
 
 
-class JsonReader(Reader):
+class JsonReader(TableReader):
     unit = "line"
 
     def columns(self, wanted: Sequence[str]) -> pa.Schema | None:

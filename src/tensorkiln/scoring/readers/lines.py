@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tensorkiln import errors
 from tensorkiln.scoring.columns import folded
-from tensorkiln.scoring.readers.base import Chunk, Reader, in_pieces
+from tensorkiln.scoring.readers.base import Chunk, TableReader, in_pieces
 from tensorkiln.scoring.readers.delimited import DELIMITERS, head_rows
 from tensorkiln.scoring.readers.files import path_as_text
 from tensorkiln.scoring.readers.header import HEADER_ROWS, Row, is_name
@@ -19,7 +19,7 @@ _SCHEMA = pa.schema({"text": pa.string(), "line": pa.int64(), "path": pa.string(
 _LONGEST_NAME = 40
 
 
-class LinesReader(Reader):
+class LinesReader(TableReader):
     unit = "line"
     remark = "It is read as plain text, with a row a line; if it has a header, give --format csv"
 

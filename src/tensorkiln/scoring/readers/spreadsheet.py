@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from tensorkiln import errors
 from tensorkiln.scoring.columns import folded
-from tensorkiln.scoring.readers.base import Chunk, Fault, Reader
+from tensorkiln.scoring.readers.base import Chunk, Fault, TableReader
 from tensorkiln.scoring.readers.header import HEAD_ROWS, Row, find_header, header_remark
 from tensorkiln.system import extras
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 SheetRow = tuple[int, list[str], dict[int, str]]
 
 
-class XlsxReader(Reader):
+class XlsxReader(TableReader):
     def columns(self, wanted: Sequence[str]) -> pa.Schema | None:
         """The table is on the sheet whose header has the most of the wanted names."""
         heads = {sheet: self._first_rows(sheet) for sheet in self._sheets()}

@@ -17,7 +17,7 @@ from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.checkpoints.table import masked_crc
 from tensorkiln.scoring.arrays import with_text
 from tensorkiln.scoring.columns import folded
-from tensorkiln.scoring.readers.base import SAMPLED_ROWS, Chunk, Fault, Reader, in_pieces
+from tensorkiln.scoring.readers.base import SAMPLED_ROWS, Chunk, Fault, TableReader, in_pieces
 
 _RECORD = "record"
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")  # the length with its checksum; that of the content
@@ -25,7 +25,7 @@ _LONGEST_RECORD = 1 << 30
 _TYPES = {"bytes_list": pa.binary(), "float_list": pa.float32(), "int64_list": pa.int64()}
 
 
-class TfRecordReader(Reader):
+class TfRecordReader(TableReader):
     unit = "record"
 
     def columns(self, wanted: Sequence[str]) -> pa.Schema | None:

@@ -23,6 +23,7 @@ from tensorkiln.cache.shared_store import SharedStore
 from tensorkiln.cache.store import configured_store
 from tensorkiln.cli import main
 from tensorkiln.codegen.targets import runnable_targets
+from tensorkiln.fetch.local import local_files
 from tensorkiln.formats.location import locate
 
 SCRIPT = """
@@ -279,7 +280,7 @@ def test_an_interrupted_purge_is_on_record_without_credentials(dense, monkeypatc
 
     monkeypatch.setattr(SharedStore, "remove", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        purge.purge(configured_store(), ["s3://me:hush@bucket/cache"], str(dense))
+        purge.purge(configured_store(), ["s3://me:hush@bucket/cache"], str(dense), local_files)
     with open(path := configured_store().purge_record(identity(locate(dense)))) as file:
         record = json.load(file)
     states = {name: each["state"] for name, each in record["stores"].items()}
