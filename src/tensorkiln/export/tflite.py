@@ -11,7 +11,7 @@ from tensorkiln import errors
 from tensorkiln.export.interface import FedVariable, Request
 from tensorkiln.export.open_sizes import Traced, trace_fixed, trace_open
 from tensorkiln.export.subject import Subject
-from tensorkiln.formats.tflite.graph import Signature, Subgraph
+from tensorkiln.formats.tflite.graph import SignatureDef, Subgraph
 from tensorkiln.formats.tflite.lacks import Lacking, convert, lacks_of_ends, lacks_of_graph, refusal
 from tensorkiln.formats.tflite.passes.whole_ops import KeepingOps
 from tensorkiln.formats.tflite.subgraphs import initializer, write_subgraph
@@ -111,11 +111,11 @@ def _builtins_of(subject: _Subject) -> Traced:
     raise Lacking(lacks)
 
 
-def _signature(request: Request, subject: _Subject, traced: Traced, initialize: Subgraph | None) -> Signature:
+def _signature(request: Request, subject: _Subject, traced: Traced, initialize: Subgraph | None) -> SignatureDef:
     if not subject.fetches and not subject.written:
         raise errors.InvalidArgumentError(f"'{request.name}' has nothing to compute; fetch a tensor")
     tensors = {feed.name: feed.tensor for feed in request.feeds}
     inputs, outputs = [tensors[x.name] for x in subject.inputs], [x.tensor for x in subject.fetches]
     subgraph = write_subgraph(traced.function, inputs, outputs, subject.read, subject.written, initialize)
     input_keys, output_keys = ([x.name.removesuffix(":0") for x in ends] for ends in (subject.inputs, subject.fetches))
-    return Signature(request.name, subgraph, input_keys, output_keys, traced.defaults)
+    return SignatureDef(request.name, subgraph, input_keys, output_keys, traced.defaults)

@@ -12,7 +12,7 @@ from tensorkiln.cli.terminal import note, progress
 from tensorkiln.model.loader import full_name
 
 if TYPE_CHECKING:
-    from tensorkiln.export.c.library import Library
+    from tensorkiln.export.c.library import CompiledLibrary
 
 
 @with_groups
@@ -34,15 +34,15 @@ def compile(
 ) -> None:
     """Compile a model to a header and an object file, for C and C++ programs."""
     from tensorkiln.export.c.api import write_library
-    from tensorkiln.export.c.library import Settings, build_library
+    from tensorkiln.export.c.library import BuildSettings, build_library
     from tensorkiln.export.requests import make_request, open_model, with_variables
     from tensorkiln.export.subject import refuse_repeats
 
-    settings = Settings.parse(cpp_class, target_triple, target_cpu, threads)
+    settings = BuildSettings.parse(cpp_class, target_triple, target_cpu, threads)
     refuse_repeats("feed", map(full_name, options.feed or ()))
     refuse_repeats("fetch", map(full_name, options.fetch or ()))
 
-    def build() -> Library:
+    def build() -> CompiledLibrary:
         call = Call(open_model(options.model, options.tags, options.allow_read), options)
         session = loader_of(call.model).session()
         if call.are_outputs_guessed:

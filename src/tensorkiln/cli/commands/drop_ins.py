@@ -78,7 +78,7 @@ def tfcompile(
     """Compile a graph as TensorFlow's tfcompile does. Its other flags are accepted with a warning."""
     from tensorkiln.codegen.objects.joining import ObjectFile
     from tensorkiln.export.c.config import config_request, read_config
-    from tensorkiln.export.c.library import Settings, build_library
+    from tensorkiln.export.c.library import BuildSettings, build_library
     from tensorkiln.export.requests import open_model
 
     _is_on("gen_name_to_index", gen_name_to_index)
@@ -90,7 +90,7 @@ def tfcompile(
     for name, value in (("graph", graph), ("cpp_class", cpp_class)):
         if not value:
             raise errors.InvalidArgumentError(f"--{name} is needed")
-    settings = Settings.parse(cpp_class, target_triple, target_cpu, threads=1)
+    settings = BuildSettings.parse(cpp_class, target_triple, target_cpu, threads=1)
     spare = filter(None, (out_metadata_object, out_constant_buffers_object))
     header, code, *empty = outputs_at([out_header, out_function_object, *spare])
     with progress("Compiling"):
@@ -116,11 +116,11 @@ def aot_compile_cpu(
     """Compile a SavedModel as `saved_model_cli aot_compile_cpu` does."""
     from tensorkiln.codegen.objects.joining import ObjectFile
     from tensorkiln.export.c import outputs
-    from tensorkiln.export.c.library import Settings, build_library
+    from tensorkiln.export.c.library import BuildSettings, build_library
     from tensorkiln.export.requests import make_request, open_model, with_variables
 
     threads = None if _is_on("multithreading", multithreading) else 1
-    settings = Settings.parse(cpp_class, target_triple, target_cpu, threads)
+    settings = BuildSettings.parse(cpp_class, target_triple, target_cpu, threads)
     endings = (".h", ".o", "_makefile.inc", "_metadata.o", "_constants.o")
     header, code, makefile, *empty = outputs.with_endings(output_prefix, endings)
     with progress("Compiling"):

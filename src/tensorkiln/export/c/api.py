@@ -10,7 +10,7 @@ from typing import Any
 from tensorkiln import errors
 from tensorkiln.eager.functions import TracedFunction
 from tensorkiln.export.c import outputs
-from tensorkiln.export.c.library import Library, Settings, build_library
+from tensorkiln.export.c.library import BuildSettings, CompiledLibrary, build_library
 from tensorkiln.export.requests import make_request, open_model, with_variables
 from tensorkiln.export.subject import refuse_repeats
 from tensorkiln.export.traced import TracedSession
@@ -60,9 +60,9 @@ def compile_aot(
         shared: Also link `output_prefix` + `.so`, with the system's C compiler.
         allow_read: As for `load`, since the model's init op runs first.
     """
-    settings = Settings.parse(cpp_class, target_triple, target_cpu, threads)
+    settings = BuildSettings.parse(cpp_class, target_triple, target_cpu, threads)
 
-    def build() -> Library:
+    def build() -> CompiledLibrary:
         if isinstance(path, TracedFunction):
             traced, names = TracedSession(path), [each and _names(each) for each in (feeds, fetches)]
             request = traced.request(names[0], names[1], constants or {}, input_shapes or {}, variables)
@@ -91,7 +91,7 @@ def compile_aot(
 
 
 def write_library(
-    build: Callable[[], Library], prefix: str | os.PathLike[str], triple: str, shared: bool
+    build: Callable[[], CompiledLibrary], prefix: str | os.PathLike[str], triple: str, shared: bool
 ) -> list[Path | str]:
     """What can be refused about the outputs is refused before `build` is called."""
     places = outputs.with_endings(prefix, [".h", ".o", ".so"] if shared else [".h", ".o"])

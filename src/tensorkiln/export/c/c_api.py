@@ -15,7 +15,7 @@ from tensorkiln.codegen.llvm.builder import POINTER, Builder, Module, Reg
 from tensorkiln.codegen.program import MISMATCH, MOST_DETAILS, SUCCESS, Program
 from tensorkiln.codegen.targets import Target
 from tensorkiln.export.c import cpus
-from tensorkiln.export.c.instance import Field, Layout
+from tensorkiln.export.c.instance import InstanceField, InstanceLayout
 from tensorkiln.export.interface import Array, Interface
 from tensorkiln.ir.dtypes import F64, I32, I64, U64, DType
 from tensorkiln.jit.options import MOST_THREADS
@@ -26,7 +26,7 @@ _CPU_SET_WORDS = 16
 _LONGEST_INTEGER = 20
 
 
-class Contents(NamedTuple):
+class ApiParts(NamedTuple):
     """`programs` has, for each target, one for each version. Weights and initial values are named by their symbols.
 
     With None for `threads`, an instance has as many as the process has cores. `no_code` has a `{}` for each open size.
@@ -40,7 +40,7 @@ class Contents(NamedTuple):
     no_code: str
 
 
-class _Code(IntEnum):
+class _CodeColumn(IntEnum):
     """A row of the table of a CPU's programs."""
 
     SHAPES = 0
@@ -49,7 +49,7 @@ class _Code(IntEnum):
     WORDS = 3
 
 
-class _Row(IntEnum):
+class _ArrayColumn(IntEnum):
     """A row of the table of arrays."""
 
     FIRST_SIZE = 0
@@ -58,9 +58,9 @@ class _Row(IntEnum):
     WORDS = 3
 
 
-def emit_c_api(prefix: str, contents: Contents, baseline: Target) -> tuple[Module, list[str]]:
+def emit_c_api(prefix: str, contents: ApiParts, baseline: Target) -> tuple[Module, list[str]]:
     """The module, and the symbols that it exports."""
-    emitter = _Emitter(prefix, contents, baseline)
+    emitter = _ApiEmitter(prefix, contents, baseline)
     return emitter.module, emitter.exports
 
 
@@ -73,10 +73,10 @@ def _return_if(b: Builder, condition: Reg, value: Reg | None) -> None:
         b.ret(value)
 
 
-class _Emitter:
+class _ApiEmitter:
     """The names of what is not exported have a dot, which keeps them apart from any prefix."""
 
-    def __init__(self, prefix: str, contents: Contents, baseline: Target) -> None:
+    def __init__(self, prefix: str, contents: ApiParts, baseline: Target) -> None:
         self.prefix, self.contents, self.interface = prefix, contents, contents.interface
         self.module, self.exports = Module(), list[str]()
         self.texts: dict[bytes, str] = {}
@@ -87,7 +87,7 @@ class _Emitter:
         self.versions = len(next(iter(contents.programs.values())))
         self.blocks = max(program.slots for programs in contents.programs.values() for program in programs)
         self.no_code = self.message(contents.no_code)
-        self.layout = Layout(self.interface, self.blocks)
+        self.layout = InstanceLayout(self.interface, self.blocks)
         self.message_bytes = max(map(len, self.texts)) + MOST_DETAILS * _LONGEST_INTEGER + 256
 
         emit_reserve(self.module)
@@ -166,7 +166,7 @@ class _Emitter:
             self.module.declarations["snprintf"] = "declare i32 @snprintf(ptr, i64, ptr, ...)"
             arguments = f"{buffer}, i64 {self.message_bytes}, {format}, {details}"
             b.effect(f"call i32 (ptr, i64, ptr, ...) @snprintf({arguments})", I32)
-            b.store(self.word(instance, Field.ERROR), buffer)
+            b.store(self.word(instance, InstanceField.ERROR), buffer)
             b.ret(b.constant(_FAILED, I32))
 
     def emit_bytes(self) -> None:
@@ -175,15 +175,15 @@ class _Emitter:
         rows = zip(layout.shapes, layout.arrays, strict=True)
         table = self.table([word for first, array in rows for word in (first, len(array.shape), array.dtype.itemsize)])
 
-        def cell(b: Builder, column: _Row) -> Reg:
-            return b.load(b.offset(b.address_of(table), b.parameters[1] * _Row.WORDS + column))
+        def cell(b: Builder, column: _ArrayColumn) -> Reg:
+            return b.load(b.offset(b.address_of(table), b.parameters[1] * _ArrayColumn.WORDS + column))
 
         with self.module.function("tk.shape", [POINTER, I64], POINTER) as b:
-            b.ret(b.offset(b.parameters[0], cell(b, _Row.FIRST_SIZE)))
+            b.ret(b.offset(b.parameters[0], cell(b, _ArrayColumn.FIRST_SIZE)))
         with self.module.function("tk.bytes", [POINTER, I64], F64) as b:
             shape, total = b.call("tk.shape", POINTER, *b.parameters), b.variable(b.constant(0, F64))
-            total.set(cell(b, _Row.ITEMSIZE).cast("sitofp", F64))
-            with b.loop(0, cell(b, _Row.RANK)) as axis:
+            total.set(cell(b, _ArrayColumn.ITEMSIZE).cast("sitofp", F64))
+            with b.loop(0, cell(b, _ArrayColumn.RANK)) as axis:
                 total.set(total.get() * b.load(b.offset(shape, axis)).cast("sitofp", F64))
             b.ret(total.get())
 
@@ -194,8 +194,8 @@ class _Emitter:
             instance, data = b.parameters
             context, sizes = self.word(instance, layout.context), self.word(instance, layout.sizes)
             with b.loop(0, self.versions) as version:
-                code = b.offset(b.load(self.word(instance, Field.CODE), POINTER), version * _Code.WORDS)
-                shapes, run, messages = (b.load(b.offset(code, at), POINTER) for at in range(_Code.WORDS))
+                code = b.offset(b.load(self.word(instance, InstanceField.CODE), POINTER), version * _CodeColumn.WORDS)
+                shapes, run, messages = (b.load(b.offset(code, at), POINTER) for at in range(_CodeColumn.WORDS))
                 self.forget_late_sizes(instance)
                 status = b.variable(b.call(shapes, I32, context, sizes))
                 with b.when(status.get().eq(SUCCESS)):
@@ -233,14 +233,14 @@ class _Emitter:
         layout = self.layout
         with self.module.function("tk.settle", [POINTER, POINTER], I32) as b:
             instance, given = b.parameters
-            b.store(self.word(instance, Field.IS_READY), 0)
+            b.store(self.word(instance, InstanceField.IS_READY), 0)
             for at, (name, words) in enumerate(layout.open_sizes.items()):
                 size = b.load(b.offset(given, at))
                 for word in words:
                     b.store(self.word(instance, word), size)
                 with b.when(size < 0):
                     self.fail(instance, f"the size {name} is {{}}, which is negative", size)
-            with b.when(b.load(self.word(instance, Field.CODE)).eq(0)):
+            with b.when(b.load(self.word(instance, InstanceField.CODE)).eq(0)):
                 cpu = list(self.codes)[-1].name
                 self.fail(instance, f"the model was compiled for {cpu}, and this CPU cannot run such code")
 
@@ -251,7 +251,7 @@ class _Emitter:
             refuse_huge(0, len(self.interface.inputs), "argument")
             _return_if(b, b.call("tk.dispatch", I32, instance, _null(b)).ne(SUCCESS), b.constant(_FAILED, I32))
             refuse_huge(layout.first_result, len(layout.arrays), "result")
-            b.store(self.word(instance, Field.IS_READY), 1)
+            b.store(self.word(instance, InstanceField.IS_READY), 1)
             b.ret(b.constant(SUCCESS, I32))
 
     def saved_sizes(self, instance: Reg) -> Reg:
@@ -262,7 +262,7 @@ class _Emitter:
         return saved
 
     def clear_error(self, instance: Reg) -> None:
-        instance.builder.store(self.word(instance, Field.ERROR), instance.builder.address_of(self.text("")))
+        instance.builder.store(self.word(instance, InstanceField.ERROR), instance.builder.address_of(self.text("")))
 
     # Threads
 
@@ -282,8 +282,8 @@ class _Emitter:
                 return
             (instance,) = b.parameters
             process = system.call(b, "getpid").resized(I64)
-            with b.when(process.ne(b.load(self.word(instance, Field.PROCESS)))):
-                b.store(self.word(instance, Field.PROCESS), process)
+            with b.when(process.ne(b.load(self.word(instance, InstanceField.PROCESS)))):
+                b.store(self.word(instance, InstanceField.PROCESS), process)
                 if self.is_threaded:
                     first = self.word(instance, self.pool + Pool.THREADS + 1)
                     system.call(b, "memset", first, b.constant(0, I32), 8 * (self.pool_words - Pool.THREADS - 1))
@@ -327,11 +327,11 @@ class _Emitter:
                 if symbol:
                     size = b.constant(layout.arrays[number].fixed_bytes)
                     b.copy(self.word(instance, homes[number]), b.address_of(self.external(symbol)), size)
-            b.store(self.word(instance, Field.CPU), b.address_of(self.text("")))
+            b.store(self.word(instance, InstanceField.CPU), b.address_of(self.text("")))
             for target, code in reversed(self.codes.items()):
                 with b.when(cpus.can_run(b, target)):
-                    b.store(self.word(instance, Field.CODE), b.address_of(code))
-                    b.store(self.word(instance, Field.CPU), b.address_of(self.text(target.name)))
+                    b.store(self.word(instance, InstanceField.CODE), b.address_of(code))
+                    b.store(self.word(instance, InstanceField.CPU), b.address_of(self.text(target.name)))
             b.call("tk.revive", None, instance)
             if self.is_threaded:
                 self.start_threads(instance)
@@ -373,7 +373,7 @@ class _Emitter:
             instance, arguments, results = b.parameters
             failed, data = b.constant(_FAILED, I32), self.word(instance, layout.data)
             _return_if(b, instance.eq(_null(b)), failed)
-            with b.when(b.load(self.word(instance, Field.IS_READY)).eq(0)):
+            with b.when(b.load(self.word(instance, InstanceField.IS_READY)).eq(0)):
                 _return_if(b, b.call("tk.settle", I32, instance, self.saved_sizes(instance)).ne(SUCCESS), failed)
             self.take_buffers(instance, "argument", arguments, interface.inputs, 0)
             self.take_buffers(instance, "result", results, interface.results, layout.first_result)
@@ -400,7 +400,7 @@ class _Emitter:
 
     def emit_accessors(self) -> None:
         layout, inputs = self.layout, len(self.interface.inputs)
-        for name, word, otherwise in (("error", Field.ERROR, _NO_MEMORY), ("cpu", Field.CPU, "")):
+        for name, word, otherwise in (("error", InstanceField.ERROR, _NO_MEMORY), ("cpu", InstanceField.CPU, "")):
             with self.exported(name, [POINTER], POINTER) as b:
                 _return_if(b, b.parameters[0].eq(_null(b)), b.address_of(self.text(otherwise)))
                 b.ret(b.load(self.word(b.parameters[0], word), POINTER))

@@ -9,7 +9,7 @@ from tensorkiln.codegen.abi import context_words
 from tensorkiln.export.interface import Array, Interface, State
 
 
-class Field(IntEnum):
+class InstanceField(IntEnum):
     CODE = 0  # the table of the programs for this CPU, or null
     CPU = 1  # the name of their target
     ERROR = 2
@@ -18,7 +18,7 @@ class Field(IntEnum):
     END = 5
 
 
-class Layout:
+class InstanceLayout:
     """After the fields come the programs' `sizes`, `data` and `context`, a message, the pool and the variables.
 
     `arrays` are the programs' arguments and results, and a number is a position among them.
@@ -33,7 +33,7 @@ class Layout:
         written = (number for number, variable in enumerate(variables, len(inputs)) if variable.is_written)
         self.updates = dict(zip(written, itertools.count(self.first_result + len(results))))  # to the new value
 
-        self.sizes = int(Field.END)
+        self.sizes = int(InstanceField.END)
         *self.shapes, self.data = itertools.accumulate((len(x.shape) for x in self.arrays), initial=self.sizes)
         self.open_sizes: dict[str, list[int]] = {name: [] for name in interface.open_sizes}
         for array, first in zip(inputs, self.shapes, strict=False):

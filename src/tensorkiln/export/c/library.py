@@ -15,7 +15,7 @@ from tensorkiln.codegen.program import Program
 from tensorkiln.codegen.schedule.weights import Weights
 from tensorkiln.codegen.targets import X86_64, Target
 from tensorkiln.export.c import cpus
-from tensorkiln.export.c.c_api import Contents, emit_c_api
+from tensorkiln.export.c.c_api import ApiParts, emit_c_api
 from tensorkiln.export.c.header import write_header
 from tensorkiln.export.c.names import ClassName
 from tensorkiln.export.guards import Version, trace_versions
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from tensorkiln.export.traced import TracedSession
 
 
-class Settings(NamedTuple):
+class BuildSettings(NamedTuple):
     """With None for `threads`, an instance has as many as its process has cores."""
 
     class_name: ClassName
@@ -38,7 +38,7 @@ class Settings(NamedTuple):
     threads: int | None
 
     @classmethod
-    def parse(cls, cpp_class: str, triple: str | None, cpu: str | None, threads: int | None) -> Settings:
+    def parse(cls, cpp_class: str, triple: str | None, cpu: str | None, threads: int | None) -> BuildSettings:
         if threads is not None and not (isinstance(threads, int | np.integer) and 1 <= threads <= MOST_THREADS):
             raise errors.InvalidArgumentError(f"threads is {threads!r}; give a whole number from 1 to {MOST_THREADS}")
         return cls(ClassName.parse(cpp_class), cpus.choose_targets(triple, cpu), threads and int(threads))
@@ -48,14 +48,14 @@ class Settings(NamedTuple):
         return self.targets[0].triple
 
 
-class Library(NamedTuple):
+class CompiledLibrary(NamedTuple):
     """Each file is in pieces, so that the weights are not copied."""
 
     header: list[Bytes]
     object: list[Bytes]
 
 
-def build_library(session: Session | TracedSession, request: Request, settings: Settings) -> Library:
+def build_library(session: Session | TracedSession, request: Request, settings: BuildSettings) -> CompiledLibrary:
     subject = Subject(session, request)
     if not subject.fetches and not any(variable.is_written for variable in subject.variables):
         raise errors.InvalidArgumentError("there is nothing to compute; fetch a tensor")
@@ -73,7 +73,7 @@ def build_library(session: Session | TracedSession, request: Request, settings: 
     blobs = {f"tk.weights{at}": blob for at, blob in enumerate(weights.blobs()[0])}
     initial = {f"tk.variable{at}": variable.initial for at, variable in enumerate(subject.variables)}
     initial_symbols = [None if value is None else symbol for symbol, value in initial.items()]
-    contents = Contents(interface, programs, [*blobs], initial_symbols, settings.threads, _no_code(interface, versions))
+    contents = ApiParts(interface, programs, [*blobs], initial_symbols, settings.threads, _no_code(interface, versions))
     (baseline,) = cpus.choose_targets(settings.triple, "generic")
     module, exports = emit_c_api(settings.class_name.c_prefix, contents, baseline)
 
@@ -84,7 +84,7 @@ def build_library(session: Session | TracedSession, request: Request, settings: 
         whole.add_function(name, code)
     constants = {name: array for name, array in (blobs | initial).items() if array is not None}
     whole.add_constants({name: array.reshape(-1).view(np.uint8).data for name, array in constants.items()})
-    return Library([header.encode()], whole.chunks(exports))
+    return CompiledLibrary([header.encode()], whole.chunks(exports))
 
 
 def _results(subject: Subject, versions: Sequence[Version], programs: Sequence[Program]) -> list[Array]:

@@ -1,5 +1,5 @@
 """Primitives as StableHLO text."""
 
-from tensorkiln.formats.stablehlo.module import Module, write_module
+from tensorkiln.formats.stablehlo.module import StablehloModule, write_module
 
-__all__ = ["Module", "write_module"]
+__all__ = ["StablehloModule", "write_module"]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorkiln.formats.stablehlo.text import Ssa, Text, dense, integer, integers, is_fixed
+from tensorkiln.formats.stablehlo.text import MlirText, Ssa, dense, integer, integers, is_fixed
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL, I32, I64, DType
 from tensorkiln.ir.graph import TensorType
@@ -17,7 +17,7 @@ from tensorkiln.ir.sizes import Atom, Claim, Condition, Dim, Quotient, Ramp, Siz
 _DIRECTIONS = {">=": "GE", "==": "EQ", "!=": "NE"}
 
 
-class Builder(Text):
+class StablehloBuilder(MlirText):
     """Sizes are int64 scalars. `tf32` lets a GPU round the operands of float32 products."""
 
     def __init__(self, tf32: bool) -> None:

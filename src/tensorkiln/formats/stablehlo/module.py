@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.stablehlo.builder import Builder
+from tensorkiln.formats.stablehlo.builder import StablehloBuilder
 from tensorkiln.formats.stablehlo.rules import RULES, elementwise
 from tensorkiln.formats.stablehlo.text import Ssa, quoted, type_text
 from tensorkiln.ir.dtypes import BOOL, I32, I64
@@ -23,20 +23,20 @@ from tensorkiln.primitives.core import PRIMITIVES, compact
 _CHECKS = ("require", "guard")
 
 
-class Failure(NamedTuple):
+class StatusMeaning(NamedTuple):
     """`error` names a class of `tensorkiln.errors`, or is None for a guard. Each `{}` takes a reported integer."""
 
     error: str | None
     message: str
 
 
-class Module(NamedTuple):
+class StablehloModule(NamedTuple):
     """`weights` are the arguments that follow the function's own. `results` include the status."""
 
     text: str
     results: Sequence[TensorType]
     weights: Sequence[np.ndarray]
-    failures: Sequence[Failure]
+    failures: Sequence[StatusMeaning]
 
     def check(self, status: np.ndarray) -> bool:
         """Whether the guards held. Raises the error of a requirement that did not."""
@@ -53,9 +53,9 @@ def write_module(
     result_names: Sequence[str] = (),
     largest_inlined: int | None = None,
     tf32: bool = False,
-) -> Module:
+) -> StablehloModule:
     """The function has been through `expand_for_stablehlo`. Constants over `largest_inlined` bytes become arguments."""
-    writer = _Writer(function, largest_inlined, tf32)
+    writer = _ModuleWriter(function, largest_inlined, tf32)
     b = writer.builder
     with b.block(types_of(function.body.arguments)) as main:
         status = [b.zeros(writer.status_type)] if _has_checks(function.body) else []
@@ -77,20 +77,20 @@ def write_module(
         *(f"    {line}" for line in main.lines),
         "  }\n}\n",
     ]
-    return Module("\n".join(lines), types, [array for _, array in writer.weights], writer.failures)
+    return StablehloModule("\n".join(lines), types, [array for _, array in writer.weights], writer.failures)
 
 
 def _has_checks(*regions: Region) -> bool:
     return any(op.name in _CHECKS for region in regions for op in walk(region))
 
 
-class _Writer:
+class _ModuleWriter:
     """A `status` is a list of one value, or empty where nothing can fail."""
 
     def __init__(self, function: Function, largest_inlined: int | None, tf32: bool) -> None:
-        self.builder = Builder(tf32)
+        self.builder = StablehloBuilder(tf32)
         self.weights: list[tuple[Ssa, np.ndarray]] = []
-        self.failures: list[Failure] = []
+        self.failures: list[StatusMeaning] = []
         details = (len(op.attrs["values"]) for op in walk(function.body) if op.name == "require")
         self._status_length = 1 + max(details, default=0)
         self.status_type = TensorType(I64, (self._status_length,))
@@ -149,10 +149,10 @@ class _Writer:
     def _check(self, op: Op, status: Ssa) -> Ssa:
         b, fact = self.builder, op.attrs["fact"]
         if op.name == "guard":
-            self.failures.append(Failure(None, str(fact)))
+            self.failures.append(StatusMeaning(None, str(fact)))
         else:
             where = f"{op.location}: ".replace("{", "{{").replace("}", "}}") if op.location else ""
-            self.failures.append(Failure(op.attrs["error"], where + op.attrs["message"]))
+            self.failures.append(StatusMeaning(op.attrs["error"], where + op.attrs["message"]))
         report = [len(self.failures), *op.attrs.get("values", ())]
         report += [0] * (self._status_length - len(report))
         is_first = b.compare("GT", self._is_sound(status), b.holds(fact))

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.stablehlo.builder import Builder
-from tensorkiln.formats.stablehlo.text import Block, Ssa, dense, integer, integers, is_fixed
+from tensorkiln.formats.stablehlo.builder import StablehloBuilder
+from tensorkiln.formats.stablehlo.text import MlirBlock, Ssa, dense, integer, integers, is_fixed
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import I32, I64, DType
 from tensorkiln.ir.graph import TensorType
@@ -37,7 +37,7 @@ _CHLO = frozenset({"erf", "erfc", "lgamma", "asin", "acos", "atan", "sinh", "cos
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
 
 
-def elementwise(b: Builder, name: str, type: TensorType, operands: Sequence[Ssa]) -> Ssa:
+def elementwise(b: StablehloBuilder, name: str, type: TensorType, operands: Sequence[Ssa]) -> Ssa:
     operands = [b.broadcast(x, type.dims) for x in operands]
     if name in _COMPARISONS:
         return b.compare(name.upper(), *operands)
@@ -48,30 +48,30 @@ def elementwise(b: Builder, name: str, type: TensorType, operands: Sequence[Ssa]
     return b.op(f"chlo.{name}" if name in _CHLO else _RENAMED.get(name, name), operands, type)
 
 
-def _sizes(b: Builder, type: TensorType, dims: Dims, shape: Dims, dtype: DType) -> Ssa:
+def _sizes(b: StablehloBuilder, type: TensorType, dims: Dims, shape: Dims, dtype: DType) -> Ssa:
     return b.convert(b.reshape(b.vector(dims), shape) if shape else b.size(dims[0]), dtype)
 
 
-def _slice(b: Builder, type: TensorType, x: Ssa, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Ssa:
+def _slice(b: StablehloBuilder, type: TensorType, x: Ssa, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Ssa:
     if reversed_axes := [axis for axis, stride in enumerate(strides) if stride < 0]:
         return b.op("reverse", [x], type, dimensions=integers(reversed_axes))
     return b.slice(x, starts, shape, strides)
 
 
-def _pad(b: Builder, type: TensorType, x: Ssa, fill: Ssa, low: Dims, high: Dims, interior: Dims) -> Ssa:
+def _pad(b: StablehloBuilder, type: TensorType, x: Ssa, fill: Ssa, low: Dims, high: Dims, interior: Dims) -> Ssa:
     if not is_fixed(*low, *high):
         return b.op("dynamic_pad", [x, fill, *map(b.vector, (low, high, interior))], type)
     edges = {"edge_padding_low": integers(low), "edge_padding_high": integers(high)}
     return b.op("pad", [x, fill], type, (), **edges, interior_padding=integers(interior))
 
 
-def _update_slice(b: Builder, type: TensorType, x: Ssa, update: Ssa, starts: Dims) -> Ssa:
+def _update_slice(b: StablehloBuilder, type: TensorType, x: Ssa, update: Ssa, starts: Dims) -> Ssa:
     if any((part > whole) is True for part, whole in zip(update.shape, x.shape, strict=True)):
         return x  # in a loop or a branch that never runs
     return b.op("dynamic_update_slice", [x, update, *map(b.size, starts)], type)
 
 
-def _combiner(b: Builder, combine: str, dtype: DType) -> Block:
+def _combiner(b: StablehloBuilder, combine: str, dtype: DType) -> MlirBlock:
     scalar = TensorType(dtype, ())
     with b.block([scalar, scalar]) as block:
         result = block.arguments[1] if combine == "set" else elementwise(b, combine, scalar, block.arguments)
@@ -79,17 +79,17 @@ def _combiner(b: Builder, combine: str, dtype: DType) -> Block:
     return block
 
 
-def _combining(b: Builder, name: str, type: TensorType, x: Ssa, combine: str, **attributes: str) -> Ssa:
+def _combining(b: StablehloBuilder, name: str, type: TensorType, x: Ssa, combine: str, **attributes: str) -> Ssa:
     start = b.scalar(identity(combine, x.dtype), x.dtype)
     return b.op(name, [x, start], type, [_combiner(b, combine, x.dtype)], **attributes)
 
 
-def _reduce(b: Builder, type: TensorType, x: Ssa, combine: str, axes: tuple[int, ...]) -> Ssa:
+def _reduce(b: StablehloBuilder, type: TensorType, x: Ssa, combine: str, axes: tuple[int, ...]) -> Ssa:
     return _combining(b, "reduce", type, x, combine, dimensions=integers(axes))
 
 
 def _reduce_window(
-    b: Builder, type: TensorType, x: Ssa, combine: str, window: Dims, strides: Dims, dilations: Dims
+    b: StablehloBuilder, type: TensorType, x: Ssa, combine: str, window: Dims, strides: Dims, dilations: Dims
 ) -> Ssa:
     if not is_fixed(*window):
         raise errors.UnimplementedError(f"{b.location or 'an op'} has a window of an open size, which StableHLO lacks")
@@ -97,19 +97,19 @@ def _reduce_window(
     return _combining(b, "reduce_window", type, x, combine, window_dimensions=integers(window), **steps)
 
 
-def _scan(b: Builder, type: TensorType, x: Ssa, combine: str, axis: int) -> Ssa:
+def _scan(b: StablehloBuilder, type: TensorType, x: Ssa, combine: str, axis: int) -> Ssa:
     """XLA knows this window for a scan, and computes it in linear time."""
     window = [size if at == axis else 1 for at, size in enumerate(x.shape)]
     padding = dense(np.array([(size - 1, 0) for size in window], I64))
     return _combining(b, "reduce_window", type, x, combine, window_dimensions=integers(window), padding=padding)
 
 
-def _precision(b: Builder) -> str:
+def _precision(b: StablehloBuilder) -> str:
     level = f"#stablehlo<precision {'DEFAULT' if b.tf32 else 'HIGHEST'}>"
     return f"[{level}, {level}]"
 
 
-def _dot(b: Builder, type: TensorType, left: Ssa, right: Ssa) -> Ssa:
+def _dot(b: StablehloBuilder, type: TensorType, left: Ssa, right: Ssa) -> Ssa:
     batch = list(range(len(left.shape) - 2))
     numbers = (
         f"#stablehlo.dot<lhs_batching_dimensions = {batch}, rhs_batching_dimensions = {batch}, "
@@ -118,7 +118,9 @@ def _dot(b: Builder, type: TensorType, left: Ssa, right: Ssa) -> Ssa:
     return b.op("dot_general", [left, right], type, dot_dimension_numbers=numbers, precision_config=_precision(b))
 
 
-def _conv(b: Builder, type: TensorType, x: Ssa, kernel: Ssa, strides: Dims, dilations: Dims, groups: int) -> Ssa:
+def _conv(
+    b: StablehloBuilder, type: TensorType, x: Ssa, kernel: Ssa, strides: Dims, dilations: Dims, groups: int
+) -> Ssa:
     if 0 in kernel.shape:
         return b.zeros(type)
     if not is_fixed(groups):
@@ -137,7 +139,7 @@ def _conv(b: Builder, type: TensorType, x: Ssa, kernel: Ssa, strides: Dims, dila
     )
 
 
-def _argsort(b: Builder, type: TensorType, keys: Ssa, count: int) -> Ssa:
+def _argsort(b: StablehloBuilder, type: TensorType, keys: Ssa, count: int) -> Ssa:
     rank = len(keys.shape)
     operands = [keys, b.iota(keys.shape, rank - 1)]
     with b.block([TensorType(x.dtype, ()) for x in operands for _ in range(2)]) as before:
@@ -148,12 +150,12 @@ def _argsort(b: Builder, type: TensorType, keys: Ssa, count: int) -> Ssa:
     return b.slice(order, [0] * rank, type.dims, [1] * rank)
 
 
-def _index_vectors(b: Builder, indices: Sequence[Ssa]) -> Ssa:
+def _index_vectors(b: StablehloBuilder, indices: Sequence[Ssa]) -> Ssa:
     dtype = I32 if all(index.dtype == I32 for index in indices) else I64
     return b.concat([b.reshape(b.convert(x, dtype), (*x.shape, 1)) for x in indices], len(indices[0].shape))
 
 
-def _gather(b: Builder, type: TensorType, x: Ssa, *indices: Ssa, axis: int) -> Ssa:
+def _gather(b: StablehloBuilder, type: TensorType, x: Ssa, *indices: Ssa, axis: int) -> Ssa:
     if 0 in x.shape:
         return b.zeros(type)
     indexed, rank = list(range(axis, axis + len(indices))), len(indices[0].shape)
@@ -169,7 +171,7 @@ def _gather(b: Builder, type: TensorType, x: Ssa, *indices: Ssa, axis: int) -> S
     return b.op("dynamic_gather", [*operands, b.vector(part)], type, dimension_numbers=numbers)
 
 
-def _scatter(b: Builder, type: TensorType, x: Ssa, updates: Ssa, *indices: Ssa, combine: str) -> Ssa:
+def _scatter(b: StablehloBuilder, type: TensorType, x: Ssa, updates: Ssa, *indices: Ssa, combine: str) -> Ssa:
     indexed, rank = list(range(len(indices))), len(indices[0].shape)
     numbers = (
         f"#stablehlo.scatter<update_window_dims = {list(range(rank, len(updates.shape)))}, "

@@ -83,7 +83,7 @@ def declared(values: Sequence[Ssa]) -> str:
 
 
 @dataclass
-class Block:
+class MlirBlock:
     """`known` has the values that were computed in it and are worth using again."""
 
     arguments: list[Ssa]
@@ -91,21 +91,21 @@ class Block:
     known: dict[Any, Ssa] = field(default_factory=dict)
 
 
-class Text:
+class MlirText:
     """Appends ops to the innermost open block."""
 
     def __init__(self) -> None:
         self.location: Location | None = None
-        self._blocks: list[Block] = []
+        self._blocks: list[MlirBlock] = []
         self._numbers = itertools.count()
 
     def new_value(self, type: TensorType) -> Ssa:
         return Ssa(f"%{next(self._numbers)}", type)
 
     @contextlib.contextmanager
-    def block(self, types: Iterable[TensorType] = ()) -> Iterator[Block]:
+    def block(self, types: Iterable[TensorType] = ()) -> Iterator[MlirBlock]:
         location = self.location
-        self._blocks.append(Block(list(map(self.new_value, types))))
+        self._blocks.append(MlirBlock(list(map(self.new_value, types))))
         yield self._blocks[-1]
         self._blocks.pop()
         self.location = location
@@ -122,7 +122,7 @@ class Text:
         name: str,
         operands: Sequence[Ssa],
         types: Sequence[TensorType],
-        regions: Sequence[Block] = (),
+        regions: Sequence[MlirBlock] = (),
         **attributes: str,
     ) -> list[Ssa]:
         """An op with any number of results. A name without a dialect is StableHLO's."""
@@ -141,6 +141,6 @@ class Text:
         return results
 
     def op(
-        self, name: str, operands: Sequence[Ssa], type: TensorType, regions: Sequence[Block] = (), **attributes: str
+        self, name: str, operands: Sequence[Ssa], type: TensorType, regions: Sequence[MlirBlock] = (), **attributes: str
     ) -> Ssa:
         return self.ops(name, operands, [type], regions, **attributes)[0]

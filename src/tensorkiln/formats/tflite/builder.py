@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from tensorkiln.formats.tflite import schema
-from tensorkiln.formats.tflite.builtins import Grid
-from tensorkiln.formats.tflite.graph import Operator, Subgraph, Tensor
+from tensorkiln.formats.tflite.builtins import Int8Grid
+from tensorkiln.formats.tflite.graph import FileTensor, Operator, Subgraph
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, F64, I32, I64, DType
 from tensorkiln.ir.graph import TensorType
@@ -26,7 +26,7 @@ def narrowed(dtype: DType) -> DType:
     return F32 if dtype == F64 else dtype
 
 
-class Builder:
+class SubgraphBuilder:
     """Equal operators are added once. A size is a vector of one element."""
 
     def __init__(self, subgraph: Subgraph) -> None:
@@ -42,59 +42,66 @@ class Builder:
         yield
         self.subgraph, self.name, self._known = outer
 
-    def add(self, name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], **options: Any) -> list[Tensor]:
+    def add(
+        self, name: str, inputs: Sequence[FileTensor], outputs: Sequence[FileTensor], **options: Any
+    ) -> list[FileTensor]:
         self.subgraph.operators.append(Operator(name, list(inputs), list(outputs), options))
         return list(outputs)
 
-    def tensor(self, type: TensorType, grid: Grid | None = None) -> Tensor:
-        return Tensor(narrowed(type.dtype), type.dims, self.name, grid=grid)
+    def tensor(self, type: TensorType, grid: Int8Grid | None = None) -> FileTensor:
+        return FileTensor(narrowed(type.dtype), type.dims, self.name, grid=grid)
 
     def ops(
-        self, name: str, inputs: Sequence[Tensor], types: Sequence[TensorType], grid: Grid | None, **options: Any
-    ) -> list[Tensor]:
+        self,
+        name: str,
+        inputs: Sequence[FileTensor],
+        types: Sequence[TensorType],
+        grid: Int8Grid | None,
+        **options: Any,
+    ) -> list[FileTensor]:
         key = (name, *inputs, *types, grid, *options.items())
         if key not in self._known:
             self._known[key] = self.add(name, inputs, [self.tensor(type, grid) for type in types], **options)
         return self._known[key]
 
-    def op(self, name: str, inputs: Sequence[Tensor], shape: Sequence[Dim], **options: Any) -> Tensor:
+    def op(self, name: str, inputs: Sequence[FileTensor], shape: Sequence[Dim], **options: Any) -> FileTensor:
         """One whose result has the dtype and the grid of its first input."""
         return self.ops(name, inputs, [TensorType(inputs[0].dtype, (*shape,))], inputs[0].grid, **options)[0]
 
-    def constant(self, array: np.ndarray, grid: Grid | None = None) -> Tensor:
+    def constant(self, array: np.ndarray, grid: Int8Grid | None = None) -> FileTensor:
         with np.errstate(over="ignore"):
             array = array.astype(narrowed(array.dtype), copy=False)
-        tensor = Tensor(array.dtype, array.shape, "constant", array, grid)
+        tensor = FileTensor(array.dtype, array.shape, "constant", array, grid)
         if array.nbytes > _LARGEST_SHARED:
             return tensor
         return self._known.setdefault((array.dtype, array.shape, array.tobytes(), grid), tensor)
 
-    def cast(self, x: Tensor, dtype: DType) -> Tensor:
+    def cast(self, x: FileTensor, dtype: DType) -> FileTensor:
         if x.dtype == narrowed(dtype):
             return x
         if x.data is not None:
             return self.constant(x.data.astype(dtype))
         return self.ops("CAST", [x], [TensorType(dtype, x.shape)], None)[0]
 
-    def reshape(self, x: Tensor, shape: Sequence[Dim]) -> Tensor:
+    def reshape(self, x: FileTensor, shape: Sequence[Dim]) -> FileTensor:
         if x.shape == tuple(shape):
             return x
         if x.data is not None and not any(isinstance(dim, Size) for dim in shape):
             return self.constant(x.data.reshape(shape), x.grid)  # type: ignore[arg-type]
         return self.op("RESHAPE", [x, self._target(shape)], shape)
 
-    def copy(self, x: Tensor) -> Tensor:
-        copy = Tensor(x.dtype, x.shape, self.name, grid=x.grid)
+    def copy(self, x: FileTensor) -> FileTensor:
+        copy = FileTensor(x.dtype, x.shape, self.name, grid=x.grid)
         return self.add("RESHAPE", [x, self._target(x.shape)], [copy])[0]
 
-    def _target(self, shape: Sequence[Dim]) -> Tensor:
+    def _target(self, shape: Sequence[Dim]) -> FileTensor:
         """A constant, if -1 can stand for the one open size."""
         is_inferred = sum(isinstance(dim, Size) for dim in shape) == 1 and 0 not in shape
         return self.vector([-1 if is_inferred and isinstance(dim, Size) else dim for dim in shape])
 
     # Sizes
 
-    def bind_sizes(self, x: Tensor) -> None:
+    def bind_sizes(self, x: FileTensor) -> None:
         """`x` defines the symbols of its shape that nothing has defined yet."""
         for axis, unknown in enumerate(map(sizes.as_symbol, x.shape)):
             if unknown and unknown not in self._known:
@@ -103,11 +110,11 @@ class Builder:
                 bounds = [self.vector([number]) for number in (axis, axis + 1, 1)]
                 self._known[unknown] = self.op("STRIDED_SLICE", [shape, *bounds], [1])
 
-    def bind(self, unknown: Symbol, scalar: Tensor) -> None:
+    def bind(self, unknown: Symbol, scalar: FileTensor) -> None:
         is_wide = scalar.dtype.itemsize >= 4 and scalar.dtype != I32
         self._known[unknown] = self.reshape(self.cast(scalar, I64 if is_wide else I32), [1])
 
-    def vector(self, dims: Sequence[Dim], dtype: DType = I32) -> Tensor:
+    def vector(self, dims: Sequence[Dim], dtype: DType = I32) -> FileTensor:
         parts = []
         for is_open, run in itertools.groupby(dims, lambda dim: isinstance(dim, Size)):
             if is_open:
@@ -124,8 +131,8 @@ class Builder:
         compares_data = any(isinstance(x, Ramp) and sizes.is_from_data(x.operand) for x in sizes.atoms_of(dim))
         return I64 if wanted.itemsize > 4 or has_wide_symbol or compares_data or _largest_number(dim) >= 2**30 else I32
 
-    def _size(self, dim: Dim, dtype: DType) -> Tensor:
-        def combined(name: str, parts: Sequence[Tensor]) -> Tensor:
+    def _size(self, dim: Dim, dtype: DType) -> FileTensor:
+        def combined(name: str, parts: Sequence[FileTensor]) -> FileTensor:
             return functools.reduce(lambda a, b: self.op(name, [a, b], [1]), parts)
 
         terms = []
@@ -136,7 +143,7 @@ class Builder:
             terms.append(combined("MUL", factors))
         return combined("ADD", terms)
 
-    def _atom(self, atom: Atom, dtype: DType) -> Tensor:
+    def _atom(self, atom: Atom, dtype: DType) -> FileTensor:
         if isinstance(atom, Ramp):
             return self.op("MAXIMUM", [self._size(atom.operand, dtype), self.vector([0], dtype)], [1])
         if not isinstance(atom, Quotient):

@@ -25,7 +25,7 @@ FLOATS = (F32, F64)
 
 
 @dataclass(frozen=True)
-class Grid:
+class Int8Grid:
     """The integer `q` stands for `(q - zero) * scale`. Several scales go along `axis`."""
 
     scales: tuple[float, ...]
@@ -39,7 +39,7 @@ class Builtin(NamedTuple):
     name: str
     operands: Tensors
     options: dict[str, Any]
-    grid: Grid | None
+    grid: Int8Grid | None
 
 
 def _evaluate(*arrays: np.ndarray, name: str, **_: Any) -> np.ndarray:
@@ -52,7 +52,7 @@ BUILTIN = Primitive("tflite", lambda *_, types, at, **__: types[at], _evaluate)
 
 
 def builtin_results(
-    name: str, operands: Tensors, types: Sequence[TensorType], grid: Grid | None = None, **options: Any
+    name: str, operands: Tensors, types: Sequence[TensorType], grid: Int8Grid | None = None, **options: Any
 ) -> list[Tensor]:
     """Recorded even if the operands are constants. Only a trace can hold it."""
     tracer = current_interpreter()
@@ -66,7 +66,7 @@ def builtin(
     operands: Tensors,
     shape: Sequence[Any] | None = None,
     dtype: DType | None = None,
-    grid: Grid | None = None,
+    grid: Int8Grid | None = None,
     **options: Any,
 ) -> Tensor:
     """The shape and the dtype are the first operand's unless they are given."""
@@ -99,7 +99,7 @@ def stored_weights(x: Tensor) -> tuple[np.ndarray, np.ndarray] | None:
     return (np.asarray(op.operands[0].array), np.asarray(op.operands[1].array)) if op else None
 
 
-def as_levels(values: np.ndarray, steps: np.ndarray, axis: int | None = None) -> tuple[np.ndarray, Grid] | None:
+def as_levels(values: np.ndarray, steps: np.ndarray, axis: int | None = None) -> tuple[np.ndarray, Int8Grid] | None:
     """Weights in int8, if they fit, with one scale or one for each index of an axis: of `axis`, if that is given."""
     varying = [at for at in range(steps.ndim) if steps.strides[at] and (steps != steps.take([0], at)).any()]
     if len(varying) > 1 or (axis is not None and varying not in ([], [axis])):
@@ -111,4 +111,4 @@ def as_levels(values: np.ndarray, steps: np.ndarray, axis: int | None = None) ->
     # LiteRT's kernels count on there being no -128.
     if not np.abs(levels).max() <= 127:
         return None
-    return levels.astype(np.int8), Grid(tuple(scales.ravel().tolist()), 0, axis or 0)
+    return levels.astype(np.int8), Int8Grid(tuple(scales.ravel().tolist()), 0, axis or 0)

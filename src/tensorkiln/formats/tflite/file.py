@@ -12,7 +12,7 @@ import xxhash
 
 from tensorkiln import errors
 from tensorkiln.formats.tflite import schema
-from tensorkiln.formats.tflite.graph import Operator, Signature, Subgraph, Tensor
+from tensorkiln.formats.tflite.graph import FileTensor, Operator, SignatureDef, Subgraph
 from tensorkiln.formats.tflite.versions import version_of
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.sizes import Dim, Symbol
@@ -32,23 +32,23 @@ _SCALARS = {
 Table = dict[str, Any]
 
 
-def write_file(signatures: Sequence[Signature]) -> bytearray:
+def write_file(signatures: Sequence[SignatureDef]) -> bytearray:
     """The first signature is the one that an interpreter runs unless it is told otherwise."""
-    model = _Model(signatures)
+    model = _ModelTables(signatures)
     size = sum(data.nbytes + _ALIGNMENT for data in model.buffers)
     if size > _MOST_BYTES:
         raise errors.ResourceExhaustedError(f"the weights take {size:,} bytes, and a TFLite file holds at most 2 GiB")
-    builder = flatbuffers.Builder(size + 2**16)
+    builder = flatbuffers.SubgraphBuilder(size + 2**16)
     builder.ForceDefaults(True)  # so that the schema's defaults need not be known
     builder.Pad(_ALIGNMENT)  # XNNPACK reads a little past the end of its weights
     builder.Finish(_write_table(builder, "Model", model.table), schema.IDENTIFIER)
     return builder.Output()
 
 
-class _Model:
+class _ModelTables:
     """Equal constants share a buffer, in whichever subgraphs they are."""
 
-    def __init__(self, signatures: Sequence[Signature]) -> None:
+    def __init__(self, signatures: Sequence[SignatureDef]) -> None:
         self.buffers: list[np.ndarray] = []
         self._buffer_numbers: dict[bytes, int] = {}
         self._codes: dict[tuple[str, int], int] = {}
@@ -79,7 +79,7 @@ class _Model:
             "operators": [self._operator(operator, numbers, defaults) for operator in subgraph.operators],
         }
 
-    def _tensor(self, x: Tensor, defaults: Mapping[Symbol, Dim]) -> Table:
+    def _tensor(self, x: FileTensor, defaults: Mapping[Symbol, Dim]) -> Table:
         shape = [sizes.substitute(dim, defaults) for dim in x.shape]
         table: Table = {
             "shape": [dim if isinstance(dim, int) and dim >= 0 else 1 for dim in shape],
@@ -103,7 +103,7 @@ class _Model:
             self._buffer_numbers[digest] = len(self.buffers)
         return self._buffer_numbers[digest]
 
-    def _operator(self, operator: Operator, numbers: Mapping[Tensor, int], defaults: Mapping[Symbol, Dim]) -> Table:
+    def _operator(self, operator: Operator, numbers: Mapping[FileTensor, int], defaults: Mapping[Symbol, Dim]) -> Table:
         table: Table = {
             "opcode_index": self._codes.setdefault((operator.name, version_of(operator)), len(self._codes)),
             "inputs": [numbers[x] for x in operator.inputs],
@@ -126,7 +126,7 @@ def _operator_code(name: str, version: int) -> Table:
     return {"deprecated_builtin_code": min(code, schema.LAST_SHORT_CODE), "version": version, "builtin_code": code}
 
 
-def _signature_def(signature: Signature, number: int, subgraph: Table) -> Table:
+def _signature_def(signature: SignatureDef, number: int, subgraph: Table) -> Table:
     def ports(keys: list[str], tensors: list[int]) -> list[Table]:
         return [{"name": key, "tensor_index": tensor} for key, tensor in zip(keys, tensors, strict=True)]
 
@@ -138,7 +138,7 @@ def _signature_def(signature: Signature, number: int, subgraph: Table) -> Table:
     }
 
 
-def _write_table(builder: flatbuffers.Builder, name: str, table: Table) -> int:
+def _write_table(builder: flatbuffers.SubgraphBuilder, name: str, table: Table) -> int:
     fields = schema.fields(name)
     offsets = {key: _write(builder, fields[key][1], value) for key, value in table.items()}
     builder.StartObject(max((slot for slot, _ in fields.values()), default=0) + 1)
@@ -148,7 +148,7 @@ def _write_table(builder: flatbuffers.Builder, name: str, table: Table) -> int:
     return builder.EndObject()
 
 
-def _write(builder: flatbuffers.Builder, type: str, value: Any) -> Any:
+def _write(builder: flatbuffers.SubgraphBuilder, type: str, value: Any) -> Any:
     """What its table holds: a scalar itself, or else the offset at which the value now is."""
     if type in _SCALARS:
         return value

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorkiln.formats.tflite.builtins import Grid
+from tensorkiln.formats.tflite.builtins import Int8Grid
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.sizes import Dim, Symbol
 from tensorkiln.primitives import Dims
 
 
 @dataclass(eq=False)
-class Tensor:
+class FileTensor:
     """A constant has `data`. Subgraphs may share a tensor; each gets its own entry in the file."""
 
     dtype: DType
     shape: Dims
     name: str = ""
     data: np.ndarray | None = None
-    grid: Grid | None = None
+    grid: Int8Grid | None = None
 
 
 @dataclass(eq=False)
@@ -30,17 +30,17 @@ class Operator:
     """An option that is the index of a subgraph holds the subgraph."""
 
     name: str
-    inputs: list[Tensor]
-    outputs: list[Tensor]
+    inputs: list[FileTensor]
+    outputs: list[FileTensor]
     options: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
 class Subgraph:
     name: str
-    inputs: list[Tensor] = field(default_factory=list)
+    inputs: list[FileTensor] = field(default_factory=list)
     operators: list[Operator] = field(default_factory=list)
-    outputs: list[Tensor] = field(default_factory=list)
+    outputs: list[FileTensor] = field(default_factory=list)
 
     def prune(self) -> None:
         """An operator without outputs is there for its effect, and stays."""
@@ -51,12 +51,12 @@ class Subgraph:
                 kept.append(operator)
         self.operators = kept[::-1]
 
-    def tensors(self) -> list[Tensor]:
+    def tensors(self) -> list[FileTensor]:
         used = (x for operator in self.operators for x in (*operator.inputs, *operator.outputs))
         return list(dict.fromkeys([*self.inputs, *used, *self.outputs]))
 
 
-def captured(subgraphs: Iterable[Subgraph]) -> list[Tensor]:
+def captured(subgraphs: Iterable[Subgraph]) -> list[FileTensor]:
     """The tensors that the subgraphs use but neither take nor compute."""
     found = []
     for subgraph in subgraphs:
@@ -65,7 +65,7 @@ def captured(subgraphs: Iterable[Subgraph]) -> list[Tensor]:
     return list(dict.fromkeys(found))
 
 
-class Signature(NamedTuple):
+class SignatureDef(NamedTuple):
     """The keys go with the subgraph's inputs and outputs. The open sizes have their `defaults` until they are set."""
 
     name: str

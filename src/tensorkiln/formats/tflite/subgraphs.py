@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from tensorkiln.formats.tflite import schema
-from tensorkiln.formats.tflite.builder import Builder
+from tensorkiln.formats.tflite.builder import SubgraphBuilder
 from tensorkiln.formats.tflite.builtins import BUILTIN, LEVELS, WEIGHTS, as_levels
-from tensorkiln.formats.tflite.graph import Subgraph, Tensor, captured
+from tensorkiln.formats.tflite.graph import FileTensor, Subgraph, captured
 from tensorkiln.formats.tflite.views import VIEWS, broadcast
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import BOOL, F32, I8, I32, I64, RESOURCE
@@ -43,7 +43,7 @@ def find_lacks(function: Function) -> dict[Location | None, str]:
 
 
 def initializer(variables: Mapping[str, np.ndarray]) -> Subgraph:
-    b = Builder(Subgraph("initialize"))
+    b = SubgraphBuilder(Subgraph("initialize"))
     for name, value in variables.items():
         b.add("ASSIGN_VARIABLE", [_handle(b, name), b.constant(value)], [])
     return b.subgraph
@@ -61,11 +61,11 @@ def write_subgraph(
 
     Any further arguments are unused.
     """
-    writer, types = _Writer(function.name), types_of(function.body.arguments)
+    writer, types = _SubgraphWriter(function.name), types_of(function.body.arguments)
     b, subgraph = writer.builder, writer.builder.subgraph
     if initialize:
         b.add("CALL_ONCE", [], [], init_subgraph_index=initialize)
-    subgraph.inputs = [Tensor(type.dtype, type.dims, name) for name, type in zip(inputs, types, strict=False)]
+    subgraph.inputs = [FileTensor(type.dtype, type.dims, name) for name, type in zip(inputs, types, strict=False)]
     arguments = [b.cast(x, x.dtype) for x in subgraph.inputs]  # which narrows float64
     for name, type in zip(read, types[len(inputs) :], strict=False):
         arguments += b.add("READ_VARIABLE", [_handle(b, name)], [b.tensor(type)])
@@ -81,16 +81,16 @@ def write_subgraph(
     return subgraph
 
 
-def _handle(b: Builder, name: str) -> Tensor:
+def _handle(b: SubgraphBuilder, name: str) -> FileTensor:
     return b.ops("VAR_HANDLE", [], [TensorType(RESOURCE, ())], None, container="", shared_name=name)[0]
 
 
-class _Writer:
+class _SubgraphWriter:
     def __init__(self, name: str) -> None:
-        self.builder = Builder(Subgraph(name))
-        self._tensors: dict[Value, Tensor] = {}
+        self.builder = SubgraphBuilder(Subgraph(name))
+        self._tensors: dict[Value, FileTensor] = {}
 
-    def region(self, region: Region, arguments: Sequence[Tensor] = ()) -> list[Tensor]:
+    def region(self, region: Region, arguments: Sequence[FileTensor] = ()) -> list[FileTensor]:
         b = self.builder
         self._define(region.arguments, arguments)
         for op in region.ops:
@@ -109,7 +109,7 @@ class _Writer:
                 self._tensors[op.result] = self._primitive(op, operands)
         return list(map(self._tensor, region.results))
 
-    def finish(self, results: Sequence[Tensor], passed: Sequence[Tensor] = ()) -> None:
+    def finish(self, results: Sequence[FileTensor], passed: Sequence[FileTensor] = ()) -> None:
         """Each output is a tensor of its own that an operator writes, but for a loop value that is `passed` on."""
         b, subgraph = self.builder, self.builder.subgraph
         unclaimed = {x for operator in subgraph.operators for x in operator.outputs}
@@ -119,12 +119,12 @@ class _Writer:
             subgraph.outputs.append(x if is_own else b.copy(x))
         subgraph.prune()
 
-    def _define(self, values: Sequence[Value], tensors: Sequence[Tensor]) -> None:
+    def _define(self, values: Sequence[Value], tensors: Sequence[FileTensor]) -> None:
         for value, x in zip(values, tensors, strict=True):
             self._tensors[value] = x
             self.builder.bind_sizes(x)
 
-    def _tensor(self, value: Value) -> Tensor:
+    def _tensor(self, value: Value) -> FileTensor:
         """Constants are made where they are used, so that no loop has to carry them."""
         b, op = self.builder, value.op
         if op is None or not _is_constant(op):
@@ -138,7 +138,7 @@ class _Writer:
         array = compact(arrays[0]) if arrays[0].nbytes > _LARGEST_SPELLED_OUT else arrays[0]
         return broadcast(b, value.type.dims, self._tensors.setdefault(value, b.constant(array)), value.type.dims)
 
-    def _primitive(self, op: Op, operands: Sequence[Tensor]) -> Tensor:
+    def _primitive(self, op: Op, operands: Sequence[FileTensor]) -> FileTensor:
         b, attrs = self.builder, op.attrs
         if op.name in VIEWS:
             return VIEWS[op.name](b, op.result.type.dims, *operands, **attrs)
@@ -147,14 +147,14 @@ class _Writer:
         grid = attrs["grid"] if op.result.type.dtype == I8 else None
         return b.ops(attrs["name"], operands, attrs["types"], grid, **dict(attrs["options"]))[attrs["at"]]
 
-    def _subgraph(self, role: str, arguments: Sequence[Value], body: Callable[..., list[Tensor]]) -> Subgraph:
+    def _subgraph(self, role: str, arguments: Sequence[Value], body: Callable[..., list[FileTensor]]) -> Subgraph:
         b = self.builder
         subgraph = Subgraph(f"{b.name}/{role}", [b.tensor(value.type) for value in arguments])
         with b.inside(subgraph):
             self.finish(body(subgraph.inputs), subgraph.inputs if role == "body" else ())
         return subgraph
 
-    def _loop(self, op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
+    def _loop(self, op: Op, operands: Sequence[FileTensor]) -> list[FileTensor]:
         """What the loop takes from outside becomes more of its values, which the body passes on."""
         b, (test, step) = self.builder, op.regions
         condition = self._subgraph("condition", test.arguments, lambda state: self.region(test, state))
@@ -167,7 +167,7 @@ class _Writer:
         b.add("WHILE", [*operands, *outside], [*results, *map(replace, outside)], **options)
         return results
 
-    def _case(self, op: Op, index: Tensor, first: int = 0) -> list[Tensor]:
+    def _case(self, op: Op, index: FileTensor, first: int = 0) -> list[FileTensor]:
         """The branches from `first` on. Each `IF` picks one off, and the last takes every other index."""
         b = self.builder
         if first == len(op.regions) - 1:

@@ -6,29 +6,31 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tensorkiln.formats.tflite.builder import Builder
-from tensorkiln.formats.tflite.graph import Tensor
+from tensorkiln.formats.tflite.builder import SubgraphBuilder
+from tensorkiln.formats.tflite.graph import FileTensor
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.sizes import Size
 from tensorkiln.primitives import Dims
 
 
-def _iota(b: Builder, result: Dims, size: Size) -> Tensor:
+def _iota(b: SubgraphBuilder, result: Dims, size: Size) -> FileTensor:
     start, step = (b.constant(np.array(number, np.int32)) for number in (0, 1))
     return b.cast(b.op("RANGE", [start, b.reshape(b.vector([size]), ()), step], result), I64)
 
 
-def _sizes(b: Builder, result: Dims, dims: Dims, shape: Dims, dtype: DType) -> Tensor:
+def _sizes(b: SubgraphBuilder, result: Dims, dims: Dims, shape: Dims, dtype: DType) -> FileTensor:
     return b.reshape(b.vector(dims, dtype), shape)
 
 
-def broadcast(b: Builder, result: Dims, x: Tensor, shape: Dims) -> Tensor:
+def broadcast(b: SubgraphBuilder, result: Dims, x: FileTensor, shape: Dims) -> FileTensor:
     if 0 in shape:  # LiteRT's Python interface cannot read an empty result of BROADCAST_TO
         return b.reshape(b.constant(np.zeros(0, x.dtype), x.grid), shape)
     return x if x.shape == shape else b.op("BROADCAST_TO", [x, b.vector(shape)], shape)
 
 
-def _slice(b: Builder, result: Dims, x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Tensor:
+def _slice(
+    b: SubgraphBuilder, result: Dims, x: FileTensor, starts: Dims, shape: Dims, strides: tuple[int, ...]
+) -> FileTensor:
     spans = list(zip(starts, shape, strides, x.shape, strict=True))
     cut = [axis for axis, (start, count, stride, size) in enumerate(spans) if (start, count, stride) != (0, size, 1)]
     if not cut:
@@ -46,7 +48,9 @@ def _slice(b: Builder, result: Dims, x: Tensor, starts: Dims, shape: Dims, strid
     return b.op("STRIDED_SLICE", [x, *map(b.vector, (firsts, ends, strides))], shape, end_mask=mask)
 
 
-def _pad(b: Builder, result: Dims, x: Tensor, fill: Tensor, low: Dims, high: Dims, interior: Dims) -> Tensor:
+def _pad(
+    b: SubgraphBuilder, result: Dims, x: FileTensor, fill: FileTensor, low: Dims, high: Dims, interior: Dims
+) -> FileTensor:
     amounts = [amount for pair in zip(low, high, strict=True) for amount in pair]
     margins = b.reshape(b.vector(amounts), (len(low), 2))
     if fill.data is not None and fill.data == (x.grid.zero if x.grid else 0):
@@ -54,13 +58,13 @@ def _pad(b: Builder, result: Dims, x: Tensor, fill: Tensor, low: Dims, high: Dim
     return b.op("PADV2", [x, margins, fill], result)
 
 
-def _update_slice(b: Builder, result: Dims, x: Tensor, update: Tensor, starts: Dims) -> Tensor:
+def _update_slice(b: SubgraphBuilder, result: Dims, x: FileTensor, update: FileTensor, starts: Dims) -> FileTensor:
     if any((part > whole) is True for part, whole in zip(update.shape, x.shape, strict=True)):
         return x  # in a loop or a branch that never runs
     return b.op("DYNAMIC_UPDATE_SLICE", [x, update, b.vector(starts)], result)
 
 
-VIEWS: dict[str, Callable[..., Tensor]] = {
+VIEWS: dict[str, Callable[..., FileTensor]] = {
     "iota": _iota,
     "sizes": _sizes,
     "broadcast": broadcast,

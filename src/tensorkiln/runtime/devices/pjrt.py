@@ -19,7 +19,7 @@ from tensorkiln.jit.device import CompileSettings, Device, NotOnDevice
 from tensorkiln.runtime.devices import jaxlib_clients
 
 if TYPE_CHECKING:
-    from tensorkiln.formats.stablehlo import Module
+    from tensorkiln.formats.stablehlo import StablehloModule
     from tensorkiln.ir.graph import Function
 
 _LARGEST_INLINED_BYTES = 1024  # larger constants are arguments, which programs share
@@ -58,7 +58,7 @@ class Handle:
 
 class _Program(NamedTuple):
     executable: Any
-    module: Module  # without its text and its weights
+    module: StablehloModule  # without its text and its weights
     weights: Sequence[Handle]
 
 

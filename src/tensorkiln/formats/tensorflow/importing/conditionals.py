@@ -16,7 +16,7 @@ from tensorkiln.formats.tensorflow.importing.nodes import (
     UNWRAP,
     Block,
     Node,
-    Tensor,
+    NodeOutput,
     parameters,
     sort_items,
 )
@@ -35,7 +35,7 @@ class _Level:
     def __init__(self, liveness: Liveness, nodes: list[Node], depth: int) -> None:
         self.liveness, self.nodes, self.depth = liveness, nodes, depth
         self.joins: set[Node] = set()
-        self.predicates: dict[Node, Tensor] = {}  # of the branch node that a node will be part of
+        self.predicates: dict[Node, NodeOutput] = {}  # of the branch node that a node will be part of
         for node in nodes:
             guard = liveness.guards[node]
             if len(guard) > depth:
@@ -118,7 +118,7 @@ class _Exports:
         self.visible: dict[Block, Node | None] = {}  # the open blocks, each with the node being connected in it
         self.homes: dict[Node, Block] = {block.parameters: block}
         self.owners: dict[Block, Node] = {}
-        self.optionals: dict[tuple[Tensor, Block], Tensor] = {}
+        self.optionals: dict[tuple[NodeOutput, Block], NodeOutput] = {}
 
     def connect(self, block: Block) -> None:
         self.visible[block] = None
@@ -152,12 +152,12 @@ class _Exports:
         if user is not source:
             (user or home).controls.append(source)
 
-    def _place(self, node: Node, block: Block) -> Tensor:
+    def _place(self, node: Node, block: Block) -> NodeOutput:
         block.nodes.append(node)
         self.homes[node] = block
         return node, 0
 
-    def _see(self, tensor: Tensor, block: Block) -> Tensor:
+    def _see(self, tensor: NodeOutput, block: Block) -> NodeOutput:
         optional = None
         home = self.homes[tensor[0]]
         while home not in self.visible:
@@ -168,7 +168,7 @@ class _Exports:
             home = self.homes[optional[0]]
         return self._place(tensor[0].derive(UNWRAP, [optional], {"like": tensor}), block) if optional else tensor
 
-    def _export(self, optional: Tensor, home: Block) -> Tensor:
+    def _export(self, optional: NodeOutput, home: Block) -> NodeOutput:
         branch = self.owners[home]
         for arm in branch.blocks:
             arm.results.append(optional if arm is home else self._place(branch.derive("OptionalNone"), arm))

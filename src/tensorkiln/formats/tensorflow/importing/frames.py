@@ -21,7 +21,7 @@ from tensorkiln.formats.tensorflow.importing.nodes import (
     SWITCHES,
     Block,
     Node,
-    Tensor,
+    NodeOutput,
     check_nesting,
     parameters,
     reached,
@@ -38,7 +38,7 @@ class _Frame:
     nodes: list[Node] = field(default_factory=list)  # with its own Enters and Exits
 
 
-class _Side(Flag):
+class _LoopSide(Flag):
     """When a node of a loop runs: at every test of the condition, when it holds, or when it fails."""
 
     HEADER = 0
@@ -105,13 +105,13 @@ class _Loop:
         self.name = frame.name
         self.nodes = sort_nodes(frame.nodes)
         self.slots: dict[Node, int] = {}  # the loop value that each Merge or Enter stands for
-        self.initial: list[Tensor] = []
+        self.initial: list[NodeOutput] = []
         self.updates: list[Node] = []
         self.references: list[int] = []
         self._find_values()
         self.condition = self._find_condition()
         self.switches = {node for node in self.nodes if node.op in SWITCHES and _predicate(node) == self.condition}
-        self.sides: dict[Node, _Side] = {}
+        self.sides: dict[Node, _LoopSide] = {}
         for node in self.nodes:
             self.sides[node] = self._find_side(node)
 
@@ -121,14 +121,16 @@ class _Loop:
         loop.controls = [control for node in enters for control in node.controls]
         loop.position = max(node.position for node in enters)
 
-        awaited = [control for node in self.nodes for control in node.controls if self._runs_on(_Side.HEADER, control)]
-        test = self._block(_Side.HEADER, [self.condition], awaited)
-        body = self._block(_Side.BODY, [(node, 0) for node in self.updates], [])
+        awaited = [
+            control for node in self.nodes for control in node.controls if self._runs_on(_LoopSide.HEADER, control)
+        ]
+        test = self._block(_LoopSide.HEADER, [self.condition], awaited)
+        body = self._block(_LoopSide.BODY, [(node, 0) for node in self.updates], [])
         body.results += [(body.parameters, slot) for slot in range(len(self.updates), len(self.initial))]
         loop.blocks = (test, body)
 
         exits = [node for node in self.nodes if node.op in EXITS]
-        copies, results = self._copy(_Side.EXIT, [(node, 0) for node in exits], loop)
+        copies, results = self._copy(_LoopSide.EXIT, [(node, 0) for node in exits], loop)
         for node, result in zip(exits, results, strict=True):
             node.controls = []
             node.become_identity(result)
@@ -150,7 +152,7 @@ class _Loop:
                 self.slots[node] = len(self.initial)
                 self.initial.append(enters[0].inputs[0])
                 self.updates += updates
-        entering: dict[Tensor, int] = {}
+        entering: dict[NodeOutput, int] = {}
         for node in self.nodes:
             if node not in self.slots and node.op not in ENTERS:
                 for source, _ in node.inputs:
@@ -158,7 +160,7 @@ class _Loop:
                         self.slots[source] = entering.setdefault(source.inputs[0], len(self.initial) + len(entering))
         self.initial += entering
 
-    def _find_condition(self) -> Tensor:
+    def _find_condition(self) -> NodeOutput:
         conditions = {(node, 0): None for node in self.nodes if node.op == "LoopCond"}
         if not conditions:  # a loop that was built by hand
             leaving = [_skip_identities(node.inputs[0])[0] for node in self.nodes if node.op in EXITS]
@@ -167,38 +169,38 @@ class _Loop:
             raise self._irregular(self.nodes[0], "a loop must have exactly one condition")
         return next(iter(conditions))
 
-    def _find_side(self, node: Node) -> _Side:
-        side = _Side.HEADER
+    def _find_side(self, node: Node) -> _LoopSide:
+        side = _LoopSide.HEADER
         if node.op in ENTERS or node in self.slots:
             return side
         for source, index in node.inputs:
             if source in self.switches:
-                side |= _Side.BODY if index else _Side.EXIT
+                side |= _LoopSide.BODY if index else _LoopSide.EXIT
         for source in node.forward_sources():
             side |= self.sides[source]
-        allowed = _Side.EXIT if node.op in EXITS else _Side.BODY if node.op in NEXT_ITERATIONS else side
-        if side == _Side.BODY | _Side.EXIT or side not in allowed:
+        allowed = _LoopSide.EXIT if node.op in EXITS else _LoopSide.BODY if node.op in NEXT_ITERATIONS else side
+        if side == _LoopSide.BODY | _LoopSide.EXIT or side not in allowed:
             raise self._irregular(node, "values may leave a loop only when its condition fails")
         return side
 
-    def _runs_on(self, side: _Side, node: Node) -> bool:
+    def _runs_on(self, side: _LoopSide, node: Node) -> bool:
         return self.sides.get(node) == side and node not in self.slots and node.op not in ENTERS
 
-    def _block(self, side: _Side, results: list[Tensor], effects: list[Node]) -> Block:
+    def _block(self, side: _LoopSide, results: list[NodeOutput], effects: list[Node]) -> Block:
         start = parameters(self.name)
         nodes, copied = self._copy(side, [*results, *((node, 0) for node in effects)], start)
         block = Block(start, nodes, copied[: len(results)], [node for node, _ in copied[len(results) :]])
         rebuild_conditionals(block)
         return block
 
-    def _copy(self, side: _Side, results: list[Tensor], values: Node) -> tuple[list[Node], list[Tensor]]:
+    def _copy(self, side: _LoopSide, results: list[NodeOutput], values: Node) -> tuple[list[Node], list[NodeOutput]]:
         """Copy what computes `results` on one side of the condition, reading the loop's values from `values`."""
 
         def controls(node: Node) -> list[Node]:
             """Edges from the header need no copy: it has run by the time that the other sides do."""
             return [control for control in node.controls if self._runs_on(side, control)]
 
-        def inputs(node: Node) -> list[Tensor]:
+        def inputs(node: Node) -> list[NodeOutput]:
             return node.inputs[:1] if node in self.switches else node.inputs
 
         def sources(node: Node) -> list[Node]:
@@ -206,7 +208,7 @@ class _Loop:
                 return []
             return [source for source, _ in inputs(node)] + controls(node)
 
-        def translate(tensor: Tensor) -> Tensor:
+        def translate(tensor: NodeOutput) -> NodeOutput:
             node, index = tensor
             if node not in self.slots:
                 return copies[node], 0 if node in self.switches else index
@@ -231,11 +233,11 @@ class _Loop:
         return node.error(f"the loop '{self.name}' is irregular: {rule}", errors.UnimplementedError)
 
 
-def _skip_identities(tensor: Tensor) -> Tensor:
+def _skip_identities(tensor: NodeOutput) -> NodeOutput:
     while tensor[0].op == "Identity":
         tensor = tensor[0].inputs[0]
     return tensor
 
 
-def _predicate(switch: Node) -> Tensor:
+def _predicate(switch: Node) -> NodeOutput:
     return _skip_identities(switch.inputs[1])

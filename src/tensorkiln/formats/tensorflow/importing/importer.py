@@ -11,7 +11,7 @@ from collections.abc import Container, Sequence
 from tensorkiln import errors
 from tensorkiln.formats.tensorflow.importing.conditionals import rebuild_conditionals
 from tensorkiln.formats.tensorflow.importing.frames import rebuild_loops
-from tensorkiln.formats.tensorflow.importing.linking import CALL, PLACEHOLDERS, GraphFile, Instance
+from tensorkiln.formats.tensorflow.importing.linking import CALL, PLACEHOLDERS, FunctionInstance, GraphFile
 from tensorkiln.formats.tensorflow.importing.list_constants import is_variant_constant, list_constant
 from tensorkiln.formats.tensorflow.importing.nodes import (
     BRANCH,
@@ -21,7 +21,7 @@ from tensorkiln.formats.tensorflow.importing.nodes import (
     UNWRAP,
     Block,
     Node,
-    Tensor,
+    NodeOutput,
     check_nesting,
     sort_nodes,
 )
@@ -44,12 +44,12 @@ _INPUT_COUNTS = dict.fromkeys([*_PASS_THROUGH, *FRAME_OPS, "LoopCond", "LogicalN
 
 
 def import_block(file: GraphFile, name: str, block: Block, arguments: list[Value]) -> Function:
-    library = _Library(file)
-    function = Function(name, _Builder(library).function_body(block, arguments))
+    library = _PendingFunctions(file)
+    function = Function(name, _FunctionBuilder(library).function_body(block, arguments))
     while library.pending:
         instance = library.pending.pop()
         inputs = [Value(TensorType(dtype), name=name) for name, group in instance.inputs.items() for dtype in group]
-        body = _Builder(library).function_body(instance.link(), inputs)
+        body = _FunctionBuilder(library).function_body(instance.link(), inputs)
         function.library[instance.name] = Function(instance.name, body)
     return function
 
@@ -75,10 +75,10 @@ def _port_dtypes(node: Node, ports: Sequence[OpPort]) -> list[tuple[DType, bool]
     return found
 
 
-class _Library:
+class _PendingFunctions:
     def __init__(self, file: GraphFile) -> None:
         self.file = file
-        self.pending: list[Instance] = []
+        self.pending: list[FunctionInstance] = []
         self._names: set[str] = set()
 
     def require(self, reference: FunctionRef, user: Node) -> FunctionRef:
@@ -93,10 +93,10 @@ class _Library:
         return FunctionRef(instance.name)
 
 
-class _Builder:
+class _FunctionBuilder:
     """Builds one function. A reference to a variable is its handle, and is read where an op needs its value."""
 
-    def __init__(self, library: _Library) -> None:
+    def __init__(self, library: _PendingFunctions) -> None:
         self.library = library
         self.values: dict[Node, list[Value]] = {}
         self.ops: dict[Node, Op] = {}
@@ -314,7 +314,7 @@ class _Builder:
         self.current.ops.append(read)
         return read.result
 
-    def _value(self, tensor: Tensor, user: Node) -> Value:
+    def _value(self, tensor: NodeOutput, user: Node) -> Value:
         node, index = tensor
         values = self.values[node]
         if index >= len(values):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import Bindings, decode_attribute, function_reference
-from tensorkiln.formats.tensorflow.importing.nodes import Block, Node, Tensor, parameters
+from tensorkiln.formats.tensorflow.importing.nodes import Block, Node, NodeOutput, parameters
 from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
 from tensorkiln.ir.dtypes import NAMES, DType
 from tensorkiln.ir.graph import FunctionRef, Location
@@ -44,13 +44,13 @@ class GraphFile:
         """The tensors that it captures are linked as further inputs of the node."""
         return self.saved_gradients.get(node.attrs.get("_gradient_op_type", "")) if node.op == "IdentityN" else None
 
-    def instance(self, reference: FunctionRef, user: Node) -> Instance:
+    def instance(self, reference: FunctionRef, user: Node) -> FunctionInstance:
         if reference.name not in self.functions:
             raise user.error(f"the graph has no function '{reference.name}'", errors.NotFoundError)
-        return Instance(self, self.functions[reference.name], dict(reference.attrs), user)
+        return FunctionInstance(self, self.functions[reference.name], dict(reference.attrs), user)
 
 
-class Instance:
+class FunctionInstance:
     """A function, with values for its attributes if it is generic."""
 
     def __init__(self, file: GraphFile, proto: protos.Message, given: Bindings, user: Node) -> None:
@@ -111,14 +111,14 @@ class _Linker:
         attrs = {"Tin": flatten(callee.inputs), "Tout": flatten(callee.outputs), "f": reference}
         return node.derive(CALL, attrs=attrs)
 
-    def tensors(self, reference: str) -> list[Tensor]:
+    def tensors(self, reference: str) -> list[NodeOutput]:
         """What a data input refers to. Raises KeyError if there is no such thing."""
         raise NotImplementedError
 
     def controls(self, name: str) -> list[Node]:
         return [self.node(name)]
 
-    def link(self, results: list[Tensor], controls: list[Node]) -> Block:
+    def link(self, results: list[NodeOutput], controls: list[Node]) -> Block:
         nodes = []
         while self._pending:
             node, definition = self._pending.pop()
@@ -136,7 +136,7 @@ class _Linker:
                 node.inputs += filter(None, captures)
         return Block(self.parameters, nodes, results, controls)
 
-    def captured(self, tensor: str) -> Tensor | None:
+    def captured(self, tensor: str) -> NodeOutput | None:
         """A tensor by the name that it had before its graph was saved."""
         name, index = split_name(tensor)
         return (self.node(name), index) if name in self.definitions else None
@@ -153,7 +153,7 @@ class GraphLinker(_Linker):
         self._cuts |= {split_name(name): (self.parameters, index) for index, name in enumerate(feeds)}
         self._replacements = list((replacements or {}).values())
 
-    def tensors(self, reference: str) -> list[Tensor]:
+    def tensors(self, reference: str) -> list[NodeOutput]:
         name, index = key = split_name(reference)
         return [self._cuts.get(key) or (self.node(name), index)]
 
@@ -173,14 +173,14 @@ class GraphLinker(_Linker):
 class _FunctionLinker(_Linker):
     """In a function an input is `argument`, `node:output` for a whole list, or either followed by `:index`."""
 
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: FunctionInstance) -> None:
         name = instance.proto.signature.name
         super().__init__(instance.file, _by_name(instance.proto.node_def), name, instance.bindings)
         self.instance = instance
         self._arguments = _spans({name: len(dtypes) for name, dtypes in instance.inputs.items()})
         self._unknown_outputs: dict[Node, dict[str, int]] = {}
 
-    def tensors(self, reference: str) -> list[Tensor]:
+    def tensors(self, reference: str) -> list[NodeOutput]:
         name, *rest = reference.split(":")
         if name in self._arguments:
             node, span = self.parameters, self._arguments[name]
@@ -198,7 +198,7 @@ class _FunctionLinker(_Linker):
             raise KeyError(reference)
         return [(node, span[int(rest[0])])]
 
-    def captured(self, tensor: str) -> Tensor | None:
+    def captured(self, tensor: str) -> NodeOutput | None:
         argument = re.sub(r"[^a-z0-9]", "_", split_name(tensor)[0].lower())
         return super().captured(tensor) or (self.tensors(argument)[0] if self._arguments.get(argument) else None)
 

@@ -19,14 +19,14 @@ from tensorkiln.formats.tensorflow.importing.nodes import (
     UNWRAP,
     Block,
     Node,
-    Tensor,
+    NodeOutput,
     check_nesting,
     reached,
 )
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Attrs
 
-Guard = tuple[tuple[Tensor, bool], ...]
+Guard = tuple[tuple[NodeOutput, bool], ...]
 JOIN = "join by predicate"  # its inputs are the value if the predicate is true, and the value if it is false
 _MAX_CASES = 10_000
 
@@ -34,7 +34,7 @@ _MAX_CASES = 10_000
 class _Flow(NamedTuple):
     """A tensor that can be alive."""
 
-    value: Tensor  # where it is computed, which may be outside the branch that it was passed into
+    value: NodeOutput  # where it is computed, which may be outside the branch that it was passed into
     gate: Node  # what must have run first; the tensor is alive when this node is
 
 
@@ -43,10 +43,10 @@ class Liveness:
 
     def __init__(self, block: Block) -> None:
         self.guards: dict[Node, Guard] = {block.parameters: ()}
-        self.predicates: dict[Node, Tensor] = {}
+        self.predicates: dict[Node, NodeOutput] = {}
         self._nodes: list[Node] = []
         self._gates: dict[Node, Node] = {block.parameters: block.parameters}  # has no node that is always dead
-        self._flows: dict[Tensor, _Flow | None] = {}
+        self._flows: dict[NodeOutput, _Flow | None] = {}
         for node in block.nodes:
             self._visit(node)
         block.controls = [self._gates[node] for node in block.controls if node in self._gates]
@@ -54,7 +54,7 @@ class Liveness:
         needed = reached(block.roots(), Node.sources)
         block.nodes = [node for node in self._nodes if node in needed]
 
-    def _flow(self, tensor: Tensor) -> _Flow | None:
+    def _flow(self, tensor: NodeOutput) -> _Flow | None:
         if tensor in self._flows:
             return self._flows[tensor]
         node, index = tensor
@@ -120,13 +120,13 @@ class Liveness:
         cases = _Cases(node, guards)
         tree = cases.split(context, list(flows))
 
-        def choose(leaf: Callable[[int | None, Guard], Tensor]) -> Tensor:
+        def choose(leaf: Callable[[int | None, Guard], NodeOutput]) -> NodeOutput:
             return self._join(node, tree, context, leaf, flows)
 
-        def position(index: int | None, _: Guard) -> Tensor:
+        def position(index: int | None, _: Guard) -> NodeOutput:
             return self._constant(node, np.array(index or 0, np.int32))
 
-        def wrapped(index: int | None, guard: Guard) -> Tensor:
+        def wrapped(index: int | None, guard: Guard) -> NodeOutput:
             if index is None:
                 return self._add(node.derive("OptionalNone"), ()), 0
             wrap = node.derive("OptionalFromValue", [flows[index].value])
@@ -149,9 +149,9 @@ class Liveness:
         merge: Node,
         tree: _Tree,
         context: Guard,
-        leaf: Callable[[int | None, Guard], Tensor],
+        leaf: Callable[[int | None, Guard], NodeOutput],
         flows: dict[int, _Flow],
-    ) -> Tensor:
+    ) -> NodeOutput:
         if not isinstance(tree, _Split):
             return leaf(tree, context)
         arms = []
@@ -164,10 +164,10 @@ class Liveness:
         self.predicates[join] = tree.predicate
         return join, 0
 
-    def _constant(self, origin: Node, value: np.ndarray) -> Tensor:
+    def _constant(self, origin: Node, value: np.ndarray) -> NodeOutput:
         return self._add(origin.constant(value), ()), 0
 
-    def _result(self, tensor: Tensor, block: Block) -> Tensor:
+    def _result(self, tensor: NodeOutput, block: Block) -> NodeOutput:
         """The value of a fetch, after checks that it is alive."""
         node, index = tensor
         message = f"'{node.name}:{index}' has no value, since it is in a branch that is not taken"
@@ -185,7 +185,7 @@ class Liveness:
 
 
 class _Split(NamedTuple):
-    predicate: Tensor
+    predicate: NodeOutput
     if_true: _Tree
     if_false: _Tree
 

@@ -18,7 +18,7 @@ from tensorkiln.ir.graph import Attrs, Location
 from tensorkiln.ops.core.signatures import find_signature
 
 T = TypeVar("T", bound=Hashable)
-Tensor = tuple["Node", int]
+NodeOutput = tuple["Node", int]
 
 MAX_NESTING = 100
 SWITCHES = frozenset({"Switch", "RefSwitch"})
@@ -46,7 +46,7 @@ class Node:
     def __init__(self, op: str, location: Location, position: int = 0, attrs: Attrs | None = None) -> None:
         self.op, self.location, self.position = op, location, position
         self.device = ""
-        self.inputs: list[Tensor] = []
+        self.inputs: list[NodeOutput] = []
         self.controls: list[Node] = []
         self.blocks: tuple[Block, ...] = ()
         self._attrs = attrs or {}
@@ -90,7 +90,7 @@ class Node:
             return [source for source in self.sources() if source.op not in NEXT_ITERATIONS]
         return self.sources()
 
-    def derive(self, op: str, inputs: Iterable[Tensor] = (), attrs: Attrs | None = None) -> Node:
+    def derive(self, op: str, inputs: Iterable[NodeOutput] = (), attrs: Attrs | None = None) -> Node:
         """A new node that reports this one as its origin."""
         node = Node(op, self.location, self.position, attrs)
         node.inputs, node.device = list(inputs), self.device
@@ -99,12 +99,12 @@ class Node:
     def constant(self, value: np.ndarray) -> Node:
         return self.derive("Const", attrs={"value": value, "dtype": value.dtype})
 
-    def copy(self, inputs: Iterable[Tensor]) -> Node:
+    def copy(self, inputs: Iterable[NodeOutput]) -> Node:
         node = self.derive(self.op, inputs, self._attrs)
         node.blocks, node.undecoded = self.blocks, self.undecoded
         return node
 
-    def become_identity(self, tensor: Tensor) -> None:
+    def become_identity(self, tensor: NodeOutput) -> None:
         self.op, self.inputs, self._attrs, self.undecoded = "Identity", [tensor], {}, None
 
     def error(self, problem: str, kind: type[errors.Error] = errors.InvalidArgumentError) -> errors.Error:
@@ -115,7 +115,7 @@ class Node:
 class Block:
     parameters: Node
     nodes: list[Node]
-    results: list[Tensor]
+    results: list[NodeOutput]
     controls: list[Node] = field(default_factory=list)  # these must run too
 
     def roots(self) -> list[Node]:

@@ -15,7 +15,7 @@ from tensorkiln.formats.tensorflow.importing.linking import split_name
 from tensorkiln.formats.tensorflow.messages import MAX_FILE_BYTES
 from tensorkiln.formats.tensorflow.writing.contents import Method
 from tensorkiln.formats.tensorflow.writing.names import Names, identifier, node_name
-from tensorkiln.formats.tensorflow.writing.outlining import Library, is_stateful
+from tensorkiln.formats.tensorflow.writing.outlining import FunctionLibrary, is_stateful
 from tensorkiln.ir.dtypes import F32, DType
 from tensorkiln.ir.graph import Op, Region, TensorType, Value
 from tensorkiln.ops.core.signatures import find_signature
@@ -67,7 +67,7 @@ class GraphWriter(_NodeWriter):
     def __init__(self, graph: protos.Message, methods: Iterable[Method]) -> None:
         ends = [tensor for method in methods for tensor in (*method.feeds, *method.fetches)]
         super().__init__(graph.node, Names(node_name(split_name(tensor)[0]) for tensor in ends))
-        self._graph, self.library = graph, Library()
+        self._graph, self.library = graph, FunctionLibrary()
         self._placeholders: dict[tuple[Any, ...], str] = {}
         graph.versions.producer, graph.versions.min_consumer = _PRODUCER, _FIRST_WITH_FUNCTIONS
 

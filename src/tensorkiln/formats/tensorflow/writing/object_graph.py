@@ -14,7 +14,7 @@ from tensorkiln.formats.tensorflow.meta_graph import SignatureTensor
 from tensorkiln.formats.tensorflow.writing.contents import Method
 from tensorkiln.formats.tensorflow.writing.graph_def import serialize
 from tensorkiln.formats.tensorflow.writing.names import Names, node_name
-from tensorkiln.formats.tensorflow.writing.outlining import Library
+from tensorkiln.formats.tensorflow.writing.outlining import FunctionLibrary
 from tensorkiln.formats.tensorflow.writing.state import Closure, Shared
 from tensorkiln.ir.graph import Region, TensorType, Value
 from tensorkiln.ops.core.builder import GraphBuilder
@@ -28,7 +28,7 @@ _ROOT = 0
 class ObjectGraph:
     """The root has `signatures`, an `initializer`, and a list for each kind of state, such as `variables`."""
 
-    def __init__(self, proto: protos.Message, library: Library) -> None:
+    def __init__(self, proto: protos.Message, library: FunctionLibrary) -> None:
         self._proto, self._library = proto, library
         self._numbers: dict[Shared, int] = {}
         self._keys: dict[int, str] = {}

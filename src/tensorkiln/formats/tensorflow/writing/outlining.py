@@ -17,7 +17,7 @@ from tensorkiln.ops.core.signatures import find_signature
 SMALL_BYTES = 1024
 
 
-class Library:
+class FunctionLibrary:
     """The functions of one file, none of which has regions."""
 
     def __init__(self) -> None:

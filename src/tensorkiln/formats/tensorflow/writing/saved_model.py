@@ -20,7 +20,7 @@ from tensorkiln.formats.tensorflow.writing.graph_def import GraphWriter, seriali
 from tensorkiln.formats.tensorflow.writing.names import Names
 from tensorkiln.formats.tensorflow.writing.object_graph import CHECKPOINT_KEY, ObjectGraph
 from tensorkiln.formats.tensorflow.writing.spelling import respell
-from tensorkiln.formats.tensorflow.writing.state import Closure, Shared, State
+from tensorkiln.formats.tensorflow.writing.state import Closure, Shared, SharedState
 from tensorkiln.ir.dtypes import STRING
 from tensorkiln.ir.graph import Value
 from tensorkiln.protos.tensors import encode_dtype, encode_shape, encode_tensor
@@ -32,7 +32,7 @@ SAVED_MODEL = FolderKind("SavedModel", SAVED_MODEL_NAMES)
 def write_saved_model(contents: Contents, place: Destination) -> int:
     """Returns its size in bytes."""
     with place.folder(SAVED_MODEL) as folder:
-        builder = _Builder(contents)
+        builder = _SavedModelBuilder(contents)
         (folder / "saved_model.pb").write_bytes(serialize(builder.model))
         for name in ("variables", "assets"):
             (folder / name).mkdir()
@@ -42,7 +42,7 @@ def write_saved_model(contents: Contents, place: Destination) -> int:
         return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-class _Builder:
+class _SavedModelBuilder:
     def __init__(self, contents: Contents) -> None:
         self.model = protos.SavedModel(saved_model_schema_version=1)
         self.tensors: dict[str, Stored] = {}
@@ -56,7 +56,7 @@ class _Builder:
 
         for function in contents.functions.values():
             self._writer.library.add_called(function)
-        state, closures = State(contents), {}
+        state, closures = SharedState(contents), {}
         for name, method in contents.methods.items():
             function = respell(method.function)
             closures[name] = state.separate(function)
@@ -70,7 +70,7 @@ class _Builder:
         self._add_saver()
         self._writer.finish()
 
-    def _add_state(self, state: State) -> None:
+    def _add_state(self, state: SharedState) -> None:
         file_names = Names()
         for shared in state.shared.values():
             if shared.kind == "asset":

@@ -46,7 +46,7 @@ class Closure(NamedTuple):
 
 
 @dataclass
-class State:
+class SharedState:
     contents: Contents
     shared: dict[tuple[Kind, Hashable], Shared] = field(default_factory=dict)
 

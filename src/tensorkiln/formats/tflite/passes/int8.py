@@ -17,7 +17,7 @@ from tensorkiln.formats.tflite.builtins import (
     LEVELS,
     SNAP,
     Builtin,
-    Grid,
+    Int8Grid,
     as_levels,
     builtin,
     made_by,
@@ -49,7 +49,7 @@ _MOST_VIEWS_PASSED = 4
 
 class _Int8(NamedTuple):
     levels: Tensor
-    grid: Grid
+    grid: Int8Grid
 
     @property
     def scale(self) -> float:
@@ -58,7 +58,7 @@ class _Int8(NamedTuple):
     def floats(self) -> Tensor:
         return builtin("DEQUANTIZE", [self.levels], dtype=F32, grid=self.grid)
 
-    def on(self, grid: Grid) -> Tensor:
+    def on(self, grid: Int8Grid) -> Tensor:
         if grid == self.grid:
             return self.levels
         is_near = 1 / _LARGEST_RESCALING < self.scale / grid.scales[0] < _LARGEST_RESCALING
@@ -70,11 +70,11 @@ def _int8(x: Tensor) -> _Int8 | None:
     return _Int8(op.operands[0], op.grid) if op and op.grid else None
 
 
-def _constant(levels: np.ndarray, grid: Grid) -> Tensor:
+def _constant(levels: np.ndarray, grid: Int8Grid) -> Tensor:
     return builtin(LEVELS, [p.constant(levels)], grid=grid)
 
 
-def _level(x: Tensor, grid: Grid) -> Tensor | None:
+def _level(x: Tensor, grid: Int8Grid) -> Tensor | None:
     """A number as its level, if it lies on the grid."""
     value = number(x)
     level = np.inf if value is None else value / grid.scales[0] + grid.zero
@@ -124,14 +124,14 @@ def choice(x: Tensor, name: str, options: tuple, types: tuple, source: Applicati
 
 
 @rule(P(BUILTIN.name, "x", name="name", grid="grid"))
-def snap(x: Tensor, name: str, grid: Grid) -> Tensor | None:
+def snap(x: Tensor, name: str, grid: Int8Grid) -> Tensor | None:
     if name != SNAP:
         return None
     levels = _in_int8(x, grid, _MOST_VIEWS_PASSED)
     return _Int8(builtin("QUANTIZE", [x], dtype=I8, grid=grid) if levels is None else levels, grid).floats()
 
 
-def _in_int8(x: Tensor, grid: Grid, depth: int) -> Tensor | None:
+def _in_int8(x: Tensor, grid: Int8Grid, depth: int) -> Tensor | None:
     """`x` on a grid, by way of no floats, if that can be had without computing anything twice."""
     if known := _int8(x):
         return known.on(grid)
@@ -152,7 +152,7 @@ def _in_int8(x: Tensor, grid: Grid, depth: int) -> Tensor | None:
     return None
 
 
-def _layer(op: Builtin, result: Tensor, grid: Grid) -> Tensor | None:
+def _layer(op: Builtin, result: Tensor, grid: Int8Grid) -> Tensor | None:
     operands, axis = list(op.operands), CHANNEL_AXES[op.name]
     at = 2 if op.name == "TRANSPOSE_CONV" else 0
     x, stored = _int8(operands[at]), stored_weights(operands[1])
@@ -170,7 +170,7 @@ def _layer(op: Builtin, result: Tensor, grid: Grid) -> Tensor | None:
     if not (np.abs(bias).max() < _LARGEST_BIAS and rescaling.min() > 2**-32 and rescaling.max() < _LARGEST_RESCALING):
         return None
     operands[at], operands[1] = x.levels, _constant(*kernel)
-    operands[-1] = _constant(bias.astype(I32), Grid(tuple(scales.tolist())))
+    operands[-1] = _constant(bias.astype(I32), Int8Grid(tuple(scales.tolist())))
     return builtin(op.name, operands, result.shape, I8, grid, **op.options)
 
 

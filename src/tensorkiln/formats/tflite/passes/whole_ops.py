@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.formats.tflite import schema
-from tensorkiln.formats.tflite.builtins import SNAP, Grid, builtin, builtin_results, indices, weights
+from tensorkiln.formats.tflite.builtins import SNAP, Int8Grid, builtin, builtin_results, indices, weights
 from tensorkiln.formats.tflite.passes.layers import padding_mode, pool
 from tensorkiln.formats.tflite.passes.operands import HIGHEST_RANK
 from tensorkiln.ir import dtypes, sizes
@@ -297,5 +297,5 @@ def _snap(op: Op, result: Tensor, x: Tensor, *ranges: Tensor) -> Tensor | None:
     if not 1e-30 < high - low < 1e30 or not low <= 0 <= high:
         return None
     step = float(F32.type((high - low) / gaps))
-    on_grid = builtin(SNAP, [x], grid=Grid((step,), 127 - round(high / step)))
+    on_grid = builtin(SNAP, [x], grid=Int8Grid((step,), 127 - round(high / step)))
     return p.maximum(on_grid, low) if is_narrow else on_grid

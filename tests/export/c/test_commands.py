@@ -12,7 +12,7 @@ from saved_models import save_graph, signature
 import tensorkiln as tk
 
 v1 = tf.compat.v1
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 def compiling(model, *options):
