@@ -29,7 +29,7 @@ import tensorkiln as tk
 from tensorkiln.cli.commands.export import FORMATS
 from tensorkiln.cli.options import ModelOptions
 from tensorkiln.ir.dtypes import is_float
-from tensorkiln.ops.core.registry import definitions
+from tensorkiln.ops.catalog import definitions
 
 Case = dict[str, Any]
 Verdict = tuple[str, str]

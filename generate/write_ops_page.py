@@ -9,8 +9,9 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-from tensorkiln.ops.core.placement import DIFFERENTIATION
-from tensorkiln.ops.core.registry import Definition, definitions
+from tensorkiln.ops.catalog import definitions
+from tensorkiln.ops.core.names import DIFFERENTIATION
+from tensorkiln.ops.core.registry import Definition
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference" / "ops.md"
 INTRODUCTION = """\

@@ -11,8 +11,9 @@ from typing import Any
 
 import tensorkiln
 from tensorkiln.eager.wrappers import free_attributes, plain_default, python_name, summary
-from tensorkiln.ops.core.registry import definitions
-from tensorkiln.ops.core.signatures import Port, Signature, find_signature
+from tensorkiln.ops.catalog import definitions
+from tensorkiln.ops.core.registry import find_signature
+from tensorkiln.ops.core.signatures import OpPort, OpSignature
 
 PACKAGE = Path(__file__).parents[1] / "src" / "tensorkiln"
 BANNER = "# Written by generate/write_stubs.py.\n# fmt: off\n# ruff: noqa\n"
@@ -54,8 +55,8 @@ def literal(value: Any) -> str:
     return "..." if is_unwritable else repr(value)
 
 
-def declaration(signature: Signature) -> str:
-    def result(port: Port) -> str:
+def declaration(signature: OpSignature) -> str:
+    def result(port: OpPort) -> str:
         return "list[Tensor]" if port.is_list else "Tensor"
 
     name, outputs = signature.name, signature.outputs

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tensorkiln import errors
-from tensorkiln.ops.core.registry import find_definition
+from tensorkiln.ops.catalog import find_definition
 
 
 def as_array(value):

@@ -17,12 +17,13 @@ from tensorkiln.eager.running import forget_runners
 from tensorkiln.eager.tensors import as_array, misuse
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Attrs, Function, Op
+from tensorkiln.ops.catalog import definitions
 from tensorkiln.ops.core import extensions
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.effects import effect_of
-from tensorkiln.ops.core.lowering import locate
-from tensorkiln.ops.core.registry import Definition, definitions
+from tensorkiln.ops.core.registry import CUSTOM_OPS, CustomOp, Definition
 from tensorkiln.ops.core.signatures import OpSignature, standard_signature
+from tensorkiln.ops.effects import effect_of
+from tensorkiln.ops.lowering import locate
 from tensorkiln.passes.graph.pipeline import NEEDED_PASSES, OPTIONAL_PASSES
 
 __all__ = ["Graph", "Node", "Output", "composite_op", "graph_optimizer", "host_op", "unregister"]
@@ -54,7 +55,7 @@ def composite_op(
             except errors.Error as problem:
                 raise locate(problem, op) from problem.__cause__
 
-        _add(extensions.OPS, name, extensions.CustomOp(signature, compute=compute, expand=expand))
+        _add(CUSTOM_OPS, name, CustomOp(signature, compute=compute, expand=expand))
         return function
 
     return register
@@ -83,7 +84,7 @@ def host_op(
             return operations.grouped(signature, context.op.attrs, results)
 
         definition = Definition(name, kernel, f"it is the NumPy kernel {_identity(function)}")
-        _add(extensions.OPS, name, extensions.CustomOp(signature, definition))
+        _add(CUSTOM_OPS, name, CustomOp(signature, definition))
         return function
 
     return register
@@ -125,8 +126,8 @@ def graph_optimizer(device_type: str = "CPU", *, name: str = "", disable: Collec
 
 def unregister(name: str) -> None:
     """Remove an op or an optimiser. What has been compiled with it stays as it is."""
-    if not (extensions.OPS.pop(name, None) or extensions.OPTIMIZERS.pop(name, None)):
-        known = [*extensions.OPS, *extensions.OPTIMIZERS]
+    if not (CUSTOM_OPS.pop(name, None) or extensions.OPTIMIZERS.pop(name, None)):
+        known = [*CUSTOM_OPS, *extensions.OPTIMIZERS]
         raise errors.NotFoundError(f"no op or optimiser '{name}' is registered; there are {known}")
     _forget_derived()
 

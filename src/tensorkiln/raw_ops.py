@@ -3,11 +3,12 @@
 import typing as _typing  # `Any` is an op
 
 from tensorkiln.eager import wrappers as _wrappers
+from tensorkiln.ops.core import registry as _registry
 from tensorkiln.ops.core import signatures as _signatures
 
 
 def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
-    signature = None if name.startswith("_") else _signatures.find_signature(name)
+    signature = None if name.startswith("_") else _registry.find_signature(name)
     if signature is None:
         raise AttributeError(f"tensorkiln has no op '{name}'")
     wrapper = _wrappers.wrap(signature)

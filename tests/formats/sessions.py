@@ -8,7 +8,7 @@ from tensorkiln import errors
 from tensorkiln.formats.location import locate
 from tensorkiln.formats.tensorflow.source import read_model
 from tensorkiln.ir.verifier import verify
-from tensorkiln.ops.core.lowering import evaluate
+from tensorkiln.ops.lowering import evaluate
 from tensorkiln.passes.graph.pipeline import prepare_graph
 from tensorkiln.primitives import constant
 

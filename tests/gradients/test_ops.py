@@ -13,7 +13,7 @@ from tensorflow.python.framework.ops import _gradient_registry
 from tensorflow.python.ops import control_flow_util, map_ops, optional_grad, rnn_grad  # noqa: F401 (they register gradients)
 
 import tensorkiln as tk
-from tensorkiln.ops.core.registry import definitions
+from tensorkiln.ops.catalog import definitions
 
 # The sign of each vector is arbitrary, so only what does not depend on it is compared.
 UP_TO_SIGN = {"Qr", "Svd", "SelfAdjointEigV2"}

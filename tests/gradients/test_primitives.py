@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tensorkiln import primitives as p
-from tensorkiln.ops.core.registry import definitions
+from tensorkiln.ops.catalog import definitions
 from tensorkiln.ops.gradients.rules import PRIMITIVE_RULES
 from tensorkiln.ops.gradients.tape import vjp
 from tensorkiln.primitives.core import PRIMITIVES

@@ -5,7 +5,7 @@ from tensorkiln import errors
 from tensorkiln.ir.dtypes import F32, I32, I64, STRING
 from tensorkiln.ir.graph import Function, Location, Region, TensorType, Value
 from tensorkiln.ops.core.builder import GraphBuilder
-from tensorkiln.ops.core.lowering import evaluate
+from tensorkiln.ops.lowering import evaluate
 
 
 def test_a_built_graph_runs():

@@ -7,7 +7,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I32
 from tensorkiln.ir.graph import TensorType, walk
-from tensorkiln.ops.core.registry import find_definition
+from tensorkiln.ops.catalog import find_definition
 from tensorkiln.ops.nn.convolving import convolve, filter_gradient, input_gradient
 from tensorkiln.ops.nn.windows import place_windows
 from tensorkiln.primitives.tracing import trace

@@ -5,7 +5,7 @@ from oracle import assert_matches_tensorflow
 from scipy import special
 
 from tensorkiln import primitives as p
-from tensorkiln.ops.core.registry import find_definition
+from tensorkiln.ops.catalog import find_definition
 
 RANDOM = np.random.default_rng(0)
 POSITIVE = np.concatenate([10 ** RANDOM.uniform(-12, 2.8, 500), RANDOM.uniform(0, 40, 500)])

@@ -1,11 +1,15 @@
 """The definitions, the table of signatures and the page that lists the ops all agree."""
 
 import inspect
+import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
-from tensorkiln.ops.core.placement import DIFFERENTIATION
-from tensorkiln.ops.core.registry import definitions
+from tensorkiln import ops
+from tensorkiln.ops.catalog import definitions
+from tensorkiln.ops.core.names import DIFFERENTIATION
 
 GENERATE = Path(__file__).parents[2] / "generate"
 
@@ -41,3 +45,13 @@ def test_every_definition_fits_its_signature():
         name: problem for name in definitions().keys() - DIFFERENTIATION if (problem := misfit(definitions()[name]))
     }
     assert not misfits
+
+
+def test_no_family_is_forgotten():
+    """In a process of its own, where no other test has imported the module that is missing."""
+    script = "import sys, tensorkiln.ops.families; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    files = [path for path in Path(ops.__file__).parent.glob("*/*.py") if path.parent.name != "core"]
+    registering = [path for path in files if re.search(r"\w+_(op|rule)\(", path.read_text())]
+    expected = {f"tensorkiln.ops.{path.parent.name}.{path.stem}" for path in registering}
+    assert not expected - set(imported), "import them in ops/families.py"

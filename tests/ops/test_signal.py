@@ -6,7 +6,7 @@ import tensorflow as tf
 from oracle import assert_fails_like_tensorflow, assert_matches_tensorflow
 
 from tensorkiln import primitives as p
-from tensorkiln.ops.core.registry import find_definition
+from tensorkiln.ops.catalog import find_definition
 
 ops = tf.raw_ops
 matches = functools.partial(assert_matches_tensorflow, require_native=True)

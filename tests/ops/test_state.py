@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from oracle import assert_fails_like_tensorflow, assert_matches_tensorflow
 
-from tensorkiln.ops.core.registry import definitions
+from tensorkiln.ops.catalog import definitions
 
 raw = tf.raw_ops
 RNG = np.random.default_rng(0)

@@ -26,7 +26,7 @@ from tensorkiln.eager.variables import Variable
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.shapes import fits, show_shape
 from tensorkiln.model.variables import Variables
-from tensorkiln.ops.core.placement import CUSTOM_GRADIENT, GRADIENT
+from tensorkiln.ops.core.names import CUSTOM_GRADIENT, GRADIENT
 
 Positions = int | Sequence[int] | None
 

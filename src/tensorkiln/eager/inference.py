@@ -16,9 +16,9 @@ from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Attrs, Op, TensorType, Value, symbols_in
 from tensorkiln.ir.shapes import Shape, common_shape
+from tensorkiln.ops.catalog import find_definition
 from tensorkiln.ops.core.context import Context, State
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.registry import find_definition
+from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.primitives.core import interpreting
 from tensorkiln.primitives.following import is_likely
 from tensorkiln.primitives.tracing import Tracer

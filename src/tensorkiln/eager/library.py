@@ -14,7 +14,7 @@ from tensorkiln.ir.rewriter import clone
 from tensorkiln.jit.fingerprint import fingerprint
 from tensorkiln.model.inputs import TensorSpec
 from tensorkiln.model.variables import UnknownNameError
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.registry import find_signature
 from tensorkiln.system import forks
 
 

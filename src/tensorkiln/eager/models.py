@@ -21,8 +21,8 @@ from tensorkiln.jit.device import Device
 from tensorkiln.model.entry import Entry
 from tensorkiln.model.loader import Loader
 from tensorkiln.model.variables import Variables
-from tensorkiln.ops.core.context import MODEL
-from tensorkiln.ops.core.registry import find_definition
+from tensorkiln.ops.catalog import find_definition
+from tensorkiln.ops.core.names import MODEL
 
 
 class _Inlinable(NamedTuple):

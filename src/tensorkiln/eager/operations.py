@@ -31,10 +31,10 @@ from tensorkiln.eager.variables import Handle, Variable
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Attrs, Function, Location, Op, Region, TensorType, Value
-from tensorkiln.ops.core import extensions
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.registry import find_definition
-from tensorkiln.ops.core.signatures import OpPort, OpSignature, find_signature
+from tensorkiln.ops.catalog import find_definition
+from tensorkiln.ops.core.registry import CUSTOM_OPS, find_signature
+from tensorkiln.ops.core.signatures import OpPort, OpSignature
+from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.passes.graph.refuse_unsupported import advice_for
 
 _MOST_EAGER_OPS = 4096
@@ -181,7 +181,7 @@ def _infer(signature: OpSignature, operands: Sequence[Any], attrs: Attrs) -> lis
 
 
 def _composite(name: str) -> Callable[..., list[Any]] | None:
-    custom = extensions.OPS.get(name)
+    custom = CUSTOM_OPS.get(name)
     return custom.compute if custom else None
 
 

@@ -15,8 +15,9 @@ import numpy as np
 from tensorkiln.eager.routes import Routes
 from tensorkiln.eager.running import environment_for
 from tensorkiln.ir.graph import Function, Op, Region, Value, uses, walk
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.lowering import Lowering, as_tensors
+from tensorkiln.ops.core.values import as_tensors
+from tensorkiln.ops.effects import Effect, effect_of
+from tensorkiln.ops.lowering import Lowering
 from tensorkiln.primitives.core import EAGER, interpreting
 from tensorkiln.runtime.host import LiveVariables
 from tensorkiln.runtime.queues import wait_for_state

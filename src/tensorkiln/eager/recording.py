@@ -44,8 +44,8 @@ from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Attrs, Function, Location, Op, Region, TensorType, Value, walk
 from tensorkiln.ir.rewriter import clone
 from tensorkiln.ir.shapes import Shape
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.placement import DEVICE
+from tensorkiln.ops.core.names import DEVICE
+from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.runtime.runner import Runner
 from tensorkiln.runtime.session import Session
 

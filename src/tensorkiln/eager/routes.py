@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from tensorkiln.ir.graph import Function, FunctionRef, Location, Op, Region, walk
 from tensorkiln.ir.rewriter import clone
-from tensorkiln.ops.core.context import MODEL
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.variable_use import generator_name
+from tensorkiln.ops.core.context import generator_name
+from tensorkiln.ops.core.names import MODEL
+from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.runtime.session import Session
 
 

@@ -17,7 +17,7 @@ from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.fingerprint import fingerprint
 from tensorkiln.jit.options import MOST_THREADS, Options
-from tensorkiln.ops.core.variable_use import hidden_variables
+from tensorkiln.ops.variable_use import hidden_variables
 from tensorkiln.passes.graph.pipeline import prepare_graph
 from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.portable import Portable

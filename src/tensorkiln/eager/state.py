@@ -13,7 +13,7 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.eager.routes import Routes
 from tensorkiln.ops.core.context import Host
-from tensorkiln.ops.core.variable_use import Generator
+from tensorkiln.ops.variable_use import Generator
 from tensorkiln.runtime.variables import VariableStore
 from tensorkiln.system import forks
 

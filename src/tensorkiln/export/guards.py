@@ -21,7 +21,7 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, Location, TensorType, walk
 from tensorkiln.ir.sizes import Claim, Condition, Dim, Symbol
 from tensorkiln.jit.specialise import tied_sizes
-from tensorkiln.ops.core.lowering import OpNotCompilable
+from tensorkiln.ops.lowering import OpNotCompilable
 from tensorkiln.primitives.core import interpreting
 from tensorkiln.primitives.following import is_likely
 from tensorkiln.primitives.tracing import Tracer

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from tensorkiln import errors
 from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT
 from tensorkiln.ir.graph import Function, Op, Value, uses, walk
-from tensorkiln.ops.core.lowering import name_of
-from tensorkiln.ops.core.placement import host_reason
+from tensorkiln.ops.lowering import name_of
+from tensorkiln.ops.placement import host_reason
 
 _MOST_LISTED = 12
 

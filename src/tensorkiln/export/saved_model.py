@@ -34,9 +34,9 @@ from tensorkiln.ir.shapes import Shape
 from tensorkiln.model.loader import Loader, full_name
 from tensorkiln.model.model import Model
 from tensorkiln.ops.core.builder import GraphBuilder
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.lowering import evaluate
-from tensorkiln.ops.core.variable_use import variable_name, variable_use
+from tensorkiln.ops.effects import Effect, effect_of
+from tensorkiln.ops.lowering import evaluate
+from tensorkiln.ops.variable_use import variable_name, variable_use
 from tensorkiln.passes.graph.pipeline import prepare_graph, simplify_graph
 from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.host import LiveVariables, uninitialised

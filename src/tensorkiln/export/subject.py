@@ -19,8 +19,8 @@ from tensorkiln.ir.graph import uses
 from tensorkiln.model.inputs import parse_shape
 from tensorkiln.model.loader import full_name
 from tensorkiln.model.variables import UnknownNameError
-from tensorkiln.ops.core.lowering import Lowering
-from tensorkiln.ops.core.variable_use import hidden_variables, variable_use
+from tensorkiln.ops.lowering import Lowering
+from tensorkiln.ops.variable_use import hidden_variables, variable_use
 from tensorkiln.runtime.cluster import PureFunction
 from tensorkiln.runtime.session import Session
 

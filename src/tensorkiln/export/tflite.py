@@ -17,9 +17,9 @@ from tensorkiln.formats.tflite.passes.whole_ops import KeepingOps
 from tensorkiln.formats.tflite.subgraphs import initializer, write_subgraph
 from tensorkiln.ir.graph import Op, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
-from tensorkiln.ops.core.lowering import OpNotCompilable
 from tensorkiln.ops.core.omissions import ASSERTIONS, NO_ASSERTION_IN_TFLITE
-from tensorkiln.ops.core.placement import host_reason
+from tensorkiln.ops.lowering import OpNotCompilable
+from tensorkiln.ops.placement import host_reason
 from tensorkiln.passes.graph.prune import prune
 from tensorkiln.runtime.session import Session
 from tensorkiln.system import extras

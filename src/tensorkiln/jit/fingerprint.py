@@ -8,8 +8,7 @@ import numpy as np
 import xxhash
 
 from tensorkiln.ir.graph import Function, Region, Value
-from tensorkiln.ops.core.context import MODEL
-from tensorkiln.ops.core.placement import DEVICE, JIT_COMPILED, SWITCHED
+from tensorkiln.ops.core.names import DEVICE, JIT_COMPILED, MODEL, SWITCHED
 
 
 def fingerprint(function: Function) -> str:

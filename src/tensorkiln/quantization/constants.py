@@ -12,9 +12,9 @@ from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, Op, Region, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.ops.core.builder import GraphBuilder
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.lowering import evaluate
-from tensorkiln.ops.core.variable_use import variable_use
+from tensorkiln.ops.effects import Effect, effect_of
+from tensorkiln.ops.lowering import evaluate
+from tensorkiln.ops.variable_use import variable_use
 from tensorkiln.passes.graph.pipeline import simplify_graph
 
 _MOST_ELEMENTS_GAINED = 1024  # a larger Fill or Tile would make the file grow

@@ -14,7 +14,7 @@ from tensorkiln import errors
 from tensorkiln.eager.inference import Knowledge, infer, knowledge_of
 from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.ir.graph import Function, Op, Region, Value, walk
-from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.effects import Effect, effect_of
 
 VIEWS = frozenset({"Reshape", "Squeeze", "ExpandDims", "Transpose", "BatchToSpaceND", "EnsureShape"})
 SHAPE_READERS = frozenset({"Shape", "ShapeN", "Size", "Rank"})

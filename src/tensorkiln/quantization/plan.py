@@ -13,7 +13,7 @@ from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.tensorflow.writing.contents import Contents
 from tensorkiln.ir.dtypes import storage
 from tensorkiln.ir.graph import Value, walk
-from tensorkiln.ops.core.variable_use import variable_use
+from tensorkiln.ops.variable_use import variable_use
 from tensorkiln.passes.graph.prune import prune
 from tensorkiln.quantization.calibration import Observer
 from tensorkiln.quantization.constants import is_dequantization

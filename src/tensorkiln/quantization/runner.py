@@ -12,8 +12,8 @@ from tensorkiln.ir.graph import Function, walk
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.options import MOST_THREADS, Options
 from tensorkiln.ops.core.builder import GraphBuilder
-from tensorkiln.ops.core.lowering import evaluate
-from tensorkiln.ops.core.variable_use import hidden_variables, variable_use
+from tensorkiln.ops.lowering import evaluate
+from tensorkiln.ops.variable_use import hidden_variables, variable_use
 from tensorkiln.passes.graph.pipeline import prepare_graph
 from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.executor import Plan

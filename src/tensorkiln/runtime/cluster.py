@@ -18,8 +18,8 @@ from tensorkiln.jit.device import Buffer, NotOnDevice, keeping_results
 from tensorkiln.jit.fingerprint import fingerprint
 from tensorkiln.jit.variants import Compilable, Parameter
 from tensorkiln.ops.core.context import Host
-from tensorkiln.ops.core.lowering import Lowering, OpNotCompilable
-from tensorkiln.ops.core.variable_use import variable_use
+from tensorkiln.ops.lowering import Lowering, OpNotCompilable
+from tensorkiln.ops.variable_use import variable_use
 from tensorkiln.primitives import NotCompilable, Tensor, constant
 from tensorkiln.primitives.core import EAGER, interpreting
 from tensorkiln.runtime.environment import Call, Environment, Rehearsal

@@ -11,7 +11,7 @@ from tensorkiln.ir.graph import Function
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.device import Device
 from tensorkiln.ops.core.context import Host
-from tensorkiln.ops.core.lowering import Lowering
+from tensorkiln.ops.lowering import Lowering
 from tensorkiln.runtime.host import LiveVariables
 from tensorkiln.runtime.variables import VariableStore
 

@@ -17,10 +17,12 @@ from tensorkiln.jit.device import NotOnDevice
 from tensorkiln.jit.native_hashing import offer_native_hashing
 from tensorkiln.jit.variants import Parameter
 from tensorkiln.ops.core.context import VariableHandle
-from tensorkiln.ops.core.effects import Effect, effect_of, is_repeatable
-from tensorkiln.ops.core.lowering import array_kernel, as_tensors
-from tensorkiln.ops.core.placement import DEVICE, DIFFERENTIATION, WORKS_ON_STRINGS, is_container
-from tensorkiln.ops.core.variable_use import variable_name, variable_use
+from tensorkiln.ops.core.names import DEVICE, DIFFERENTIATION
+from tensorkiln.ops.core.values import as_tensors
+from tensorkiln.ops.effects import Effect, effect_of, is_repeatable
+from tensorkiln.ops.lowering import array_kernel
+from tensorkiln.ops.placement import WORKS_ON_STRINGS, is_container
+from tensorkiln.ops.variable_use import variable_name, variable_use
 from tensorkiln.passes.graph.clustering import CLUSTER, HOST_REASON, form_clusters, host_ops
 from tensorkiln.passes.graph.number_strings import moves_strings, number_strings
 from tensorkiln.primitives import NotCompilable

@@ -11,8 +11,9 @@ import numpy as np
 from tensorkiln.ir.graph import Function, Location, Value, walk
 from tensorkiln.ir.rewriter import clone
 from tensorkiln.jit.device import Device
-from tensorkiln.ops.core.placement import DEVICE
-from tensorkiln.ops.core.variable_use import Generator, generator_name, has_generator, variable_use
+from tensorkiln.ops.core.context import generator_name
+from tensorkiln.ops.core.names import DEVICE
+from tensorkiln.ops.variable_use import Generator, has_generator, variable_use
 from tensorkiln.passes.graph.clustering import CLUSTER
 from tensorkiln.passes.graph.split_replicated import hoist_invariants
 from tensorkiln.runtime.cluster import ClusterRunner

@@ -16,8 +16,8 @@ from tensorkiln.ir.dtypes import NAMES, RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, TensorType, walk
 from tensorkiln.ir.shapes import Shape
 from tensorkiln.jit.code_cache import Jit
-from tensorkiln.ops.core.lowering import evaluate
-from tensorkiln.ops.core.variable_use import hidden_variables, variable_name
+from tensorkiln.ops.lowering import evaluate
+from tensorkiln.ops.variable_use import hidden_variables, variable_name
 from tensorkiln.passes.graph.expand_composites import composites_in
 from tensorkiln.passes.graph.pipeline import prepare_graph
 from tensorkiln.runtime.environment import Environment

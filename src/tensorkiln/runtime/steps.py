@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tensorkiln import errors
 from tensorkiln.ir.graph import Op
 from tensorkiln.ops.control import flow
-from tensorkiln.ops.core.lowering import locate
+from tensorkiln.ops.lowering import locate
 from tensorkiln.primitives import constant
 from tensorkiln.primitives.core import EAGER
 from tensorkiln.runtime.environment import Call

@@ -16,7 +16,7 @@ import numpy as np
 from tensorkiln.system import forks
 
 if TYPE_CHECKING:
-    from tensorkiln.ops.core.variable_use import Generator
+    from tensorkiln.ops.variable_use import Generator
 
 _LARGE_BYTES = 1 << 17
 

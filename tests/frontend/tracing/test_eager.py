@@ -14,7 +14,7 @@ import tensorflow as tf
 
 import tensorkiln as tk
 from tensorkiln.eager.running import process_jit
-from tensorkiln.ops.core.registry import definitions
+from tensorkiln.ops.catalog import definitions
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(4, 6)).astype(np.float32)

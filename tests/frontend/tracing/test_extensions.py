@@ -13,6 +13,7 @@ import pytest
 import tensorkiln as tk
 from tensorkiln.extensions import composite_op, graph_optimizer, host_op, unregister
 from tensorkiln.ops.core import extensions
+from tensorkiln.ops.core.registry import CUSTOM_OPS
 from tensorkiln.passes.graph.pipeline import NEEDED_PASSES, OPTIONAL_PASSES
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "extensions"
@@ -23,7 +24,7 @@ X = np.array([1, 2], np.float32)
 @pytest.fixture(autouse=True)
 def no_extension_outlives_its_test():
     yield
-    for name in [*extensions.OPS, *extensions.OPTIMIZERS]:
+    for name in [*CUSTOM_OPS, *extensions.OPTIMIZERS]:
         unregister(name)
 
 

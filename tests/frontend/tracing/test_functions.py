@@ -13,7 +13,7 @@ import tensorflow as tf
 import tensorkiln as tk
 from tensorkiln.eager.running import process_jit
 from tensorkiln.ir.graph import walk
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.registry import find_signature
 
 X = np.random.default_rng(0).normal(size=(3, 160)).astype(np.float32)
 Pair = collections.namedtuple("Pair", "low high")

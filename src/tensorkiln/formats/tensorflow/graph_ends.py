@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from tensorkiln.formats.tensorflow.importing.linking import PLACEHOLDERS, GraphFile, split_name
 from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, reached
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.registry import find_signature
 
 OPTIONAL_PLACEHOLDER = "PlaceholderWithDefault"
 _HOUSEKEEPING_NODE = re.compile(r"(^|/)(gradients|gradient_tape|save)(_\d+)?/|^saver_filename$")

@@ -34,7 +34,7 @@ from tensorkiln.ir.debug import finish_stage
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function, TensorType, Value
 from tensorkiln.ir.shapes import Shape, fits
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.registry import find_signature
 
 _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21
 

@@ -14,7 +14,7 @@ from tensorkiln.formats.tflite.subgraphs import find_lacks
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import C128, F32, F64
 from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value, uses, walk
-from tensorkiln.ops.core.placement import host_reason
+from tensorkiln.ops.placement import host_reason
 from tensorkiln.primitives.tracing import trace
 
 Lacks = dict[Location | str | None, str]  # why each node, input or result cannot be written

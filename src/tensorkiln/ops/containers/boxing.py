@@ -16,7 +16,7 @@ from tensorkiln.ir.dtypes import RESOURCE, VARIANT
 from tensorkiln.ir.graph import Op
 from tensorkiln.ops.containers import forms
 from tensorkiln.ops.containers.forms import Container
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.registry import find_signature
 from tensorkiln.primitives.core import current_interpreter
 
 # These take a value of any type and never look inside it.

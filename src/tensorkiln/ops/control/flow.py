@@ -14,7 +14,7 @@ from tensorkiln.ir.graph import Op, Region, captures
 from tensorkiln.ops.containers.forms import Form, form_of
 from tensorkiln.ops.control.basics import to_bool
 from tensorkiln.ops.core.context import Context, Slot, State, VariableHandle
-from tensorkiln.ops.core.placement import SWITCHED
+from tensorkiln.ops.core.names import SWITCHED
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives.control import Deferred
 from tensorkiln.primitives.core import current_interpreter

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from tensorkiln.errors import InternalError
 from tensorkiln.ir.graph import Location, Op, Region, TensorType, Value
 from tensorkiln.ir.rewriter import Rewriter
-from tensorkiln.ops.core.signatures import OpSignature, find_signature
+from tensorkiln.ops.core.registry import find_signature
+from tensorkiln.ops.core.signatures import OpSignature
 
 
 class GraphBuilder:

@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from tensorkiln.ir.graph import Function, Op, Region
-from tensorkiln.ops.gradients.steps import stop_gradient
+from tensorkiln.ops.core.values import OpValue, Values, stop_gradient
 from tensorkiln.primitives import Tensor
 from tensorkiln.primitives.core import current_interpreter
 
 T = TypeVar("T")
-
-MODEL = "_model"  # in a trace, the attribute that says which model a host op came from, and so what it may read
 
 
 @dataclass(frozen=True)
@@ -22,6 +20,12 @@ class VariableHandle:
     """The value of a variable's resource or reference tensor. It exists only while ops are lowered or evaluated."""
 
     name: str
+
+
+def generator_name(op: Op) -> str:
+    """The hidden variable of a random op. No variable of a model can have such a name."""
+    node, _, function = op.location or ("", "", "")
+    return f"<random {function}/{node}>"
 
 
 class Variables(Protocol):
@@ -112,10 +116,19 @@ class State:
             self._layers.pop()
 
 
+class RegionRunner(Protocol):
+    """What is running the ops, for those that run others in turn."""
+
+    def run_region(self, region: Region, arguments: Sequence[OpValue]) -> Values: ...
+
+    def with_library(self, library: Mapping[str, Function]) -> RegionRunner: ...
+
+    def context(self, op: Op) -> Context: ...
+
+
 class Context(NamedTuple):
     """`op` is the op being run, and `library` has the functions that its attributes name.
 
-    `run(region, arguments)` gives the results of one of the op's regions, or of the body of a function.
     `is_rehearsal` says that the ops run only to find what to compile, and must leave the host's state as it is.
     """
 
@@ -123,5 +136,9 @@ class Context(NamedTuple):
     state: State
     host: Host
     library: Mapping[str, Function]
-    run: Callable[[Region, Sequence[Any]], list[Any]]
+    runner: RegionRunner
     is_rehearsal: bool = False
+
+    def run(self, region: Region, arguments: Sequence[OpValue] = ()) -> Values:
+        """The results of one of the op's regions, or of the body of a function."""
+        return self.runner.run_region(region, arguments)

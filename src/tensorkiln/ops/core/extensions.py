@@ -14,20 +14,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from tensorkiln.ir.graph import Function, Op
-    from tensorkiln.ops.core.registry import Definition
-    from tensorkiln.ops.core.signatures import OpSignature
+    from tensorkiln.ir.graph import Function
 
 OPS_GROUP, OPTIMIZERS_GROUP = "tensorkiln.ops", "tensorkiln.optimizers"
-
-
-class CustomOp(NamedTuple):
-    """A host op has a `definition`. A composite is `compute` on tensors, and `expand` gives that as graph IR."""
-
-    signature: OpSignature
-    definition: Definition | None = None
-    compute: Callable[..., list[object]] | None = None
-    expand: Callable[[Op], Function] | None = None
 
 
 class Optimizer(NamedTuple):
@@ -39,7 +28,6 @@ class Optimizer(NamedTuple):
     disabled: frozenset[str]
 
 
-OPS: dict[str, CustomOp] = {}
 OPTIMIZERS: dict[str, Optimizer] = {}
 failures: list[str] = []  # of the plug-ins that could not be loaded
 _started: set[str] = set()
@@ -47,15 +35,9 @@ _finished: set[str] = set()
 _loading = threading.RLock()
 
 
-def find_custom_op(name: str) -> CustomOp | None:
-    if name not in OPS:
-        _load(OPS_GROUP)
-    return OPS.get(name)
-
-
 def optimizers(device_type: str | None = None) -> list[Optimizer]:
     """In the order of their registration: those for one type of device, or all."""
-    _load(OPTIMIZERS_GROUP)
+    load_plug_ins(OPTIMIZERS_GROUP)
     return [each for each in list(OPTIMIZERS.values()) if device_type in (None, each.device_type)]
 
 
@@ -63,7 +45,7 @@ def report(problem: str) -> None:
     warnings.warn(problem, RuntimeWarning, stacklevel=2)
 
 
-def _load(group: str) -> None:
+def load_plug_ins(group: str) -> None:
     """An entry point names a module that registers things as it is imported, or a function that does so."""
     if group in _finished:
         return

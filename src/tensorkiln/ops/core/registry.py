@@ -8,18 +8,15 @@ output): alone if there is one, as a tuple if there are several, and None if the
 from __future__ import annotations
 
 import functools
-import importlib
 import operator
-import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-import tensorkiln.ops
 from tensorkiln.errors import InternalError, InvalidArgumentError
-from tensorkiln.ir.graph import Attrs
-from tensorkiln.ops.core.extensions import find_custom_op
-from tensorkiln.ops.core.signatures import OpSignature, find_signature
+from tensorkiln.ir.graph import Attrs, Function, Op
+from tensorkiln.ops.core import extensions
+from tensorkiln.ops.core.signatures import OpSignature, standard_signature
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -102,15 +99,15 @@ def _in_stages(prepare: Callable[..., Callable[[Any], Any]], is_settled: bool) -
     return function
 
 
-_DEFINITIONS: dict[str, Definition] = {}
+DEFINITIONS: dict[str, Definition] = {}
 
 
 def _registering(names: Sequence[str], host_reason: str | None, is_staged: bool = False) -> Callable[[F], F]:
     def register(function: F) -> F:
         for name in names:
-            if name in _DEFINITIONS:
+            if name in DEFINITIONS:
                 raise InternalError(f"{name} is defined twice")
-            _DEFINITIONS[name] = Definition(name, function, host_reason, is_staged)
+            DEFINITIONS[name] = Definition(name, function, host_reason, is_staged)
         return function
 
     return register
@@ -137,15 +134,26 @@ def staged_host_op(*names: str, reason: str) -> Callable[[F], F]:
     return _registering(names, reason, is_staged=True)
 
 
-@functools.cache
-def definitions() -> Mapping[str, Definition]:
-    """Every definition. Each module under `ops` registers its family when it is imported."""
-    for module in pkgutil.walk_packages(tensorkiln.ops.__path__, "tensorkiln.ops."):
-        importlib.import_module(module.name)
-    return _DEFINITIONS
+class CustomOp(NamedTuple):
+    """A host op has a `definition`. A composite is `compute` on tensors, and `expand` gives that as graph IR."""
+
+    signature: OpSignature
+    definition: Definition | None = None
+    compute: Callable[..., list[object]] | None = None
+    expand: Callable[[Op], Function] | None = None
 
 
-def find_definition(name: str) -> Definition | None:
-    definition = definitions().get(name)
-    custom = None if definition else find_custom_op(name)
-    return custom.definition if custom else definition
+CUSTOM_OPS: dict[str, CustomOp] = {}  # `tensorkiln.extensions` fills it
+
+
+def find_custom_op(name: str) -> CustomOp | None:
+    if name not in CUSTOM_OPS:
+        extensions.load_plug_ins(extensions.OPS_GROUP)
+    return CUSTOM_OPS.get(name)
+
+
+def find_signature(name: str) -> OpSignature | None:
+    """TensorFlow's signature for an op, or else that of a custom op."""
+    signature = standard_signature(name)
+    custom = None if signature else find_custom_op(name)
+    return custom.signature if custom else signature

@@ -17,7 +17,6 @@ import numpy as np
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import BY_NAME, DType
 from tensorkiln.ir.graph import Attrs, FunctionRef
-from tensorkiln.ops.core.extensions import find_custom_op
 
 T = TypeVar("T")
 
@@ -80,13 +79,6 @@ def _table() -> dict[str, dict[str, Any]]:
 
 def op_names() -> list[str]:
     return list(_table())
-
-
-def find_signature(name: str) -> OpSignature | None:
-    """TensorFlow's, or else that of a custom op."""
-    signature = standard_signature(name)
-    custom = None if signature else find_custom_op(name)
-    return custom.signature if custom else signature
 
 
 @functools.lru_cache(maxsize=2048)

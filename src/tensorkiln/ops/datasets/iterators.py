@@ -19,7 +19,6 @@ from tensorkiln.ir.graph import Function, FunctionRef
 from tensorkiln.ops.containers.optionals import NOTHING, Optional, get_value
 from tensorkiln.ops.control.flow import Values
 from tensorkiln.ops.core.context import Cell, Context
-from tensorkiln.ops.core.lowering import Lowering
 from tensorkiln.ops.core.registry import host_op, tf_op
 from tensorkiln.ops.datasets.core import Dataset, as_dataset, call, call_for_dataset, fold
 from tensorkiln.ops.strings.arrays import quoted, scalar
@@ -54,7 +53,7 @@ class DatasetIterator:
         """An earlier call may have made the dataset, and each call has only the functions that its own ops name."""
         if self.library is context.library:
             return context
-        return Lowering(context.state.variables, context.host, self.library).context(context.op)
+        return context.runner.with_library(self.library).context(context.op)
 
 
 def _iterator(handle: object) -> DatasetIterator:

@@ -15,8 +15,8 @@ from tensorkiln.ir.dtypes import I64, STRING, U64, DType
 from tensorkiln.ir.graph import FunctionRef
 from tensorkiln.ops.control.flow import Values
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.lowering import as_arrays, as_tensors
 from tensorkiln.ops.core.registry import host_op
+from tensorkiln.ops.core.values import as_arrays, as_tensors
 from tensorkiln.ops.datasets.core import ZERO, Dataset, as_dataset, call_for_dataset
 from tensorkiln.ops.datasets.generators import Elements, Pass, generated
 from tensorkiln.ops.parsing.binary import decode_compressed

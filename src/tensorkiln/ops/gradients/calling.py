@@ -10,9 +10,10 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import VARIANT
 from tensorkiln.ir.graph import Attrs, Op
-from tensorkiln.ops.core.registry import definitions
+from tensorkiln.ops.core.registry import DEFINITIONS
+from tensorkiln.ops.core.values import Active, stop_gradient
 from tensorkiln.ops.gradients.rules import CARRIERS, HELD_OPERANDS, OP_RULES, REFUSED, Rule, is_differentiable
-from tensorkiln.ops.gradients.steps import Active, Step, stop_gradient
+from tensorkiln.ops.gradients.steps import Step
 from tensorkiln.ops.gradients.tape import Tape
 from tensorkiln.primitives import Tensor
 from tensorkiln.primitives.core import current_interpreter, interpreting
@@ -65,7 +66,7 @@ def _refusing(op: Op) -> Follow:
 
 def _on_host(name: str, operands: Sequence[Any], attrs: Attrs) -> list[Tensor]:
     arrays = [x.array if isinstance(x, Tensor) else x for x in map(stop_gradient, operands)]
-    return list(map(p.constant, definitions()[name](arrays, attrs)))
+    return list(map(p.constant, DEFINITIONS[name](arrays, attrs)))
 
 
 def with_gradient(op: Op, kernel: Callable[[Sequence[Any], Any], list[Any]], is_host: bool) -> Callable[..., list[Any]]:
@@ -76,13 +77,13 @@ def with_gradient(op: Op, kernel: Callable[[Sequence[Any], Any], list[Any]], is_
 
     def call(operands: Sequence[Any], lowering: Any) -> list[Any]:
         if carry and isinstance(tape := current_interpreter(), Tape) and not tape.is_tracing:
-            return carry(partial(_on_host, op.name), operands, definitions()[op.name].signature.defaults | op.attrs)
+            return carry(partial(_on_host, op.name), operands, DEFINITIONS[op.name].signature.defaults | op.attrs)
         if not any(isinstance(operand, Active) for operand in operands):
             return kernel(operands, lowering)
         if held:
             return kernel([stop_gradient(x) if at in held else x for at, x in enumerate(operands)], lowering)
         if rule:
-            attrs = definitions()[op.name].signature.defaults | op.attrs
+            attrs = DEFINITIONS[op.name].signature.defaults | op.attrs
             return _by_rule(rule, attrs, lambda primals: kernel(primals, lowering), operands)
         return under_tapes(lambda primals: kernel(primals, lowering), operands, _refusing(op))
 
@@ -91,7 +92,7 @@ def with_gradient(op: Op, kernel: Callable[[Sequence[Any], Any], list[Any]], is_
 
 def call_all(name: str, *operands: Tensor, **attrs: Any) -> list[Tensor]:
     """The results of an op that a rule is written with. It is differentiated in turn as it would be in a graph."""
-    definition = definitions()[name]
+    definition = DEFINITIONS[name]
 
     def kernel(primals: Sequence[Any], _: Any) -> list[Any]:
         return _on_host(name, primals, attrs) if definition.host_reason else definition(primals, attrs)

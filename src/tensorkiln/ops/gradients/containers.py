@@ -16,8 +16,8 @@ from tensorkiln.ir.dtypes import F64, I64
 from tensorkiln.ir.graph import Attrs
 from tensorkiln.ops.containers import maps
 from tensorkiln.ops.containers.boxing import boxed
+from tensorkiln.ops.core.values import Active, stop_gradient
 from tensorkiln.ops.gradients.rules import CARRIERS
-from tensorkiln.ops.gradients.steps import Active, stop_gradient
 from tensorkiln.ops.sparse.variants import PackedRagged
 from tensorkiln.primitives import Tensor
 

@@ -16,7 +16,8 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.graph import symbols_in
 from tensorkiln.ir.sizes import Dim, Symbol
-from tensorkiln.ops.gradients.steps import Active, Cotangents, Step, View, pull_back, reached, respelled
+from tensorkiln.ops.core.values import Active
+from tensorkiln.ops.gradients.steps import Cotangents, Step, View, pull_back, reached, respelled
 from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.control import Deferred
 from tensorkiln.primitives.core import PRIMITIVES, bind, interpreting

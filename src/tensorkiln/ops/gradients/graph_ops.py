@@ -9,7 +9,7 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.graph import Region, captures
 from tensorkiln.ops.core.context import Context, VariableHandle
-from tensorkiln.ops.core.placement import CUSTOM_GRADIENT, GRADIENT
+from tensorkiln.ops.core.names import CUSTOM_GRADIENT, GRADIENT
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.gradients.calling import under_tapes
 from tensorkiln.ops.gradients.rules import is_differentiable

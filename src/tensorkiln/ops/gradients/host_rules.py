@@ -12,10 +12,11 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import F64, I64, DType
 from tensorkiln.ir.graph import Attrs
+from tensorkiln.ops.core.values import stop_gradient
 from tensorkiln.ops.gradients.calling import call, call_all
 from tensorkiln.ops.gradients.primitive_rules import adjoint
 from tensorkiln.ops.gradients.rules import is_differentiable, op_rule, summed_to
-from tensorkiln.ops.gradients.steps import Cotangents, stop_gradient
+from tensorkiln.ops.gradients.steps import Cotangents
 from tensorkiln.ops.sparse.coordinates import group_rows
 from tensorkiln.primitives import Tensor, Tensors, conj
 

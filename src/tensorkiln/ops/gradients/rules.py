@@ -22,7 +22,8 @@ from typing import Any, NamedTuple, TypeAlias
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Attrs
-from tensorkiln.ops.gradients.steps import Active, Cotangents, Step, Term, View
+from tensorkiln.ops.core.values import Active
+from tensorkiln.ops.gradients.steps import Cotangents, Step, Term, View
 from tensorkiln.primitives import Dims, Tensor, Tensors
 
 Partial: TypeAlias = Callable[..., Term] | None

@@ -10,27 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 from tensorkiln import primitives as p
 from tensorkiln.ir.graph import Location, symbols_in, with_sizes
 from tensorkiln.ir.sizes import Dim, Symbol
+from tensorkiln.ops.core.values import Active
 from tensorkiln.primitives import Dims, Tensor, Tensors
-from tensorkiln.primitives.core import Interpreter, current_interpreter
-
-
-class Active(Tensor):
-    """A tensor that depends on what `tape` differentiates by. `depth` counts the traced regions around it.
-
-    It shows neither an array nor a value, so nothing can compute with it behind the tape's back.
-    """
-
-    __slots__ = ("depth", "primal", "tape")
-
-    def __init__(self, primal: Tensor, tape: Interpreter, depth: int) -> None:
-        super().__init__(primal.type)
-        self.primal, self.tape, self.depth = primal, tape, depth
-
-
-def stop_gradient(value: Any) -> Any:
-    while isinstance(value, Active):
-        value = value.primal
-    return value
+from tensorkiln.primitives.core import current_interpreter
 
 
 class Patch(NamedTuple):

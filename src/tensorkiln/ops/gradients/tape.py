@@ -12,8 +12,9 @@ from typing import Any
 
 from tensorkiln.ir.graph import Attrs, Location, TensorType
 from tensorkiln.ir.sizes import Claim, Dim
+from tensorkiln.ops.core.values import Active, stop_gradient
 from tensorkiln.ops.gradients.rules import PRIMITIVE_RULES, Rule, is_differentiable, step_by_rule
-from tensorkiln.ops.gradients.steps import Active, Step, View, pull_back, stop_gradient
+from tensorkiln.ops.gradients.steps import Step, View, pull_back
 from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.core import Interpreter, Primitive, current_interpreter, interpreting
 from tensorkiln.primitives.tracing import Tracer

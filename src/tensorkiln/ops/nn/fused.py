@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from tensorkiln import primitives as p
 from tensorkiln.errors import UnimplementedError
 from tensorkiln.ops.array.padding import mirror_pad
-from tensorkiln.ops.core.registry import find_definition, tf_op
+from tensorkiln.ops.core.registry import DEFINITIONS, tf_op
 from tensorkiln.ops.image.resizing import resize_bilinear
 from tensorkiln.ops.math.products import mat_mul
 from tensorkiln.ops.nn.activations import bias_add, elu, leaky_relu, relu, relu6
@@ -137,7 +137,7 @@ def resize_pad_and_convolve(
 @tf_op("_UnaryOpsComposition")
 def unary_ops_composition(x: Tensor, *, op_names: Sequence[str]) -> Tensor:
     for name in op_names:
-        definition = find_definition(name)
+        definition = DEFINITIONS.get(name)
         if not definition or definition.host_reason or definition.signature.attrs.keys() != {"T"}:
             raise UnimplementedError(f"{name} cannot be part of a composition")
         p.require(len(definition.signature.inputs) == len(definition.signature.outputs) == 1, "{} is not unary", name)

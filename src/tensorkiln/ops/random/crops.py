@@ -14,7 +14,7 @@ import numpy as np
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import F32, I64
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.registry import definitions, host_op
+from tensorkiln.ops.core.registry import DEFINITIONS, host_op
 from tensorkiln.ops.random.distributions import Stream
 from tensorkiln.ops.random.generators import own_stream, seeded_stream
 
@@ -103,7 +103,7 @@ def _sample(stream: Stream, image_size: np.ndarray, boxes: np.ndarray, fraction:
 
 
 def _limits_of(context: Context) -> _Limits:
-    attrs = definitions()[context.op.name].signature.defaults | context.op.attrs
+    attrs = DEFINITIONS[context.op.name].signature.defaults | context.op.attrs
     return _Limits(*(attrs[name] for name in _Limits._fields))
 
 

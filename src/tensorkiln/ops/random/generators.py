@@ -11,10 +11,9 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I32, I64, U64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, flatten, require_rank, scalar_size, shape_from
-from tensorkiln.ops.core.context import Context, VariableHandle
-from tensorkiln.ops.core.placement import JIT_COMPILED
+from tensorkiln.ops.core.context import Context, VariableHandle, generator_name
+from tensorkiln.ops.core.names import JIT_COMPILED
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.core.variable_use import generator_name
 from tensorkiln.ops.random import distributions, rejection
 from tensorkiln.ops.random.bounded_normal import MOST_ATTEMPTS, bounded_normal
 from tensorkiln.ops.random.distributions import BLOCKS_FOR_EACH_OUTPUT, Stream, join_words

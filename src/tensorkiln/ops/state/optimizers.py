@@ -14,8 +14,8 @@ from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ops.array.operands import require_least_rank, require_rank
 from tensorkiln.ops.core.context import Context, VariableHandle
-from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.core.signatures import OpSignature, find_signature
+from tensorkiln.ops.core.registry import find_signature, tf_op
+from tensorkiln.ops.core.signatures import OpSignature
 from tensorkiln.ops.state.variables import assigned, value_of
 from tensorkiln.primitives import Tensor, Tensors
 

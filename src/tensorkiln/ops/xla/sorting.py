@@ -13,7 +13,7 @@ from tensorkiln.ir.graph import FunctionRef
 from tensorkiln.ops.array.operands import require_least_rank
 from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.gradients.steps import stop_gradient
+from tensorkiln.ops.core.values import stop_gradient
 from tensorkiln.ops.xla.computations import Computation
 from tensorkiln.primitives import Dims, Tensor, Tensors
 

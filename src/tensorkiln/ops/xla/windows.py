@@ -14,7 +14,7 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import flatten, require_rank
 from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.gradients.steps import stop_gradient
+from tensorkiln.ops.core.values import stop_gradient
 from tensorkiln.ops.xla.computations import Computation
 from tensorkiln.ops.xla.dimensions import margins_from, steps_from
 from tensorkiln.ops.xla.indexing import scatter_with

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from tensorkiln import errors
 from tensorkiln.ir.graph import Op, Region
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.placement import DEVICE, DIFFERENTIATION, VIRTUAL_DEVICE
+from tensorkiln.ops.core.names import DEVICE, DIFFERENTIATION, VIRTUAL_DEVICE
+from tensorkiln.ops.effects import Effect, effect_of
 
 Resolver = Callable[[str], str]  # to the one name of a device, or to "" for the default one
 

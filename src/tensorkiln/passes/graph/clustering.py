@@ -23,17 +23,11 @@ from tensorkiln.ir.debug import finish_stage
 from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT
 from tensorkiln.ir.graph import Function, Op, Region, Value, captures, uses, walk
 from tensorkiln.ir.rewriter import clone
-from tensorkiln.ops.core.effects import is_repeatable
-from tensorkiln.ops.core.lowering import name_of
-from tensorkiln.ops.core.placement import (
-    DEVICE,
-    DIFFERENTIATION,
-    WORKS_ON_STRINGS,
-    container_groups,
-    host_reason,
-    is_container,
-)
-from tensorkiln.ops.core.variable_use import variable_name, variable_use
+from tensorkiln.ops.core.names import DEVICE, DIFFERENTIATION
+from tensorkiln.ops.effects import is_repeatable
+from tensorkiln.ops.lowering import name_of
+from tensorkiln.ops.placement import WORKS_ON_STRINGS, container_groups, host_reason, is_container
+from tensorkiln.ops.variable_use import variable_name, variable_use
 from tensorkiln.passes.graph.assign_devices import Resolver, assign_devices
 from tensorkiln.passes.graph.fold_host_ops import fold_host_ops
 from tensorkiln.passes.graph.fold_views import folded

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from tensorkiln.ir.graph import Function, FunctionRef, Op, walk
-from tensorkiln.ops.core import extensions
-from tensorkiln.ops.core.registry import definitions
+from tensorkiln.ops.catalog import definitions
+from tensorkiln.ops.core.registry import CUSTOM_OPS, find_custom_op
 
 
 def composites_in(function: Function) -> list[Op]:
     ops = [op for each in (function, *function.library.values()) for op in walk(each.body)]
-    customs = map(extensions.find_custom_op, {op.name for op in ops} - definitions().keys())
+    customs = map(find_custom_op, {op.name for op in ops} - definitions().keys())
     names = {custom.signature.name for custom in customs if custom and custom.expand}
     return [op for op in ops if op.name in names]
 
 
 def expand_composites(function: Function) -> Function:
     for op in composites_in(function):
-        expand = extensions.OPS[op.name].expand
+        expand = CUSTOM_OPS[op.name].expand
         assert expand is not None
         become_call(op, expand(op), function)
     return function

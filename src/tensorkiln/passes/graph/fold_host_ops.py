@@ -11,9 +11,9 @@ from tensorkiln import errors
 from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT, storage
 from tensorkiln.ir.graph import Op, Region
 from tensorkiln.ir.rewriter import Rewriter, rewrite
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.placement import DEVICE
-from tensorkiln.ops.core.registry import definitions
+from tensorkiln.ops.catalog import definitions
+from tensorkiln.ops.core.names import DEVICE
+from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.passes.graph.fold_views import folded
 from tensorkiln.primitives.core import EAGER, interpreting
 

@@ -10,7 +10,7 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.ir.dtypes import VARIANT
 from tensorkiln.ir.graph import Value
-from tensorkiln.ops.core.registry import definitions
+from tensorkiln.ops.catalog import definitions
 from tensorkiln.primitives import Tensor, constant
 from tensorkiln.primitives.core import EAGER, interpreting
 

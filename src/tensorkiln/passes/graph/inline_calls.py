@@ -15,7 +15,7 @@ from tensorkiln import errors
 from tensorkiln.formats.tensorflow.importing.nodes import MAX_NESTING
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Attrs, Function, FunctionRef, Op, Region, TensorType, Value, walk
-from tensorkiln.ops.core.placement import DEVICE, JIT_COMPILED
+from tensorkiln.ops.core.names import DEVICE, JIT_COMPILED
 
 MAX_OPS = 2_000_000
 _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"})

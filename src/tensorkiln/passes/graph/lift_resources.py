@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from tensorkiln.ir.dtypes import RESOURCE
 from tensorkiln.ir.graph import Function, Op, Region, Value
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.registry import find_signature
+from tensorkiln.ops.effects import Effect, effect_of
 
 
 def lift_resources(function: Function) -> Function:

@@ -7,8 +7,9 @@ the rest of it native. Assumes that resources are lifted, and that effects are n
 from __future__ import annotations
 
 from tensorkiln.ir.graph import Function, Op, Region, Value, uses, walk
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.placement import GRADIENT, host_reason, is_container
+from tensorkiln.ops.core.names import GRADIENT
+from tensorkiln.ops.effects import Effect, effect_of
+from tensorkiln.ops.placement import host_reason, is_container
 
 
 def narrow_gradients(function: Function) -> Function:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from tensorkiln.ir.dtypes import RESOURCE
 from tensorkiln.ir.graph import Function, Op, Region, Value
-from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.effects import Effect, effect_of
 
 
 @dataclass

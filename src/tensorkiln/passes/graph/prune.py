@@ -10,7 +10,7 @@ from collections.abc import Collection
 from typing import TypeVar
 
 from tensorkiln.ir.graph import Function, Op, Region, Value, walk
-from tensorkiln.ops.core.placement import DIFFERENTIATION
+from tensorkiln.ops.core.names import DIFFERENTIATION
 from tensorkiln.passes.graph.inline_calls import named_functions
 
 T = TypeVar("T")

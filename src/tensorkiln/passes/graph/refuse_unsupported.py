@@ -6,9 +6,9 @@ import re
 
 from tensorkiln.errors import UnimplementedError
 from tensorkiln.ir.graph import Function, Op, walk
+from tensorkiln.ops.catalog import find_definition
 from tensorkiln.ops.core import extensions
-from tensorkiln.ops.core.registry import find_definition
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.registry import find_signature
 
 _MOST_NODES_NAMED = 3
 _ADVICE = (

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tensorkiln.ir.graph import Function, Op, Region, Value
-from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.effects import Effect, effect_of
 
 # More edges than this are bundled in a NoOp before they are handed on, so that their number stays linear.
 _MOST_EDGES_HANDED_ON = 4

@@ -14,7 +14,7 @@ import numpy as np
 from tensorkiln.ir.dtypes import STRING, VARIANT
 from tensorkiln.ir.graph import Function, Op, Region
 from tensorkiln.ir.rewriter import Rewriter, rewrite
-from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.effects import Effect, effect_of
 
 _LARGEST_CONSTANT_COMPARED = 1024  # elements; weights are not worth hashing
 

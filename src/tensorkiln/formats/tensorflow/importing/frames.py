@@ -27,7 +27,7 @@ from tensorkiln.formats.tensorflow.importing.nodes import (
     reached,
     sort_nodes,
 )
-from tensorkiln.ops.core.effects import is_repeatable
+from tensorkiln.ops.effects import is_repeatable
 
 
 @dataclass(eq=False)

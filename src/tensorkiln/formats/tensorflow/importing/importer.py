@@ -29,9 +29,10 @@ from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradien
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Attrs, Function, FunctionRef, Op, Region, TensorType, Value, types_of
-from tensorkiln.ops.core.placement import CUSTOM_GRADIENT, DEVICE, SWITCHED
-from tensorkiln.ops.core.registry import find_definition
-from tensorkiln.ops.core.signatures import OpPort, OpSignature, find_signature
+from tensorkiln.ops.catalog import find_definition
+from tensorkiln.ops.core.names import CUSTOM_GRADIENT, DEVICE, SWITCHED
+from tensorkiln.ops.core.registry import find_signature
+from tensorkiln.ops.core.signatures import OpPort, OpSignature
 
 MAX_LIST_LENGTH = 1_000_000
 MAX_FUNCTIONS = 100_000

@@ -12,7 +12,8 @@ from tensorkiln.formats.tensorflow.importing.nodes import Block, Node, NodeOutpu
 from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
 from tensorkiln.ir.dtypes import NAMES, DType
 from tensorkiln.ir.graph import FunctionRef, Location
-from tensorkiln.ops.core.signatures import OpPort, find_signature
+from tensorkiln.ops.core.registry import find_signature
+from tensorkiln.ops.core.signatures import OpPort
 from tensorkiln.protos.tensors import decode_dtype
 
 CALL = "StatefulPartitionedCall"

@@ -15,7 +15,7 @@ import numpy as np
 from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import Bindings, decode_attributes
 from tensorkiln.ir.graph import Attrs, Location
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.registry import find_signature
 
 T = TypeVar("T", bound=Hashable)
 NodeOutput = tuple["Node", int]

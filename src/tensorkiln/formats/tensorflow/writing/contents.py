@@ -12,7 +12,7 @@ from tensorkiln.formats.tensorflow.meta_graph import SignatureInfo
 from tensorkiln.ir.dtypes import RESOURCE, STRING
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value
 from tensorkiln.ops.core.builder import GraphBuilder
-from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.effects import Effect, effect_of
 
 DEFAULT_SIGNATURE = "serving_default"
 PREDICT = "tensorflow/serving/predict"

@@ -16,9 +16,9 @@ from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.core.context import Host, Variables
-from tensorkiln.ops.core.lowering import Lowering
-from tensorkiln.ops.core.placement import CUSTOM_GRADIENT, GRADIENT
-from tensorkiln.ops.core.variable_use import variable_use
+from tensorkiln.ops.core.names import CUSTOM_GRADIENT, GRADIENT
+from tensorkiln.ops.lowering import Lowering
+from tensorkiln.ops.variable_use import variable_use
 from tensorkiln.passes.dead_code import remove_dead_code
 from tensorkiln.passes.graph.pipeline import simplify_graph
 from tensorkiln.primitives.tracing import trace

@@ -18,7 +18,7 @@ from tensorkiln.ir.dtypes import I32, STRING
 from tensorkiln.ir.graph import Function, Op, Value, walk
 from tensorkiln.ir.rewriter import Rewriter, count_uses, rewrite
 from tensorkiln.ops.core.builder import GraphBuilder
-from tensorkiln.ops.core.effects import Effect, effect_of
+from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.storage.destinations import Destination
 
 _ADVICE = "so the graph cannot be frozen; export a SavedModel, or choose other outputs"

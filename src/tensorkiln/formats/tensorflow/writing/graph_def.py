@@ -18,7 +18,7 @@ from tensorkiln.formats.tensorflow.writing.names import Names, identifier, node_
 from tensorkiln.formats.tensorflow.writing.outlining import FunctionLibrary, is_stateful
 from tensorkiln.ir.dtypes import F32, DType
 from tensorkiln.ir.graph import Op, Region, TensorType, Value
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.registry import find_signature
 from tensorkiln.protos.tensors import encode_dtype, encode_shape
 
 _PRODUCER = 2474  # the graph version of TensorFlow 2.22, whose signatures we have

@@ -11,8 +11,8 @@ from typing import Any
 from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.formats.tensorflow.writing.names import Names, identifier
 from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value, captures
-from tensorkiln.ops.core.effects import Effect, effect_of
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.registry import find_signature
+from tensorkiln.ops.effects import Effect, effect_of
 
 SMALL_BYTES = 1024
 

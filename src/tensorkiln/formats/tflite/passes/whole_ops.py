@@ -19,8 +19,8 @@ from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import F32, I8, I32, I64
 from tensorkiln.ir.graph import Attrs, Op, TensorType
 from tensorkiln.ir.sizes import Condition, Dim, Size
-from tensorkiln.ops.core.lowering import Lowering
-from tensorkiln.ops.core.registry import definitions
+from tensorkiln.ops.catalog import definitions
+from tensorkiln.ops.lowering import Lowering
 from tensorkiln.ops.math.reductions import contenders
 from tensorkiln.ops.nn.windows import DataFormat, place_windows
 from tensorkiln.primitives import Tensor, Tensors

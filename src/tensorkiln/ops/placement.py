@@ -6,17 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT
 from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, Value, uses
-from tensorkiln.ops.core.registry import find_definition
+from tensorkiln.ops.catalog import find_definition
+from tensorkiln.ops.core.names import OUTSIDE_COMPILATION
 
-GRADIENT, CUSTOM_GRADIENT = "_Gradient", "_CustomGradient"
-DIFFERENTIATION = frozenset({GRADIENT, CUSTOM_GRADIENT})  # the ops with a region that are not control flow
-# Marks control flow that TensorFlow runs with `Switch`, which takes only a scalar condition.
-SWITCHED = "_lower_using_switch_merge"
-# Marks a call that TensorFlow compiles with XLA, and then the ops inlined from it whose results depend on that.
-JIT_COMPILED = "_XlaMustCompile"
 WORKS_ON_STRINGS = "it works on strings"
-DEVICE = "_device"  # the attribute that names an op's device, where the user asked for one
-VIRTUAL_DEVICE = "REPLICA"  # whichever device the replica runs on
 # In their early versions, the handles of TensorArrays and stacks were typed as strings.
 _STRING_HANDLES = frozenset({"TensorArray", "TensorArrayV2", "TensorArrayGrad", "TensorArrayGradV2", "Stack"})
 # Their constant strings are messages or hints, on which nothing is computed.
@@ -36,7 +29,7 @@ def host_reason(op: Op, library: Mapping[str, Function]) -> str | None:
         return None
     if definition is None:
         return "it is not supported"
-    if op.attrs.get("_xla_outside_compilation"):
+    if op.attrs.get(OUTSIDE_COMPILATION):
         return "it is marked for outside compilation"
     if definition.host_reason:
         return definition.host_reason

@@ -10,10 +10,11 @@ import numpy as np
 
 from tensorkiln.ir.dtypes import RESOURCE, U64
 from tensorkiln.ir.graph import Function, Op, Value
-from tensorkiln.ops.core.context import VariableHandle
-from tensorkiln.ops.core.effects import FRACTIONAL_POOLS, Effect, effect_of
-from tensorkiln.ops.core.placement import DIFFERENTIATION, bodies
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.context import VariableHandle, generator_name
+from tensorkiln.ops.core.names import DIFFERENTIATION
+from tensorkiln.ops.core.registry import find_signature
+from tensorkiln.ops.effects import FRACTIONAL_POOLS, Effect, effect_of
+from tensorkiln.ops.placement import bodies
 
 _HANDLE_MAKERS = frozenset({"VarHandleOp", "VariableV2"})
 
@@ -82,12 +83,6 @@ def has_generator(op: Op) -> bool:
     """Whether an op draws from a hidden variable. A fractional pool with seeds starts from them at every call."""
     is_fixed = op.name in FRACTIONAL_POOLS and (op.attrs.get("seed") or op.attrs.get("seed2"))
     return not op.regions and effect_of(op.name) == Effect.DRAWS and not is_fixed
-
-
-def generator_name(op: Op) -> str:
-    """The hidden variable of a random op. No variable of a model can have such a name."""
-    node, _, function = op.location or ("", "", "")
-    return f"<random {function}/{node}>"
 
 
 class Generator(NamedTuple):

@@ -6,7 +6,7 @@ import enum
 import functools
 import re
 
-from tensorkiln.ops.core.signatures import find_signature
+from tensorkiln.ops.core.registry import find_signature
 
 
 class Effect(enum.Enum):

@@ -17,12 +17,15 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value
+from tensorkiln.ops.catalog import find_definition
 from tensorkiln.ops.containers.boxing import with_containers
-from tensorkiln.ops.core.context import MODEL, Context, Host, State, Variables
-from tensorkiln.ops.core.registry import Definition, find_definition
-from tensorkiln.ops.core.shortcuts import SHORTCUTS
+from tensorkiln.ops.core.context import Context, Host, State, Variables
+from tensorkiln.ops.core.names import MODEL
+from tensorkiln.ops.core.registry import Definition
+from tensorkiln.ops.core.values import as_arrays, as_tensors
 from tensorkiln.ops.gradients.calling import with_gradient
-from tensorkiln.primitives import NotCompilable, Tensor, constant
+from tensorkiln.ops.shortcuts import SHORTCUTS
+from tensorkiln.primitives import NotCompilable, Tensor
 from tensorkiln.primitives.core import EAGER, current_interpreter, interpreting
 from tensorkiln.primitives.shaping import with_short_sizes
 
@@ -65,9 +68,15 @@ class Lowering:
                 results = [with_short_sizes(x) if isinstance(x, Tensor) else x for x in results]
             values.update(zip(op.results, results, strict=True))
 
+    def with_library(self, library: Mapping[str, Function]) -> Lowering:
+        """Another run on the same variables and host, for the functions of another call."""
+        other = Lowering(self._state.variables, self._host, library)
+        other.is_rehearsal = self.is_rehearsal
+        return other
+
     def context(self, op: Op) -> Context:
         host = self._host.of_model(op.attrs[MODEL]) if MODEL in op.attrs else self._host
-        return Context(op, self._state, host, self._library, self.run_region, self.is_rehearsal)
+        return Context(op, self._state, host, self._library, self, self.is_rehearsal)
 
 
 def evaluate(function: Function, arguments: Sequence[Any], variables: Variables, host: Host) -> list[Any]:
@@ -83,14 +92,6 @@ def array_kernel(op: Op) -> Kernel:
     Make it once and call it many times. An op with regions finds what they capture in `lowering.values`, as tensors.
     """
     return _located(op, _array_kernel)
-
-
-def as_tensors(values: Iterable[Any]) -> list[Any]:
-    return [constant(value) if isinstance(value, np.ndarray) else value for value in values]
-
-
-def as_arrays(values: Iterable[Any]) -> list[Any]:
-    return [value.array if isinstance(value, Tensor) else value for value in values]
 
 
 def _definition(op: Op) -> Definition:
