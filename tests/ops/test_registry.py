@@ -1,7 +1,6 @@
 """The definitions, the table of signatures and the page that lists the ops all agree."""
 
 import inspect
-import re
 import runpy
 import subprocess
 import sys
@@ -51,7 +50,6 @@ def test_no_family_is_forgotten():
     """In a process of its own, where no other test has imported the module that is missing."""
     script = "import sys, tensorkiln.ops.families; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    files = [path for path in Path(ops.__file__).parent.glob("*/*.py") if path.parent.name != "core"]
-    registering = [path for path in files if re.search(r"\w+_(op|rule)\(", path.read_text())]
-    expected = {f"tensorkiln.ops.{path.parent.name}.{path.stem}" for path in registering}
+    files = [path for path in Path(ops.__file__).parent.glob("*/[a-z]*.py") if path.parent.name != "core"]
+    expected = {f"tensorkiln.ops.{path.parent.name}.{path.stem}" for path in files}
     assert not expected - set(imported), "import them in ops/families.py"

@@ -48,11 +48,15 @@ import tensorkiln.ops.linalg.factorisations
 import tensorkiln.ops.linalg.functions
 import tensorkiln.ops.linalg.matrices
 import tensorkiln.ops.linalg.solvers
+import tensorkiln.ops.math.__init__
 import tensorkiln.ops.math.approximation
 import tensorkiln.ops.math.arithmetic
+import tensorkiln.ops.math.bessel
 import tensorkiln.ops.math.casts
 import tensorkiln.ops.math.complex_numbers
 import tensorkiln.ops.math.einsum
+import tensorkiln.ops.math.gamma
+import tensorkiln.ops.math.integrals
 import tensorkiln.ops.math.logic
 import tensorkiln.ops.math.products
 import tensorkiln.ops.math.reductions

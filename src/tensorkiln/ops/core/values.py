@@ -10,8 +10,8 @@ import numpy as np
 from tensorkiln.primitives import Tensor, constant
 from tensorkiln.primitives.core import Interpreter
 
-# What a `Value` of graph IR stands for while ops run: a tensor (for a host op, an array), a container such as a list, or
-# a handle. Only the graph says which, so a definition annotates what it expects, or takes `object` and checks.
+# What a `Value` of graph IR stands for while ops run: a tensor (for a host op, an array), a container such as a list,
+# or a handle. Only the graph says which, so a definition annotates what it expects, or takes `object` and checks.
 OpValue: TypeAlias = Any
 Values: TypeAlias = list[OpValue]
 
