@@ -38,7 +38,7 @@ def write_file(signatures: Sequence[SignatureDef]) -> bytearray:
     size = sum(data.nbytes + _ALIGNMENT for data in model.buffers)
     if size > _MOST_BYTES:
         raise errors.ResourceExhaustedError(f"the weights take {size:,} bytes, and a TFLite file holds at most 2 GiB")
-    builder = flatbuffers.SubgraphBuilder(size + 2**16)
+    builder = flatbuffers.Builder(size + 2**16)
     builder.ForceDefaults(True)  # so that the schema's defaults need not be known
     builder.Pad(_ALIGNMENT)  # XNNPACK reads a little past the end of its weights
     builder.Finish(_write_table(builder, "Model", model.table), schema.IDENTIFIER)
@@ -138,7 +138,7 @@ def _signature_def(signature: SignatureDef, number: int, subgraph: Table) -> Tab
     }
 
 
-def _write_table(builder: flatbuffers.SubgraphBuilder, name: str, table: Table) -> int:
+def _write_table(builder: flatbuffers.Builder, name: str, table: Table) -> int:
     fields = schema.fields(name)
     offsets = {key: _write(builder, fields[key][1], value) for key, value in table.items()}
     builder.StartObject(max((slot for slot, _ in fields.values()), default=0) + 1)
@@ -148,7 +148,7 @@ def _write_table(builder: flatbuffers.SubgraphBuilder, name: str, table: Table) 
     return builder.EndObject()
 
 
-def _write(builder: flatbuffers.SubgraphBuilder, type: str, value: Any) -> Any:
+def _write(builder: flatbuffers.Builder, type: str, value: Any) -> Any:
     """What its table holds: a scalar itself, or else the offset at which the value now is."""
     if type in _SCALARS:
         return value
