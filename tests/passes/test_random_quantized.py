@@ -6,7 +6,7 @@ from native import assert_agrees, check, normal
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import F32
-from tensorkiln.ops.nn.fake_quantization import fake_quant_args
+from tensorkiln.ops.quantized.fake import fake_quant_args
 
 
 def snap(rng, x):

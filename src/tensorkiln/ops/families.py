@@ -68,14 +68,12 @@ import tensorkiln.ops.nn.activations
 import tensorkiln.ops.nn.beam_search
 import tensorkiln.ops.nn.convolutions
 import tensorkiln.ops.nn.ctc
-import tensorkiln.ops.nn.fake_quantization
 import tensorkiln.ops.nn.fractional_pooling
 import tensorkiln.ops.nn.fused
 import tensorkiln.ops.nn.losses
 import tensorkiln.ops.nn.normalization
 import tensorkiln.ops.nn.patches
 import tensorkiln.ops.nn.pooling
-import tensorkiln.ops.nn.quantization
 import tensorkiln.ops.nn.ranking
 import tensorkiln.ops.nn.recurrent
 import tensorkiln.ops.parsing.binary
@@ -84,6 +82,8 @@ import tensorkiln.ops.parsing.examples
 import tensorkiln.ops.parsing.messages
 import tensorkiln.ops.parsing.sequences
 import tensorkiln.ops.quantized.arithmetic
+import tensorkiln.ops.quantized.conversions
+import tensorkiln.ops.quantized.fake
 import tensorkiln.ops.quantized.layers
 import tensorkiln.ops.quantized.ranges
 import tensorkiln.ops.quantized.uniform

@@ -8,7 +8,7 @@ from tensorkiln.codegen.llvm.backend import compile_module
 from tensorkiln.codegen.llvm.builder import POINTER, Builder, Module, Reg
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir.dtypes import I32, I64, U64
-from tensorkiln.ops.strings.farmhash import BLOCK, SHORT_FORMULAS, State
+from tensorkiln.ops.strings.farmhash import BLOCK, SHORT_FORMULAS, HashState
 
 
 def compile_farmhash(target: Target) -> bytes:
@@ -34,9 +34,9 @@ def _emit_fingerprint(b: Builder, text: Reg, length: Reg) -> None:
     for longest, formula in SHORT_FORMULAS:
         with b.when(length <= longest):
             b.ret(formula(read, length))
-    variables = [b.variable(b.like(word, U64)) for word in State.start(read)]
+    variables = [b.variable(b.like(word, U64)) for word in HashState.start(read)]
     with b.loop(0, (length - 1) / BLOCK) as block:
-        state = State(*(each.get() for each in variables)).absorb(read, block * BLOCK)
+        state = HashState(*(each.get() for each in variables)).absorb(read, block * BLOCK)
         for variable, word in zip(variables, state, strict=True):
             variable.set(word)
-    b.ret(State(*(each.get() for each in variables)).finish(read, length))
+    b.ret(HashState(*(each.get() for each in variables)).finish(read, length))

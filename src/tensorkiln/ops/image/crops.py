@@ -14,7 +14,7 @@ from tensorkiln.ops.array.operands import require_rank, shape_from
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.image.sampling import as_index, height_and_width, lerp
 from tensorkiln.ops.math.floats import widen
-from tensorkiln.ops.nn.rounding import round_half_away, rounded_product
+from tensorkiln.ops.math.rounding import round_half_away, rounded_product
 from tensorkiln.primitives import Dims, Tensor
 
 

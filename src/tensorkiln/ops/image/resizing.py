@@ -19,7 +19,7 @@ from tensorkiln.ops.image.sampling import (
     resample_gradient,
 )
 from tensorkiln.ops.math.floats import widen
-from tensorkiln.ops.nn.rounding import round_half_away, rounded_product
+from tensorkiln.ops.math.rounding import round_half_away, rounded_product
 from tensorkiln.primitives import Dims, Tensor
 
 _CUBIC_TABLE_STEPS = 1024  # TensorFlow looks its cubic weights up in a table

@@ -14,7 +14,7 @@ from tensorkiln.ir.dtypes import F32, F64, I32, I64
 from tensorkiln.ops.array.operands import require_least_rank, require_rank
 from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.nn.rounding import round_half_away, rounded_product
+from tensorkiln.ops.math.rounding import round_half_away, rounded_product
 from tensorkiln.ops.nn.windows import place_windows
 from tensorkiln.ops.quantized.uniform import along, quantized, rescaled, scaling_of
 from tensorkiln.ops.xla.dimensions import other_axes, parse_numbers

@@ -87,7 +87,7 @@ SHORT_FORMULAS: tuple[tuple[int, Callable[[Read, Word], Word]], ...] = (
 )
 
 
-class State(NamedTuple):
+class HashState(NamedTuple):
     """Of a long string: `start`, then `absorb` for each whole block before the last byte, then `finish`."""
 
     x: Word
@@ -99,18 +99,18 @@ class State(NamedTuple):
     w1: Word = 0
 
     @classmethod
-    def start(cls, read: Read) -> State:
+    def start(cls, read: Read) -> HashState:
         seed = 81
         y = seed * _K1 + 113
         return cls(read(0) + seed * _K2, y, _fold(y * _K2 + 113) * _K2)
 
-    def absorb(self, read: Read, at: Word, factor: Word = _K1, weight: int = 1) -> State:
+    def absorb(self, read: Read, at: Word, factor: Word = _K1, weight: int = 1) -> HashState:
         x, y, z, v0, v1, w0, w1 = self
         x = _rotate(x + y + v0 + read(at + 8), 37) * factor ^ w1 * weight
         y = _rotate(y + v1 + read(at + 48), 42) * factor + v0 * weight + read(at + 40)
         z = _rotate(z + w0, 33) * factor
         halves = *_half_block(read, at, v1 * factor, x + w0), *_half_block(read, at + 32, z + w1, y + read(at + 16))
-        return State(*(word & _MASK for word in (z, y, x, *halves)))
+        return HashState(*(word & _MASK for word in (z, y, x, *halves)))
 
     def finish(self, read: Read, length: Word) -> Word:
         factor, w0 = ((self.z & 0xFF) << 1) + _K1, self.w0 + (length - 1 & BLOCK - 1)
@@ -132,7 +132,7 @@ def fingerprint_in_python(text: bytes) -> int:
     for longest, formula in SHORT_FORMULAS:
         if len(text) <= longest:
             return int(formula(read, len(text)))
-    state = State.start(read)
+    state = HashState.start(read)
     for at in range(0, len(text) - BLOCK, BLOCK):
         state = state.absorb(read, at)
     return int(state.finish(read, len(text)))

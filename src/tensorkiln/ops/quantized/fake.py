@@ -10,8 +10,8 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import F32, I8, I64
 from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.math.rounding import round_half_up, rounded_product
 from tensorkiln.ops.nn.activations import along
-from tensorkiln.ops.nn.rounding import round_half_up, rounded_product
 from tensorkiln.primitives import Tensor
 from tensorkiln.primitives.core import current_interpreter
 

@@ -8,8 +8,8 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import F32, F64, DType
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.nn.fake_quantization import levels_per_unit, range_ends
-from tensorkiln.ops.nn.rounding import round_half_away, rounded_product
+from tensorkiln.ops.math.rounding import round_half_away, rounded_product
+from tensorkiln.ops.quantized.fake import levels_per_unit, range_ends
 from tensorkiln.primitives import Tensor
 
 _MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
