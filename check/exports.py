@@ -26,9 +26,8 @@ import tensorflow as tf
 import tensorkiln as tk
 from tensorkiln.cli.commands.export import FORMATS
 from tensorkiln.cli.options import ModelOptions
-from tensorkiln.formats.location import locate
-from tensorkiln.formats.tensorflow.meta_graph import SignatureInfo
-from tensorkiln.formats.tensorflow.source import read_model
+from tensorkiln.formats.detect import ReadOptions, locate, read_model
+from tensorkiln.formats.source import SignatureInfo
 
 Case = dict[str, Any]
 Outputs = dict[str, Any]
@@ -66,7 +65,7 @@ def export(case: Case, to: str, scratch: Path) -> Path:
 
 
 def signatures_of(path: Path, tags: list[str] | None = None) -> dict[str, SignatureInfo]:
-    return read_model(locate(path), tags).signatures
+    return read_model(locate(path), ReadOptions(tuple(tags) if tags else None)).signatures
 
 
 def tensors_of(case: Case) -> tuple[dict[str, Any], dict[str, str]]:

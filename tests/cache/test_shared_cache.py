@@ -24,7 +24,7 @@ from tensorkiln.cache.store import configured_store
 from tensorkiln.cli import main
 from tensorkiln.codegen.targets import runnable_targets
 from tensorkiln.fetch.local import local_files
-from tensorkiln.formats.location import locate
+from tensorkiln.formats.detect import locate
 
 SCRIPT = """
 import json, sys

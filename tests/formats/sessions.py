@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.location import locate
-from tensorkiln.formats.tensorflow.source import read_model
+from tensorkiln.formats.detect import ReadOptions, locate, read_model
 from tensorkiln.ir.verifier import verify
 from tensorkiln.ops.lowering import evaluate
 from tensorkiln.passes.graph.pipeline import prepare_graph
@@ -17,7 +16,7 @@ class Session:
     """It is also the variables and the host of what it runs."""
 
     def __init__(self, path, **options):
-        self.source = read_model(locate(path), **options)
+        self.source = read_model(locate(path), ReadOptions(**options))
         self._written, self._resources = {}, {}
         if initializer := self.source.import_initializer():
             evaluate(prepare_graph(initializer), [], self, self)

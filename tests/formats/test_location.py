@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tensorkiln import errors, protos
-from tensorkiln.formats.location import locate
+from tensorkiln.formats.detect import locate
 from tensorkiln.formats.tensorflow.messages import read_message
 
 TEXT = 'node {\n  name: "x"\n  op: "Placeholder"\n}\n'
@@ -94,5 +94,5 @@ def test_text_as_people_save_it(tmp_path, name, text):
 
 
 def test_locating_imports_no_protobuf():
-    code = "import sys, tensorkiln.formats.location; sys.exit('google.protobuf' in sys.modules)"
+    code = "import sys, tensorkiln.formats.detect; sys.exit('google.protobuf' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -6,7 +6,6 @@ from formats.sessions import Session, open_graph
 
 from tensorkiln import errors, protos
 from tensorkiln.formats import facts
-from tensorkiln.formats.tensorflow import graph_ends
 from tensorkiln.ir import dtypes
 
 v1 = tf.compat.v1
@@ -136,9 +135,9 @@ def test_a_checkpoint_in_a_bare_folder(tf1_model, tmp_path, has_saver):
 
 def test_facts_about_a_bare_graph(tf1_model):
     source = Session(tf1_model / "checkpoint/.meta").source
-    assert "y" in graph_ends.likely_outputs(source.graph)
-    assert not any(name.startswith("save") for name in graph_ends.likely_outputs(source.graph))
-    assert graph_ends.needed_placeholders(source.graph, ["y"], []) == ["x"]
+    assert "y" in source.likely_outputs()
+    assert not any(name.startswith("save") for name in source.likely_outputs())
+    assert source.needed_inputs(["y"], []) == {"x": False}
     sizes = {weight.name: weight.elements for weight in facts.list_weights(source)}
     assert sizes == {"scale": 1, "rows/part_0": 3, "rows/part_1": 2, "path": 1}
     assert facts.count_ops(source)["Placeholder"] == 4

@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING, Any
 from tensorkiln import errors
 from tensorkiln.cli.options import ModelOptions, Pattern, assignments
 from tensorkiln.cli.values import read_value
+from tensorkiln.formats.source import full_name
 from tensorkiln.ir.dtypes import NAMES, storage
 from tensorkiln.ir.shapes import Shape, common_shape
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.model.inputs import parse_shape
-from tensorkiln.model.loader import Loader, Port, full_name
+from tensorkiln.model.loader import Loader, Port
 from tensorkiln.model.model import Model, load
 from tensorkiln.model.signature import assemble, split_parts
 from tensorkiln.model.variables import UnknownNameError
 
 if TYPE_CHECKING:
-    from tensorkiln.formats.tensorflow.source import Source
+    from tensorkiln.formats.source import Source
 
 
 def loader_of(model: Model) -> Loader:

@@ -25,7 +25,7 @@ from tensorkiln.eager.tensors import Operand, Tensor, TensorLike, has_gradient, 
 from tensorkiln.eager.variables import Variable
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.shapes import fits, show_shape
-from tensorkiln.model.variables import Variables
+from tensorkiln.model.variables import ModelVariables
 from tensorkiln.ops.core.names import CUSTOM_GRADIENT, GRADIENT
 
 Positions = int | Sequence[int] | None
@@ -100,7 +100,7 @@ def value_and_grad(
 
 
 def _checked_variables(variables: Any) -> Any:
-    if isinstance(variables, Variables):
+    if isinstance(variables, ModelVariables):
         return float_variables(variables)
     variables = list(variables) if isinstance(variables, Iterator | ValuesView) else variables
     if not all(isinstance(leaf, Variable) for leaf in flatten(variables)[0]):

@@ -18,9 +18,9 @@ from tensorkiln.eager.variables import Variable
 from tensorkiln.ir.graph import Function, Op, walk
 from tensorkiln.ir.shapes import Shape
 from tensorkiln.jit.device import Device
-from tensorkiln.model.entry import Entry
+from tensorkiln.model.entry import GraphEntry
 from tensorkiln.model.loader import Loader
-from tensorkiln.model.variables import Variables
+from tensorkiln.model.variables import ModelVariables
 from tensorkiln.ops.catalog import find_definition
 from tensorkiln.ops.core.names import MODEL
 
@@ -31,7 +31,7 @@ class _Inlinable(NamedTuple):
 
 
 # What tracing has made of each model. No value refers to its key, so each goes with its model.
-_inlinable: weakref.WeakKeyDictionary[Entry, _Inlinable] = weakref.WeakKeyDictionary()
+_inlinable: weakref.WeakKeyDictionary[GraphEntry, _Inlinable] = weakref.WeakKeyDictionary()
 _variables: weakref.WeakKeyDictionary[Loader, dict[str, Variable]] = weakref.WeakKeyDictionary()
 
 
@@ -42,7 +42,7 @@ class ModelCalls:
         return _has_tensors(inputs) or current_recorder() is not None or PLACEMENT.get() is not None
 
     def call(
-        self, entry: Entry, inputs: Sequence[object], shapes: Sequence[Shape] = ()
+        self, entry: GraphEntry, inputs: Sequence[object], shapes: Sequence[Shape] = ()
     ) -> Sequence[Tensor] | Sequence[np.ndarray]:
         if recorder := current_recorder():
             return _inline(recorder, entry, inputs, shapes)
@@ -64,7 +64,7 @@ class ModelCalls:
         return _model_variable(loader, name)
 
 
-def float_variables(variables: Variables) -> dict[str, Variable]:
+def float_variables(variables: ModelVariables) -> dict[str, Variable]:
     """Those of `model.variables` that can have a gradient, by name."""
     return {name: each for name in variables if has_gradient(each := _model_variable(variables._loader, name))}
 
@@ -82,7 +82,7 @@ def _model_variable(loader: Loader, name: str) -> Variable:
     return known[name] if name in known else known.setdefault(name, Variable._of_model(loader.session(), name))
 
 
-def _inline(recorder: Recorder, entry: Entry, inputs: Sequence[object], shapes: Sequence[Shape]) -> list[Tensor]:
+def _inline(recorder: Recorder, entry: GraphEntry, inputs: Sequence[object], shapes: Sequence[Shape]) -> list[Tensor]:
     model = entry.loader.session()
     if entry not in _inlinable:
         function = entry.function(differentiable=True)

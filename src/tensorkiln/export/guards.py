@@ -15,8 +15,8 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
+from tensorkiln.export.exported_call import ExportedCall
 from tensorkiln.export.host_ops import refusal
-from tensorkiln.export.subject import Subject
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, Location, TensorType, walk
 from tensorkiln.ir.sizes import Claim, Condition, Dim, Symbol
@@ -53,7 +53,7 @@ class _Trace(Tracer):
     """`values` decide the guards. A size that comes from data and is not among them is computed from inputs of ones."""
 
     def __init__(
-        self, subject: Subject, values: Values, tied: Mapping[int | str, int | str] = {}, ranks: Sequence[int] = ()
+        self, subject: ExportedCall, values: Values, tied: Mapping[int | str, int | str] = {}, ranks: Sequence[int] = ()
     ) -> None:
         self.values, self.by_value = dict(values), dict[Claim, Location | None]()
         self._asked: Claim = True
@@ -124,7 +124,7 @@ class _Trace(Tracer):
         return [len(value.type.dims) for value in self.function.body.results]
 
 
-def trace_versions(subject: Subject) -> list[Version]:
+def trace_versions(subject: ExportedCall) -> list[Version]:
     """The most general comes first. A result whose rank differs between them gets leading axes of size 1."""
     traces = _explore(subject)
     entry = set(_stand_ins(subject, *_STAND_INS[0]))
@@ -149,7 +149,7 @@ def trace_versions(subject: Subject) -> list[Version]:
     return versions
 
 
-def _explore(subject: Subject) -> list[_Trace]:
+def _explore(subject: ExportedCall) -> list[_Trace]:
     starts = [_stand_ins(subject, *pair) for pair in _STAND_INS]
     entry, queue = set(starts[0]), collections.deque(starts[:1])
     traces: list[_Trace] = []
@@ -180,7 +180,7 @@ def _explore(subject: Subject) -> list[_Trace]:
     return traces
 
 
-def _stand_ins(subject: Subject, first: int, other: int) -> Values:
+def _stand_ins(subject: ExportedCall, first: int, other: int) -> Values:
     values: Values = {}
     for each in subject.inputs:
         for axis, size in enumerate(each.shape):
@@ -240,7 +240,7 @@ def _in_words(test: _Test, entry: set[Symbol]) -> str:
     return f"{text} at {test.location}" if test.location else text
 
 
-def _as_error(problem: Exception, subject: Subject) -> Exception:
+def _as_error(problem: Exception, subject: ExportedCall) -> Exception:
     if isinstance(problem, OpNotCompilable):
         return refusal(subject.function, {problem.ops[0]: str(problem)}, problem.ops)
     if isinstance(problem, p.NotCompilable):

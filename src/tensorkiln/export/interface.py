@@ -62,7 +62,7 @@ class Array(NamedTuple):
         return math.prod(sizes) * self.dtype.itemsize if len(sizes) == len(self.shape) else None
 
 
-class State(NamedTuple):
+class VariableSlot(NamedTuple):
     """A variable that is not frozen. Without an `initial` value it starts as zeros."""
 
     name: str
@@ -83,7 +83,7 @@ class Interface(NamedTuple):
     """The programs take the inputs and then the variables, and give the results and then the written variables."""
 
     inputs: Sequence[Array]
-    variables: Sequence[State]
+    variables: Sequence[VariableSlot]
     results: Sequence[Array]
 
     @property
@@ -91,5 +91,5 @@ class Interface(NamedTuple):
         return list(dict.fromkeys(size for each in self.inputs for size in each.shape if isinstance(size, str)))
 
     @property
-    def written(self) -> list[State]:
+    def written(self) -> list[VariableSlot]:
         return [variable for variable in self.variables if variable.is_written]

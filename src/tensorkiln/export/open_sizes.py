@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tensorkiln import errors
-from tensorkiln.export.subject import Subject
+from tensorkiln.export.exported_call import ExportedCall
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, Op, TensorType, walk
 from tensorkiln.ir.sizes import Claim, Condition, Dim, Symbol
@@ -32,7 +32,7 @@ class Traced(NamedTuple):
 
 
 class _Trace(Tracer):
-    def __init__(self, subject: Subject, spelled: Mapping[str, Dim], examples: Mapping[Symbol, Dim]) -> None:
+    def __init__(self, subject: ExportedCall, spelled: Mapping[str, Dim], examples: Mapping[Symbol, Dim]) -> None:
         shapes = [tuple(spelled[size] if isinstance(size, str) else size for size in x.shape) for x in subject.inputs]
         types = [TensorType(x.dtype, shape) for x, shape in zip(subject.inputs, shapes, strict=True)]
         super().__init__([*types, *(TensorType(state.dtype, state.shape) for state in subject.variables)])
@@ -50,16 +50,16 @@ class _Trace(Tracer):
         return value
 
 
-def trace_open(subject: Subject) -> Traced:
+def trace_open(subject: ExportedCall) -> Traced:
     return _trace(subject, fixes_batch=False)
 
 
-def trace_fixed(subject: Subject) -> Traced:
+def trace_fixed(subject: ExportedCall) -> Traced:
     """Open batch sizes are 1."""
     return _trace(subject, fixes_batch=True)
 
 
-def _trace(subject: Subject, fixes_batch: bool) -> Traced:
+def _trace(subject: ExportedCall, fixes_batch: bool) -> Traced:
     places: dict[Symbol, tuple[str, int]] = {}
     for each in subject.inputs:
         for axis, size in enumerate(each.shape):

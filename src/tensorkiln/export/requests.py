@@ -12,8 +12,8 @@ from tensorkiln import errors
 from tensorkiln.export.interface import FedVariable, Feed, Fetch, Request
 from tensorkiln.fetch.local import local_files
 from tensorkiln.formats.read_access import Places, allowing
+from tensorkiln.formats.source import Source
 from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES
-from tensorkiln.formats.tensorflow.source import Source
 from tensorkiln.ir.dtypes import storage
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.options import Options

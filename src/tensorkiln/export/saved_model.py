@@ -9,13 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensorkiln import errors
+from tensorkiln.formats.source import DEFAULT_SIGNATURE, PREDICT, SignatureInfo, SignatureTensor, Source, full_name
 from tensorkiln.formats.tensorflow.graph_ends import OPTIONAL_PLACEHOLDER, likely_outputs, needed_placeholders
 from tensorkiln.formats.tensorflow.importing.linking import split_name
-from tensorkiln.formats.tensorflow.meta_graph import SignatureInfo, SignatureTensor
-from tensorkiln.formats.tensorflow.source import Source
 from tensorkiln.formats.tensorflow.writing.contents import (
-    DEFAULT_SIGNATURE,
-    PREDICT,
     Contents,
     Entries,
     Method,
@@ -31,7 +28,7 @@ from tensorkiln.ir.dtypes import NAMES, RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, Op, Value, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.ir.shapes import Shape
-from tensorkiln.model.loader import Loader, full_name
+from tensorkiln.model.loader import Loader
 from tensorkiln.model.model import Model
 from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.effects import Effect, effect_of

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
+from tensorkiln.export.exported_call import ExportedCall
 from tensorkiln.export.guards import trace_versions
 from tensorkiln.export.interface import Request
-from tensorkiln.export.subject import Subject
 from tensorkiln.formats.stablehlo import write_module
 from tensorkiln.formats.stablehlo.pipeline import optimize_for_stablehlo
 from tensorkiln.ir import sizes
@@ -19,7 +19,7 @@ from tensorkiln.system.log import logger
 
 def export_stablehlo(session: Session, request: Request) -> str:
     """The variables that the model writes follow its inputs, and their new values follow its results."""
-    subject = Subject(session, request)
+    subject = ExportedCall(session, request)
     written = [variable.name for variable in subject.variables if variable.is_written]
     if not subject.fetches and not written:
         raise errors.InvalidArgumentError("there is nothing to compute; fetch a tensor")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkiln import errors
+from tensorkiln.export.exported_call import ExportedCall
 from tensorkiln.export.interface import FedVariable, Request
 from tensorkiln.export.open_sizes import Traced, trace_fixed, trace_open
-from tensorkiln.export.subject import Subject
 from tensorkiln.formats.tflite.graph import SignatureDef, Subgraph
 from tensorkiln.formats.tflite.lacks import Lacking, convert, lacks_of_ends, lacks_of_graph, refusal
 from tensorkiln.formats.tflite.passes.whole_ops import KeepingOps
@@ -32,7 +32,7 @@ class Exported(NamedTuple):
     remarks: list[str]
 
 
-class _Subject(Subject):
+class _Subject(ExportedCall):
     """The generators of random ops are no variables in the file: the builtins keep their own state."""
 
     lowering = KeepingOps

@@ -11,7 +11,7 @@ from tensorkiln import errors
 from tensorkiln.eager.functions import TracedFunction
 from tensorkiln.eager.running import environment_for
 from tensorkiln.export.interface import FedVariable, Feed, Fetch, Request
-from tensorkiln.formats.tensorflow.source import VariableInfo
+from tensorkiln.formats.source import VariableInfo
 from tensorkiln.ir.graph import Function, TensorType
 from tensorkiln.ir.rewriter import clone
 from tensorkiln.ir.shapes import Shape, fits

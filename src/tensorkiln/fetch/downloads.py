@@ -21,7 +21,8 @@ from tensorkiln import errors
 from tensorkiln.cache.identity import identity
 from tensorkiln.cache.keys import hash_file, key_of, origin_key
 from tensorkiln.cache.store import Store, open_store
-from tensorkiln.formats.location import ModelFiles, locate
+from tensorkiln.formats.detect import locate
+from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.tensorflow.remote_files import RemoteModel, named_files, survey, unpack_model
 from tensorkiln.storage.allowance import Allowance
 from tensorkiln.storage.archives import is_archive

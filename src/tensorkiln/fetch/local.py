@@ -9,7 +9,8 @@ from contextlib import contextmanager
 
 from tensorkiln import errors
 from tensorkiln.cache.keys import origin_key
-from tensorkiln.formats.location import ModelFiles, locate
+from tensorkiln.formats.detect import locate
+from tensorkiln.formats.location import ModelFiles
 from tensorkiln.storage.origins import Origin
 from tensorkiln.system.failures import reading
 

@@ -1,14 +1,16 @@
-"""Find the files of a model. A warm start uses this module alone, so it imports nothing heavy."""
+"""Which files make up a model, and what to tell a user who gives the wrong one.
+
+The rows of `detect.py` call these functions. A warm start uses them, so nothing here is heavy to import.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tensorkiln import errors
-from tensorkiln.system.failures import reading
 
 SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 META_SUFFIXES = (".meta", ".meta.pbtxt")
@@ -26,8 +28,8 @@ _OTHER_FORMATS = (
 
 
 class ModelFiles(NamedTuple):
-    kind: Literal["saved_model", "meta_graph", "graph_def"]
-    graph: Path
+    kind: str  # that of its row in `detect.py`
+    graph: Path  # the main file
     checkpoint: str | None  # the prefix of the index and shards: a string, since it can end in a slash
     assets: Path | None
     folder: Path  # the one that holds the graph
@@ -37,23 +39,40 @@ class ModelFiles(NamedTuple):
     url: str | None = None  # from which the copy was downloaded, without credentials
 
 
-def locate(path: str | os.PathLike[str]) -> ModelFiles:
-    """Find the model at a SavedModel folder, a GraphDef file, or a checkpoint's .meta file or prefix."""
-    given = os.fsdecode(path)
-    if not given or "\0" in given:
-        raise errors.MissingFileError(f"{given!r} is not a path")
-    place = Path(given).absolute()
-    with reading(place):
-        if place.is_dir():
-            return _saved_model(_graph_in_folder(place))
-        if place.suffix not in (".pb", ".pbtxt") and os.path.isfile(meta := f"{plain_prefix(str(place))}.meta"):
-            place = Path(meta)
-        if place.name in SAVED_MODEL_NAMES:
-            return _saved_model(place)
-        _check_graph_file(place)
-        if place.name.endswith(META_SUFFIXES):
-            return _meta_graph(place)
-        return ModelFiles("graph_def", place, None, None, place.parent, (place,))
+def single_file(kind: str, path: Path) -> ModelFiles:
+    """For a format whose one file holds the graph and the weights."""
+    _first_bytes(path)
+    return ModelFiles(kind, path, None, None, path.parent, (path,))
+
+
+def is_saved_model(path: Path) -> bool:
+    return path.is_dir() or path.name in SAVED_MODEL_NAMES
+
+
+def saved_model_files(kind: str, path: Path) -> ModelFiles:
+    graph = _graph_in_folder(path) if path.is_dir() else path
+    _check_graph_file(graph)
+    prefix, assets = str(graph.parent / "variables" / "variables"), graph.parent / "assets"
+    contents = (graph, *checkpoint_files(prefix), *_files_under(assets))
+    return ModelFiles(kind, graph, prefix, assets, graph.parent, contents)
+
+
+def is_meta_graph(path: Path) -> bool:
+    return _meta_file(path).name.endswith(META_SUFFIXES)
+
+
+def meta_graph_files(kind: str, path: Path) -> ModelFiles:
+    graph = _meta_file(path)
+    _check_graph_file(graph)
+    if graph.is_symlink() and not checkpoint_files(_prefix_of(graph)):  # the weights lie beside the link's target
+        graph = graph.resolve()
+    prefix = _prefix_of(graph)
+    return ModelFiles(kind, graph, prefix, None, graph.parent, (graph, *checkpoint_files(prefix)))
+
+
+def graph_def_files(kind: str, path: Path) -> ModelFiles:
+    _check_graph_file(path)
+    return single_file(kind, path)
 
 
 def refuse_lfs_pointer(path: str | os.PathLike[str], head: bytes) -> None:
@@ -61,8 +80,9 @@ def refuse_lfs_pointer(path: str | os.PathLike[str], head: bytes) -> None:
         raise errors.DataLossError(f"'{path}' is a Git LFS pointer, not the file itself; run 'git lfs pull'")
 
 
-def _check_graph_file(path: Path) -> None:
-    path.stat()
+def _first_bytes(path: Path) -> bytes:
+    """Refuses what can be no model's file, in any format."""
+    path.stat()  # raises the right error for a missing file
     if not path.is_file():
         raise errors.InvalidArgumentError(f"'{path}' is not a regular file; save the model to one first")
     with path.open("rb") as file:
@@ -70,14 +90,20 @@ def _check_graph_file(path: Path) -> None:
     if not head:
         raise errors.DataLossError(f"'{path}' is empty; copy or export the model again")
     refuse_lfs_pointer(path, head)
-    for offset, magic, what, advice in _OTHER_FORMATS:
-        if head.startswith(magic, offset):
-            raise errors.InvalidArgumentError(f"'{path}' is {what}, not a TensorFlow graph; {advice}")
     if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
         raise errors.InvalidArgumentError(
             f"'{path}' is a web page, not a model; use the address of the file itself, "
             "which for TensorFlow Hub ends in ?tf-hub-format=compressed"
         )
+    return head
+
+
+def _check_graph_file(path: Path) -> None:
+    """Refuses the files that people mistake for a TensorFlow graph."""
+    head = _first_bytes(path)
+    for offset, magic, what, advice in _OTHER_FORMATS:
+        if head.startswith(magic, offset):
+            raise errors.InvalidArgumentError(f"'{path}' is {what}, not a TensorFlow graph; {advice}")
     if re.search(rf"(\.index|{_SHARD_SUFFIX}|{OLD_SHARD_SUFFIX})$", path.name):
         raise errors.InvalidArgumentError(
             f"'{path}' holds a checkpoint's weights but no graph; give its .meta file or its SavedModel folder"
@@ -105,27 +131,26 @@ def _graph_in_folder(folder: Path) -> Path:
     raise errors.MissingFileError(f"'{folder}' holds no saved_model.pb or saved_model.pbtxt; {advice}")
 
 
-def _saved_model(graph: Path) -> ModelFiles:
-    _check_graph_file(graph)
-    prefix, assets = str(graph.parent / "variables" / "variables"), graph.parent / "assets"
-    contents = (graph, *checkpoint_files(prefix), *_files_under(assets))
-    return ModelFiles("saved_model", graph, prefix, assets, graph.parent, contents)
+def _meta_file(path: Path) -> Path:
+    """The .meta file of the checkpoint whose prefix is `path`, if there is one, and otherwise `path`."""
+    meta = f"{plain_prefix(str(path))}.meta"
+    return Path(meta) if path.suffix not in (".pb", ".pbtxt") and os.path.isfile(meta) else path
 
 
-def _meta_graph(graph: Path) -> ModelFiles:
-    prefix = str(graph).removesuffix(".pbtxt").removesuffix(".meta")
-    weights = checkpoint_files(prefix)
-    if not weights and graph.is_symlink():
-        return _meta_graph(graph.resolve())
-    return ModelFiles("meta_graph", graph, prefix, None, graph.parent, (graph, *weights))
+def _prefix_of(meta: Path) -> str:
+    return str(meta).removesuffix(".pbtxt").removesuffix(".meta")
 
 
 def plain_prefix(prefix: str) -> str:
+    """A checkpoint's prefix, without the pattern that stands for the shards of a V1 checkpoint."""
     return re.sub(_OLD_SHARD_PATTERN, "", prefix)
 
 
 def checkpoint_files(prefix: str) -> list[Path]:
-    """A V1 file, or the index and whatever looks like a shard (only the index knows which are stale); or V1 shards."""
+    """The files of the checkpoint with this prefix: an index and shards, one V1 file, or V1 shards.
+
+    Whatever looks like a shard is listed, since only the index knows which are stale.
+    """
     folder, stem = os.path.split(plain_prefix(prefix))
     names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 if TYPE_CHECKING:
     from tensorkiln.ir.shapes import Shape
     from tensorkiln.jit.device import Device
-    from tensorkiln.model.entry import Entry
+    from tensorkiln.model.entry import GraphEntry
     from tensorkiln.model.loader import Loader
 
 
@@ -22,7 +22,7 @@ class Eager(Protocol):
     def takes_call(self, inputs: Collection[object]) -> bool:
         """Whether an input is a tensor, or the call is made in a trace or in a device block."""
 
-    def call(self, entry: Entry, inputs: Sequence[object], shapes: Sequence[Shape] = ()) -> Sequence[Any]:
+    def call(self, entry: GraphEntry, inputs: Sequence[object], shapes: Sequence[Shape] = ()) -> Sequence[Any]:
         """The results of such a call. `shapes` are theirs, where a signature declares them."""
 
     def current_device(self) -> Device | None:

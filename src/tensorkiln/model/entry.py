@@ -38,7 +38,7 @@ class Outline(NamedTuple):
     fetches: Sequence[tuple[str, bool]]  # each one's name, and whether it gives a result or is only run
 
 
-class Entry:
+class GraphEntry:
     """`feeds` maps tensors to the user's names for them. `fetches` names tensors, or ops that are only to be run."""
 
     @reporting_shortages()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tensorkiln import errors
 from tensorkiln.cache.keys import key_of
 from tensorkiln.formats.location import ModelFiles
+from tensorkiln.formats.source import full_name
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.shapes import Shape
 from tensorkiln.jit.code_cache import Jit
@@ -17,8 +18,7 @@ from tensorkiln.system import forks
 from tensorkiln.system.failures import reporting_shortages
 
 if TYPE_CHECKING:
-    from tensorkiln.formats.tensorflow.meta_graph import SignatureTensor
-    from tensorkiln.formats.tensorflow.source import Source
+    from tensorkiln.formats.source import SignatureTensor, Source
     from tensorkiln.runtime.session import Session
 
 
@@ -81,18 +81,13 @@ class Loader:
             self.jit.disk.write_record(key_of(self._key, subject), record)
 
     def _open(self) -> Session:
-        from tensorkiln.formats.tensorflow.source import read_model
+        from tensorkiln.formats.detect import ReadOptions, read_model
         from tensorkiln.runtime.session import Session
 
-        source = self._snapshot.read(self._tags) if self._snapshot else read_model(self.files, self._tags)
-        source.graph.keeps_devices = self._keeps_devices
+        options = ReadOptions(self._tags, self._keeps_devices)
+        source = self._snapshot.read(options) if self._snapshot else read_model(self.files, options)
         weights_key = self._snapshot.weights_key if self._snapshot else ""
         return Session(source, self.files, self.jit, self.variables, weights_key, self._seed)
-
-
-def full_name(tensor: str) -> str:
-    """A tensor's name with the number of its output."""
-    return tensor if tensor.rpartition(":")[2].isdecimal() and ":" in tensor else f"{tensor}:0"
 
 
 def _describe(source: Source, shapes: Mapping[str, Shape]) -> dict[str, Any]:

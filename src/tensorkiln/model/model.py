@@ -15,15 +15,16 @@ from tensorkiln.cache.store import open_store, shared_addresses
 from tensorkiln.codegen.targets import named_target
 from tensorkiln.fetch.local import local_files, naming
 from tensorkiln.formats.read_access import Places, allowing
+from tensorkiln.formats.source import full_name
 from tensorkiln.jit.code_cache import Jit, Stats
 from tensorkiln.jit.options import MOST_THREADS, Mode, Options, Precision
 from tensorkiln.model import bridge
-from tensorkiln.model.entry import Entry
+from tensorkiln.model.entry import GraphEntry
 from tensorkiln.model.inputs import parse_names, parse_shape, parse_tags
-from tensorkiln.model.loader import Loader, full_name
+from tensorkiln.model.loader import Loader
 from tensorkiln.model.signature import Signature
 from tensorkiln.model.snapshot import Snapshot
-from tensorkiln.model.variables import UnknownNameError, Variables
+from tensorkiln.model.variables import ModelVariables, UnknownNameError
 from tensorkiln.runtime.devices import find_device
 from tensorkiln.storage.origins import Origin
 from tensorkiln.system import forks
@@ -127,7 +128,7 @@ class _Signatures(dict[str, Signature]):
 
 
 class _Request(NamedTuple):
-    entry: Entry
+    entry: GraphEntry
     order: list[str]  # the names of the feeds, as the entry takes them
     gives_all: bool  # whether each fetch has a result
 
@@ -138,7 +139,7 @@ class Model:
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
         self.signatures: Mapping[str, Signature] = _Signatures({x: Signature(loader, x) for x in loader.signatures})
-        self.variables = Variables(loader)
+        self.variables = ModelVariables(loader)
         self.stats: Stats = loader.jit.stats
         only = next(iter(self.signatures.values())) if len(self.signatures) == 1 else None
         self._default = self.signatures.get(_DEFAULT_SIGNATURE, only)
@@ -234,5 +235,5 @@ class Model:
         if len(labels) < len(feeds):
             twice = next(name for name in feeds if name not in labels.values())
             raise errors.InvalidArgumentError(f"'{twice}' is fed twice")
-        entry = Entry(self._loader, "main", labels, fetches)
+        entry = GraphEntry(self._loader, "main", labels, fetches)
         return _Request(entry, list(labels.values()), all(entry.has_result))

@@ -12,7 +12,7 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.ir.shapes import show_shape
 from tensorkiln.model import bridge
-from tensorkiln.model.entry import Entry
+from tensorkiln.model.entry import GraphEntry
 from tensorkiln.model.inputs import TensorSpec, parse_shape
 from tensorkiln.model.loader import Loader, Port
 from tensorkiln.system import forks
@@ -40,9 +40,9 @@ class Signature:
         self._pick = operator.itemgetter(*self._keys) if inputs else tuple
         self._fetches = [tensor for port in self._output_ports for tensor in port.tensors]
         self._result_shapes = [x.shape if x.kind == "dense" else None for x in self._output_ports for _ in x.tensors]
-        self._entries: dict[tuple[str, ...], Entry] = {}
+        self._entries: dict[tuple[str, ...], GraphEntry] = {}
         self._lock = forks.Lock()
-        self._direct: Entry | None = None  # set if each input and output is one tensor of its own
+        self._direct: GraphEntry | None = None  # set if each input and output is one tensor of its own
 
     def __call__(self, /, *args: Any, **inputs: Any) -> dict[str, Any]:
         entry, keys = self._direct, self._keys
@@ -106,7 +106,7 @@ class Signature:
             if key not in self._input_ports:
                 raise errors.InvalidArgumentError(f"'{self.name}' has no input '{key}'; it has {self._listed_inputs()}")
 
-    def _entry(self, feeds: Mapping[str, Any]) -> Entry:
+    def _entry(self, feeds: Mapping[str, Any]) -> GraphEntry:
         """An input may be left out if the outputs do not need it, or if the graph has a default for it."""
         key = tuple(feeds)
         if key not in self._entries:
@@ -114,11 +114,11 @@ class Signature:
                 self._entries[key] = self._entries.get(key) or self._new_entry(feeds)
         return self._entries[key]
 
-    def _new_entry(self, feeds: Mapping[str, Any]) -> Entry:
+    def _new_entry(self, feeds: Mapping[str, Any]) -> GraphEntry:
         ports = self._input_ports.values()
         labels = {tensor: part_label(port, at) for port in ports for at, tensor in enumerate(port.tensors)}
         try:
-            entry = Entry(self._loader, self.name, {tensor: labels[tensor] for tensor in feeds}, self._fetches)
+            entry = GraphEntry(self._loader, self.name, {tensor: labels[tensor] for tensor in feeds}, self._fetches)
         except errors.InvalidArgumentError as problem:
             missing = ", ".join(f"'{port.key}'" for port in ports if port.tensors[0] not in feeds)
             if not missing:

@@ -6,19 +6,19 @@ after they were deleted or replaced; what is read then is checked against the ha
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tensorkiln import errors
 from tensorkiln.cache.identity import file_digests, identity
 from tensorkiln.cache.keys import key_of
-from tensorkiln.formats.location import ModelFiles, locate
+from tensorkiln.formats.detect import ReadOptions, locate, read_model
+from tensorkiln.formats.location import ModelFiles
 from tensorkiln.system.failures import reading
 from tensorkiln.system.open_files import OpenFile
 
 if TYPE_CHECKING:
-    from tensorkiln.formats.tensorflow.source import Source
+    from tensorkiln.formats.source import Source
 
 _LARGEST_COPY = 1 << 20  # a graph or an index up to this size is held in memory, and costs no descriptor
 
@@ -34,17 +34,15 @@ class Snapshot:
         self.weights_key = key_of(self._digests[1:])
         self.key = identity(files, self._digests)
 
-    def read(self, tags: Iterable[str] | None) -> Source:
-        from tensorkiln.formats.tensorflow.source import read_model
-
+    def read(self, options: ReadOptions) -> Source:
         try:
-            source: Source | None = read_model(self.files, tags)
+            source: Source | None = read_model(self.files, options)
         except errors.Error:
             if self._is_intact(self.files):
                 raise
             source = None
         if source is None or not self._is_intact(self.files):
-            source = self._read_held(tags)
+            source = self._read_held(options)
         self._held.clear()
         return source
 
@@ -61,10 +59,8 @@ class Snapshot:
         except errors.Error:
             return False
 
-    def _read_held(self, tags: Iterable[str] | None) -> Source:
+    def _read_held(self, options: ReadOptions) -> Source:
         import tempfile
-
-        from tensorkiln.formats.tensorflow.source import read_model
 
         with tempfile.TemporaryDirectory(prefix="tensorkiln-") as folder, reading(self.files.graph):
             for path, held in self._held.items():
@@ -74,7 +70,7 @@ class Snapshot:
                     duplicate.writelines(held.chunks() if isinstance(held, OpenFile) else held)
             graph = Path(folder, self.files.graph.name)
             if graph.stat().st_size and self._is_intact(copied := locate(graph)):
-                return read_model(copied._replace(assets=self.files.assets), tags)
+                return read_model(copied._replace(assets=self.files.assets), options)
         raise errors.FailedPreconditionError(
             f"the files of '{self.files.graph}' were overwritten after the model was loaded; load it again"
         )

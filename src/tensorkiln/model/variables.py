@@ -33,7 +33,7 @@ def _wait_for_queued_work(writes: bool) -> None:
     wait_for_state(writes)
 
 
-class Variables(Mapping[str, np.ndarray]):
+class ModelVariables(Mapping[str, np.ndarray]):
     """Reading gives a copy. Assigning converts the value as for an input, and the next call sees it."""
 
     def __init__(self, loader: Loader) -> None:

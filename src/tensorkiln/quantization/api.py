@@ -9,10 +9,10 @@ from typing import Any, Literal
 from tensorkiln import errors
 from tensorkiln.export.saved_model import every_signature, likely_signature, model_contents
 from tensorkiln.formats.read_access import Places
-from tensorkiln.formats.tensorflow.writing.contents import DEFAULT_SIGNATURE, Contents
+from tensorkiln.formats.source import DEFAULT_SIGNATURE, full_name
+from tensorkiln.formats.tensorflow.writing.contents import Contents
 from tensorkiln.ir.dtypes import storage
 from tensorkiln.model.inputs import Converter, TensorSpec
-from tensorkiln.model.loader import full_name
 from tensorkiln.model.model import Model, as_model
 from tensorkiln.quantization.pipeline import check_output, quantize_contents
 from tensorkiln.quantization.ranges import Method

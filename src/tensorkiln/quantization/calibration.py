@@ -17,7 +17,7 @@ from tensorkiln.ir.graph import Value
 from tensorkiln.quantization.editing import Draft, Run
 from tensorkiln.quantization.layers import Graph
 from tensorkiln.quantization.ranges import BINS, DROPPED_BITS, Observation
-from tensorkiln.quantization.runner import Runner
+from tensorkiln.quantization.runner import TrialRunner
 
 
 class Observer:
@@ -34,7 +34,7 @@ class Observer:
             self._track(run, _name(key, "greatest"), flat, "Max", "Maximum", -np.inf)
             if is_counted:
                 self._count(run, _name(key, "counts"), flat)
-        self._runner = Runner(draft.finish(), contents, files, self._first)
+        self._runner = TrialRunner(draft.finish(), contents, files, self._first)
 
     def observe(self, arrays: Sequence[np.ndarray]) -> None:
         self._runner(arrays)

@@ -15,7 +15,7 @@ from tensorkiln.ir import dtypes
 from tensorkiln.quantization.layers import Graph, Layer
 from tensorkiln.quantization.plan import Plan
 from tensorkiln.quantization.report import OutputError
-from tensorkiln.quantization.runner import Runner
+from tensorkiln.quantization.runner import TrialRunner
 from tensorkiln.quantization.samples import Samples
 from tensorkiln.quantization.switches import Switchboard
 
@@ -36,10 +36,10 @@ class Meter:
         self.calls = _spread(calls, _MOST_BYTES_OF_RESULTS / max(result_bytes, 1))
         self._expected = list(_sweep(self._float, self.calls))
 
-    def runner(self, contents: Contents) -> Runner:
-        return Runner(contents.methods[self.name].function, contents, self._plan.files)
+    def runner(self, contents: Contents) -> TrialRunner:
+        return TrialRunner(contents.methods[self.name].function, contents, self._plan.files)
 
-    def errors(self, runner: Runner) -> dict[str, OutputError]:
+    def errors(self, runner: TrialRunner) -> dict[str, OutputError]:
         """By the signature's names."""
         method = self._graph.method
         by_tensor = dict(zip(method.fetches, _compare(_sweep(runner, self.calls), self._expected), strict=True))
@@ -62,9 +62,9 @@ class Meter:
         expected = list(_sweep(board.runner, calls, board.with_only(None)))
         return {layer: _worst(_sweep(board.runner, calls, board.with_only(layer)), expected) for layer in layers}
 
-    def seconds(self, runner: Runner) -> tuple[float, float]:
+    def seconds(self, runner: TrialRunner) -> tuple[float, float]:
         """The median time of a call in float, and with `runner`. They take turns."""
-        times: dict[Runner, list[float]] = {self._float: [], runner: []}
+        times: dict[TrialRunner, list[float]] = {self._float: [], runner: []}
         deadline = time.perf_counter() + _TIMED_SECONDS
         while len(times[runner]) < _FEWEST_TIMED_CALLS or time.perf_counter() < deadline:
             for each, measured in times.items():
@@ -83,7 +83,7 @@ def _spread(calls: list[list[np.ndarray]], most: float) -> list[list[np.ndarray]
     return calls[:: math.ceil(len(calls) / max(most, 1))]
 
 
-def _sweep(runner: Runner, calls: Sequence[Arrays], extra: Arrays = ()) -> Iterable[Arrays]:
+def _sweep(runner: TrialRunner, calls: Sequence[Arrays], extra: Arrays = ()) -> Iterable[Arrays]:
     runner.reset()
     return (runner([*call, *extra]) for call in calls)
 

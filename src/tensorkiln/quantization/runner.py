@@ -22,7 +22,7 @@ from tensorkiln.runtime.variables import VariableStore
 from tensorkiln.system.cores import usable_cores
 
 
-class Runner:
+class TrialRunner:
     """`extra` has the first values of variables that the model lacks."""
 
     def __init__(

@@ -18,7 +18,7 @@ from tensorkiln.quantization.grids import Range
 from tensorkiln.quantization.layers import Graph, Layer, Site, Weights
 from tensorkiln.quantization.placement import Placement
 from tensorkiln.quantization.plan import Plan
-from tensorkiln.quantization.runner import Runner
+from tensorkiln.quantization.runner import TrialRunner
 
 Edges = dict[tuple[Op, Value], Range]  # the reads that are rounded, by reader and value
 _ON = Range(0, 1)  # for a dynamic layer, which finds its own ranges
@@ -43,7 +43,7 @@ class Switchboard:
             else:
                 rounded = run.op("FakeQuantWithMinMaxVars", x, low, high)
             draft.substitute(reader, value, run.op("SelectV2", run.op("Less", low, high), rounded, x))
-        self.runner = Runner(draft.finish(), plan.contents, plan.files)
+        self.runner = TrialRunner(draft.finish(), plan.contents, plan.files)
 
     def with_only(self, layer: Layer | None) -> list[np.ndarray]:
         """The extra arguments that round one layer: its weights, its input, and what int8 steps read of its output."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tensorkiln.codegen.targets import Target
-from tensorkiln.formats.tensorflow.source import VariableInfo
+from tensorkiln.formats.source import VariableInfo
 from tensorkiln.ir.graph import Function
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.device import Device

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.formats.location import ModelFiles
-from tensorkiln.formats.tensorflow.source import Source
+from tensorkiln.formats.source import Source
 from tensorkiln.ir.dtypes import NAMES, RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, TensorType, walk
 from tensorkiln.ir.shapes import Shape
@@ -49,7 +49,7 @@ class Session:
         if function is None:
             return False
         # These failures matter only to calls that need a table. A model with no init op loads in a Session regardless.
-        deferred = errors.Error if self.source.local_initializers else errors.UnimplementedError
+        deferred = errors.Error if self.source.initializer_may_fail else errors.UnimplementedError
         try:
             function = self._with_generators(prepare_graph(function))
             evaluate(function, [], LiveVariables(self.environment.variables), self.environment.host)
@@ -68,8 +68,7 @@ class Session:
         differentiable: bool = False,
     ) -> Function:
         """Prepared graph IR for a call. `shapes` are those of the feeds."""
-        source = self.source.with_saved_gradients() if differentiable else self.source
-        function = source.import_graph(feeds, fetches, targets, name)
+        function = self.source.import_graph(feeds, fetches, targets, name, differentiable)
         for argument, shape in zip(function.body.arguments, shapes, strict=True):
             argument.type = TensorType(argument.type.dtype, shape)
         self.is_extended |= bool(composites_in(function))

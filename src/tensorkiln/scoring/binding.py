@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pyarrow as pa
 
 from tensorkiln import errors
-from tensorkiln.model.loader import full_name
+from tensorkiln.formats.source import full_name
 from tensorkiln.scoring.columns import Columns, folded
 from tensorkiln.scoring.datasets import DataFile
 from tensorkiln.scoring.readers.base import TableReader

@@ -16,7 +16,8 @@ from tensorkiln import errors
 from tensorkiln.cache.disk_cache import DiskCache
 from tensorkiln.cache.store import Store
 from tensorkiln.codegen.targets import Target
-from tensorkiln.formats.location import ModelFiles, locate
+from tensorkiln.formats.detect import locate
+from tensorkiln.formats.location import ModelFiles
 from tensorkiln.jit.code_cache import Jit
 from tensorkiln.jit.options import Options
 from tensorkiln.model.loader import Loader

@@ -17,7 +17,7 @@ from tensorkiln.scoring.uneven import components, described
 
 if TYPE_CHECKING:
     from tensorkiln.formats.location import ModelFiles
-    from tensorkiln.model.entry import Entry
+    from tensorkiln.model.entry import GraphEntry
     from tensorkiln.model.model import Model
     from tensorkiln.scoring.examples import Feature
 
@@ -91,7 +91,7 @@ class Subject:
         settings = loader._tags, loader._seed, loader.jit.options.precision
         return key_of(files_fingerprint(loader.files), *settings, ports, contents)
 
-    def _entry(self) -> Entry:
+    def _entry(self) -> GraphEntry:
         tensors = [tensor for port in self.inputs.values() for tensor in port.tensors]
         return self.model._request(self._fetches, tuple(dict.fromkeys([*self.ports.fixed, *tensors]))).entry
 

@@ -9,7 +9,7 @@ import typer
 from tensorkiln.cli.calls import Call, loader_of
 from tensorkiln.cli.options import ModelOptions, with_groups
 from tensorkiln.cli.terminal import note, progress
-from tensorkiln.model.loader import full_name
+from tensorkiln.formats.source import full_name
 
 if TYPE_CHECKING:
     from tensorkiln.export.c.library import CompiledLibrary
@@ -35,8 +35,8 @@ def compile(
     """Compile a model to a header and an object file, for C and C++ programs."""
     from tensorkiln.export.c.api import write_library
     from tensorkiln.export.c.library import BuildSettings, build_library
+    from tensorkiln.export.exported_call import refuse_repeats
     from tensorkiln.export.requests import make_request, open_model, with_variables
-    from tensorkiln.export.subject import refuse_repeats
 
     settings = BuildSettings.parse(cpp_class, target_triple, target_cpu, threads)
     refuse_repeats("feed", map(full_name, options.feed or ()))

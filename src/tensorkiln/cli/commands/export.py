@@ -60,7 +60,7 @@ def _stablehlo(options: ModelOptions, output: Destination) -> None:
 def _tflite(options: ModelOptions, output: Destination) -> None:
     from tensorkiln.export.requests import open_model
     from tensorkiln.export.tflite import export_tflite
-    from tensorkiln.formats.tensorflow.writing.contents import DEFAULT_SIGNATURE
+    from tensorkiln.formats.source import DEFAULT_SIGNATURE
 
     output.check_file()
     model = open_model(options.model, options.tags, options.allow_read)
@@ -102,7 +102,7 @@ def export(
 def contents_of(options: ModelOptions, every_signature: bool) -> Contents:
     """The call that the options choose. With `every_signature`, if they choose none, all of the model's."""
     from tensorkiln.export.saved_model import model_contents, tensor_signature
-    from tensorkiln.formats.tensorflow.writing.contents import DEFAULT_SIGNATURE
+    from tensorkiln.formats.source import DEFAULT_SIGNATURE
 
     model = load_model(options, cache=False)
     source = source_of(model)

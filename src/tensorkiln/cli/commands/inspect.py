@@ -15,7 +15,7 @@ from tensorkiln.ir.dtypes import NAMES
 from tensorkiln.model.loader import Port
 
 if TYPE_CHECKING:
-    from tensorkiln.formats.tensorflow.source import Source
+    from tensorkiln.formats.source import Source
     from tensorkiln.ir.graph import Function, Op
 
 Report = dict[str, Any]

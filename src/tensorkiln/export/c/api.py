@@ -11,11 +11,12 @@ from tensorkiln import errors
 from tensorkiln.eager.functions import TracedFunction
 from tensorkiln.export.c import outputs
 from tensorkiln.export.c.library import BuildSettings, CompiledLibrary, build_library
+from tensorkiln.export.exported_call import refuse_repeats
 from tensorkiln.export.requests import make_request, open_model, with_variables
-from tensorkiln.export.subject import refuse_repeats
 from tensorkiln.export.traced import TracedSession
 from tensorkiln.formats.read_access import Places
-from tensorkiln.model.loader import Port, full_name
+from tensorkiln.formats.source import full_name
+from tensorkiln.model.loader import Port
 from tensorkiln.model.variables import UnknownNameError
 from tensorkiln.storage.destinations import LocalDestination, write_outputs
 from tensorkiln.system.failures import reporting_shortages

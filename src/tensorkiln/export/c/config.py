@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from tensorkiln import errors, protos
+from tensorkiln.export.exported_call import refuse_repeats
 from tensorkiln.export.interface import FedVariable, Feed, Fetch, Request
-from tensorkiln.export.subject import refuse_repeats
+from tensorkiln.formats.source import Source
 from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES
 from tensorkiln.formats.tensorflow.messages import read_message
-from tensorkiln.formats.tensorflow.source import Source
 from tensorkiln.ir.dtypes import NAMES, DType
 from tensorkiln.protos.tensors import decode_dtype, decode_full_shape, decode_shape
 

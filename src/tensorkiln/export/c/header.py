@@ -11,10 +11,10 @@ from typing import TypeAlias
 import tensorkiln
 from tensorkiln import errors
 from tensorkiln.export.c.names import ClassName, c_string, distinct_identifiers
-from tensorkiln.export.interface import Array, Interface, State
+from tensorkiln.export.interface import Array, Interface, VariableSlot
 from tensorkiln.ir import dtypes
 
-Arrays: TypeAlias = Sequence[Array | State]
+Arrays: TypeAlias = Sequence[Array | VariableSlot]
 
 _TEMPLATE = Path(__file__).with_name("header.h.in")
 _C_TYPES = {
@@ -50,7 +50,7 @@ _STATIC_SIZES = """  static int64_t ArgSize(int index) {{
 def write_header(name: ClassName, source: str, interface: Interface) -> str:
     inputs, results = interface.inputs, interface.results
     variables = [variable for variable in interface.variables if not variable.is_hidden]
-    arguments: list[Array | State] = [*inputs, *variables]
+    arguments: list[Array | VariableSlot] = [*inputs, *variables]
     arrays = [*arguments, *results]
     fixed_sizes = ", ".join(str(array.fixed_bytes) for array in arguments)
     fields = {
@@ -88,7 +88,7 @@ def _refuse_member_name(name: ClassName, nameless: str) -> None:
         raise errors.InvalidArgumentError(f"the class name '{name}' is that of one of its members; choose another")
 
 
-def _summary(interface: Interface, variables: Sequence[State]) -> Iterator[str]:
+def _summary(interface: Interface, variables: Sequence[VariableSlot]) -> Iterator[str]:
     groups: dict[str, Arrays] = {"argument": interface.inputs, "variable": variables, "result": interface.results}
     for kind, arrays in groups.items():
         for at, array in enumerate(arrays):
@@ -121,7 +121,9 @@ def _size_type(arrays: Arrays) -> str:
     return "int" if all(size is not None and size < 2**31 for size in sizes) else "int64_t"
 
 
-def _all_accessors(inputs: Sequence[Array], variables: Sequence[State], results: Sequence[Array]) -> Iterator[str]:
+def _all_accessors(
+    inputs: Sequence[Array], variables: Sequence[VariableSlot], results: Sequence[Array]
+) -> Iterator[str]:
     groups: dict[str, Arrays] = {"arg": inputs, "var": variables, "result": results}
     for kind, arrays in groups.items():
         side, first = ("arg", len(inputs)) if kind == "var" else (kind, 0)
@@ -137,10 +139,10 @@ def _all_accessors(inputs: Sequence[Array], variables: Sequence[State], results:
                 yield "\n".join(f"  {line}" for line in _accessors(stem, side, first + at, array))
 
 
-def _accessors(stem: str, side: str, index: int, array: Array | State) -> Iterator[str]:
+def _accessors(stem: str, side: str, index: int, array: Array | VariableSlot) -> Iterator[str]:
     plain = _C_TYPES.get(dtypes.NAMES[array.dtype]) or f"{dtypes.NAMES[array.dtype]}_t"
-    is_variable, size_type = isinstance(array, State), _size_type([array])
-    element = f"const {plain}" if isinstance(array, State) and array.is_readonly else plain
+    is_variable, size_type = isinstance(array, VariableSlot), _size_type([array])
+    element = f"const {plain}" if isinstance(array, VariableSlot) and array.is_readonly else plain
     parameters, offset = ", ".join(f"size_t dim{axis}" for axis in range(len(array.shape))), "0"
     for axis, size in enumerate(array.shape):
         extent = size if isinstance(size, int) else f"static_cast<size_t>({side}_shape({index})[{axis}])"

@@ -6,7 +6,7 @@ import itertools
 from enum import IntEnum
 
 from tensorkiln.codegen.abi import context_words
-from tensorkiln.export.interface import Array, Interface, State
+from tensorkiln.export.interface import Array, Interface, VariableSlot
 
 
 class InstanceField(IntEnum):
@@ -28,7 +28,7 @@ class InstanceLayout:
 
     def __init__(self, interface: Interface, blocks: int) -> None:
         inputs, variables, results = interface
-        self.arrays: list[Array | State] = [*inputs, *variables, *results, *interface.written]
+        self.arrays: list[Array | VariableSlot] = [*inputs, *variables, *results, *interface.written]
         self.first_result = len(inputs) + len(variables)
         written = (number for number, variable in enumerate(variables, len(inputs)) if variable.is_written)
         self.updates = dict(zip(written, itertools.count(self.first_result + len(results))))  # to the new value
@@ -53,7 +53,7 @@ class InstanceLayout:
         """The place of each variable and of each new value, and the end of the instance."""
         homes, end = {}, self._whole_lines(8 * start)
         for number, array in enumerate(self.arrays):
-            if isinstance(array, State):
+            if isinstance(array, VariableSlot):
                 homes[number] = end
                 end += self._whole_lines(array.fixed_bytes)
         return homes, end

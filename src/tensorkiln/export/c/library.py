@@ -18,9 +18,9 @@ from tensorkiln.export.c import cpus
 from tensorkiln.export.c.c_api import ApiParts, emit_c_api
 from tensorkiln.export.c.header import write_header
 from tensorkiln.export.c.names import ClassName
+from tensorkiln.export.exported_call import ExportedCall
 from tensorkiln.export.guards import Version, trace_versions
 from tensorkiln.export.interface import Array, Interface, Request
-from tensorkiln.export.subject import Subject
 from tensorkiln.ir.dtypes import BY_SHORT_NAME
 from tensorkiln.jit.options import MOST_THREADS
 from tensorkiln.passes.int8.use_integers import has_integer_weights
@@ -56,7 +56,7 @@ class CompiledLibrary(NamedTuple):
 
 
 def build_library(session: Session | TracedSession, request: Request, settings: BuildSettings) -> CompiledLibrary:
-    subject = Subject(session, request)
+    subject = ExportedCall(session, request)
     if not subject.fetches and not any(variable.is_written for variable in subject.variables):
         raise errors.InvalidArgumentError("there is nothing to compute; fetch a tensor")
     versions, weights = trace_versions(subject), Weights()
@@ -87,7 +87,7 @@ def build_library(session: Session | TracedSession, request: Request, settings: 
     return CompiledLibrary([header.encode()], whole.chunks(exports))
 
 
-def _results(subject: Subject, versions: Sequence[Version], programs: Sequence[Program]) -> list[Array]:
+def _results(subject: ExportedCall, versions: Sequence[Version], programs: Sequence[Program]) -> list[Array]:
     """A result is late too if its size depends on a version that is chosen by data."""
     results, is_chosen_by_data = [], any(version.depends_on_data for version in versions)
     for at, fetch in enumerate(subject.fetches):

@@ -11,6 +11,7 @@ from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, reached
 from tensorkiln.ops.core.registry import find_signature
 
 OPTIONAL_PLACEHOLDER = "PlaceholderWithDefault"
+_INPUTS = (*PLACEHOLDERS, OPTIONAL_PLACEHOLDER)
 _HOUSEKEEPING_NODE = re.compile(r"(^|/)(gradients|gradient_tape|save)(_\d+)?/|^saver_filename$")
 _NEVER_AN_OUTPUT = re.compile(
     r"Placeholder\w*|Const|Var\w*|IsVariable\w*|(Resource)?(Sparse)?Apply\w+|Assign\w*|\w+Summary\w*"
@@ -18,8 +19,8 @@ _NEVER_AN_OUTPUT = re.compile(
 )
 
 
-def needed_placeholders(graph: GraphFile, fetches: Iterable[str], feeds: Iterable[str]) -> list[str]:
-    """The placeholders that the fetches reach without passing a feed, in the order of the file."""
+def needed_placeholders(graph: GraphFile, fetches: Iterable[str], feeds: Iterable[str]) -> dict[str, bool]:
+    """The placeholders that the fetches reach without passing a feed, in the file's order: whether each is optional."""
     cuts = set(map(split_name, feeds))
 
     def sources(tensor: tuple[str, int]) -> list[tuple[str, int]]:
@@ -28,8 +29,8 @@ def needed_placeholders(graph: GraphFile, fetches: Iterable[str], feeds: Iterabl
         return [split_name(name.removeprefix("^")) for name in graph.nodes[tensor[0]][1].input]
 
     names = {name for name, _ in reached(map(split_name, fetches), sources) - cuts}
-    kinds = (*PLACEHOLDERS, OPTIONAL_PLACEHOLDER)
-    return [name for name, (_, node) in graph.nodes.items() if name in names and node.op in kinds]
+    ops = {name: node.op for name, (_, node) in graph.nodes.items() if name in names}
+    return {name: op == OPTIONAL_PLACEHOLDER for name, op in ops.items() if op in _INPUTS}
 
 
 def likely_outputs(graph: GraphFile) -> list[str]:
@@ -51,7 +52,7 @@ def likely_outputs(graph: GraphFile) -> list[str]:
 
     ends = list(filter(is_end, nodes))
     # Stray ends, such as the unused pivots of `tf.cond`, seldom depend on both an input and a variable.
-    for kinds in ((*PLACEHOLDERS, OPTIONAL_PLACEHOLDER), VARIABLES):
+    for kinds in (_INPUTS, VARIABLES):
         starts = [name for name, node in nodes.items() if node.op in kinds and matters(name)]
         dependent = reached(starts, users.__getitem__)
         ends = [name for name in ends if name in dependent] or ends

@@ -4,37 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, NamedTuple
 
-import numpy as np
 from google.protobuf.message import DecodeError
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import ModelFiles
+from tensorkiln.formats.source import SignatureInfo, SignatureTensor
 from tensorkiln.formats.tensorflow.messages import read_message
 from tensorkiln.formats.tensorflow.versions import GRAPH_VERSION, check_versions
-from tensorkiln.ir.dtypes import DType
-from tensorkiln.ir.shapes import Shape
 from tensorkiln.protos.tensors import decode_shape, decode_tensor, find_dtype
 
 INIT_SIGNATURE = "__saved_model_init_op"
 _INTERNAL_SIGNATURES = (INIT_SIGNATURE, "__saved_model_train_op")
-
-
-class SignatureTensor(NamedTuple):
-    """An input or output. A sparse one has three tensors: indices, values and dense shape."""
-
-    tensors: tuple[str, ...]
-    dtype: DType | None  # None if the signature names none that we support
-    shape: Shape
-    kind: Literal["dense", "sparse", "composite"] = "dense"
-
-
-class SignatureInfo(NamedTuple):
-    inputs: dict[str, SignatureTensor]  # sorted by key, as are the outputs
-    outputs: dict[str, SignatureTensor]
-    defaults: dict[str, np.ndarray]  # for inputs that may be left out
-    method: str
 
 
 def read_meta_graph(files: ModelFiles, tags: str | Iterable[str] | None) -> tuple[protos.Message, protos.Message]:

@@ -1,4 +1,4 @@
-"""A model's files, opened: what it offers, its saved state, and any part of its graph as graph IR."""
+"""The `Source` of a SavedModel, a checkpoint or a GraphDef. It imports only the nodes that a call reaches."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ import math
 import os
 import time
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import ModelFiles
+from tensorkiln.formats.source import DeclaredType, Source, VariableInfo
 from tensorkiln.formats.tensorflow.checkpoints.v1_reader import open_checkpoint
-from tensorkiln.formats.tensorflow.graph_ends import needed_placeholders
+from tensorkiln.formats.tensorflow.graph_ends import OPTIONAL_PLACEHOLDER, likely_outputs, needed_placeholders
 from tensorkiln.formats.tensorflow.importing.anonymous_tables import name_anonymous_tables
 from tensorkiln.formats.tensorflow.importing.importer import import_block, input_dtypes, output_dtypes
 from tensorkiln.formats.tensorflow.importing.linking import PLACEHOLDERS, GraphFile, GraphLinker, split_name
@@ -31,63 +31,47 @@ from tensorkiln.formats.tensorflow.meta_graph import (
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.collector import collector_paused
 from tensorkiln.ir.debug import finish_stage
-from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function, TensorType, Value
-from tensorkiln.ir.shapes import Shape, fits
+from tensorkiln.ir.shapes import fits
 from tensorkiln.ops.core.registry import find_signature
 
 _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21
 
 
-class VariableInfo(NamedTuple):
-    dtype: DType
-    shape: Shape
-    saved: SavedTensor | None  # None if the checkpoint does not restore it
-
-
 @collector_paused()
-def read_model(files: ModelFiles, tags: str | Iterable[str] | None = None) -> Source:
-    return Source(files, *read_meta_graph(files, tags))
+def read_tensorflow(files: ModelFiles, tags: Iterable[str] | None, keeps_devices: bool) -> TensorFlowSource:
+    return TensorFlowSource(files, *read_meta_graph(files, tags), keeps_devices)
 
 
-class Source:
-    """Nothing here changes after it is made, so any number of threads may import from it."""
+class TensorFlowSource(Source):
+    """`initializers` are the ops that run on loading, and `named_tables` the anonymous tables that were given names."""
 
-    def __init__(self, files: ModelFiles, meta: protos.Message, graph: protos.Message) -> None:
+    def __init__(self, files: ModelFiles, meta: protos.Message, graph: protos.Message, keeps_devices: bool) -> None:
         self.files = files
         self.named_tables = name_anonymous_tables(graph) if meta.object_graph_def.nodes else []
         self.graph = GraphFile(graph)
+        self.graph.keeps_devices = keeps_devices
         self._objects = meta.object_graph_def
-        self.tags: tuple[str, ...] = tuple(meta.meta_info_def.tags)
-        self.tensorflow_version: str = meta.meta_info_def.tensorflow_version
+        self.tags = tuple(meta.meta_info_def.tags)
+        self.tensorflow_version = meta.meta_info_def.tensorflow_version
         self.signatures = read_signatures(meta)
-        self.init_op = read_init_op(meta) if files.kind == "saved_model" else None
         self.assets = {name: files.assets / file for name, file in read_assets(meta).items()} if files.assets else {}
-        self.local_initializers = self._find_local_initializers(meta)
+        init_op = read_init_op(meta) if files.kind == "saved_model" else None
+        local = self._find_local_initializers(meta) if files.kind == "saved_model" and not init_op else []
+        self.initializers = [init_op] if init_op else local
+        self.initializer_may_fail = bool(local)  # TensorFlow's Session would load such a model without running them
         restored = find_restored(self.graph, meta)
-        self._tables = restored.tables
-        self.variables = self._find_variables(restored.variables)  # by shared name
+        self._saved, self._tables = restored.variables, restored.tables
+        self.variables = self._find_variables()
         has_state = restored.variables or restored.tables
         self._checkpoint = open_checkpoint(files.checkpoint) if has_state and files.checkpoint else None
 
-    @property
-    def initializers(self) -> list[str]:
-        """The ops to run on loading."""
-        return [self.init_op] if self.init_op else self.local_initializers
-
-    def with_saved_gradients(self) -> Source:
-        """The same model, imported with its `tf.custom_gradient`s. Those who only run it are spared them."""
-        twin = copy.copy(self)
-        twin.graph = copy.copy(self.graph)
-        twin.graph.saved_gradients = read_saved_gradients(self.graph.proto.library, self._objects)
-        return twin
-
     def saved_value(self, variable: str) -> np.ndarray | None:
-        """A new array with the variable's value in the checkpoint, or None if it starts uninitialised."""
         info = self.variables.get(variable)
         if info is None or info.saved is None:
             return None
-        value, dtype = self._read(info.saved), dtypes.storage(info.dtype)
+        saved = self._saved[variable]
+        value, dtype = self._read(saved), dtypes.storage(info.dtype)
         if value.dtype != dtype and dtypes.is_float(value.dtype) and dtypes.is_float(dtype):
             value = value.astype(dtype)
         sizes = tuple(size for size in info.shape or () if size is not None)
@@ -95,13 +79,31 @@ class Source:
             value = value.reshape(sizes)
         if value.dtype != dtype or not fits(value.shape, info.shape):
             raise errors.InvalidArgumentError(
-                f"the variable '{variable}' is {TensorType(info.dtype, info.shape)}, but '{info.saved.key}' in "
+                f"the variable '{variable}' is {TensorType(info.dtype, info.shape)}, but '{saved.key}' in "
                 f"'{self.files.checkpoint}' is {TensorType(value.dtype, value.shape)}; is it this graph's checkpoint?"
             )
         return value
 
-    def tensor_type(self, name: str) -> TensorType | None:
-        """A tensor's dtype, with its shape if a placeholder declares one. None for an op that has no outputs."""
+    def variable_of(self, node: str) -> str | None:
+        found = self._node(node)
+        return found.attrs["shared_name"] if found.op in VARIABLES else None
+
+    def default_value(self, tensor: str) -> np.ndarray | None:
+        nodes = self.graph.nodes
+        _, definition = nodes[self._node(tensor).name]
+        if definition.op != OPTIONAL_PLACEHOLDER or not definition.input:
+            return None
+        default = split_name(definition.input[0])[0]
+        return self.graph.node(default).attrs["value"] if default in nodes and nodes[default][1].op == "Const" else None
+
+    def likely_outputs(self) -> list[str]:
+        return likely_outputs(self.graph)
+
+    def needed_inputs(self, fetches: Iterable[str], feeds: Iterable[str]) -> dict[str, bool]:
+        return needed_placeholders(self.graph, fetches, feeds)
+
+    def tensor_type(self, name: str) -> DeclaredType | None:
+        """Only a placeholder declares a shape."""
         node_name, index = split_name(name)
         node = self._node(name)
         signature = find_signature(node.op)
@@ -112,21 +114,27 @@ class Source:
             return None
         if index >= len(outputs):
             raise errors.NotFoundError(f"the graph has no tensor '{name}': '{node_name}' has {len(outputs)} outputs")
-        shape = node.attrs.get("shape") if node.op in (*PLACEHOLDERS, "PlaceholderWithDefault") else None
+        shape = node.attrs.get("shape") if node.op in (*PLACEHOLDERS, OPTIONAL_PLACEHOLDER) else None
         is_old = self.graph.proto.versions.producer <= _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS
-        return TensorType(outputs[index], None if is_old and node.op == "Placeholder" and not shape else shape)
+        return DeclaredType(outputs[index], None if is_old and node.op == "Placeholder" and not shape else shape)
 
     @collector_paused()
     def import_graph(
-        self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str] = (), name: str = "main"
+        self,
+        feeds: Sequence[str],
+        fetches: Sequence[str],
+        targets: Sequence[str] = (),
+        name: str = "main",
+        differentiable: bool = False,
     ) -> Function:
-        """The part of the graph that gives the fetches and runs the targets, as a function of the feeds."""
+        if differentiable:
+            return self._with_saved_gradients().import_graph(feeds, fetches, targets, name)
         arguments: dict[tuple[str, int], Value] = {}
         for feed in feeds:
             type = self.tensor_type(feed)
             if type is None or split_name(feed) in arguments:
                 raise errors.InvalidArgumentError(f"'{feed}' {'is fed twice' if type else 'has no output to feed'}")
-            arguments[split_name(feed)] = Value(type, name=feed)
+            arguments[split_name(feed)] = Value(TensorType(*type), name=feed)
         for fetch in fetches:
             if find_signature(self._node(fetch).op) and self.tensor_type(fetch) is None:
                 raise errors.InvalidArgumentError(f"'{fetch}' has no output to fetch")
@@ -135,7 +143,7 @@ class Source:
         return self._import(name, block, list(arguments.values()), start)
 
     def import_initializer(self) -> Function | None:
-        """What must run once before anything else: it refills the saved tables, then runs the initializers."""
+        """It refills the saved tables, and then runs the initializers."""
         if not self.initializers and not self._tables:
             return None
         start = time.perf_counter()
@@ -145,6 +153,13 @@ class Source:
             block.nodes += nodes
             block.controls.append(nodes[-1])
         return self._import("initializer", block, [], start)
+
+    def _with_saved_gradients(self) -> TensorFlowSource:
+        """The same model with its `tf.custom_gradient`s, which a call that is only run does not need."""
+        twin = copy.copy(self)
+        twin.graph = copy.copy(self.graph)
+        twin.graph.saved_gradients = read_saved_gradients(self.graph.proto.library, self._objects)
+        return twin
 
     def _link(self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]) -> Block:
         paths = {
@@ -185,39 +200,34 @@ class Source:
             raise errors.NotFoundError(f"the graph has no node '{node_name}'{advice}")
         return self.graph.node(node_name)
 
-    def _type_expected_by_user(self, node: Node, index: int) -> TensorType:
+    def _type_expected_by_user(self, node: Node, index: int) -> DeclaredType:
         """Feeding the output of an op that we do not know is a way around that op. Its users know the type."""
         for name, (_, definition) in self.graph.nodes.items():
             places = [place for place, text in enumerate(definition.input) if split_name(text) == (node.name, index)]
             if places and (signature := find_signature((user := self.graph.node(name)).op)):
                 expected = input_dtypes(user, signature)
                 if places[0] < len(expected):
-                    return TensorType(expected[places[0]])
+                    return DeclaredType(expected[places[0]])
         raise node.error("the op is not supported, and the types of its outputs are unknown", errors.UnimplementedError)
 
     def _find_local_initializers(self, meta: protos.Message) -> list[str]:
-        """One that needs a feed is left for the user to run, as is the table or variable that it fills."""
-        if self.files.kind != "saved_model" or self.init_op:
-            return []
-
-        def can_run(name: str) -> bool:
-            needed = needed_placeholders(self.graph, [name], self.assets)
-            return not any(self.graph.nodes[each][1].op in PLACEHOLDERS for each in needed)
-
+        """Those that need no feed. Any other is left for the user to run."""
         names = [split_name(name)[0] for name in read_local_initializers(meta)]
-        return [name for name in names if name in self.graph.nodes and can_run(name)]
+        return [x for x in names if x in self.graph.nodes and all(self.needed_inputs([x], self.assets).values())]
 
-    def _find_variables(self, saved: dict[str, SavedTensor]) -> dict[str, VariableInfo]:
+    def _find_variables(self) -> dict[str, VariableInfo]:
         variables = {}
         for name, (_, definition) in self.graph.nodes.items():
-            if definition.op in VARIABLES:
-                try:
-                    attrs = self.graph.node(name).attrs
-                except errors.Error:  # raised again if the variable is ever needed
-                    continue
-                shape = attrs.get("shape") or None if definition.op == "Variable" else attrs.get("shape")
-                if "dtype" in attrs:
-                    variables[attrs["shared_name"]] = VariableInfo(
-                        attrs["dtype"], shape, saved.get(attrs["shared_name"])
-                    )
+            if definition.op not in VARIABLES:
+                continue
+            try:
+                attrs = self.graph.node(name).attrs
+            except errors.Error:  # raised again if the variable is ever needed
+                continue
+            shape = attrs.get("shape")
+            if definition.op == "Variable" and not shape:  # this old op cannot tell a scalar from an unknown shape
+                shape = None
+            if "dtype" in attrs:
+                saved = self._saved.get(attrs["shared_name"])
+                variables[attrs["shared_name"]] = VariableInfo(attrs["dtype"], shape, repr(saved) if saved else None)
         return variables

@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.meta_graph import SignatureInfo
+from tensorkiln.formats.source import SignatureInfo
 from tensorkiln.ir.dtypes import RESOURCE, STRING
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value
 from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.effects import Effect, effect_of
 
-DEFAULT_SIGNATURE = "serving_default"
-PREDICT = "tensorflow/serving/predict"
 HANDLE = TensorType(RESOURCE)
 
 

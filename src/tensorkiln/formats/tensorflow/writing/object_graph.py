@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorkiln import protos
-from tensorkiln.formats.tensorflow.meta_graph import SignatureTensor
+from tensorkiln.formats.source import SignatureTensor
 from tensorkiln.formats.tensorflow.writing.contents import Method
 from tensorkiln.formats.tensorflow.writing.graph_def import serialize
 from tensorkiln.formats.tensorflow.writing.names import Names, node_name

@@ -13,8 +13,9 @@ import numpy as np
 
 from tensorkiln import protos
 from tensorkiln.formats.location import SAVED_MODEL_NAMES
+from tensorkiln.formats.source import SignatureTensor
 from tensorkiln.formats.tensorflow.checkpoints.writer import Stored, write_bundle
-from tensorkiln.formats.tensorflow.meta_graph import INIT_SIGNATURE, SignatureTensor
+from tensorkiln.formats.tensorflow.meta_graph import INIT_SIGNATURE
 from tensorkiln.formats.tensorflow.writing.contents import Contents, Method
 from tensorkiln.formats.tensorflow.writing.graph_def import GraphWriter, serialize
 from tensorkiln.formats.tensorflow.writing.names import Names

@@ -13,11 +13,11 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.export.c.names import distinct_identifiers
 from tensorkiln.export.host_ops import refuse_host_ops
-from tensorkiln.export.interface import Array, FedVariable, Feed, Request, State
+from tensorkiln.export.interface import Array, FedVariable, Feed, Request, VariableSlot
+from tensorkiln.formats.source import full_name
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import uses
 from tensorkiln.model.inputs import parse_shape
-from tensorkiln.model.loader import full_name
 from tensorkiln.model.variables import UnknownNameError
 from tensorkiln.ops.lowering import Lowering
 from tensorkiln.ops.variable_use import hidden_variables, variable_use
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tensorkiln.export.traced import TracedSession
 
 
-class Subject:
+class ExportedCall:
     """Called on tensors, it goes from the `inputs` and `variables` to the fetches and the written variables."""
 
     lowering = Lowering
@@ -101,7 +101,9 @@ class Subject:
             for at, (name, _, dtype, shape) in enumerate(kept)
         ]
 
-    def _choose_variables(self, request: Request, reads: Sequence[str], writes: Sequence[str]) -> dict[str, State]:
+    def _choose_variables(
+        self, request: Request, reads: Sequence[str], writes: Sequence[str]
+    ) -> dict[str, VariableSlot]:
         """Those that are asked for, then the others that are written, then the generators of random ops."""
         generators = hidden_variables(self.function.body.ops, self.function.library, seed=None)
         store, listed = self._session.environment.variables, request.variables
@@ -112,10 +114,12 @@ class Subject:
                 fed[name] = FedVariable(request.variable_label(name), name)
         states = {name: self._state(variable, name in writes) for name, variable in fed.items()}
         for name, (first, is_unseeded) in generators.items():
-            states[name] = State(name, first.dtype, first.shape, first, True, is_hidden=True, is_unseeded=is_unseeded)
+            states[name] = VariableSlot(
+                name, first.dtype, first.shape, first, True, is_hidden=True, is_unseeded=is_unseeded
+            )
         return states
 
-    def _state(self, variable: FedVariable, is_written: bool) -> State:
+    def _state(self, variable: FedVariable, is_written: bool) -> VariableSlot:
         name, declared = variable.shared_name, self._session.environment.declared
         if name not in declared:
             raise UnknownNameError.among("variable", name, declared)
@@ -132,7 +136,7 @@ class Subject:
             raise errors.InvalidArgumentError(f"the variable '{name}' has the shape {list(known)}, not {list(shape)}")
         is_readonly = not is_written if variable.readonly is None else variable.readonly
         contiguous = None if initial is None else np.asarray(initial, order="C")
-        return State(variable.name, dtype, shape, contiguous, is_written, is_readonly)  # type: ignore[arg-type]
+        return VariableSlot(variable.name, dtype, shape, contiguous, is_written, is_readonly)  # type: ignore[arg-type]
 
 
 def refuse_repeats(kind: str, names: Iterable[str]) -> None:

@@ -1,0 +1,67 @@
+"""The file formats that `load` opens: how each is recognised, which files it has, and what reads them.
+
+A warm start only locates the files. So each reader is imported on use, and this module imports nothing heavy.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from tensorkiln import errors
+from tensorkiln.formats import location
+from tensorkiln.formats.location import ModelFiles
+from tensorkiln.system.failures import reading
+
+if TYPE_CHECKING:
+    from tensorkiln.formats.source import Source
+
+
+class ReadOptions(NamedTuple):
+    """The options of `load` that concern a reader."""
+
+    tags: tuple[str, ...] | None = None
+    keeps_devices: bool = False
+
+
+class FileFormat(NamedTuple):
+    kind: str  # part of a model's identity in caches, so it never changes
+    title: str  # as `inspect` shows it
+    recognises: Callable[[Path], bool]
+    read: Callable[[ModelFiles, ReadOptions], Source]
+    files: Callable[[str, Path], ModelFiles] = location.single_file  # takes the kind, and the recognised path
+
+
+def _read_tensorflow(files: ModelFiles, options: ReadOptions) -> Source:
+    from tensorkiln.formats.tensorflow.source import read_tensorflow
+
+    return read_tensorflow(files, options.tags, options.keeps_devices)
+
+
+# The first row that recognises a path has it. A GraphDef has no mark of its own, so it comes last and takes the rest.
+FORMATS = (
+    FileFormat("saved_model", "SavedModel", location.is_saved_model, _read_tensorflow, location.saved_model_files),
+    FileFormat("meta_graph", "checkpoint", location.is_meta_graph, _read_tensorflow, location.meta_graph_files),
+    FileFormat("graph_def", "GraphDef", lambda path: True, _read_tensorflow, location.graph_def_files),
+)
+
+
+def locate(path: str | os.PathLike[str]) -> ModelFiles:
+    """Detect the format of the model at a local path, and list its files."""
+    given = os.fsdecode(path)
+    if not given or "\0" in given:
+        raise errors.MissingFileError(f"{given!r} is not a path")
+    place = Path(given).absolute()
+    with reading(place):
+        found = next(each for each in FORMATS if each.recognises(place))
+        return found.files(found.kind, place)
+
+
+def format_of(files: ModelFiles) -> FileFormat:
+    return next(each for each in FORMATS if each.kind == files.kind)
+
+
+def read_model(files: ModelFiles, options: ReadOptions | None = None) -> Source:
+    return format_of(files).read(files, options or ReadOptions())
