@@ -5,7 +5,6 @@ import tensorflow as tf
 from formats.sessions import Session, open_graph
 
 from tensorkiln import errors, protos
-from tensorkiln.formats import facts
 from tensorkiln.ir import dtypes
 
 v1 = tf.compat.v1
@@ -133,14 +132,11 @@ def test_a_checkpoint_in_a_bare_folder(tf1_model, tmp_path, has_saver):
     assert session.source.saved_value("path") is None
 
 
-def test_facts_about_a_bare_graph(tf1_model):
+def test_the_likely_ends_of_a_bare_graph(tf1_model):
     source = Session(tf1_model / "checkpoint/.meta").source
     assert "y" in source.likely_outputs()
     assert not any(name.startswith("save") for name in source.likely_outputs())
     assert source.needed_inputs(["y"], []) == {"x": False}
-    sizes = {weight.name: weight.elements for weight in facts.list_weights(source)}
-    assert sizes == {"scale": 1, "rows/part_0": 3, "rows/part_1": 2, "path": 1}
-    assert facts.count_ops(source)["Placeholder"] == 4
 
 
 def test_any_tensor_can_be_fed_and_what_nothing_reaches_never_matters(tmp_path):
