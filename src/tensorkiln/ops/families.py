@@ -48,7 +48,6 @@ import tensorkiln.ops.linalg.factorisations
 import tensorkiln.ops.linalg.functions
 import tensorkiln.ops.linalg.matrices
 import tensorkiln.ops.linalg.solvers
-import tensorkiln.ops.math.__init__
 import tensorkiln.ops.math.approximation
 import tensorkiln.ops.math.arithmetic
 import tensorkiln.ops.math.bessel
