@@ -9,7 +9,7 @@ from tensorkiln.ir.parser import parse_function
 from tensorkiln.ir.verifier import verify
 from tensorkiln.ops.core.names import DEVICE
 from tensorkiln.passes.graph.clustering import CLUSTER, form_clusters
-from tensorkiln.passes.graph.split_replicated import hoist_invariants
+from tensorkiln.passes.graph.split_replicated import split_replicated
 
 
 def names(region):
@@ -64,7 +64,7 @@ def test_control_flow_passes_its_device_on(inner, expected):
 
 def hoisted(text, frozen=()):
     """The first argument differs among the replicas."""
-    prelude, replica = hoist_invariants(parse_function(textwrap.dedent(text)), [0], frozen)
+    prelude, replica = split_replicated(parse_function(textwrap.dedent(text)), [0], frozen)
     verify(prelude)
     verify(replica)
     assert len(replica.body.arguments) == len(prelude.body.arguments) + len(prelude.body.results)

@@ -12,7 +12,7 @@ from tensorkiln.ir.parser import parse_function
 from tensorkiln.ir.printer import print_function
 from tensorkiln.ir.verifier import verify
 from tensorkiln.passes.dead_code import remove_dead_code
-from tensorkiln.passes.primitive.hoist_from_loops import hoist_invariants
+from tensorkiln.passes.primitive.hoist_from_loops import hoist_from_loops
 from tensorkiln.passes.primitive.simplify import simplify
 from tensorkiln.passes.primitive.unify_sizes import unify_sizes
 from tensorkiln.primitives.replay import evaluate
@@ -145,8 +145,8 @@ def loop(inside, before=""):
 
 
 def test_an_invariant_leaves_its_loop():
-    check(hoist_invariants, loop("%term: f32[2,3] = exp %h"), loop("", "%term: f32[2,3] = exp %h"))
-    check(hoist_invariants, loop("%term: f32[2,3] = sqrt %b"))
+    check(hoist_from_loops, loop("%term: f32[2,3] = exp %h"), loop("", "%term: f32[2,3] = exp %h"))
+    check(hoist_from_loops, loop("%term: f32[2,3] = sqrt %b"))
 
 
 def test_the_product_of_each_input_is_taken_for_all_at_once():
@@ -154,7 +154,7 @@ def test_the_product_of_each_input_is_taken_for_all_at_once():
       %s: f32[1,2,3] = slice SEQUENCE starts=[$0,0,0] shape=[1,2,3] strides=[1,1,1]
       %ROW: f32[2,3] = reshape %s shape=[2,3]"""
     check(
-        hoist_invariants,
+        hoist_from_loops,
         loop(step.replace("SEQUENCE", "%xs").replace("ROW", "x") + "\n%term: f32[2,3] = dot %x, %w"),
         loop(
             step.replace("SEQUENCE", "%all").replace("ROW", "term"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from quantizing import FAKE_QUANT, normal, ops_of, quantized, weights
 
-from tensorkiln.quantization.grids import Range
+from tensorkiln.quantization.grids import ActivationRange
 from tensorkiln.quantization.ranges import BINS, DROPPED_BITS, Observation, choose_range
 
 rng = np.random.default_rng(0)
@@ -30,7 +30,9 @@ def squared_error(x, bounds):
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_least_squares_is_as_good_as_a_search(name):
     x, shares = DISTRIBUTIONS[name], np.linspace(0.5, 1, 8)
-    best = min(squared_error(x, Range(min(x.min(), 0) * a, max(x.max(), 0) * b)) for a in shares for b in shares)
+    best = min(
+        squared_error(x, ActivationRange(min(x.min(), 0) * a, max(x.max(), 0) * b)) for a in shares for b in shares
+    )
     assert squared_error(x, choose_range(observed(x), "mse", 100)) < 1.03 * best
 
 

@@ -12,6 +12,8 @@ from tensorkiln.ir.sizes import Condition, Dim, Size, Symbol, substitute, substi
 # The attributes of a TensorFlow op, or the parameters of a primitive. Each op says which it has, and of what types.
 Attrs: TypeAlias = dict[str, Any]
 
+MAX_NESTING = 100  # of regions and calls, which passes follow by recursion
+
 
 class TensorType(NamedTuple):
     """In graph IR the rank (`shape is None`) or a size (`None`) may be unknown. Primitives know them all."""

@@ -19,7 +19,7 @@ from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.passes.primitive.regrouping import can_move_bias, can_scale
 from tensorkiln.quantization.flow import VIEWS, Flow, known_shapes
-from tensorkiln.quantization.products import MATMULS, Layout, layout_of, transposition
+from tensorkiln.quantization.products import MATMULS, LayerLayout, layout_of, transposition
 
 Shapes = Mapping[Value, tuple[int | None, ...]]
 
@@ -34,7 +34,7 @@ class _Affine(NamedTuple):
 def fold_affine(function: Function) -> None:
     flow, shapes = Flow(function), known_shapes(function)
     absorbed: dict[Op, int] = {}  # with the operand that each one passes on
-    folds: dict[Op, tuple[Layout, _Affine, Op]] = {}
+    folds: dict[Op, tuple[LayerLayout, _Affine, Op]] = {}
 
     def visit(rewriter: Rewriter, op: Op) -> None:
         if op in absorbed:
@@ -63,7 +63,7 @@ def _undo_transposition(op: Op, flow: Flow) -> None:
         op.attrs[transposition(op, 1)] ^= True
 
 
-def _follow(op: Op, layout: Layout, flow: Flow, shapes: Shapes) -> tuple[_Affine, dict[Op, int]]:
+def _follow(op: Op, layout: LayerLayout, flow: Flow, shapes: Shapes) -> tuple[_Affine, dict[Op, int]]:
     """What the ops that follow do to each channel, and those ops."""
     value, followers, channels = op.result, {}, layout.channels
     weights = constant_of(op.operands[layout.weights_at])
@@ -166,7 +166,7 @@ def _by_channel(step: _Affine, channels: np.ndarray) -> _Affine | None:
     return _Affine(*columns)
 
 
-def _rebuild(rewriter: Rewriter, op: Op, layout: Layout, affine: _Affine, last: Op) -> None:
+def _rebuild(rewriter: Rewriter, op: Op, layout: LayerLayout, affine: _Affine, last: Op) -> None:
     operands, weights = list(op.operands), op.operands[layout.weights_at].op
     assert weights is not None and layout.channels is not None
     if (affine.scale != 1).any():

@@ -15,9 +15,9 @@ from tensorkiln.ir.dtypes import storage
 from tensorkiln.model.inputs import Converter, TensorSpec
 from tensorkiln.model.model import Model, as_model
 from tensorkiln.quantization.pipeline import check_output, quantize_contents
-from tensorkiln.quantization.ranges import Method
+from tensorkiln.quantization.ranges import RangeMethod
 from tensorkiln.quantization.report import Report
-from tensorkiln.quantization.settings import Settings, as_names
+from tensorkiln.quantization.settings import QuantizeSettings, as_names
 from tensorkiln.storage.destinations import Destination
 from tensorkiln.system.failures import reporting_shortages
 
@@ -29,7 +29,7 @@ def quantize(
     calibration: Any = None,
     *,
     mode: Literal["static", "dynamic", "weights"] | None = None,
-    method: Method | None = None,
+    method: RangeMethod | None = None,
     percentile: float | None = None,
     exclude: str | Iterable[str] = (),
     config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
@@ -63,7 +63,9 @@ def quantize(
         overwrite: Whether to replace a SavedModel that is there.
         allow_read: As for `load`.
     """
-    settings = Settings.parse(calibration is not None, mode, method, percentile, exclude, config, max_error, measure)
+    settings = QuantizeSettings.parse(
+        calibration is not None, mode, method, percentile, exclude, config, max_error, measure
+    )
     place, loaded = Destination.of(output, overwrite), as_model(model, allow_read, cache=False)
     check_output(place, loaded._loader.files)
     contents = _contents(loaded, signature, as_names("feeds", feeds), as_names("fetches", fetches), constants or {})

@@ -14,8 +14,8 @@ from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.tensorflow.writing.contents import Contents
 from tensorkiln.ir.dtypes import F32, I32, I64
 from tensorkiln.ir.graph import Value
-from tensorkiln.quantization.editing import Draft, Run
-from tensorkiln.quantization.layers import Graph
+from tensorkiln.quantization.editing import Draft, Insertion
+from tensorkiln.quantization.layers import FoldedGraph
 from tensorkiln.quantization.ranges import BINS, DROPPED_BITS, Observation
 from tensorkiln.quantization.runner import TrialRunner
 
@@ -23,7 +23,9 @@ from tensorkiln.quantization.runner import TrialRunner
 class Observer:
     """`watched` says of each value whether it needs a histogram."""
 
-    def __init__(self, graph: Graph, watched: Mapping[Value, bool], contents: Contents, files: ModelFiles) -> None:
+    def __init__(
+        self, graph: FoldedGraph, watched: Mapping[Value, bool], contents: Contents, files: ModelFiles
+    ) -> None:
         self._first: dict[str, np.ndarray] = {}
         self._keys = [graph.keys[value] for value in watched]
         draft = Draft(graph.function)
@@ -48,16 +50,16 @@ class Observer:
                 found[key] = Observation(least, greatest, read(_name(key, "counts")))
         return found
 
-    def _variable(self, run: Run, name: str, first: np.ndarray) -> Value:
+    def _variable(self, run: Insertion, name: str, first: np.ndarray) -> Value:
         self._first[name] = first
         return run.op("VarHandleOp", dtype=first.dtype, shape=first.shape, shared_name=name)
 
-    def _track(self, run: Run, name: str, flat: Value, reduction: str, combination: str, first: float) -> None:
+    def _track(self, run: Insertion, name: str, flat: Value, reduction: str, combination: str, first: float) -> None:
         handle = self._variable(run, name, np.array(first, F32))
         so_far, now = run.op("ReadVariableOp", handle, dtype=F32), run.op(reduction, flat, run.constant(0, I32))
         run.add("AssignVariableOp", handle, run.op(combination, so_far, now))
 
-    def _count(self, run: Run, name: str, flat: Value) -> None:
+    def _count(self, run: Insertion, name: str, flat: Value) -> None:
         leading = run.op("RightShift", run.op("Bitcast", flat, type=I32), run.constant(DROPPED_BITS, I32))
         bins = run.op("BitwiseAnd", leading, run.constant(BINS - 1, I32))
         run.add("ResourceScatterAdd", self._variable(run, name, np.zeros(BINS, I64)), bins, run.constant(1, I64))

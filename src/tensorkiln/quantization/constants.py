@@ -9,6 +9,7 @@ from tensorkiln.formats.tensorflow.writing.contents import Contents, constant_of
 from tensorkiln.formats.tensorflow.writing.frozen import freeze_variables
 from tensorkiln.formats.tensorflow.writing.spelling import respell
 from tensorkiln.ir import dtypes
+from tensorkiln.ir.attributes import GRADIENT_OP_TYPE
 from tensorkiln.ir.graph import Function, Op, Region, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.ops.core.builder import GraphBuilder
@@ -60,7 +61,7 @@ def _count_control_flow(function: Function) -> int:
 def _drop_gradient_hint(rewriter: Rewriter, op: Op) -> None:
     if op.name in _GRADIENT_HINTS:
         op.name = "Identity"
-    op.attrs.pop("_gradient_op_type", None)
+    op.attrs.pop(GRADIENT_OP_TYPE, None)
 
 
 def _fold(rewriter: Rewriter, op: Op) -> None:

@@ -15,7 +15,7 @@ from tensorkiln.quantization.grids import WEIGHT_LIMIT
 _LEAST_ROW_MAXIMUM = 1e-30  # keeps the step of a row of zeros a normal number
 
 
-class Run(GraphBuilder):
+class Insertion(GraphBuilder):
     """New ops that follow one another. They are named after the node at `location`, if there is one."""
 
     def rounded_by_row(self, x: Value, axes: tuple[int, ...]) -> Value:
@@ -37,20 +37,20 @@ class Draft:
         self.ops: dict[Op, Op] = {}
         self.values: dict[Value, Value] = {}
         self._function = Function(function.name, clone(function.body, self.values, self.ops), function.library)
-        self._before: dict[Op, list[Run]] = defaultdict(list)
-        self._after: dict[Value, list[Run]] = defaultdict(list)
+        self._before: dict[Op, list[Insertion]] = defaultdict(list)
+        self._after: dict[Value, list[Insertion]] = defaultdict(list)
 
     @property
     def arguments(self) -> list[Value]:
         return self._function.body.arguments
 
-    def before(self, op: Op) -> Run:
-        self._before[self.ops[op]].append(run := Run())
+    def before(self, op: Op) -> Insertion:
+        self._before[self.ops[op]].append(run := Insertion())
         return run
 
-    def after(self, value: Value) -> Run:
+    def after(self, value: Value) -> Insertion:
         location = value.op.location if value.op else Location(value.name.partition(":")[0] or "input", "Placeholder")
-        self._after[self.values[value]].append(run := Run(None, location))
+        self._after[self.values[value]].append(run := Insertion(None, location))
         return run
 
     def substitute(self, reader: Op, old: Value, new: Value) -> None:
@@ -64,7 +64,7 @@ class Draft:
         return self._function
 
     def _splice(self, region: Region) -> None:
-        def place(runs: list[Run]) -> None:
+        def place(runs: list[Insertion]) -> None:
             added = [op for run in runs for op in run.region.ops]
             region.ops += added
             region.after += [op for op in added if not op.results]

@@ -16,20 +16,20 @@ _LEAST_WEIGHT_STEP, _LEAST_ACTIVATION_STEP = 1e-20, 1e-15
 _OFF_GRID = 0.02  # of a step: more than rounding to float32 explains
 
 
-class Range(NamedTuple):
+class ActivationRange(NamedTuple):
     """It includes zero."""
 
     low: float
     high: float
 
-    def union(self, other: Range) -> Range:
-        return Range(min(self.low, other.low), max(self.high, other.high))
+    def union(self, other: ActivationRange) -> ActivationRange:
+        return ActivationRange(min(self.low, other.low), max(self.high, other.high))
 
-    def nudged(self) -> Range:
+    def nudged(self) -> ActivationRange:
         """Shifted so that zero is a level, as FakeQuant would shift it. A range of zero alone becomes [0, 1]."""
         step = max((self.high - self.low or 1) / STEPS, _LEAST_ACTIVATION_STEP)
         zero = round(-self.low / step)
-        return Range(float(np.float32(-zero * step)), float(np.float32((STEPS - zero) * step)))
+        return ActivationRange(float(np.float32(-zero * step)), float(np.float32((STEPS - zero) * step)))
 
     @property
     def step(self) -> np.float32:

@@ -17,13 +17,13 @@ from tensorkiln.quantization.affine import fold_affine
 from tensorkiln.quantization.constants import read_only_variables, with_constant_weights
 from tensorkiln.quantization.flow import VIEWS, Flow, value_keys
 from tensorkiln.quantization.grids import Quantized, round_weights, weight_steps
-from tensorkiln.quantization.products import Layout, layout_of
+from tensorkiln.quantization.products import LayerLayout, layout_of
 
-Mode: TypeAlias = Literal["static", "dynamic", "weights", "float"]
+LayerMode: TypeAlias = Literal["static", "dynamic", "weights", "float"]
 _TRAINED_ROUNDING = ("FakeQuant", "QuantizeAndDequantize")
 
 
-class Weights:
+class LayerWeights:
     """An array that any number of layers use in one layout."""
 
     def __init__(self, values: np.ndarray, shared: tuple[int, ...], may_be_rounded: bool) -> None:
@@ -40,15 +40,15 @@ class Layer:
 
     location: Location
     function: str
-    weights: Weights
-    layout: Layout
+    weights: LayerWeights
+    layout: LayerLayout
 
     @property
     def op(self) -> str:
         return self.location.op
 
 
-class Site(NamedTuple):
+class LayerSite(NamedTuple):
     """A layer in one graph. `bias` adds a constant for each channel."""
 
     layer: Layer
@@ -66,7 +66,7 @@ class Site(NamedTuple):
         return [self.op, *filter(None, [self.bias]), *self.activation]
 
 
-class Graph:
+class FoldedGraph:
     """A signature with its weights folded. It is never changed: each rewrite works on a copy."""
 
     def __init__(self, name: str, method: Method, variables: dict[str, np.ndarray]) -> None:
@@ -78,20 +78,20 @@ class Graph:
         inputs = method.signature.inputs.items()
         labels = {tensor: f"{key}/{at}" for key, info in inputs for at, tensor in enumerate(info.tensors)}
         self.keys = value_keys(self.function, [labels[tensor] for tensor in method.feeds])
-        self.sites: list[Site] = []
+        self.sites: list[LayerSite] = []
 
 
 def is_trained_rounding(op: Op) -> bool:
     return op.name.startswith(_TRAINED_ROUNDING)
 
 
-def find_layers(contents: Contents) -> tuple[list[Graph], list[Layer]]:
+def find_layers(contents: Contents) -> tuple[list[FoldedGraph], list[Layer]]:
     variables = read_only_variables(contents)
-    graphs = [Graph(name, method, variables) for name, method in contents.methods.items()]
+    graphs = [FoldedGraph(name, method, variables) for name, method in contents.methods.items()]
     ops = (op for method in contents.methods.values() for op in walk(method.function.body))
     is_trained = any(map(is_trained_rounding, ops))
     layers: dict[bytes, Layer] = {}
-    arrays: dict[tuple[bytes, tuple[int, ...]], Weights] = {}
+    arrays: dict[tuple[bytes, tuple[int, ...]], LayerWeights] = {}
     for graph in graphs:
         for op in walk(graph.function.body):
             if (layout := layout_of(op)) is None:
@@ -101,16 +101,16 @@ def find_layers(contents: Contents) -> tuple[list[Graph], list[Layer]]:
             key = graph.keys[(bias or op).results[0]]
             if key not in layers:
                 operand = op.operands[layout.weights_at]
-                weights = Weights(constant_of(operand), layout.shared, is_trained)  # type: ignore[arg-type]
+                weights = LayerWeights(constant_of(operand), layout.shared, is_trained)  # type: ignore[arg-type]
                 weights = arrays.setdefault((graph.keys[operand], layout.shared), weights)
                 name = _function_name(op, bias, activation, len(layers) + 1)
                 location = (op.location or Location(op.name, op.name))._replace(op=op.name)
                 layers[key] = Layer(location, name, weights, layout)
-            graph.sites.append(Site(layers[key], op, bias, activation))
+            graph.sites.append(LayerSite(layers[key], op, bias, activation))
     return graphs, list(layers.values())
 
 
-def _bias_of(op: Op, layout: Layout, flow: Flow) -> Op | None:
+def _bias_of(op: Op, layout: LayerLayout, flow: Flow) -> Op | None:
     """Folding leaves it in one of two forms."""
     user = flow.only_user(op.results[0])
     if layout.channels is None or user is None or user.name not in ("BiasAdd", "AddV2"):

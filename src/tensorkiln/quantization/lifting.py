@@ -13,7 +13,7 @@ from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.quantization.flow import value_keys
 
 
-class Pattern(NamedTuple):
+class LayerOps(NamedTuple):
     """Ops in order, of which only the last gives what others use. Their call is the node at `location`."""
 
     name: str
@@ -27,7 +27,7 @@ class Lifter:
         self._names = Names(separator="_")
         self._known: dict[tuple[str, bytes], str] = {}
 
-    def lift(self, function: Function, patterns: list[Pattern]) -> None:
+    def lift(self, function: Function, patterns: list[LayerOps]) -> None:
         inside = {op for pattern in patterns for op in pattern.ops if not _is_passed(op)}
         by_last = {pattern.ops[-1]: pattern for pattern in patterns}
 
@@ -40,7 +40,7 @@ class Lifter:
 
         rewrite(function.body, visit)
 
-    def _call(self, pattern: Pattern) -> Op:
+    def _call(self, pattern: LayerOps) -> Op:
         ops = [op for op in pattern.ops if not _is_passed(op)]
         body, copies, passed = Region(), dict[Value, Value](), []
         for op in ops:

@@ -12,8 +12,8 @@ import numpy as np
 
 from tensorkiln.formats.tensorflow.writing.contents import Contents
 from tensorkiln.ir import dtypes
-from tensorkiln.quantization.layers import Graph, Layer
-from tensorkiln.quantization.plan import Plan
+from tensorkiln.quantization.layers import FoldedGraph, Layer
+from tensorkiln.quantization.plan import LayerPlan
 from tensorkiln.quantization.report import OutputError
 from tensorkiln.quantization.runner import TrialRunner
 from tensorkiln.quantization.samples import Samples
@@ -28,7 +28,7 @@ _TIMED_SECONDS, _FEWEST_TIMED_CALLS = 0.3, 5
 
 
 class Meter:
-    def __init__(self, plan: Plan, graph: Graph, samples: Samples) -> None:
+    def __init__(self, plan: LayerPlan, graph: FoldedGraph, samples: Samples) -> None:
         self.name, self._plan, self._graph = graph.name, plan, graph
         self._float = self.runner(plan.contents)
         calls = [samples.arguments(graph.name, call) for call in samples.kept]

@@ -15,10 +15,10 @@ from tensorkiln.formats.tensorflow.writing.contents import Contents
 from tensorkiln.formats.tensorflow.writing.saved_model import SAVED_MODEL, write_saved_model
 from tensorkiln.quantization.layers import Layer
 from tensorkiln.quantization.measuring import Meter
-from tensorkiln.quantization.plan import Plan
+from tensorkiln.quantization.plan import LayerPlan
 from tensorkiln.quantization.report import LayerReport, OutputError, Report
 from tensorkiln.quantization.samples import Samples
-from tensorkiln.quantization.settings import Settings
+from tensorkiln.quantization.settings import QuantizeSettings
 from tensorkiln.storage.destinations import Destination, LocalDestination
 from tensorkiln.storage.urls import Url
 
@@ -44,10 +44,10 @@ def _as_path(address: str) -> Path:
 
 
 def quantize_contents(
-    contents: Contents, files: ModelFiles, calibration: Any, settings: Settings, place: Destination
+    contents: Contents, files: ModelFiles, calibration: Any, settings: QuantizeSettings, place: Destination
 ) -> Report:
     samples = None if calibration is None else Samples(calibration, contents.methods)
-    plan = Plan(contents, files, settings)
+    plan = LayerPlan(contents, files, settings)
     plan.calibrate(samples)
     report = Report(str(place), settings.mode, _size(files), calls_calibrated=samples.count if samples else 0)
     added: dict[Layer, float] = {}
@@ -78,7 +78,7 @@ def _size(files: ModelFiles) -> int:
     return sum(path.stat().st_size for path in files.contents)
 
 
-def _meters(plan: Plan, samples: Samples) -> list[Meter]:
+def _meters(plan: LayerPlan, samples: Samples) -> list[Meter]:
     """One for each signature that has data, and outputs of its own."""
     meters, seen = list[Meter](), set[bytes]()
     for graph in plan.graphs:
@@ -89,7 +89,7 @@ def _meters(plan: Plan, samples: Samples) -> list[Meter]:
     return meters
 
 
-def _measure(plan: Plan, meters: Sequence[Meter], ranked: Sequence[Layer], report: Report) -> Contents:
+def _measure(plan: LayerPlan, meters: Sequence[Meter], ranked: Sequence[Layer], report: Report) -> Contents:
     """The model to write. With a maximum error, the worst layers are left in float until it holds."""
     bound, count, stride = plan.settings.max_error, 0, 1
 

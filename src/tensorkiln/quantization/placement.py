@@ -13,8 +13,8 @@ from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import Op, Value, walk
 from tensorkiln.quantization.flow import SHAPE_READERS, VIEWS
-from tensorkiln.quantization.grids import Range
-from tensorkiln.quantization.layers import Graph, Site, Weights, is_trained_rounding
+from tensorkiln.quantization.grids import ActivationRange
+from tensorkiln.quantization.layers import FoldedGraph, LayerSite, LayerWeights, is_trained_rounding
 
 
 class _Kind(enum.Enum):
@@ -44,11 +44,11 @@ class _Step(NamedTuple):
 
 
 @dataclass
-class Placement:
+class Roundings:
     """The `readers` of a value read it rounded to its range. A value in `inherited` is so already."""
 
     readers: dict[Value, list[Op]] = field(default_factory=dict)
-    ranges: dict[Value, Range] = field(default_factory=dict)
+    ranges: dict[Value, ActivationRange] = field(default_factory=dict)
     inherited: set[Value] = field(default_factory=set)
 
 
@@ -68,18 +68,20 @@ def is_rounded_already(value: Value) -> bool:
     return op.attrs.get("num_bits", 8) <= 8 and op.attrs.get("axis", -1) == -1
 
 
-def candidates(graph: Graph, sites: Collection[Site]) -> list[Value]:
+def candidates(graph: FoldedGraph, sites: Collection[LayerSite]) -> list[Value]:
     """The values whose ranges are needed if these layers, or any of them, are static."""
-    return list(place(graph, sites, lambda value: Range(0, 1)).ranges)
+    return list(place(graph, sites, lambda value: ActivationRange(0, 1)).ranges)
 
 
-def place(graph: Graph, sites: Collection[Site], range_of: Callable[[Value], Range | None]) -> Placement:
+def place(
+    graph: FoldedGraph, sites: Collection[LayerSite], range_of: Callable[[Value], ActivationRange | None]
+) -> Roundings:
     """`sites` are the static layers. The input of each must have a range, or be rounded already."""
     inputs = {site.op: site.input for site in sites if site.input and not is_rounded_already(site.input)}
     steps = {op: step for op, step in _steps(graph).items() if all(map(range_of, step.inputs))}
     _keep_paths(steps, inputs, {site.ops[-1].result for site in sites}, graph)
 
-    placement, groups = Placement(), _Groups()
+    placement, groups = Roundings(), _Groups()
     for op, value in inputs.items():
         placement.readers.setdefault(value, []).append(op)
     for op, step in steps.items():
@@ -89,7 +91,7 @@ def place(graph: Graph, sites: Collection[Site], range_of: Callable[[Value], Ran
             groups.join([*step.inputs, *step.outputs])
         if step.kind in (_Kind.MOVES, _Kind.PICKS):
             placement.inherited.update(step.outputs)
-    by_weights: dict[Weights, list[Value]] = defaultdict(list)
+    by_weights: dict[LayerWeights, list[Value]] = defaultdict(list)
     for site in sites:
         by_weights[site.layer.weights] += [inputs[site.op]] if site.op in inputs else []
     for values in by_weights.values():
@@ -102,7 +104,9 @@ def place(graph: Graph, sites: Collection[Site], range_of: Callable[[Value], Ran
     for value in placement.readers:
         if value not in placement.inherited and value not in joined:
             own[groups.leader(value)].append(range_of(value))
-    shared = {leader: functools.reduce(Range.union, filter(None, each)).nudged() for leader, each in own.items()}
+    shared = {
+        leader: functools.reduce(ActivationRange.union, filter(None, each)).nudged() for leader, each in own.items()
+    }
     placement.ranges = {value: shared[groups.leader(value)] for value in placement.readers}
     return placement
 
@@ -111,7 +115,7 @@ def _float_operands(op: Op) -> list[Value]:
     return [value for value in op.operands if value.type.dtype == op.results[0].type.dtype]
 
 
-def _steps(graph: Graph) -> dict[Op, _Step]:
+def _steps(graph: FoldedGraph) -> dict[Op, _Step]:
     steps, taken = {}, {op for site in graph.sites for op in site.ops}
     for op in walk(graph.function.body):
         kind = _KINDS.get(op.name)
@@ -131,7 +135,7 @@ def _is_spatial(mean: Op) -> bool:
     return axes is not None and axes.size > 0 and not {0, -1} & set(axes.ravel().tolist())
 
 
-def _keep_paths(steps: dict[Op, _Step], inputs: dict[Op, Value], sources: set[Value], graph: Graph) -> None:
+def _keep_paths(steps: dict[Op, _Step], inputs: dict[Op, Value], sources: set[Value], graph: FoldedGraph) -> None:
     """Drop the steps that do not lie between layers. One whose result a float op reads too stays in float."""
 
     def feeds_only_int8(step: _Step) -> bool:

@@ -17,28 +17,28 @@ from tensorkiln.ops.variable_use import variable_use
 from tensorkiln.passes.graph.prune import prune
 from tensorkiln.quantization.calibration import Observer
 from tensorkiln.quantization.constants import is_dequantization
-from tensorkiln.quantization.grids import Range
-from tensorkiln.quantization.layers import Graph, Layer, Mode, Site, find_layers
+from tensorkiln.quantization.grids import ActivationRange
+from tensorkiln.quantization.layers import FoldedGraph, Layer, LayerMode, LayerSite, find_layers
 from tensorkiln.quantization.lifting import Lifter
-from tensorkiln.quantization.placement import Placement, candidates, is_rounded_already, lineage, place
+from tensorkiln.quantization.placement import Roundings, candidates, is_rounded_already, lineage, place
 from tensorkiln.quantization.products import DEPTHWISE
-from tensorkiln.quantization.ranges import Method, choose_range
+from tensorkiln.quantization.ranges import RangeMethod, choose_range
 from tensorkiln.quantization.rewriting import rewrite_graph
 from tensorkiln.quantization.samples import Samples
-from tensorkiln.quantization.settings import Settings
+from tensorkiln.quantization.settings import QuantizeSettings
 
 FEWEST_WEIGHTS = 1024
 
 
-class Plan:
+class LayerPlan:
     """`reasons` says why a layer's mode is not the model's."""
 
-    def __init__(self, contents: Contents, files: ModelFiles, settings: Settings) -> None:
+    def __init__(self, contents: Contents, files: ModelFiles, settings: QuantizeSettings) -> None:
         self.contents, self.files, self.settings = contents, files, settings
         self.graphs, self.layers = find_layers(contents)
         self._overrides = settings.assign(self.layers) if self.layers else {}
-        self._ranges: dict[bytes, Range] = {}
-        self.modes: dict[Layer, Mode] = {}
+        self._ranges: dict[bytes, ActivationRange] = {}
+        self.modes: dict[Layer, LayerMode] = {}
         self.reasons: dict[Layer, str] = {}
         self._trained = {s.layer for g in self.graphs for s in g.sites if s.input and is_rounded_already(s.input)}
         for layer in self.layers:
@@ -48,7 +48,7 @@ class Plan:
 
     def calibrate(self, samples: Samples | None) -> None:
         """Run through the data, and find the ranges. A static layer that gets none becomes dynamic."""
-        observers, methods = {}, dict[bytes, Method]()
+        observers, methods = {}, dict[bytes, RangeMethod]()
         for graph in self.graphs:
             if samples and graph.name in samples.signatures and (watched := self._unwatched(graph, methods)):
                 methods |= {graph.keys[value]: method for value, method in watched.items()}
@@ -75,13 +75,13 @@ class Plan:
                     reason = "its input was never seen, or not finite" if is_run else f"no data for '{graph.name}'"
                     self.set_mode(site.layer, "weights" if site.layer.op == DEPTHWISE else "dynamic", reason)
 
-    def placement(self, graph: Graph, in_float: Collection[Layer] = ()) -> Placement:
+    def placement(self, graph: FoldedGraph, in_float: Collection[Layer] = ()) -> Roundings:
         sites = [site for site in self._static_sites(graph) if site.layer not in in_float]
         return place(graph, sites, lambda value: self._ranges.get(graph.keys[value]))
 
     def quantized(self, in_float: Collection[Layer] = ()) -> Contents:
         """The model to write, with some more layers left in float."""
-        modes: dict[Layer, Mode] = {layer: "float" if layer in in_float else x for layer, x in self.modes.items()}
+        modes: dict[Layer, LayerMode] = {layer: "float" if layer in in_float else x for layer, x in self.modes.items()}
         if set(modes.values()) == {"float"}:
             return self.contents
         lifter, methods = Lifter(), {}
@@ -93,10 +93,10 @@ class Plan:
             methods[graph.name] = graph.method._replace(function=function)
         return dataclasses.replace(self.contents, methods=methods, functions=lifter.functions)
 
-    def _static_sites(self, graph: Graph) -> list[Site]:
+    def _static_sites(self, graph: FoldedGraph) -> list[LayerSite]:
         return [site for site in graph.sites if self.modes[site.layer] == "static"]
 
-    def _unwatched(self, graph: Graph, watched: Collection[bytes]) -> dict[Value, Method]:
+    def _unwatched(self, graph: FoldedGraph, watched: Collection[bytes]) -> dict[Value, RangeMethod]:
         """An override's method is for the tensor that its layer reads, wherever that is rounded."""
         sites = self._static_sites(graph)
         methods = dict.fromkeys(candidates(graph, sites), self.settings.method)
@@ -105,7 +105,7 @@ class Plan:
                 methods |= {value: override.method for value in lineage(site.input) if value in methods}
         return {value: method for value, method in methods.items() if graph.keys[value] not in watched}
 
-    def set_mode(self, layer: Layer, mode: Mode, reason: str) -> None:
+    def set_mode(self, layer: Layer, mode: LayerMode, reason: str) -> None:
         self.modes[layer], self.reasons[layer] = mode, reason
 
     def _choose_mode(self, layer: Layer) -> None:

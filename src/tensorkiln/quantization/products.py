@@ -32,7 +32,7 @@ _STORED = {
 _NARROWEST_SCALED_ROW = 24  # elements; in a narrower row, a scale of its own would take over 4% of the float size
 
 
-class Layout(NamedTuple):
+class LayerLayout(NamedTuple):
     """`weights_at` and `input_at` number the operands. The weights have one scale across their `shared` axes.
 
     `row_axes` are those of the input that one row or batch item spans. `channels` broadcasts against the result, and
@@ -46,7 +46,7 @@ class Layout(NamedTuple):
     channels: np.ndarray | None = None
 
 
-def layout_of(op: Op) -> Layout | None:
+def layout_of(op: Op) -> LayerLayout | None:
     """None unless the op has constant float32 weights."""
     if op.name in MATMULS or (op.name == "Einsum" and len(op.operands) == 2):
         at = int(constant_of(op.operands[1]) is not None)
@@ -67,7 +67,7 @@ def layout_of(op: Op) -> Layout | None:
         return _convolution(op, weights.shape)
     if op.name in LOOKUPS:
         return _lookup(op, weights.shape)
-    return Layout(at, tuple(range(max(weights.ndim - 1, 1)))) if weights.ndim else None
+    return LayerLayout(at, tuple(range(max(weights.ndim - 1, 1)))) if weights.ndim else None
 
 
 def transposition(op: Op, at: int) -> str:
@@ -84,16 +84,16 @@ def _numbered(shape: Sequence[int]) -> np.ndarray:
     return np.arange(math.prod(shape)).reshape(shape)
 
 
-def _matmul(op: Op, at: int, shape: tuple[int, ...]) -> Layout | None:
+def _matmul(op: Op, at: int, shape: tuple[int, ...]) -> LayerLayout | None:
     if len(shape) < 2:
         return None
     summed = [-2 if op.attrs[transposition(op, side)] != bool(side) else -1 for side in (0, 1)]
     count = shape[-3 - summed[at]]
     channels = _numbered((*shape[:-2], *((1, count) if at else (count, 1))))
-    return Layout(at, (len(shape) + summed[at],), 1 - at, (summed[1 - at],), channels)
+    return LayerLayout(at, (len(shape) + summed[at],), 1 - at, (summed[1 - at],), channels)
 
 
-def _einsum(equation: str, at: int, shape: tuple[int, ...]) -> Layout | None:
+def _einsum(equation: str, at: int, shape: tuple[int, ...]) -> LayerLayout | None:
     operands, _, result = equation.replace(" ", "").replace("...", ".").partition("->")
     if operands.count(",") != 1:
         return None
@@ -114,24 +114,24 @@ def _einsum(equation: str, at: int, shape: tuple[int, ...]) -> Layout | None:
         sizes = dict(zip(own, shape, strict=True))
         channels = _numbered([sizes[letter] for letter in kept]).transpose([kept.index(x) for x in ending if x in kept])
         channels = channels.reshape([sizes[letter] if letter in kept else 1 for letter in ending])
-    return Layout(at, shared, 1 - at, row_axes, channels)
+    return LayerLayout(at, shared, 1 - at, row_axes, channels)
 
 
-def _convolution(op: Op, shape: tuple[int, ...]) -> Layout | None:
+def _convolution(op: Op, shape: tuple[int, ...]) -> LayerLayout | None:
     rank, (input_at, outputs) = len(shape), _CONVOLUTIONS[op.name]
     if rank != len(op.attrs["data_format"]):
         return None
     count = math.prod(shape[axis] for axis in outputs)
     channels = _numbered([count if letter == "C" else 1 for letter in op.attrs["data_format"]])
     shared = tuple(axis for axis in range(rank) if axis - rank not in outputs)
-    return Layout(1, shared, input_at, tuple(range(1, rank)), channels)
+    return LayerLayout(1, shared, input_at, tuple(range(1, rank)), channels)
 
 
-def _lookup(op: Op, shape: tuple[int, ...]) -> Layout | None:
+def _lookup(op: Op, shape: tuple[int, ...]) -> LayerLayout | None:
     """Each row has a scale or, if rows are narrow, each column."""
     axis = lookup_axis(op, len(shape))
     if axis is None or op.attrs.get("batch_dims"):
         return None
     if math.prod(shape) >= _NARROWEST_SCALED_ROW * shape[axis]:
-        return Layout(0, tuple(other for other in range(len(shape)) if other != axis))
-    return Layout(0, tuple(range(axis + 1)))
+        return LayerLayout(0, tuple(other for other in range(len(shape)) if other != axis))
+    return LayerLayout(0, tuple(range(axis + 1)))

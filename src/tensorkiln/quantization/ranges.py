@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensorkiln.quantization.grids import STEPS, Range
+from tensorkiln.quantization.grids import STEPS, ActivationRange
 
-Method: TypeAlias = Literal["minmax", "percentile", "mse"]
+RangeMethod: TypeAlias = Literal["minmax", "percentile", "mse"]
 DROPPED_BITS = 18
 BINS = 1 << (32 - DROPPED_BITS)
 _BITS_OF_INFINITY = 0x7F800000
@@ -36,7 +36,7 @@ class _Side(NamedTuple):
     counts: np.ndarray
 
 
-def choose_range(seen: Observation, method: Method, percentile: float) -> Range:
+def choose_range(seen: Observation, method: RangeMethod, percentile: float) -> ActivationRange:
     extremes = max(-seen.least, 0), max(seen.greatest, 0)
     if method != "minmax":
         assert seen.counts is not None
@@ -47,7 +47,7 @@ def choose_range(seen: Observation, method: Method, percentile: float) -> Range:
         else:
             outliers = seen.counts.sum() * (1 - percentile / 100)
             extremes = _without(below, outliers), _without(above, outliers)
-    return Range(-extremes[0], extremes[1])
+    return ActivationRange(-extremes[0], extremes[1])
 
 
 @functools.cache

@@ -9,16 +9,18 @@ import numpy as np
 from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import Function, Op, Value
-from tensorkiln.quantization.editing import Draft, Run
+from tensorkiln.quantization.editing import Draft, Insertion
 from tensorkiln.quantization.flow import SHAPE_READERS
-from tensorkiln.quantization.grids import Quantized, Range, round_bias, round_weights, steps_for_bias
-from tensorkiln.quantization.layers import Graph, Layer, Mode, Site
-from tensorkiln.quantization.lifting import Pattern
-from tensorkiln.quantization.placement import Placement
+from tensorkiln.quantization.grids import ActivationRange, Quantized, round_bias, round_weights, steps_for_bias
+from tensorkiln.quantization.layers import FoldedGraph, Layer, LayerMode, LayerSite
+from tensorkiln.quantization.lifting import LayerOps
+from tensorkiln.quantization.placement import Roundings
 from tensorkiln.quantization.products import LOOKUPS, lookup_axis
 
 
-def rewrite_graph(graph: Graph, modes: Mapping[Layer, Mode], placement: Placement) -> tuple[Function, list[Pattern]]:
+def rewrite_graph(
+    graph: FoldedGraph, modes: Mapping[Layer, LayerMode], placement: Roundings
+) -> tuple[Function, list[LayerOps]]:
     """The function, which is left to be pruned, and the ops of each quantised layer in it."""
     draft = Draft(graph.function)
     closing: dict[Value, list[Op]] = {}  # the rounding of a value that nothing reads in float
@@ -39,15 +41,15 @@ def rewrite_graph(graph: Graph, modes: Mapping[Layer, Mode], placement: Placemen
         if mode != "float":
             bounds = placement.ranges.get(site.input) if site.input and mode == "static" else None
             ops = _lookup(draft, site) if site.op.name in LOOKUPS else _product(draft, site, mode, bounds)
-            patterns.append(Pattern(site.layer.function, ops + closing.get(last.results[0], []), last.location))
+            patterns.append(LayerOps(site.layer.function, ops + closing.get(last.results[0], []), last.location))
     return draft.finish(), patterns
 
 
-def _expanded(run: Run, quantized: Quantized) -> Value:
+def _expanded(run: Insertion, quantized: Quantized) -> Value:
     return run.op("Mul", run.op("Cast", run.constant(quantized.levels), DstT=F32), run.constant(quantized.steps))
 
 
-def _product(draft: Draft, site: Site, mode: Mode, bounds: Range | None) -> list[Op]:
+def _product(draft: Draft, site: LayerSite, mode: LayerMode, bounds: ActivationRange | None) -> list[Op]:
     """`bounds` are those of a calibrated input, which makes the bias an integer."""
     run, layout, op = draft.before(site.op), site.layer.layout, draft.ops[site.op]
     weights = site.layer.weights.quantized
@@ -67,7 +69,7 @@ def _product(draft: Draft, site: Site, mode: Mode, bounds: Range | None) -> list
     return [*run.region.ops, *(draft.ops[each] for each in site.ops)]
 
 
-def _lookup(draft: Draft, site: Site) -> list[Op]:
+def _lookup(draft: Draft, site: LayerSite) -> list[Op]:
     """Rows are gathered before they are expanded, so that TensorFlow never holds the table in float."""
     run, op, (levels, steps) = draft.before(site.op), draft.ops[site.op], site.layer.weights.quantized
     axis = lookup_axis(site.op, levels.ndim)

@@ -17,7 +17,7 @@ from tensorkiln.ir import dtypes
 from tensorkiln.ir.shapes import fits, show_shape
 from tensorkiln.model.inputs import Converter, TensorSpec
 
-Call: TypeAlias = dict[str, list[np.ndarray]]  # the tensors of each input
+Sample: TypeAlias = dict[str, list[np.ndarray]]  # the tensors of each input
 _MOST_KEPT_CALLS, _MOST_KEPT_BYTES = 256, 1 << 26
 
 
@@ -44,10 +44,10 @@ class Samples:
         if not self.signatures:
             self._refuse_names(first)
         self.unused = [name for name in first if name not in self._specs]
-        self.kept: list[Call] = []
+        self.kept: list[Sample] = []
         self.count = 0
 
-    def __iter__(self) -> Iterator[Call]:
+    def __iter__(self) -> Iterator[Sample]:
         spacing, kept_bytes = 1, 0
         for call in self._calls():
             if self.count % spacing == 0:
@@ -59,7 +59,7 @@ class Samples:
             self.count += 1
             yield call
 
-    def arguments(self, signature: str, call: Call) -> list[np.ndarray]:
+    def arguments(self, signature: str, call: Sample) -> list[np.ndarray]:
         method = self._methods[signature]
         inputs, defaults = method.signature.inputs, method.signature.defaults
         feeds = {inputs[key].tensors[0]: value for key, value in defaults.items()}
@@ -68,7 +68,7 @@ class Samples:
         return [feeds[tensor] for tensor in method.feeds]
 
     @contextlib.contextmanager
-    def blaming(self, call: Call) -> Iterator[None]:
+    def blaming(self, call: Sample) -> Iterator[None]:
         """Add the latest call to an error with which the model refuses it."""
         try:
             yield
@@ -116,7 +116,7 @@ class Samples:
         fault = " and ".join(faults) if batch else "is empty"
         raise errors.InvalidArgumentError(f"the calibration data {fault}; the inputs are {_listed(inputs)}")
 
-    def _calls(self) -> Iterator[Call]:
+    def _calls(self) -> Iterator[Sample]:
         for batch in self._batches:
             if not batch.keys() >= self._specs.keys():
                 self._refuse_names(batch)
@@ -127,13 +127,13 @@ class Samples:
                 place = "the calibration data" if self._is_whole else f"calibration batch {self.count + 1}"
                 raise errors.InvalidArgumentError(f"in {place}, {problem}") from None
 
-    def _checked(self, call: Call) -> Call:
+    def _checked(self, call: Sample) -> Sample:
         for key, specs in self._specs.items():
             for spec, array in zip(specs, call[key], strict=True):
                 Converter(spec).check_shape(array.shape)
         return call
 
-    def _split(self, whole: Call) -> Iterator[Call]:
+    def _split(self, whole: Sample) -> Iterator[Sample]:
         """A call for each sample, or for as many as a fixed batch size asks. A scalar is the same in every call."""
         pieces = {}
         for key, (spec, *others) in self._specs.items():
@@ -189,7 +189,7 @@ def _only_input(methods: Mapping[str, Method]) -> str:
     return keys[0]
 
 
-def _bytes_of(call: Call) -> int:
+def _bytes_of(call: Sample) -> int:
     arrays = [array for parts in call.values() for array in parts]
     return sum(sum(map(len, array.flat)) if array.dtype.hasobject else array.nbytes for array in arrays)
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, get_args
 from tensorkiln import errors
 from tensorkiln.credentials import redact
 from tensorkiln.model.inputs import parse_names
-from tensorkiln.quantization.layers import Layer, Mode
-from tensorkiln.quantization.ranges import Method
+from tensorkiln.quantization.layers import Layer, LayerMode
+from tensorkiln.quantization.ranges import RangeMethod
 from tensorkiln.storage.sources import local_copy
 
 CONFIG_VERSION = 1
@@ -28,8 +28,8 @@ class Override(NamedTuple):
 
     source: str
     selectors: dict[str, str]
-    mode: Mode | None
-    method: Method | None = None
+    mode: LayerMode | None
+    method: RangeMethod | None = None
     is_guessed: bool = False
 
     def select(self, layers: Sequence[Layer]) -> list[Layer]:
@@ -39,9 +39,9 @@ class Override(NamedTuple):
         return next(filter(None, ([layer for layer in layers if _matches(layer, *test)] for test in tests)), [])
 
 
-class Settings(NamedTuple):
-    mode: Mode
-    method: Method
+class QuantizeSettings(NamedTuple):
+    mode: LayerMode
+    method: RangeMethod
     percentile: float
     overrides: list[Override]
     max_error: float | None
@@ -58,9 +58,9 @@ class Settings(NamedTuple):
         config: Any,
         max_error: Any,
         measure: bool,
-    ) -> Settings:
+    ) -> QuantizeSettings:
         mode = _choice("the mode", mode, ("static", "dynamic", "weights")) or ("static" if has_data else "dynamic")
-        method = _choice("the method", method, get_args(Method)) or (
+        method = _choice("the method", method, get_args(RangeMethod)) or (
             DEFAULT_METHOD if percentile is None else "percentile"
         )
         if percentile is not None and not (isinstance(percentile, numbers.Real) and 50 < float(percentile) <= 100):
@@ -144,8 +144,8 @@ def _override(source: str, entry: Any) -> Override:
     selectors = {name: entry[name] for name in _SELECTORS if name in entry}
     for pattern in selectors.values():
         _check_pattern(source, pattern)
-    mode = _choice(f"in {source}, the mode", entry.get("mode"), get_args(Mode))
-    method = _choice(f"in {source}, the method", entry.get("method"), get_args(Method))
+    mode = _choice(f"in {source}, the mode", entry.get("mode"), get_args(LayerMode))
+    method = _choice(f"in {source}, the method", entry.get("method"), get_args(RangeMethod))
     if not selectors or not (mode or method):
         raise errors.InvalidArgumentError(f"{source} needs an op, a node or a function, and a mode or a method")
     return Override(f"{source}, {json.dumps(selectors)},", selectors, mode, method)

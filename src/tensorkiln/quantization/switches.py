@@ -14,18 +14,18 @@ import numpy as np
 from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import Op, TensorType, Value
 from tensorkiln.quantization.editing import Draft
-from tensorkiln.quantization.grids import Range
-from tensorkiln.quantization.layers import Graph, Layer, Site, Weights
-from tensorkiln.quantization.placement import Placement
-from tensorkiln.quantization.plan import Plan
+from tensorkiln.quantization.grids import ActivationRange
+from tensorkiln.quantization.layers import FoldedGraph, Layer, LayerSite, LayerWeights
+from tensorkiln.quantization.placement import Roundings
+from tensorkiln.quantization.plan import LayerPlan
 from tensorkiln.quantization.runner import TrialRunner
 
-Edges = dict[tuple[Op, Value], Range]  # the reads that are rounded, by reader and value
-_ON = Range(0, 1)  # for a dynamic layer, which finds its own ranges
+Edges = dict[tuple[Op, Value], ActivationRange]  # the reads that are rounded, by reader and value
+_ON = ActivationRange(0, 1)  # for a dynamic layer, which finds its own ranges
 
 
 class Switchboard:
-    def __init__(self, plan: Plan, graph: Graph) -> None:
+    def __init__(self, plan: LayerPlan, graph: FoldedGraph) -> None:
         self._plan, self._graph = plan, graph
         self._sites = [site for site in graph.sites if plan.modes[site.layer] != "float"]
         self._all = self._edges(plan.placement(graph), self._sites)
@@ -62,18 +62,18 @@ class Switchboard:
         sites = [site for site in self._sites if site.layer not in in_float]
         return self._arguments(sites, self._edges(self._plan.placement(self._graph, in_float), sites))
 
-    def _is_dynamic(self, site: Site) -> bool:
+    def _is_dynamic(self, site: LayerSite) -> bool:
         return self._plan.modes[site.layer] == "dynamic"
 
-    def _edges(self, placement: Placement, sites: Sequence[Site]) -> Edges:
+    def _edges(self, placement: Roundings, sites: Sequence[LayerSite]) -> Edges:
         edges = {(op, value): placement.ranges[value] for value, ops in placement.readers.items() for op in ops}
         return edges | {(site.op, site.input): _ON for site in sites if site.input and self._is_dynamic(site)}
 
-    def _arguments(self, sites: Sequence[Site], edges: Edges) -> list[np.ndarray]:
+    def _arguments(self, sites: Sequence[LayerSite], edges: Edges) -> list[np.ndarray]:
         rounded = {site.op for site in sites}
         weights = [self._arrays(site.layer.weights)[site.op in rounded] for site in self._sites]
         return [*weights, *(np.array(end, F32) for edge in self._all for end in edges.get(edge, (0, 0)))]
 
 
-def _both_arrays(weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+def _both_arrays(weights: LayerWeights) -> tuple[np.ndarray, np.ndarray]:
     return np.require(weights.values, requirements=["C", "A"]), weights.quantized.values()

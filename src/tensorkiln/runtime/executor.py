@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorkiln import errors
+from tensorkiln.ir.attributes import HOST_REASON
 from tensorkiln.ir.dtypes import RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, Op, Region, Value, uses, walk
 from tensorkiln.jit.device import NotOnDevice
@@ -23,7 +24,7 @@ from tensorkiln.ops.effects import Effect, effect_of, is_repeatable
 from tensorkiln.ops.lowering import array_kernel
 from tensorkiln.ops.placement import WORKS_ON_STRINGS, is_container
 from tensorkiln.ops.variable_use import variable_name, variable_use
-from tensorkiln.passes.graph.clustering import CLUSTER, HOST_REASON, form_clusters, host_ops
+from tensorkiln.passes.graph.clustering import CLUSTER, form_clusters, host_ops
 from tensorkiln.passes.graph.number_strings import moves_strings, number_strings
 from tensorkiln.primitives import NotCompilable
 from tensorkiln.runtime.cluster import ClusterRunner

@@ -15,7 +15,7 @@ from tensorkiln.ops.core.context import generator_name
 from tensorkiln.ops.core.names import DEVICE
 from tensorkiln.ops.variable_use import Generator, has_generator, variable_use
 from tensorkiln.passes.graph.clustering import CLUSTER
-from tensorkiln.passes.graph.split_replicated import hoist_invariants
+from tensorkiln.passes.graph.split_replicated import split_replicated
 from tensorkiln.runtime.cluster import ClusterRunner
 from tensorkiln.runtime.devices import find_device
 from tensorkiln.runtime.environment import Environment
@@ -92,13 +92,13 @@ class Portable:
             return self._replicas[member]
 
     def hoisted(self, varying: tuple[int, ...]) -> tuple[Portable | None, Portable]:
-        """What runs once, if anything does, and what runs in each replica: see `hoist_invariants`."""
+        """What runs once, if anything does, and what runs in each replica: see `split_replicated`."""
         environment, variables = self.environment, self.environment.variables
         with self._lock:
             generation = variables.generation
             if varying not in self._hoisted or self._hoisted[varying][0] != generation:
                 frozen = [name for name in self._variables[0] if not variables.is_written(name)]
-                prelude, replica = hoist_invariants(self.function, varying, frozen)
+                prelude, replica = split_replicated(self.function, varying, frozen)
                 parts = (Portable(prelude, environment), Portable(replica, environment))
                 self._hoisted[varying] = generation, parts if prelude.body.results else (None, self)
             return self._hoisted[varying][1]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorkiln.passes.graph.number_strings import Numbered
+from tensorkiln.passes.graph.number_strings import NumberedCluster
 from tensorkiln.runtime.cluster import ClusterRunner
 from tensorkiln.runtime.environment import Call, Rehearsal
 
@@ -17,7 +17,7 @@ _SMALL_POOL = 1024
 class StringMover:
     """A string's number is its place among all the strings that the cluster takes."""
 
-    def __init__(self, runner: ClusterRunner, numbered: Numbered) -> None:
+    def __init__(self, runner: ClusterRunner, numbered: NumberedCluster) -> None:
         self._runner = runner
         _, self._constants, self._arguments, self._results = numbered
         self._counting = np.arange(_SMALL_POOL, dtype=np.int64)

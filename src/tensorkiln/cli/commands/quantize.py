@@ -52,10 +52,10 @@ def quantize(
 ) -> None:
     """Write a model with int8 weights, and show what that costs and gains."""
     from tensorkiln.quantization.pipeline import check_output, quantize_contents
-    from tensorkiln.quantization.settings import Settings
+    from tensorkiln.quantization.settings import QuantizeSettings
 
     has_data = calibration is not None
-    settings = Settings.parse(has_data, mode, method, percentile, exclude, config, max_error, not no_measure)
+    settings = QuantizeSettings.parse(has_data, mode, method, percentile, exclude, config, max_error, not no_measure)
     place, files = (
         Destination.of(output, overwrite),
         allowing(local_files(Origin.of(options.model)), options.allow_read),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tensorkiln import errors, protos
+from tensorkiln.ir.attributes import GRADIENT_OP_TYPE, JIT_COMPILED, OUTSIDE_COMPILATION, SWITCHED
 from tensorkiln.ir.graph import Attrs, FunctionRef
 from tensorkiln.ops.core.signatures import OpSignature
 from tensorkiln.protos.tensors import (
@@ -20,7 +21,7 @@ from tensorkiln.protos.tensors import (
 Bindings = Mapping[str, Any]  # a generic function's attributes, which its nodes refer to by name
 
 # All other names with a leading underscore are hints about placement and shapes.
-_MEANINGFUL_HINTS = ("_gradient_op_type", "_lower_using_switch_merge", "_xla_outside_compilation", "_XlaMustCompile")
+_MEANINGFUL_HINTS = (GRADIENT_OP_TYPE, SWITCHED, OUTSIDE_COMPILATION, JIT_COMPILED)
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}  # the other kinds are their own field names
 _DECODERS: dict[str, Callable[[Any], Any]] = {
     "s": lambda raw: raw.decode(errors="surrogateescape"),

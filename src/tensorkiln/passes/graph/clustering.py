@@ -19,6 +19,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from tensorkiln.ir.attributes import HOST_REASON
 from tensorkiln.ir.debug import finish_stage
 from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT
 from tensorkiln.ir.graph import Function, Op, Region, Value, captures, uses, walk
@@ -33,7 +34,7 @@ from tensorkiln.passes.graph.fold_host_ops import fold_host_ops
 from tensorkiln.passes.graph.fold_views import folded
 from tensorkiln.passes.graph.number_strings import moves_strings
 
-CLUSTER, HOST_REASON = "Cluster", "_host_reason"
+CLUSTER = "Cluster"
 _LOOKUPS = frozenset({"Const", "VarHandleOp", "VariableV2", "ReadVariableOp"})
 _DEEPEST_COPY = 16  # ops in a chain that is copied into clusters
 _ROUNDS = 3  # tries at giving the ops that share a container one level

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.importing.nodes import MAX_NESTING
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.graph import Attrs, Function, FunctionRef, Op, Region, TensorType, Value, walk
+from tensorkiln.ir.attributes import OUTSIDE_COMPILATION
+from tensorkiln.ir.graph import MAX_NESTING, Attrs, Function, FunctionRef, Op, Region, TensorType, Value, walk
 from tensorkiln.ops.core.names import DEVICE, JIT_COMPILED
 
 MAX_OPS = 2_000_000
@@ -22,7 +22,6 @@ _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction
 _IFS = frozenset({"If", "StatelessIf", "XlaIf"})
 _CASES = frozenset({"Case", "StatelessCase"})
 _WHILES = frozenset({"While", "StatelessWhile", "XlaWhile"})
-_OUTSIDE_COMPILATION = "_xla_outside_compilation"
 
 Expansion = tuple[list[Value], list[Op]]  # what stands for an op's results, and for the op in control edges
 
@@ -143,9 +142,9 @@ class _Inliner:
         start = len(self.current.ops)
         results, effects = self._expand(body, self._behind(op, operands, gate), _Scope(), gate)
         self.active.pop()
-        if _OUTSIDE_COMPILATION in op.attrs:
+        if OUTSIDE_COMPILATION in op.attrs:
             for inner in self.current.ops[start:]:
-                inner.attrs[_OUTSIDE_COMPILATION] = op.attrs[_OUTSIDE_COMPILATION]
+                inner.attrs[OUTSIDE_COMPILATION] = op.attrs[OUTSIDE_COMPILATION]
         if op.attrs.get(JIT_COMPILED):
             for inner in walk(Region(ops=self.current.ops[start:])):
                 if inner.name == "StatelessMultinomial":  # XLA draws other classes from the same seed

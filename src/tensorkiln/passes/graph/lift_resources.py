@@ -7,6 +7,7 @@ inlined and identities removed. Leaves new identities, which carry the control e
 
 from __future__ import annotations
 
+from tensorkiln.ir.attributes import SHARED_NAME
 from tensorkiln.ir.dtypes import RESOURCE
 from tensorkiln.ir.graph import Function, Op, Region, Value
 from tensorkiln.ops.core.registry import find_signature
@@ -41,8 +42,8 @@ class _Lifter:
                 self._loop(op)
             elif op.name in ("If", "Case"):
                 self._branches(op)
-            elif effect_of(op.name) == Effect.NAMES and not op.operands and op.attrs.get("shared_name"):
-                first = self.handles.setdefault((op.name, op.attrs["shared_name"]), op)
+            elif effect_of(op.name) == Effect.NAMES and not op.operands and op.attrs.get(SHARED_NAME):
+                first = self.handles.setdefault((op.name, op.attrs[SHARED_NAME]), op)
                 if first is not op:
                     self.aliases[op.result] = first.result
                 continue

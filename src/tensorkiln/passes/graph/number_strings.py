@@ -22,7 +22,7 @@ _MOVERS = re.compile(
 )
 
 
-class Numbered(NamedTuple):
+class NumberedCluster(NamedTuple):
     """The string `constants` follow the function's own arguments. The other two list where strings were."""
 
     function: Function
@@ -37,7 +37,7 @@ def moves_strings(op: Op) -> bool:
     return any(value.type.dtype == STRING for value in op.operands) and bool(_MOVERS.fullmatch(op.name))
 
 
-def number_strings(function: Function) -> Numbered | None:
+def number_strings(function: Function) -> NumberedCluster | None:
     """A copy of a cluster with int64 for its strings, or None if it moves none. Messages of `Assert` stay text."""
     if not any(map(moves_strings, function.body.ops)):
         return None
@@ -55,7 +55,7 @@ def number_strings(function: Function) -> Numbered | None:
         if value.type.dtype == STRING:
             value.type = value.type._replace(dtype=I64)
     constants = [value.op.attrs["value"] for value in lifted if value.op]
-    return Numbered(Function(function.name, body, function.library), constants, arguments, results)
+    return NumberedCluster(Function(function.name, body, function.library), constants, arguments, results)
 
 
 def _strings_among(values: list[Value]) -> list[int]:

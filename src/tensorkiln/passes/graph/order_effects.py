@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from tensorkiln.ir.attributes import SHARED_NAME
 from tensorkiln.ir.dtypes import RESOURCE
 from tensorkiln.ir.graph import Function, Op, Region, Value
 from tensorkiln.ops.effects import Effect, effect_of
@@ -70,7 +71,7 @@ def _effects(op: Op, resources: dict[Value, Hashable]) -> _Effects | None:
     if effect == Effect.NONE:
         return None
     if effect in (Effect.NAMES, Effect.CREATES):
-        resources[op.results[0]] = op.attrs.get("shared_name") or op
+        resources[op.results[0]] = op.attrs.get(SHARED_NAME) or op
         return None
     if effect in (Effect.DRAWS, Effect.REPORTS):
         return _Effects({effect: True})

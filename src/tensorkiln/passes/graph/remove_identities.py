@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from tensorkiln.ir.attributes import GRADIENT_OP_TYPE
 from tensorkiln.ir.graph import Function, Op, Region, Value
 from tensorkiln.ops.effects import Effect, effect_of
 
@@ -91,4 +92,4 @@ class _Sweep:
 def _does_nothing(op: Op) -> bool:
     if op.regions:
         return op.name != "While" and not op.results and not any(region.ops for region in op.regions)
-    return op.name in ("Identity", "IdentityN", "NoOp") and "_gradient_op_type" not in op.attrs
+    return op.name in ("Identity", "IdentityN", "NoOp") and GRADIENT_OP_TYPE not in op.attrs

@@ -27,7 +27,7 @@ class Replicated(NamedTuple):
     replica: Function
 
 
-def hoist_invariants(function: Function, varying: Collection[int], frozen: Collection[str] = ()) -> Replicated:
+def split_replicated(function: Function, varying: Collection[int], frozen: Collection[str] = ()) -> Replicated:
     """`varying` has the positions of the arguments that differ among replicas. `frozen` variables are constants."""
     body = function.body
     constant, hoisted = _classify(function, varying, frozen)

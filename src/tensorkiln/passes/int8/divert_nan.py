@@ -21,8 +21,8 @@ from tensorkiln.ir.dtypes import BOOL
 from tensorkiln.ir.graph import Function, Op, Region, Value, types_of, walk
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.passes.int8.codes import is_lowest, reshaped_part, sliced_part
+from tensorkiln.passes.int8.magnitudes import values_without_nan
 from tensorkiln.passes.int8.use_integers import has_integer_weights
-from tensorkiln.passes.primitive.magnitudes import values_without_nan
 from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, Tensors, bind, interpreting
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import Tracer

@@ -17,7 +17,7 @@ from tensorkiln.primitives.core import Tensor, current_interpreter
 RULES = Rules()
 
 
-def hoist_invariants(function: Function) -> Function:
+def hoist_from_loops(function: Function) -> Function:
     has_loops = any(op.name == "while" for op in walk(function.body))
     return RULES.apply(function, _HoistingTracer) if has_loops else function
 

@@ -14,7 +14,7 @@ from tensorkiln.passes.int8.divert_nan import divert_nan
 from tensorkiln.passes.int8.finish_codes import finish_codes
 from tensorkiln.passes.int8.use_integers import use_integers
 from tensorkiln.passes.primitive.bands import split_into_bands
-from tensorkiln.passes.primitive.hoist_from_loops import hoist_invariants
+from tensorkiln.passes.primitive.hoist_from_loops import hoist_from_loops
 from tensorkiln.passes.primitive.multiply_in_parts import multiply_in_parts
 from tensorkiln.passes.primitive.narrow_slices import narrow_slices
 from tensorkiln.passes.primitive.simplify import simplify
@@ -33,7 +33,7 @@ PIPELINE = (
     remove_dead_code,
     multiply_in_parts,  # after narrow_slices, which leaves a product as the only user of a cache's concat
     remove_dead_code,
-    hoist_invariants,  # after simplify, which lays bare the slices that loops take
+    hoist_from_loops,  # after simplify, which lays bare the slices that loops take
     remove_dead_code,
 )
 

@@ -10,6 +10,7 @@ from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import Bindings, decode_attribute, function_reference
 from tensorkiln.formats.tensorflow.importing.nodes import Block, Node, NodeOutput, parameters
 from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
+from tensorkiln.ir.attributes import GRADIENT_OP_TYPE
 from tensorkiln.ir.dtypes import NAMES, DType
 from tensorkiln.ir.graph import FunctionRef, Location
 from tensorkiln.ops.core.registry import find_signature
@@ -43,7 +44,7 @@ class GraphFile:
 
     def saved_gradient(self, node: Node) -> SavedGradient | None:
         """The tensors that it captures are linked as further inputs of the node."""
-        return self.saved_gradients.get(node.attrs.get("_gradient_op_type", "")) if node.op == "IdentityN" else None
+        return self.saved_gradients.get(node.attrs.get(GRADIENT_OP_TYPE, "")) if node.op == "IdentityN" else None
 
     def instance(self, reference: FunctionRef, user: Node) -> FunctionInstance:
         if reference.name not in self.functions:

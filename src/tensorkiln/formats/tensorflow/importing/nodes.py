@@ -14,13 +14,12 @@ import numpy as np
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import Bindings, decode_attributes
-from tensorkiln.ir.graph import Attrs, Location
+from tensorkiln.ir.graph import MAX_NESTING, Attrs, Location
 from tensorkiln.ops.core.registry import find_signature
 
 T = TypeVar("T", bound=Hashable)
 NodeOutput = tuple["Node", int]
 
-MAX_NESTING = 100
 SWITCHES = frozenset({"Switch", "RefSwitch"})
 MERGES = frozenset({"Merge", "RefMerge"})
 ENTERS = frozenset({"Enter", "RefEnter"})
