@@ -4,10 +4,10 @@ import textwrap
 
 import pytest
 
+from tensorkiln.ir.attributes import DEVICE
 from tensorkiln.ir.graph import walk
 from tensorkiln.ir.parser import parse_function
 from tensorkiln.ir.verifier import verify
-from tensorkiln.ops.core.names import DEVICE
 from tensorkiln.passes.graph.clustering import CLUSTER, form_clusters
 from tensorkiln.passes.graph.split_replicated import split_replicated
 

@@ -15,6 +15,7 @@ from tensorkiln.eager.recording import Recorder, convert, current_recorder, dtyp
 from tensorkiln.eager.routes import Home
 from tensorkiln.eager.tensors import Form, Operand, Tensor, as_dtype, has_gradient
 from tensorkiln.eager.variables import Variable
+from tensorkiln.ir.attributes import MODEL
 from tensorkiln.ir.graph import Function, Op, walk
 from tensorkiln.ir.shapes import Shape
 from tensorkiln.jit.device import Device
@@ -22,7 +23,6 @@ from tensorkiln.model.entry import GraphEntry
 from tensorkiln.model.loader import Loader
 from tensorkiln.model.variables import ModelVariables
 from tensorkiln.ops.catalog import find_definition
-from tensorkiln.ops.core.names import MODEL
 
 
 class _Inlinable(NamedTuple):

@@ -41,10 +41,10 @@ from tensorkiln.eager.tensors import (
     user_line,
 )
 from tensorkiln.ir import dtypes
+from tensorkiln.ir.attributes import DEVICE
 from tensorkiln.ir.graph import Attrs, Function, Location, Op, Region, TensorType, Value, walk
 from tensorkiln.ir.rewriter import clone
 from tensorkiln.ir.shapes import Shape
-from tensorkiln.ops.core.names import DEVICE
 from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.runtime.runner import Runner
 from tensorkiln.runtime.session import Session

@@ -11,10 +11,10 @@ import itertools
 from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
+from tensorkiln.ir.attributes import MODEL
 from tensorkiln.ir.graph import Function, FunctionRef, Location, Op, Region, walk
 from tensorkiln.ir.rewriter import clone
 from tensorkiln.ops.core.context import generator_name
-from tensorkiln.ops.core.names import MODEL
 from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.runtime.session import Session
 

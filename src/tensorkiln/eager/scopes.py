@@ -10,7 +10,7 @@ from tensorkiln import errors
 from tensorkiln.eager.placement import PLACEMENT, Immediate, Placement, Queued
 from tensorkiln.eager.recording import current_recorder
 from tensorkiln.eager.tensors import misuse
-from tensorkiln.ops.core.names import VIRTUAL_DEVICE
+from tensorkiln.ir.attributes import VIRTUAL_DEVICE
 from tensorkiln.runtime.devices import find_device
 from tensorkiln.runtime.queues import ErrorCallback
 

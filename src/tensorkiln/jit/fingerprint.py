@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from tensorkiln.ir.attributes import DEVICE, JIT_COMPILED, MODEL, SWITCHED
 from tensorkiln.ir.graph import Function, Region, Value
-from tensorkiln.ops.core.names import DEVICE, JIT_COMPILED, MODEL, SWITCHED
 
 
 def fingerprint(function: Function) -> str:

@@ -16,11 +16,11 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir import dtypes
+from tensorkiln.ir.attributes import MODEL
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value
 from tensorkiln.ops.catalog import find_definition
 from tensorkiln.ops.containers.boxing import with_containers
 from tensorkiln.ops.core.context import Context, Host, State, Variables
-from tensorkiln.ops.core.names import MODEL
 from tensorkiln.ops.core.registry import Definition
 from tensorkiln.ops.core.values import as_arrays, as_tensors
 from tensorkiln.ops.gradients.calling import with_gradient

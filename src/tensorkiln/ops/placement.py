@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from tensorkiln.ir.attributes import OUTSIDE_COMPILATION
 from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT
 from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, Value, uses
 from tensorkiln.ops.catalog import find_definition
-from tensorkiln.ops.core.names import OUTSIDE_COMPILATION
 
 WORKS_ON_STRINGS = "it works on strings"
 # In their early versions, the handles of TensorArrays and stacks were typed as strings.

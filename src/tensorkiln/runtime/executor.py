@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.ir.attributes import HOST_REASON
+from tensorkiln.ir.attributes import DEVICE, HOST_REASON
 from tensorkiln.ir.dtypes import RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, Op, Region, Value, uses, walk
 from tensorkiln.jit.device import NotOnDevice
 from tensorkiln.jit.native_hashing import offer_native_hashing
 from tensorkiln.jit.variants import Parameter
 from tensorkiln.ops.core.context import VariableHandle
-from tensorkiln.ops.core.names import DEVICE, DIFFERENTIATION
+from tensorkiln.ops.core.names import DIFFERENTIATION
 from tensorkiln.ops.core.values import as_tensors
 from tensorkiln.ops.effects import Effect, effect_of, is_repeatable
 from tensorkiln.ops.lowering import array_kernel

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tensorkiln.ir.attributes import DEVICE
 from tensorkiln.ir.graph import Function, Location, Value, walk
 from tensorkiln.ir.rewriter import clone
 from tensorkiln.jit.device import Device
 from tensorkiln.ops.core.context import generator_name
-from tensorkiln.ops.core.names import DEVICE
 from tensorkiln.ops.variable_use import Generator, has_generator, variable_use
 from tensorkiln.passes.graph.clustering import CLUSTER
 from tensorkiln.passes.graph.split_replicated import split_replicated

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from tensorkiln import primitives as p
+from tensorkiln.ir.attributes import SWITCHED
 from tensorkiln.ir.graph import Op, Region, captures
 from tensorkiln.ops.containers.forms import Form, form_of
 from tensorkiln.ops.control.basics import to_bool
 from tensorkiln.ops.core.context import Context, Slot, State, VariableHandle
-from tensorkiln.ops.core.names import SWITCHED
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives.control import Deferred
 from tensorkiln.primitives.core import current_interpreter

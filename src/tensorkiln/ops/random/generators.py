@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
+from tensorkiln.ir.attributes import JIT_COMPILED
 from tensorkiln.ir.dtypes import I32, I64, U64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, flatten, require_rank, scalar_size, shape_from
 from tensorkiln.ops.core.context import Context, VariableHandle, generator_name
-from tensorkiln.ops.core.names import JIT_COMPILED
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.random import distributions, rejection
 from tensorkiln.ops.random.bounded_normal import MOST_ATTEMPTS, bounded_normal

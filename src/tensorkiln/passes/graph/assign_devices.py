@@ -10,8 +10,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tensorkiln import errors
+from tensorkiln.ir.attributes import DEVICE, VIRTUAL_DEVICE
 from tensorkiln.ir.graph import Op, Region
-from tensorkiln.ops.core.names import DEVICE, DIFFERENTIATION, VIRTUAL_DEVICE
+from tensorkiln.ops.core.names import DIFFERENTIATION
 from tensorkiln.ops.effects import Effect, effect_of
 
 Resolver = Callable[[str], str]  # to the one name of a device, or to "" for the default one

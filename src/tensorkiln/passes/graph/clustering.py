@@ -19,12 +19,12 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from tensorkiln.ir.attributes import HOST_REASON
+from tensorkiln.ir.attributes import DEVICE, HOST_REASON
 from tensorkiln.ir.debug import finish_stage
 from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT
 from tensorkiln.ir.graph import Function, Op, Region, Value, captures, uses, walk
 from tensorkiln.ir.rewriter import clone
-from tensorkiln.ops.core.names import DEVICE, DIFFERENTIATION
+from tensorkiln.ops.core.names import DIFFERENTIATION
 from tensorkiln.ops.effects import is_repeatable
 from tensorkiln.ops.lowering import name_of
 from tensorkiln.ops.placement import WORKS_ON_STRINGS, container_groups, host_reason, is_container

@@ -8,11 +8,11 @@ from __future__ import annotations
 import numpy as np
 
 from tensorkiln import errors
+from tensorkiln.ir.attributes import DEVICE
 from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT, storage
 from tensorkiln.ir.graph import Op, Region
 from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.ops.catalog import definitions
-from tensorkiln.ops.core.names import DEVICE
 from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.passes.graph.fold_views import folded
 from tensorkiln.primitives.core import EAGER, interpreting

@@ -13,9 +13,8 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.attributes import OUTSIDE_COMPILATION
+from tensorkiln.ir.attributes import DEVICE, JIT_COMPILED, OUTSIDE_COMPILATION
 from tensorkiln.ir.graph import MAX_NESTING, Attrs, Function, FunctionRef, Op, Region, TensorType, Value, walk
-from tensorkiln.ops.core.names import DEVICE, JIT_COMPILED
 
 MAX_OPS = 2_000_000
 _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"})

@@ -11,10 +11,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
+from tensorkiln.ir.attributes import DEVICE, VIRTUAL_DEVICE
 from tensorkiln.ir.dtypes import RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, uses, walk
 from tensorkiln.ir.rewriter import clone
-from tensorkiln.ops.core.names import DEVICE, VIRTUAL_DEVICE
 from tensorkiln.ops.effects import is_repeatable
 from tensorkiln.ops.variable_use import variable_name, variable_use
 from tensorkiln.passes.graph.prune import prune

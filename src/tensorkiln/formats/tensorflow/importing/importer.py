@@ -27,10 +27,11 @@ from tensorkiln.formats.tensorflow.importing.nodes import (
 )
 from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
 from tensorkiln.ir import dtypes
+from tensorkiln.ir.attributes import DEVICE, SWITCHED
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Attrs, Function, FunctionRef, Op, Region, TensorType, Value, types_of
 from tensorkiln.ops.catalog import find_definition
-from tensorkiln.ops.core.names import CUSTOM_GRADIENT, DEVICE, SWITCHED
+from tensorkiln.ops.core.names import CUSTOM_GRADIENT
 from tensorkiln.ops.core.registry import find_signature
 from tensorkiln.ops.core.signatures import OpPort, OpSignature
 
