@@ -10,6 +10,7 @@ from tensorkiln.codegen.emit.driver import emit_entry_points
 from tensorkiln.codegen.emit.launcher import Launcher
 from tensorkiln.codegen.emit.python_entry import emit_python_entry
 from tensorkiln.codegen.emit.threads import emit_pool
+from tensorkiln.codegen.formula.weights import Weights
 from tensorkiln.codegen.llvm.backend import compile_module
 from tensorkiln.codegen.llvm.builder import Module
 from tensorkiln.codegen.program import ArraySpec, Program
@@ -17,7 +18,6 @@ from tensorkiln.codegen.schedule.memory import Layout, lay_out, remove_copies
 from tensorkiln.codegen.schedule.scheduler import Schedule, schedule
 from tensorkiln.codegen.schedule.steps import Loop, all_steps, print_steps
 from tensorkiln.codegen.schedule.waves import form_waves
-from tensorkiln.codegen.schedule.weights import Weights
 from tensorkiln.codegen.targets import Target, baseline_target
 from tensorkiln.ir.collector import collector_paused
 from tensorkiln.ir.debug import dump
@@ -81,7 +81,6 @@ def _generate(
         guards=tuple(str(check.fact) for check in plan.checks if not check.failure),
         failures=tuple(failures),
         kernels=tuple(launcher.launched),
-        workspace=str(sum(slot.size for slot in layout.slots)),
         slots=layout.blocks,
         is_long=launcher.cycles >= _FEWEST_LONG_CYCLES or any(isinstance(step, Loop) for step in all_steps(plan.steps)),
         code=compile_module(module, target, name),

@@ -42,8 +42,7 @@ class Program(NamedTuple):
 
     `guards` are the conditions on the arguments' sizes, as text. `support` is the object code of the thread pool and
     of the entry from Python. `weights` are flat, 64-byte aligned bytes, and `digests` name them by content.
-    `slots` counts the growable blocks of a context, the first of which is the arena. `workspace` is about its
-    size in bytes, where sizes are fixed.
+    `slots` counts the growable blocks of a context, the first of which is the arena.
     """
 
     symbol: str
@@ -53,7 +52,6 @@ class Program(NamedTuple):
     guards: tuple[str, ...]
     failures: tuple[Failure, ...]
     kernels: tuple[KernelInfo, ...]
-    workspace: str
     slots: int
     is_long: bool  # worth releasing the interpreter's lock for
     code: bytes

@@ -10,8 +10,8 @@ import numpy as np
 import ray
 
 import tensorkiln
+from tensorkiln.codegen.formula.weights import aligned_bytes
 from tensorkiln.codegen.program import Program
-from tensorkiln.codegen.schedule.weights import aligned_bytes
 from tensorkiln.codegen.targets import Target, runnable_targets
 from tensorkiln.distributed.channels import Channel
 from tensorkiln.jit.executable import Executable

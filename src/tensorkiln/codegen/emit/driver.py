@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tensorkiln.codegen.abi import Context, Pool
 from tensorkiln.codegen.emit.launcher import Launcher, frame_words
+from tensorkiln.codegen.formula.buffers import Address, Buffer
 from tensorkiln.codegen.llvm import arithmetic, system
 from tensorkiln.codegen.llvm.builder import POINTER, Builder, Module, Reg, Variable
 from tensorkiln.codegen.llvm.indices import Indices
@@ -14,9 +15,7 @@ from tensorkiln.codegen.program import CANCELLED, MISMATCH, MOST_DETAILS, SUCCES
 from tensorkiln.codegen.schedule.memory import Layout, Slot
 from tensorkiln.codegen.schedule.scheduler import Schedule
 from tensorkiln.codegen.schedule.steps import (
-    Address,
     Branch,
-    Buffer,
     Check,
     Copy,
     GetSizes,

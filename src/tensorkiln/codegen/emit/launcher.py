@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tensorkiln.codegen.abi import Context, Trace
+from tensorkiln.codegen.formula.buffers import Address
 from tensorkiln.codegen.formula.kernel import Kernel
 from tensorkiln.codegen.kernels import plan_kernel
 from tensorkiln.codegen.kernels.elements import Elements
@@ -14,7 +15,7 @@ from tensorkiln.codegen.llvm import system
 from tensorkiln.codegen.llvm.builder import POINTER, Module, Reg
 from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.codegen.program import KernelInfo
-from tensorkiln.codegen.schedule.steps import Address, Launch
+from tensorkiln.codegen.schedule.steps import Launch
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from tensorkiln.codegen.formula.buffers import Buffer, Placement
+from tensorkiln.codegen.formula.weights import Weights
 from tensorkiln.codegen.kernels.multipliers import group_size
 from tensorkiln.codegen.kernels.packing import Groups, pack_panels, packed_offset, packed_shape
 from tensorkiln.codegen.kernels.tiles import panel_columns
 from tensorkiln.codegen.kernels.winograd_safety import are_ordinary, channel_gains
 from tensorkiln.codegen.kernels.winograd_schemes import Scheme, choose_scheme
 from tensorkiln.codegen.schedule.composer import Composer, Index
-from tensorkiln.codegen.schedule.steps import Buffer, Launch, Placement
-from tensorkiln.codegen.schedule.weights import Weights
+from tensorkiln.codegen.schedule.steps import Launch
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I8, I32
 from tensorkiln.ir.graph import Op, TensorType, Value

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tensorkiln.codegen.formula.buffers import Address, Buffer, Placement
 from tensorkiln.codegen.formula.canonical import canonicalize
 from tensorkiln.codegen.formula.kernel import Kernel, Node, axis, extent
 from tensorkiln.codegen.schedule.fusion import Hop
-from tensorkiln.codegen.schedule.steps import Address, Buffer, Launch, Placement
+from tensorkiln.codegen.schedule.steps import Launch
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.graph import Location, Op, Value

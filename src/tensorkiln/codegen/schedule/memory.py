@@ -6,17 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tensorkiln.codegen.schedule.steps import (
-    Branch,
-    Buffer,
-    Copy,
-    Loop,
-    Reserve,
-    Step,
-    all_steps,
-    blocks_of,
-    buffers_of,
-)
+from tensorkiln.codegen.formula.buffers import Buffer
+from tensorkiln.codegen.schedule.steps import Branch, Copy, Loop, Reserve, Step, all_steps, blocks_of, buffers_of
 from tensorkiln.ir.sizes import estimate
 from tensorkiln.passes.primitive.bands import LARGE_BYTES
 

@@ -7,28 +7,26 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from tensorkiln.codegen.formula.buffers import Address, Buffer, Placement
+from tensorkiln.codegen.formula.weights import Weights
 from tensorkiln.codegen.program import Failure
 from tensorkiln.codegen.schedule.anchors import Anchored, choose_winograd, compose_anchor, compose_winograd
 from tensorkiln.codegen.schedule.composer import Composer, carried_index, uniform_bytes
 from tensorkiln.codegen.schedule.containers import Containers, entry_checks
 from tensorkiln.codegen.schedule.fusion import fuse
 from tensorkiln.codegen.schedule.steps import (
-    Address,
     Branch,
-    Buffer,
     Check,
     Copy,
     GetSizes,
     Launch,
     Loop,
-    Placement,
     ReadSize,
     Reserve,
     SetSizes,
     Step,
     WriteSizes,
 )
-from tensorkiln.codegen.schedule.weights import Weights
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import is_bfloat16
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, symbols_in, types_of

@@ -4,70 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from tensorkiln.codegen.formula.buffers import Address, Buffer
 from tensorkiln.codegen.formula.kernel import Kernel
 from tensorkiln.codegen.program import Failure
-from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Location, TensorType
 from tensorkiln.ir.sizes import Claim, Dim, Symbol
-
-
-@dataclass(eq=False)
-class Buffer:
-    """A temporary is in the arena if its size is known on entry, and otherwise in a growable block of its own.
-
-    `number` and `start` say which argument, result, weight or block it is, and at which byte of that.
-    """
-
-    kind: Literal["argument", "result", "weight", "arena", "block"]
-    type: TensorType
-    number: int = 0
-    start: int = 0
-    origin: Location | None = None
-    merged_into: Buffer | None = None
-
-    @property
-    def bytes(self) -> Dim:
-        return sizes.product(self.type.dims) * self.type.dtype.itemsize
-
-    @property
-    def merged(self) -> Buffer:
-        """The buffer that this one has become."""
-        buffer = self
-        while buffer.merged_into:
-            buffer = buffer.merged_into
-        if buffer is not self:
-            self.merged_into = buffer
-        return buffer
-
-
-class Address(NamedTuple):
-    buffer: Buffer
-    byte: Dim = 0
-
-
-class Placement(NamedTuple):
-    """Where the elements of a value are, counted in elements."""
-
-    buffer: Buffer
-    strides: tuple[Dim, ...]
-    start: Dim = 0
-
-    @classmethod
-    def dense(cls, buffer: Buffer, shape: Sequence[Dim]) -> Placement:
-        return cls(buffer, tuple(sizes.product(shape[axis + 1 :]) for axis in range(len(shape))))
-
-    def offset(self, index: Sequence[Dim]) -> Dim:
-        return sizes.total([self.start, *(at * stride for at, stride in zip(index, self.strides, strict=True))])
-
-    def shifted(self, starts: Sequence[Dim]) -> Placement:
-        return self._replace(start=self.offset(starts))
-
-    def is_dense(self, shape: Sequence[Dim]) -> bool:
-        expected = Placement.dense(self.buffer, shape).strides
-        return all(size == 1 or a == b for size, a, b in zip(shape, self.strides, expected, strict=True))
 
 
 class Launch(NamedTuple):

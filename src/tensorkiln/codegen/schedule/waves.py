@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tensorkiln.codegen.schedule.steps import Buffer, Launch, Step, Wave, blocks_of
+from tensorkiln.codegen.formula.buffers import Buffer
+from tensorkiln.codegen.schedule.steps import Launch, Step, Wave, blocks_of
 
 _MOST_LAUNCHES = 8
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.codegen.compiler import compile_for_targets
+from tensorkiln.codegen.formula.weights import Weights
 from tensorkiln.codegen.llvm.backend import compile_module
 from tensorkiln.codegen.objects.joining import Bytes, ObjectFile
 from tensorkiln.codegen.program import Program
-from tensorkiln.codegen.schedule.weights import Weights
 from tensorkiln.codegen.targets import X86_64, Target
 from tensorkiln.export.c import cpus
 from tensorkiln.export.c.c_api import ApiParts, emit_c_api

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import xxhash
 
-from tensorkiln.codegen.schedule.steps import Buffer
+from tensorkiln.codegen.formula.buffers import Buffer
 from tensorkiln.ir.graph import TensorType
 
 _ALIGNMENT = 64
