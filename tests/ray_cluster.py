@@ -9,7 +9,7 @@ import os
 import tempfile
 from unittest import mock
 
-from tensorkiln.distributed.cluster import confined
+from tensorkiln.distributed.ray_internals import confined
 
 NODES = 2
 CPUS_PER_NODE = 2

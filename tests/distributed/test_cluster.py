@@ -10,7 +10,8 @@ import ray
 
 import tensorkiln as tk
 from tensorkiln import errors
-from tensorkiln.distributed.cluster import confined, joined
+from tensorkiln.distributed.cluster import joined
+from tensorkiln.distributed.ray_internals import confined
 
 pytestmark = pytest.mark.xdist_group("ray")
 

@@ -20,6 +20,7 @@ from tensorkiln.cache.shared_store import SharedStore
 from tensorkiln.credentials import redact
 from tensorkiln.storage.requests import metadata_cache
 from tensorkiln.system import forks
+from tensorkiln.system.internals import before_executors_stop
 from tensorkiln.system.log import logger
 from tensorkiln.system.settings import metadata_seconds, patience
 
@@ -184,12 +185,7 @@ def _finish_uploads_at_exit() -> None:
         if not finish_uploads(_PATIENCES_AT_EXIT * patience()):
             logger().warning("exiting before all entries have reached the shared cache")
 
-    # `atexit` is too late: executors, which asyncio needs to look up a host, have stopped by then. They stop in a hook
-    # of this kind, and the one that is registered last runs first.
-    import concurrent.futures.thread  # noqa: F401
-
-    with contextlib.suppress(RuntimeError):  # Python is exiting already
-        threading._register_atexit(finish)  # type: ignore[attr-defined]
+    before_executors_stop(finish)
 
 
 def _threads(name: str) -> list[threading.Thread]:

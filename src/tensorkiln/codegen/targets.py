@@ -9,10 +9,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from tensorkiln.errors import InvalidArgumentError, UnimplementedError
 from tensorkiln.ir.dtypes import I8, I16, U8, DType
+from tensorkiln.system.internals import numpy_cpu_features
 
 X86_64, AARCH64 = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 
@@ -147,7 +146,7 @@ def _has_feature(feature: str) -> bool:
     if feature == "avx512bf16":  # which NumPy knows only from 2.4 on. Every CPU with AMX has it.
         return "avx512_bf16" in _kernel_flags() or _has_feature("amx-bf16")
     # NumPy has asked the processor already. Unlike the kernel's list, its answer holds under an emulator too.
-    present = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    present = numpy_cpu_features()
     return present.get("FMA3" if feature == "fma" else feature.replace(".", "").upper(), False)
 
 

@@ -1,17 +1,11 @@
-"""Starting and joining Ray, quietly.
-
-Left to itself, Ray asks the metadata services of three clouds where it runs, even with usage reporting off, and finds
-its own address by aiming a socket at a public name server. An instance that we start does neither.
-"""
+"""Starting and joining Ray. An instance that we start prints nothing, and contacts nothing outside the machine."""
 
 import contextlib
 import ipaddress
 import logging
-import os
 import socket
 import threading
 from collections.abc import Iterator
-from unittest import mock
 from urllib.parse import urlsplit
 
 from tensorkiln import errors
@@ -38,34 +32,21 @@ def joined(address: str) -> Iterator[None]:
     import ray
 
     with _lock:
-        ours = bool(_users) or not ray.is_initialized()
+        is_ours = _users > 0 or not ray.is_initialized()
         if not ray.is_initialized():
             _connect(address, endpoint)
         elif endpoint and "://" not in address:
             _require_same_cluster(endpoint)
-        _users += ours
+        if is_ours:
+            _users += 1
     try:
         yield
     finally:
-        with _lock:
-            _users -= ours
-            if ours and not _users:
-                ray.shutdown()
-
-
-@contextlib.contextmanager
-def confined() -> Iterator[None]:
-    """Nodes that start in this block use the loopback address, and contact nothing outside the machine."""
-    from ray._private import node, ray_constants
-
-    settings = {"RAY_USAGE_STATS_ENABLED": "0", ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}
-    with (
-        mock.patch.dict(os.environ, settings),
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read from the environment at import
-        # Without a dashboard, this server's one job is to gather usage data. No setting stops its probes.
-        mock.patch.object(node.Node, "start_api_server"),
-    ):
-        yield
+        if is_ours:
+            with _lock:
+                _users -= 1
+                if not _users:
+                    ray.shutdown()
 
 
 def _endpoint(address: str) -> tuple[str, int] | None:
@@ -94,18 +75,18 @@ def _reach(host: str, port: int) -> str:
 
 def _connect(address: str, endpoint: tuple[str, int] | None) -> None:
     import ray
-    from ray._private import ray_constants, worker
+
+    from tensorkiln.distributed.ray_internals import confined, impatient, silent
 
     options: dict[str, object] = {"logging_level": logging.ERROR, "log_to_driver": False}
     with contextlib.ExitStack() as settings:
-        # This thread would print the death of any worker on standard output, whatever the options say.
-        settings.enter_context(mock.patch.object(worker, "listen_error_messages"))
+        settings.enter_context(silent())
         if address == LOCAL or (endpoint and ipaddress.ip_address(_reach(*endpoint)).is_loopback):
             settings.enter_context(confined())
         if address == LOCAL:
             options["include_dashboard"] = False
         else:
-            settings.enter_context(mock.patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 1))
+            settings.enter_context(impatient())
         try:
             ray.init(address, **options)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as problem:

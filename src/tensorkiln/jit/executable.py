@@ -17,6 +17,7 @@ from tensorkiln.codegen.objects.linker import Library
 from tensorkiln.codegen.program import OUT_OF_MEMORY, Program
 from tensorkiln.ir.dtypes import BY_SHORT_NAME
 from tensorkiln.system import cancellation
+from tensorkiln.system.internals import numpy_c_api
 
 _METH_FASTCALL = 0x80
 _NEW_FROM_DESCR, _EQUIV_TYPES = 94, 182  # places in NumPy's table of C functions, which never change
@@ -43,7 +44,7 @@ class _Process:
             "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
         )
         open_capsule = _python_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        numpy_api = open_capsule(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+        numpy_api = open_capsule(numpy_c_api(), None)
         self.numpy_functions = ctypes.cast(numpy_api, ctypes.POINTER(ctypes.c_void_p))
         self._pools: dict[tuple[int, frozenset[int] | None], np.ndarray] = {}
         os.register_at_fork(after_in_child=self._forget_workers)
