@@ -81,11 +81,12 @@ def test_bad_rows_are_numbered_as_in_a_spreadsheet(score):
     assert score.rejects()[4][0] == "11"
 
 
-def test_rows_keep_their_numbers_across_blocks(score):
-    bad = range(5, 120_000, 29_989)
-    lines = (f"{row},1\n" if row in bad else f'"{row}\n",{row},0\n' for row in range(2, 120_000))
+def test_rows_keep_their_numbers_across_blocks(score, monkeypatch):
+    monkeypatch.setattr("tensorkiln.scoring.readers.delimited._BLOCK_LETTERS", 8192)
+    bad = range(5, 1200, 289)
+    lines = (f"{row},1\n" if row in bad else f'"{row}\n",{row},0\n' for row in range(2, 1200))
     result = score(score.write("in.csv", "id,a,b\n" + "".join(lines)), on_error="skip", **AB)
-    assert result["y"] == list(map(int, result["id"])) == [row for row in range(2, 120_000) if row not in bad]
+    assert result["y"] == list(map(int, result["id"])) == [row for row in range(2, 1200) if row not in bad]
     assert [int(row) for row, _ in score.rejects()] == list(bad)
 
 
@@ -159,6 +160,48 @@ def test_a_stray_quotation_mark_stops_any_job(score, cells, problem):
     assert problem in message
     assert "--quoting none" in message
     assert texts(score, content, "in.tsv", quoting="none") == cells
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("text", "{0}"),
+        ("id,text", "{1},{0}"),
+        ("text;id", "{0};{1}"),
+        ("id,text,n", "u{1},{0},{1}.5"),
+        ("id, text", "{1}, {0}"),
+    ],
+)
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_two_stray_marks_swallow_no_rows(score, header, line, ending):
+    cells = ["ok", '"Great film', "bad", 'size 5"', "fine"]
+    content = ending.join([header, *(line.format(cell, at) for at, cell in enumerate(cells))])
+    message = score.error(score.write("in.csv", content), signature="text", on_error="skip")
+    assert "row 3: quotation marks enclose lines that look like rows" in message
+    assert texts(score, content, quoting="none") == cells
+    assert len(texts(score, content, quoting="double")) == 3
+
+
+def test_a_bad_row_among_the_swallowed_ones_does_not_hide_them(score):
+    content = 'id,text\n1,"Great\n2,a\n3,well, yes\n4,b\n5,size 5"\n'
+    assert "look like rows" in score.error(score.write("in.csv", content), signature="text")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("id", "text"), (1, "Dear Sir\nwell,yes"), (2, "a\nb\nc")],
+        [("id", "text"), ("u1", "Dear Sir\nwell, yes"), ("u2", "1 High St\r\nLeeds")],
+        [("text", "id"), ("Hello,you\nworld", 1), ("two\nlines", 2)],
+        [("text",), ("two\nlines",), ("well, yes",)],
+        [("text",), ("two\nlines",), ('say "no"',)],
+        [("text",), ("well, yes\nand no",)],
+    ],
+)
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_cells_of_several_lines_as_writers_quote_them(score, rows, quoting):
+    csv.writer(file := io.StringIO(), quoting=quoting).writerows(rows)
+    assert texts(score, file.getvalue()) == [row[rows[0].index("text")] for row in rows[1:]]
 
 
 def test_quotation_marks_that_are_sound(score):

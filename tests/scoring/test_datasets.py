@@ -130,6 +130,23 @@ def test_a_delta_table_is_refused(score, source):
     assert "part of a Delta table" in score.error(source, kind=tk.errors.UnimplementedError)
 
 
+@pytest.mark.parametrize("source", ["t", "t/europe", "t/*/*.parquet"])
+def test_a_hudi_table_is_refused(score, source):
+    score.write("t/europe/5f3c-0_0-21-28_20240101.parquet", {"x": [[1, 2]]})
+    score.write("t/europe/.hoodie_partition_metadata", "partitionDepth=1\n")
+    score.write("t/.hoodie/hoodie.properties", "hoodie.table.name=t\n")
+    assert "part of a Hudi table" in score.error(source, kind=tk.errors.UnimplementedError)
+
+
+@pytest.mark.parametrize("source", [".", "t", "t/data", "t/data/day=1", "t/**/*.parquet"])
+def test_an_iceberg_table_is_refused(score, source):
+    score.write("t/data/day=1/00000-0-5f3c.parquet", {"x": [[1, 2]]})
+    assert score("t")["y"] == [21]  # a folder named data is no table by itself
+    score.write("t/metadata/00001-5f3c.metadata.json", '{"format-version": 2}')
+    score.write("t/metadata/snap-1-5f3c.avro", b"Obj\x01\x04\x14avro.codec\x08null\0")
+    assert "part of an Iceberg table" in score.error(source, kind=tk.errors.UnimplementedError)
+
+
 def zipped(**members):
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         for name, content in members.items():

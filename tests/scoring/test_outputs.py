@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.json
 import pyarrow.parquet as pq
 import pytest
 
@@ -13,7 +15,7 @@ TYPED = {
     "n": pa.array([-3, None], pa.int8()),
     "day": [datetime.date(2020, 1, 2), None],
     "list": [["a,", None], None],
-    "object": [{"f": float("nan"), "b": b"x"}, None],
+    "object": pa.array([{"f": float("nan"), "b": b"x"}, None], pa.struct({"f": pa.float64(), "b": pa.binary()})),
     "x": [1.0, 0.0],
 }
 
@@ -52,6 +54,25 @@ def test_formulas_stay_text_among_the_rejects(score):
     score(score.write("=in.csv", "id,k\n=A1,9\n=A2\nok,1\n"), signature="lookup", keep="id", on_error="skip")
     _, refused, short = score.read("out.rejects.csv")
     assert (refused[:3], short[4]) == (["'=A1", "'=in.csv", "2"], "'=A2")
+
+
+@pytest.mark.parametrize("name", ["bad.csv", "bad.tsv.gz", "bad.jsonl", "bad.parquet"])
+def test_each_reject_ends_with_the_formats_version(score, name):
+    def read():
+        if name.endswith(".parquet"):
+            return pq.read_table(name)
+        if name.endswith(".jsonl"):
+            return pyarrow.json.read_json(name)
+        parsing = pyarrow.csv.ParseOptions(delimiter="\t" if "tsv" in name else ",", newlines_in_values=True)
+        return pyarrow.csv.read_csv(name, parse_options=parsing)
+
+    ids = ['two\n"lines"}\n', "ok", "cr\r"]
+    source = score.write("in.parquet", {"id": ids, "format_version": list("abc"), "k": [9, 1, 9]})
+    score(source, signature="lookup", keep="id", on_error="skip", rejects=name)
+    assert read().column_names == ["id", "file", "row", "reason", "content", "format_version"]
+    assert read().select([0, 5]).to_pydict() == {"id": ids[::2], "format_version": [1, 1]}
+    score(source, signature="lookup", keep="format_version", on_error="skip", rejects=name)
+    assert read().select([0, 5]).to_pydict() == {"format_version": ["a", "c"], "rejected_format_version": [1, 1]}
 
 
 def test_strings_that_are_not_text(score):

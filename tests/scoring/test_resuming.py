@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import pwd
 import shutil
 import signal
 import subprocess
@@ -140,7 +141,20 @@ def test_progress_in_format_1_is_resumed(score):
     assert summary[:4] == (98, 2, "out.rejects.csv", 64)
     sound = [row for row in range(100) if row not in (9, 90)]
     assert score.read("out.parquet") == {"id": list(map(str, sound)), "y": [-row for row in sound]}
-    assert [row for row, _ in score.rejects()] == ["11", "92"]
+    rejects = [(row[2], row[5]) for row in score.read("out.rejects.csv")]
+    assert rejects == [("row", "format_version"), ("11", "1"), ("92", "1")]
+
+
+def test_with_no_home_folder_a_job_for_a_url_must_be_told_where_its_progress_goes(score, s3, monkeypatch, tmp_path):
+    for name in ("HOME", "XDG_STATE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", lambda uid: {}[uid])
+    rows, url = score.write("in.jsonl", '{"x": [1, 2]}'), f"{s3.bucket()}/out.csv"
+    assert "set XDG_STATE_HOME" in score.error(rows, url, kind=tk.errors.FailedPreconditionError)
+    assert os.listdir() == [rows]
+    assert score(rows)["y"] == [21]  # a local output keeps its progress beside it
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    assert tk.batch(score.model, rows, url).rows == 1
 
 
 def test_a_job_resumes_in_the_middle_of_a_chunk(score, interrupted, monkeypatch):

@@ -19,8 +19,9 @@ from tensorkiln.scoring.places import Place
 
 _MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(committed|started)_\w+)|.*_\$folder\$|Thumbs\.db|desktop\.ini")
 _DOCUMENT = re.compile(r"(readme|licen[cs]e|notice|changelog)(\.(txt|rst|html|pdf))?|.*\.md|~\$.*", re.IGNORECASE)
-# These keep the files of earlier versions and deleted rows beside the current ones. Each is known by a folder.
-_TABLE_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi"}
+# These keep the files of earlier versions and deleted rows beside the current ones. Each is known by a name
+# in its top folder, and Hudi by one in each partition too.
+_TABLE_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", ".hoodie_partition_metadata": "a Hudi"}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _PYARROW_PART = re.compile(r"part-(0|[1-9]\d*)\.\w+")
 _REQUESTS_AT_ONCE = 8
@@ -68,11 +69,12 @@ def _files_of(given: Place, kind: str | None, encoding: str) -> Iterator[tuple[P
         )
     if kind != FILES.kind:
         files = [file for file in files if not _DOCUMENT.fullmatch(posixpath.basename(file.path))] or files
+        # This comes first, or an Iceberg table would be refused for the formats of its metadata, with bad advice.
+        _check_loose(list(filter(_may_be_columnar, files)), base)
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         mapped = pool.map if given.url else map
         formats = list(mapped(functools.partial(detect, kind=kind, encoding=encoding), files))
     _check_alike(given, files, formats)
-    _check_loose([file for file, format in zip(files, formats, strict=True) if format.kind == "parquet"], base)
     for file, format in zip(files, formats, strict=True):
         *folders, name = file.path[len(base) :].strip("/").split("/")
         is_unnamed = folders and "=" not in folders[-1] and _PYARROW_PART.fullmatch(name)
@@ -108,8 +110,13 @@ def _check_alike(given: Place, files: Sequence[Place], formats: Sequence[Format]
         )
 
 
+def _may_be_columnar(file: Place) -> bool:
+    named = Format.of(file.bare_path)
+    return named.kind in ("parquet", "orc") if named else not has_media_suffix(file)
+
+
 def _check_loose(files: Sequence[Place], base: str) -> None:
-    """Refuses Parquet files that belong to a table whose log alone says which of them count."""
+    """Refuses files that belong to a table whose log alone says which of them count."""
     roots = {}
     for folder, file in {posixpath.dirname(file.path): file for file in files}.items():
         while folder.strip("/"):
@@ -122,7 +129,7 @@ def _check_loose(files: Sequence[Place], base: str) -> None:
     for root, file in roots.items():
         logs = {f"{root}/{log}": table for log, table in _TABLE_LOGS.items()}
         if posixpath.basename(root) == "data":
-            logs[f"{posixpath.dirname(root)}/metadata/*.metadata.json"] = "an Iceberg"
+            logs[f"{posixpath.dirname(root)}/metadata/*.metadata.json*"] = "an Iceberg"
         for log, table in logs.items():
             if file.has_neighbour(*posixpath.split(log)):
                 raise errors.UnimplementedError(

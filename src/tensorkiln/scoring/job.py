@@ -34,6 +34,7 @@ from tensorkiln.system.log import logger
 Path = str | os.PathLike[str]
 _TRIAL_ROWS = 256  # among which a sound row is looked for, to try the model on
 _REJECT_COLUMNS = ("file", "row", "reason", "content")
+_REJECTS_VERSION = 1  # in the file's last column. One without that column is of version 1 too.
 
 
 class Summary(NamedTuple):
@@ -118,7 +119,7 @@ class BatchJob:
                 problem = f"every row was rejected, as '{self._rejects.place.name}' shows"
                 raise errors.InvalidArgumentError(f"{problem}. {first_fault}" if first_fault else problem)
             outputs = Caller(subject, batching, self.decimal_comma).empty_columns().values()
-            self._output.publish(journal.output, kept | dict(zip(plan.names, outputs, strict=True)), self.overwrite)
+            self._output.publish(journal.output, kept | dict(zip(plan.names, outputs, strict=True)), self.overwrite, {})
         compilations += subject.model.stats.compilations - compiled_before
         return Summary(
             done.rows, done.rejected, self._rejects.place.name if has_rejects else None, resumed, compilations
@@ -140,7 +141,9 @@ class BatchJob:
         self._rejects.place.check_free(self._replaces_rejects)
         self._rejects_mark.touch()
         empty = {name: pa.nulls(0, type) for name, type in types.items()}
-        self._rejects.publish(journal.rejects, empty, self._replaces_rejects)
+        # The version joins the rows only here, so those that an earlier release has left in the journal get it too.
+        (version,) = _apart(["format_version"], kept, "rejected")
+        self._rejects.publish(journal.rejects, empty, self._replaces_rejects, {version: _REJECTS_VERSION})
 
     def _score(
         self, subject: Subject, plan: ScoringPlan, tables: list[InputTable], example: Arrays | None, journal: Journal

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tensorkiln import errors
 from tensorkiln.scoring import text
-from tensorkiln.scoring.arrays import JSON, decoded, is_text, typed
+from tensorkiln.scoring.arrays import JSON, decoded, is_text, to_arrow, typed
 from tensorkiln.scoring.formats import Format
 from tensorkiln.scoring.places import Place
 
-Columns = Mapping[str, pa.Array]
+NamedArrays = Mapping[str, pa.Array]
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
 TEXT_KINDS = (*_DELIMITERS, "jsonl")
 _CODECS = (None, "gzip", "bz2", "zstd")
@@ -36,20 +37,40 @@ class ResultFile(NamedTuple):
             )
         return cls(place, format)
 
-    def publish(self, parts: Path, empty: Columns, overwrite: bool) -> None:
-        """`empty` has the file's columns, with the types that they have if there is no row."""
-        draft = parts.with_suffix(".draft")
-        if self.format.kind == "parquet":
-            _write_parquet(parts, pa.record_batch(empty).schema, draft)
+    def publish(self, parts: Path, empty: NamedArrays, overwrite: bool, constants: Mapping[str, int]) -> None:
+        """Join the parts, and put the file in its place.
+
+        `empty` has the parts' columns, with the types that they have if there is no row. `constants` are further
+        columns, which the parts lack, with the value that they have in every row.
+        """
+        draft, kind = parts.with_suffix(".draft"), self.format.kind
+        if kind == "parquet":
+            _write_parquet(parts, pa.record_batch(empty).schema, constants, draft)
         else:
             with parts.open("rb") as source, pa.output_stream(draft.open("wb"), self.format.codec) as file:
-                if self.format.kind in _DELIMITERS:
-                    file.write(text.csv_header(list(empty), _DELIMITERS[self.format.kind]))
-                shutil.copyfileobj(source, file, 1 << 20)
+                if kind in _DELIMITERS:
+                    file.write(text.csv_header([*empty, *constants], _DELIMITERS[kind]))
+                if constants:
+                    file.writelines(_with_constants(source, kind, constants))
+                else:
+                    shutil.copyfileobj(source, file, 1 << 20)
         self.place.receive(draft, overwrite)
 
 
-def encode(kind: str, columns: Columns) -> bytes:
+def _with_constants(lines: Iterable[bytes], kind: str, constants: Mapping[str, int]) -> Iterator[bytes]:
+    """Lines from `encode`, with further cells at the end of each row."""
+    cells = encode(kind, {name: pa.array([value]) for name, value in constants.items()})
+    is_in_quotes = False
+    for line in lines:
+        if kind == "jsonl":
+            yield line.removesuffix(b"}\n") + b", " + cells.removeprefix(b"{")
+            continue
+        if line.count(b'"') % 2:
+            is_in_quotes = not is_in_quotes
+        yield line if is_in_quotes else line.removesuffix(b"\n") + _DELIMITERS[kind].encode() + cells
+
+
+def encode(kind: str, columns: NamedArrays) -> bytes:
     """Lines of text; or for Parquet, which cannot be appended to, an Arrow stream."""
     if kind in _DELIMITERS:
         return text.csv_lines(columns, _DELIMITERS[kind])
@@ -81,15 +102,18 @@ def _read(parts: Path) -> Iterator[pa.RecordBatch]:
             yield from pa.ipc.open_stream(file)
 
 
-def _write_parquet(parts: Path, empty: pa.Schema, draft: Path) -> None:
+def _write_parquet(parts: Path, empty: pa.Schema, constants: Mapping[str, int], draft: Path) -> None:
     schemas = list(dict.fromkeys(rows.schema for rows in _read(parts))) or [empty]
-    schema = pa.schema({name: _common_type(parts, name, schemas) for name in empty.names})
+    fields = [pa.field(name, _common_type(parts, name, schemas)) for name in empty.names]
+    schema = pa.schema([*fields, *((name, pa.int64()) for name in constants)])
     # Scores and numeric keys seldom repeat, and trying a dictionary on them is most of the time that writing takes.
     repeating = [field.name for field in schema if is_text(field.type)]
     with pa.OSFile(bytes(draft), "wb") as file, pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
         group, count, size = [], 0, 0
         for rows in _read(parts):
-            group.append(pa.record_batch([_as(field, rows[field.name]) for field in schema], schema))
+            columns = [_as(field, rows[field.name]) for field in fields]
+            columns += [to_arrow(np.full(len(rows), value, np.int64)) for value in constants.values()]
+            group.append(pa.record_batch(columns, schema))
             count, size = count + len(rows), size + rows.nbytes
             if count >= _GROUP_ROWS or size >= _GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(group))

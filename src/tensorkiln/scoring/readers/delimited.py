@@ -21,9 +21,9 @@ from tensorkiln.scoring.columns import folded
 from tensorkiln.scoring.readers.base import CHUNK_BYTES, Chunk, Fault, TableReader
 from tensorkiln.scoring.readers.dialect import Dialect
 from tensorkiln.scoring.readers.header import HEAD_ROWS, Row, find_header, header_remark, is_name
+from tensorkiln.scoring.readers.stray_marks import RowLikeness, shows_quoting
 
 DELIMITERS = ",;\t|"
-_RARE_IN_TEXT = "\t|"
 _BLOCK_LETTERS = 1 << 20
 _SURROGATE = re.compile(rb"\xed[\xb2\xb3]")  # in UTF-8; it stands for a byte that could not be decoded
 _QUOTING_ADVICE = (
@@ -55,7 +55,16 @@ class CsvReader(TableReader):
             self._is_spaced(head, header, wanted) if reading.skip_spaces is None else reading.skip_spaces
         )
         self._header, self._dialect = header, Dialect(delimiter, quoting, self.skips_spaces)
+        self._likeness = self._row_likeness(head)
         return pa.schema([(name, pa.string()) for name in header.cells])
+
+    def _row_likeness(self, head: str) -> RowLikeness | None:
+        """For finding rows between stray quotation marks; None if the user or the file has said that there are none."""
+        width, delimiter = len(self._header.cells), self._dialect.delimiter
+        if self._reading.quoting or (width == 1 and shows_quoting(head, delimiter)):
+            return None
+        below = [row for row in head_rows(head, delimiter, "double") if row.number > self._header.number]
+        return RowLikeness.of(self._dialect, width, below, self.skips_spaces or self._reading.skip_spaces is not None)
 
     def _is_spaced(self, head: str, header: Row, wanted: Sequence[str]) -> bool:
         """Whether a space follows each separator: in the header, or else in all the first rows."""
@@ -112,15 +121,12 @@ class CsvReader(TableReader):
             raise self._refusal(number, f"{problem}. {_QUOTING_ADVICE}")
 
     def _check_no_hidden_rows(self, block: bytes, done: int) -> None:
-        """In raw TSV, one text may start with a quotation mark and a later one end with it."""
-        width = len(self._header.cells)
-        if not self._reading.quoting and self._dialect.delimiter in _RARE_IN_TEXT and width > 1:
-            for at in self._dialect.hidden_rows(block, width):
-                raise self._refusal(
-                    done + 1 + at,
-                    "quotation marks enclose lines that look like rows of their own. If the marks are part of the "
-                    "text, give --quoting none; if those lines are one cell, give --quoting double",
-                )
+        if self._likeness and (at := self._likeness.first_swallowing(block)) is not None:
+            raise self._refusal(
+                done + 1 + at,
+                "quotation marks enclose lines that look like rows of their own. If the marks are part of the "
+                "text, give --quoting none; if those lines are one cell, give --quoting double",
+            )
 
     def _parse(self, block: bytes, names: Sequence[str], done: int) -> Chunk:
         """`block` has whole rows, which follow row `done`."""

@@ -10,12 +10,17 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import re2
 
 QUOTINGS = ("double", "backslash", "none")
-_INSIDE_QUOTES = {"double": rb'(?:[^"]|"")*', "backslash": rb'(?:[^"\\]|\\[\x00-\xff])*'}
+_ONE_LINE = "double, within a line"
+_INSIDE_QUOTES = {
+    "double": rb'(?:[^"]|"")*',
+    "backslash": rb'(?:[^"\\]|\\[\x00-\xff])*',
+    _ONE_LINE: rb'(?:[^"\r\n]|"")*',
+}
 _LINE_END = rb"(?:\r\n|\r|\n)"
 
 
@@ -44,16 +49,15 @@ class Dialect(NamedTuple):
             return text.splitlines(keepends=True)
         return [match[0] for match in _compiled(self._row).finditer(text)]
 
-    def hidden_rows(self, text: bytes, width: int) -> Iterator[int]:
-        """The positions of rows whose lines would each be a row of `width` cells, were quotation marks mere text."""
-        inside, tab = _INSIDE_QUOTES["double"], self._delimiter
-        # Few blocks have a quoted cell with both a delimiter and a line end, and only those are taken apart.
-        suspect = rb'(?:^|[%b\r\n])"%b(?:%b%b[\r\n]|[\r\n]%b%b)' % (tab, inside, tab, inside, inside, tab)
-        if self._has_quotes(text) and _compiled(suspect).search(text):
-            for at, row in enumerate(self.rows(text)):
-                counts = [line.count(self.delimiter.encode()) + 1 for line in row.splitlines() if line]
-                if len(counts) > 1 and set(counts) == {width}:
-                    yield at
+    def rows_of_several_lines(self, text: bytes) -> Iterator[tuple[int, bytes]]:
+        """Those among whole rows that have a line end in a quoted cell, each with its offset."""
+        if not self._has_quotes(text):
+            return
+        short_rows, any_row = _compiled(b"(?:%b)*" % self._replace(quoting=_ONE_LINE)._row), _compiled(self._row)
+        end = 0
+        while (start := short_rows.match(text, end).end()) < len(text):
+            end = any_row.match(text, start).end()
+            yield start, text[start:end]
 
     def for_arrow(self, text: bytes) -> bytes:
         """Whole rows without the spaces to skip, and with doubled marks for escaped ones.
@@ -97,7 +101,8 @@ class Dialect(NamedTuple):
 
 
 @functools.cache
-def _compiled(pattern: bytes) -> re2._Regexp:
+def _compiled(pattern: bytes) -> Any:
+    """RE2 gives the class of its patterns no public name."""
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1  # a letter is a byte, of any value
     return re2.compile(pattern, options)
