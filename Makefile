@@ -2,10 +2,11 @@
 PYTHON ?= python3
 SHARED ?= ../shared
 ZOO ?= build/zoo
+PRETRAINED ?= build/pretrained
 DEVICE ?= GPU:0
 UV = .venv-lint/bin/uv
 
-.PHONY: demo test test-lowest test-gpu lint wheels bench conformance clean
+.PHONY: demo test test-lowest test-gpu lint wheels docs bench pretrained conformance clean
 .PRECIOUS: .venv-%/pyproject.toml
 
 demo: .venv-demo/pyproject.toml
@@ -29,13 +30,16 @@ test-lowest: .venv-test-lowest/pyproject.toml
 # Needs an NVIDIA GPU, and the zoo of `bench`. DEVICE=XLA_CPU:0 runs the same on the CPU.
 test-gpu: .venv-test-gpu/pyproject.toml $(ZOO)/built
 	TENSORKILN_TEST_DEVICE=$(DEVICE) .venv-test-gpu/bin/python -m pytest -q tests/devices/test_pjrt.py $(ARGS)
-	.venv-test-gpu/bin/python bench/devices.py $(ZOO) --device $(DEVICE)
+	.venv-test-gpu/bin/python bench/run.py device --zoo $(ZOO) --device $(DEVICE)
 
 lint: .venv-lint/pyproject.toml
 	.venv-lint/bin/ruff check .
 	.venv-lint/bin/ruff format --check .
 	.venv-lint/bin/mypy
 	.venv-lint/bin/lint-imports
+
+docs: .venv-docs/pyproject.toml
+	.venv-docs/bin/mkdocs build --strict
 
 # No platform may need a compiler to install the core.
 wheels: .venv-lint/pyproject.toml
@@ -47,22 +51,27 @@ wheels: .venv-lint/pyproject.toml
 	    done; \
 	done
 
-# These two need the benchmarks and the conformance suites in $(SHARED), which are no part of this repository.
-bench: export CI = true
-bench: export NO_GCE_CHECK = true
-bench: $(SHARED)/bench/race.py $(ZOO)/built
-	.venv-bench/bin/python $(SHARED)/bench/race.py $(ZOO) $(ARGS)
+# Prints the tables of docs/reference/performance.md. ARGS=--help lists the options.
+bench: .venv-bench/pyproject.toml $(ZOO)/built
+	.venv-bench/bin/python bench/run.py --zoo $(ZOO) --pretrained $(PRETRAINED) $(ARGS)
 
+$(ZOO)/built: bench/zoo.py | .venv-bench/pyproject.toml
+	.venv-bench/bin/python $< $(ZOO)
+	@touch $@
+
+# Downloads weights from Hugging Face, for `bench`. tf-keras would otherwise install a second TensorFlow.
+pretrained: .venv-pretrained/pyproject.toml
+	.venv-pretrained/bin/python -m pip install --quiet --disable-pip-version-check --no-deps tf-keras
+	HF_HUB_DISABLE_TELEMETRY=1 .venv-pretrained/bin/python bench/pretrained.py $(PRETRAINED)
+
+# Needs the conformance suites in $(SHARED), which are no part of this repository.
 conformance: $(SHARED)/conformance/check.py .venv-demo/pyproject.toml
 	.venv-demo/bin/python $< $(SHARED)/conformance/models $(SHARED)/conformance/reports
 	.venv-demo/bin/python $< $(SHARED)/conformance/ops --every 6 --need 98
-	@# 22 of 23 must pass: exported_from_jax_conv needs XlaCallModule, and is refused.
+	@# 95% of 23 cases excuses one, and the last line pins which: exported_from_jax_conv needs XlaCallModule.
 	.venv-demo/bin/python $< $(SHARED)/conformance/hard --need 95
 	.venv-demo/bin/python $< $(SHARED)/conformance/hard --need 95 --symbolic
-
-$(ZOO)/built: $(SHARED)/bench/zoo.py | .venv-bench/pyproject.toml
-	.venv-bench/bin/python $< $(ZOO)
-	@touch $@
+	.venv-demo/bin/python $< $(SHARED)/conformance/hard -k exported_from_jax_conv | grep 'refused *exported_from_jax_conv'
 
 # The copy of pyproject.toml marks a finished installation. Every environment but the demo's is named after its extra.
 .venv-%/pyproject.toml: pyproject.toml
@@ -83,4 +92,4 @@ $(ZOO)/built: $(SHARED)/bench/zoo.py | .venv-bench/pyproject.toml
 	@cp $< $@
 
 clean:
-	rm -rf .venv-demo .venv-test .venv-test-lowest .venv-test-gpu .venv-lint .venv-bench build dist
+	rm -rf .venv-demo .venv-test .venv-test-lowest .venv-test-gpu .venv-lint .venv-docs .venv-bench .venv-pretrained build dist

@@ -1,21 +1,16 @@
 """Time ahead-of-time code against the JIT, with fixed sizes and equal threads.
 
-    python bench/aot.py ZOO [NAME ...] [--threads 1 2]
-
-Each ZOO/NAME holds `model/` and `inputs.npz`. The two sides take turns, and each figure is the least of their rounds'
-median times. The compiled model runs in a C++ program of its own, linked with g++.
+The compiled model runs in a C++ program of its own, which is linked with g++ and times one round.
 """
 
-import argparse
-import statistics
+from __future__ import annotations
+
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
-
 import tensorkiln as tk
+from harness import Options, Table, read_arrays, round_median, shapes_of, take_turns
 
 PROGRAM = r"""
 #include <algorithm>
@@ -41,57 +36,30 @@ int main(int, char** argv) {
   std::printf("%g\n", times[times.size() / 2]);
 }
 """
-TOLERANCE = 1.05
 
 
-def time_jit(model: tk.Model, inputs: dict[str, np.ndarray], seconds: float) -> float:
-    times, deadline = [], time.perf_counter() + seconds
-    while time.perf_counter() < deadline or len(times) < 5:
-        start = time.perf_counter()
-        model(**inputs)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
-def compare(folder: Path, threads: int, seconds: float, rounds: int) -> tuple[float, float]:
-    """The JIT's time and the compiled program's."""
-    inputs = dict(np.load(folder / "inputs.npz"))
-    model = tk.load(folder / "model", threads=threads, cache=False)
+def compare(folder: Path, scratch: Path, options: Options) -> list[float]:
+    """The JIT's seconds, and the compiled program's."""
+    inputs = read_arrays(folder / "inputs.npz", options.batch)
+    model = tk.load(folder / "model", threads=options.threads, cache=False)
     model(**inputs)
-    with tempfile.TemporaryDirectory() as scratch:
-        shapes = {name: array.shape for name, array in inputs.items()}
-        place = Path(scratch)
-        tk.compile_aot(
-            folder / "model", "Model", place / "model", feeds=[*inputs], input_shapes=shapes, threads=threads
-        )
-        for at, array in enumerate(inputs.values()):
-            array.tofile(place / str(at))
-        (place / "main.cc").write_text(PROGRAM)
-        subprocess.run(["g++", "-O2", "main.cc", "model.o", "-lm", "-pthread"], cwd=place, check=True)
-        jit, aot = [], []
-        for _ in range(rounds):
-            jit.append(time_jit(model, inputs, seconds))
-            aot.append(float(subprocess.check_output(["./a.out", str(seconds)], cwd=place)))
-    return min(jit), min(aot)
+    call = {"feeds": list(inputs), "input_shapes": shapes_of(inputs)}
+    tk.compile_aot(folder / "model", "Model", scratch / "model", threads=options.threads, **call)
+    for at, array in enumerate(inputs.values()):
+        array.tofile(scratch / str(at))
+    (scratch / "main.cc").write_text(PROGRAM)
+    subprocess.run(["g++", "-O2", "main.cc", "model.o", "-lm", "-pthread"], cwd=scratch, check=True)
+    contenders = [
+        lambda: round_median(lambda: model(**inputs), options.seconds),
+        lambda: float(subprocess.check_output(["./a.out", str(options.seconds)], cwd=scratch)),
+    ]
+    return take_turns(contenders, options.rounds)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("zoo", type=Path)
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--seconds", type=float, default=0.5, help="of each round")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    worst = 0.0
-    print("| Model | Threads | JIT, ms | Ahead of time, ms | Ratio |\n| --- | --- | --- | --- | --- |")
-    for name in options.names or sorted(path.parent.name for path in options.zoo.glob("*/inputs.npz")):
-        for threads in options.threads:
-            jit, aot = compare(options.zoo / name, threads, options.seconds, options.rounds)
-            worst = max(worst, aot / jit)
-            print(f"| {name} | {threads} | {jit * 1e3:.4g} | {aot * 1e3:.4g} | {aot / jit:.2f} |", flush=True)
-    return int(worst > TOLERANCE)
-
-
-if __name__ == "__main__":
-    raise SystemExit(main())
+def measure(options: Options) -> Table:
+    table = Table(["Model", "JIT, ms", "Ahead of time, ms", "Ratio"])
+    for folder in options.models(options.zoo):
+        with tempfile.TemporaryDirectory() as scratch:
+            jit, compiled = compare(folder, Path(scratch), options)
+        table.rows.append([f"`{folder.name}`", 1e3 * jit, 1e3 * compiled, compiled / jit])
+    return table

@@ -1,34 +1,34 @@
 """Time `tk.batch` on Parquet against calling the model directly, and against a PyArrow and TensorFlow loop.
 
-    python bench/batch.py ZOO [NAME] [--rows 500000] [--rounds 3] [--ray ADDRESS]
-
-ZOO/NAME holds `model/` and `inputs.npz`. Each input becomes a list column, whose values are drawn from that sample's.
-Every measurement is a process of its own, and the sides take turns. The clock starts after the imports. That of
-`tk.batch` includes loading the model, from a warm cache; the other sides have loaded it and made a call by then.
-The direct calls and the loop get their best of several batch sizes.
+Each way runs in a process of its own, and its figure is the best of three passes, which for the other two ways have
+different batch sizes. The time of `tk.batch` includes loading the model; the others have loaded and called it before.
 """
 
-import argparse
-import json
-import os
-import statistics
-import subprocess
-import sys
+from __future__ import annotations
+
+import functools
+import multiprocessing
 import tempfile
 import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from harness import Arrays, Options, Table, is_right, peak_megabytes, read_arrays, shapes_of
+
+MODEL = "recommender"
 BATCH_SIZES = (256, 1024, 4096)
 GROUP_ROWS = 100_000
-LEAST_SHARE, MOST_TIME, MOST_MEMORY = 0.8, 10.0, 1.2
+LARGER = 5  # how many times the rows show that memory does not grow
 
 
 def write_table(folder: Path, path: Path, rows: int) -> None:
-    rng, sample = np.random.default_rng(0), dict(np.load(folder / "inputs.npz"))
+    """Make each input a list column, whose values are drawn from the model's sample."""
+    rng, sample = np.random.default_rng(0), read_arrays(folder / "inputs.npz")
 
     def group(start: int) -> pa.Table:
         count = min(GROUP_ROWS, rows - start)
@@ -45,18 +45,14 @@ def write_table(folder: Path, path: Path, rows: int) -> None:
             writer.write_table(group(start))
 
 
-def arrays_of(rows: pa.RecordBatch, shapes: dict[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
-    return {name: rows[name].flatten().to_numpy().reshape(-1, *shape) for name, shape in shapes.items()}
-
-
-def shapes_in(folder: Path) -> dict[str, tuple[int, ...]]:
-    return {name: values.shape[1:] for name, values in np.load(folder / "inputs.npz").items()}
+def arrays_of(rows: pa.RecordBatch, shapes: dict[str, tuple[int, ...]]) -> Arrays:
+    return {name: rows[name].flatten().to_numpy().reshape(-1, *shape[1:]) for name, shape in shapes.items()}
 
 
 def time_direct(folder: Path, table: Path, size: int) -> float:
     import tensorkiln as tk
 
-    model, shapes = tk.load(folder / "model"), shapes_in(folder)
+    model, shapes = tk.load(folder / "model"), shapes_of(read_arrays(folder / "inputs.npz"))
     batches = [arrays_of(rows, shapes) for rows in pq.ParquetFile(table).iter_batches(size)]
     for inputs in (batches[0], batches[-1]):
         model(**inputs)
@@ -69,7 +65,7 @@ def time_direct(folder: Path, table: Path, size: int) -> float:
 def time_tensorflow(folder: Path, table: Path, size: int) -> float:
     import tensorflow as tf
 
-    loaded, shapes = tf.saved_model.load(str(folder / "model")), shapes_in(folder)
+    loaded, shapes = tf.saved_model.load(str(folder / "model")), shapes_of(read_arrays(folder / "inputs.npz"))
     model, writer = loaded.signatures["serving_default"], None
     model(**arrays_of(next(pq.ParquetFile(table).iter_batches(size)), shapes))
     start = time.perf_counter()
@@ -90,58 +86,38 @@ def time_batch(folder: Path, table: Path, ray: str | None) -> float:
     return time.perf_counter() - start
 
 
-def measure(side: str, folder: Path, table: Path, setting: int | str | None) -> tuple[float, float]:
-    """The seconds, and the peak of resident memory in megabytes."""
-    command = [sys.executable, __file__, "--child", json.dumps([side, str(folder), str(table), setting])]
-    environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "NO_GCE_CHECK": "true", "CUDA_VISIBLE_DEVICES": ""}
-    return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+def best_of(passes: Sequence[Callable[[], float]]) -> tuple[float, float]:
+    """The seconds of the fastest pass, and the process's peak of memory."""
+    return min(one_pass() for one_pass in passes), peak_megabytes()
 
 
-def child(side: str, folder: str, table: str, setting: int | str | None) -> None:
-    timer = {"direct": time_direct, "tensorflow": time_tensorflow, "batch": time_batch}[side]
-    seconds = timer(Path(folder), Path(table), setting)
-    # getrusage would count the parent's memory before exec too.
-    peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    print(json.dumps([seconds, int(peak.split()[1]) / 1024]))
+def measure(options: Options) -> Table:
+    table, folder = Table(["Way", "Rows", "Rows a second", "Peak memory, MB"]), options.zoo / MODEL
+    if folder not in options.models(options.zoo):
+        return table
 
+    def add_row(way: str, rows: int, passes: Sequence[Callable[[], float]]) -> None:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            seconds, megabytes = process.submit(best_of, passes).result()
+        table.rows.append([way, f"{rows:,}", round(rows / seconds, -2), megabytes])
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("zoo", type=Path)
-    parser.add_argument("name", nargs="?", default="recommender", help="a model with one number for each row")
-    parser.add_argument("--rows", type=int, default=500_000)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--ray", metavar="ADDRESS", help="also time the larger table on Ray")
-    options = parser.parse_args()
-    folder, rows = options.zoo / options.name, options.rows
     with tempfile.TemporaryDirectory() as scratch:
-        small, large = Path(scratch, "small.parquet"), Path(scratch, "large.parquet")
-        write_table(folder, small, rows)
-        write_table(folder, large, 10 * rows)
-        measure("batch", folder, small, None)
-        sides = {"tk.batch": ("batch", folder, small, None)}
-        for label, side in (("direct calls", "direct"), ("PyArrow and TensorFlow", "tensorflow")):
-            size = min(BATCH_SIZES, key=lambda size, side=side: measure(side, folder, small, size)[0])
-            sides[f"{label}, batches of {size}"] = (side, folder, small, size)
-        ours, theirs = (pq.read_table(Path(scratch, f"{name}.parquet")) for name in ("ours", "tensorflow"))
-        for name in theirs.column_names:
-            np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-3, atol=1e-4)
-        sides["tk.batch, ten times the rows"] = ("batch", folder, large, None)
+        data, rows = Path(scratch, "data.parquet"), options.rows
+        write_table(folder, data, rows)
+        locally = functools.partial(time_batch, folder, data, None)
+        locally()  # fills the cache
+        for way, timer in (("direct calls", time_direct), ("PyArrow and TensorFlow", time_tensorflow)):
+            add_row(way, rows, [functools.partial(timer, folder, data, size) for size in BATCH_SIZES])
+        add_row("`tk.batch`", rows, [locally] * len(BATCH_SIZES))
+        ours, theirs = (pq.read_table(data.with_stem(name))["y"].to_numpy() for name in ("ours", "tensorflow"))
+        if not is_right(ours, theirs):
+            table.faults.append("the scores differ from TensorFlow's")
+        write_table(folder, data, LARGER * rows)
+        add_row("`tk.batch`", LARGER * rows, [locally])
         if options.ray:
-            sides["the same on Ray (memory: the driver)"] = ("batch", folder, large, options.ray)
-        rounds = [[measure(*side) for side in sides.values()] for _ in range(options.rounds)]
-    seconds, memory = ([statistics.median(each) for each in figures] for figures in np.transpose(rounds).tolist())
-    print(f"{'':<42}{'rows':>12}{'seconds':>10}{'rows/s':>10}{'peak MB':>10}")
-    for (label, side), taken, peak in zip(sides.items(), seconds, memory, strict=True):
-        count = rows if side[2] == small else 10 * rows
-        print(f"{label:<42}{count:>12,}{taken:>10.2f}{count / taken:>10,.0f}{peak:>10.0f}")
-    share, gain = seconds[1] / seconds[0], seconds[2] / seconds[0]
-    growth, swelling = seconds[3] / seconds[0], memory[3] / memory[0]
-    print(f"{share:.0%} of the direct calls' rate, and {gain:.2f} times the loop's")
-    print(f"ten times the rows take {growth:.2f} times as long, and {swelling:.2f} times the memory")
-    if share < LEAST_SHARE or gain <= 1 or growth > MOST_TIME or swelling > MOST_MEMORY:
-        raise SystemExit("a target is missed")
-
-
-if __name__ == "__main__":
-    child(*json.loads(sys.argv[2])) if sys.argv[1:2] == ["--child"] else main()
+            add_row(
+                "on Ray (memory: the driver's)",
+                LARGER * rows,
+                [functools.partial(time_batch, folder, data, options.ray)],
+            )
+    return table

@@ -1,24 +1,20 @@
-"""Time a compiled training step of an MLP and of a small CNN, beside `tf.function`'s, in one process.
-
-chrt -r 5 python bench/training.py
-"""
+"""Time a compiled training step of an MLP and of a small CNN, beside `tf.function`'s, in one process."""
 
 from __future__ import annotations
 
 import math
-import os
-import statistics
-import time
-import timeit
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
 import tensorkiln as tk
+from harness import Options, Table, time_calls
 
-CALLS, ROUNDS, RATE = 10, 7, 0.01
-PAUSE = 0.02  # seconds, for the other library's threads to stop spinning
+Tensor = tk.Tensor | tf.Tensor
+RATE = 0.01
 
 
 class Network(NamedTuple):
@@ -34,7 +30,7 @@ NETWORKS = {
 }
 
 
-def training_step(library: Any, network: Network, **options: Any) -> Callable[[], float]:
+def training_step(library: ModuleType, network: Network, **options: bool) -> Callable[[], float]:
     """Stochastic gradient descent on the cross entropy of one batch. Every library starts from the same weights."""
     random = np.random.default_rng(0)
     kernels = [random.normal(0, math.prod(shape[:-1]) ** -0.5, shape).astype(np.float32) for shape in network.kernels]
@@ -43,7 +39,7 @@ def training_step(library: Any, network: Network, **options: Any) -> Callable[[]
     inputs = library.constant(random.random(network.batch, np.float32))
     targets = library.constant(random.integers(0, 10, network.batch[0], np.int32))
 
-    def loss(x: Any, labels: Any) -> Any:
+    def loss(x: Tensor, labels: Tensor) -> Tensor:
         for kernel, bias in layers:
             if len(kernel.shape) == 4:
                 x = library.nn.bias_add(library.nn.conv2d(x, kernel, 1, "SAME"), bias)
@@ -53,7 +49,7 @@ def training_step(library: Any, network: Network, **options: Any) -> Callable[[]
                 x = x if kernel is layers[-1][0] else library.nn.relu(x)
         return library.reduce_mean(library.nn.sparse_softmax_cross_entropy_with_logits(labels, x))
 
-    def step(x: Any, labels: Any) -> Any:
+    def step(x: Tensor, labels: Tensor) -> Tensor:
         if library is tk:
             value, gradients = tk.value_and_grad(loss, variables=weights)(x, labels)
         else:
@@ -68,25 +64,12 @@ def training_step(library: Any, network: Network, **options: Any) -> Callable[[]
     return lambda: float(compiled(inputs, targets))
 
 
-def milliseconds(step: Callable[[], float]) -> float:
-    time.sleep(PAUSE)
-    return 1e3 * timeit.timeit(step, number=CALLS) / CALLS
-
-
-def main() -> None:
-    os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", CUDA_VISIBLE_DEVICES="", NO_GCE_CHECK="true")
-    import tensorflow as tf
-
-    print("| Step | tensorkiln (ms) | `tf.function` (ms) | with `jit_compile` (ms) |\n| --- | --- | --- | --- |")
+def measure(options: Options) -> Table:
+    table = Table(["Step", "tensorkiln", "`tf.function`", "with `jit_compile`"])
     for name, network in NETWORKS.items():
         steps = [training_step(tk, network), training_step(tf, network), training_step(tf, network, jit_compile=True)]
-        losses = [[step() for _ in range(5)] for step in steps]
-        np.testing.assert_allclose(losses[0], losses[1], rtol=1e-3)
-        rounds = [list(map(milliseconds, steps)) for _ in range(ROUNDS)]
-        print(
-            f"| {name} | " + " | ".join(f"{statistics.median(times):.2f}" for times in zip(*rounds, strict=True)) + " |"
-        )
-
-
-if __name__ == "__main__":
-    main()
+        ours, theirs = ([step() for _ in range(5)] for step in steps[:2])
+        if not np.allclose(ours, theirs, rtol=1e-3):
+            table.faults.append(f"{name}: the losses are {ours}, and TensorFlow's {theirs}")
+        table.rows.append([name, *(1e3 * seconds for seconds in time_calls(steps, options))])
+    return table

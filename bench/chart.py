@@ -1,36 +1,25 @@
-"""Draw docs/reference/race.svg from the --json output of race.py.
-
-python bench/draw_race.py race.json
-"""
+"""Draw the race's result as a bar chart, in SVG."""
 
 from __future__ import annotations
 
-import json
-import sys
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 from xml.sax.saxutils import escape
 
-CHART = Path(__file__).parents[1] / "docs" / "reference" / "race.svg"
-NAMES = {
-    "tensorflow": "TensorFlow",
-    "xla": "XLA",
-    "onnxruntime": "ONNX Runtime",
-    "openvino": "OpenVINO",
-    "litert": "LiteRT",
-}
-LEFT, UNIT, ROW, LONGEST = 130, 110, 26, 3.5
+LEFT, UNIT, ROW = 130, 110, 26  # in pixels: the margin for names, a ratio of 1, and the height of a row
+LONGEST = 3.5  # a bar for a greater ratio is cut
 
 
-def best_peer(results: dict[str, dict[str, Any]]) -> tuple[float, str]:
-    times = {engine: figures["call_ms"] for engine, figures in results.items() if isinstance(figures["call_ms"], float)}
-    ours = times.pop("tensorkiln")
-    engine = min(times, key=times.__getitem__)
-    return times[engine] / ours, NAMES[engine]
+class Lead(NamedTuple):
+    """How many times as fast as its best peer tensorkiln runs a model."""
+
+    ratio: float
+    peer: str
+    model: str
 
 
-def chart(table: dict[str, Any]) -> str:
-    rows = sorted(((*best_peer(results), model) for model, results in table.items()), reverse=True)
+def bar_chart(leads: Sequence[Lead]) -> str:
+    rows = sorted(leads, reverse=True)
     height = 70 + ROW * len(rows)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="700" height="{height}"',
@@ -40,7 +29,7 @@ def chart(table: dict[str, Any]) -> str:
     ]
     for at, (ratio, engine, model) in enumerate(rows):
         top, width = 42 + ROW * at, round(UNIT * min(ratio, LONGEST))
-        cut = "&#187; " * (ratio > LONGEST)
+        cut = "&#187; " if ratio > LONGEST else ""
         parts += [
             f'<text x="{LEFT - 8}" y="{top + 14}" text-anchor="end">{escape(model)}</text>',
             f'<rect x="{LEFT}" y="{top}" width="{width}" height="19" fill="#c8551b"/>',
@@ -52,7 +41,3 @@ def chart(table: dict[str, Any]) -> str:
         f'<text x="{line}" y="{height - 10}" text-anchor="middle">as fast</text>',
     ]
     return "\n".join([*parts, "</svg>"]) + "\n"
-
-
-if __name__ == "__main__":
-    CHART.write_text(chart(json.loads(Path(sys.argv[1]).read_text())))

@@ -1,25 +1,24 @@
-"""Time parsing and string ops beside TensorFlow, each as a graph of its own, on one record and on a large batch.
-
-python bench/host_ops.py [NAME ...]
-"""
+"""Time parsing and string ops beside TensorFlow, each as a graph of its own, on one record and on a large batch."""
 
 from __future__ import annotations
 
 import random
-import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 import tensorkiln as tk
+from harness import Options, Table, time_calls
 
 BATCHES = (1, 4096)
-ROUNDS, ROUND_SECONDS = 3, 0.04
+# One case of each kind. `--only` names others.
+SHOWN = (
+    *("example", "csv", "to_number", "split", "lower", "punctuation", "groups"),
+    *("full_match", "ngrams", "hash_fast", "hash_strong", "table", "map_fn"),
+)
 
 rng = random.Random(0)
 VOCABULARY = sorted({"".join(rng.choices("etaoinshrdlu", k=rng.randint(2, 9))) for _ in range(5000)})
@@ -50,7 +49,7 @@ def example(presence: float = 1.0) -> bytes:
     return message.SerializeToString()
 
 
-def parse_example(records: tf.Tensor) -> Any:
+def parse_example(records: tf.Tensor) -> object:
     features = {"ids": tf.io.VarLenFeature(tf.int64)}
     for keys, dtype, default in ((NUMBERS, tf.float32, 0.0), (COUNTS, tf.int64, 0), (NAMES, tf.string, "")):
         features |= dict.fromkeys(keys, tf.io.FixedLenFeature([], dtype, default))
@@ -62,7 +61,7 @@ def csv_line(quote: str = "") -> str:
     return ",".join(field for group in fields for field in group)
 
 
-def parse_csv(lines: tf.Tensor) -> Any:
+def parse_csv(lines: tf.Tensor) -> object:
     return tf.io.decode_csv(lines, [0.0, 0, ""] * 6)
 
 
@@ -81,12 +80,12 @@ def name_classes(words: tf.Tensor) -> tf.Tensor:
     return tf.gather(tf.Variable(VOCABULARY), tf.strings.length(words))
 
 
-def cross(words: tf.Tensor) -> Any:
+def cross(words: tf.Tensor) -> object:
     return tf.sparse.cross_hashed([words[:, None], words[::-1, None]], 1000)
 
 
 # How to make one record, and the graph over a vector of them.
-CASES: dict[str, tuple[Callable[[], str | bytes], Callable[[tf.Tensor], Any]]] = {
+CASES: dict[str, tuple[Callable[[], str | bytes], Callable[[tf.Tensor], object]]] = {
     "example": (example, parse_example),
     "example_gaps": (lambda: example(0.7), parse_example),
     "csv": (csv_line, parse_csv),
@@ -118,16 +117,7 @@ CASES: dict[str, tuple[Callable[[], str | bytes], Callable[[tf.Tensor], Any]]] =
 }
 
 
-def least_microseconds(call: Callable[[], Any]) -> float:
-    times: list[float] = []
-    while sum(times) < ROUND_SECONDS:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return 1e6 * min(times)
-
-
-def calls_of(name: str, batch: int) -> tuple[Callable[[], Any], Callable[[], Any]]:
+def calls_of(name: str, batch: int) -> tuple[Callable[[], object], Callable[[], object]]:
     """Ours and TensorFlow's, once they are seen to agree."""
     record, function = CASES[name]
     records = np.array([tf.compat.as_bytes(record()) for _ in range(batch)], object)
@@ -148,17 +138,9 @@ def calls_of(name: str, batch: int) -> tuple[Callable[[], Any], Callable[[], Any
     return lambda: model.run(fetches, {"records": records}), lambda: run_theirs(records)
 
 
-def main(names: list[str]) -> None:
-    print(f"{'µs':14}" + "".join(f"{f'ours, {batch}':>12}{'theirs':>10}{'ratio':>7}" for batch in BATCHES))
-    for name in names or CASES:
-        cells = []
-        for batch in BATCHES:
-            calls = calls_of(name, batch)
-            rounds = [list(map(least_microseconds, calls)) for _ in range(ROUNDS)]
-            ours, theirs = np.min(rounds, axis=0)
-            cells.append(f"{ours:12.0f}{theirs:10.0f}{theirs / ours:7.2f}")
-        print(f"{name:14}" + "".join(cells), flush=True)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+def measure(options: Options) -> Table:
+    table = Table(["Graph", *(f"Batch of {batch:,}" for batch in BATCHES)])
+    for name in filter(CASES.__contains__, options.only or SHOWN):
+        times = [time_calls(calls_of(name, batch), options.for_short_calls()) for batch in BATCHES]
+        table.rows.append([f"`{name}`", *(f"{theirs / ours:.2f}" for ours, theirs in times)])
+    return table
