@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import tensorkiln as tk
 from tensorkiln import errors
 
 ROOT = Path(__file__).parents[2]
@@ -24,6 +25,11 @@ def test_every_environment_variable_is_listed():
 def test_every_error_is_listed():
     classes = {name for name, value in vars(errors).items() if isinstance(value, type)}
     assert first_column("errors.md") == classes - {"Error"}
+
+
+def test_every_public_function_and_class_is_listed():
+    listed = re.findall(r"\w+", (ROOT / "docs" / "reference" / "api.md").read_text())
+    assert [name for name in tk.__all__ if callable(getattr(tk, name)) and name not in listed] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
