@@ -1,21 +1,15 @@
 """Export models, and check that each export gives the expected outputs in tensorkiln and in TensorFlow.
 
-    python check/exports.py [--zoo FOLDER] [--conformance FOLDER [--suite PATTERN]] [--to FORMAT] [-k NAME]
-
-A zoo has a folder for each model, with `model/`, `inputs.npz` and `outputs.npz`. A conformance folder has suites of
-cases, and the `check.py`, `casefile.py` and `engines.py` that read, judge and run them.
+python check/exports.py ZOO [--to FORMAT]
 """
 
-import argparse
 import collections
-import importlib
 import logging
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 os.environ |= {"TF_ENABLE_ONEDNN_OPTS": "0", "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
 os.environ["NO_GCE_CHECK"] = "true"
@@ -24,51 +18,25 @@ import numpy as np
 import tensorflow as tf
 
 import tensorkiln as tk
-from tensorkiln.cli.commands.export import FORMATS
-from tensorkiln.cli.options import ModelOptions
+from cases import Case, call_options, case_parser, chosen_cases, export, with_path
 from tensorkiln.formats.detect import ReadOptions, locate, read_model
 from tensorkiln.formats.source import SignatureInfo
 
-Case = dict[str, Any]
-Outputs = dict[str, Any]
+Outputs = dict[str, np.ndarray]
 
 
-def zoo_cases(zoo: Path) -> Iterator[Case]:
-    for folder in sorted(path.parent for path in zoo.glob("*/outputs.npz")):
-        inputs, outputs = (dict(np.load(folder / f"{name}.npz")) for name in ("inputs", "outputs"))
-        scale = min(float(array.std()) for array in outputs.values())
-        case = {"name": folder.name, "path": folder / "model", "signature": "serving_default"}
-        yield case | {"inputs": inputs, "outputs": outputs, "rtol": 1e-3, "atol": 1e-3 * scale}
-
-
-def conformance_cases(folder: Path, pattern: str) -> Iterator[Case]:
-    sys.path.insert(0, str(folder))
-    casefile, check = map(importlib.import_module, ("casefile", "check"))
-    for suite in sorted(folder.glob(pattern)):
-        for case in casefile.read_suite(suite):
-            if "outputs" in case:
-                yield case | {"path": check.locate(case["model"], suite)} if "model" in case else case
-
-
-def export(case: Case, to: str, scratch: Path) -> Path:
+def exported(case: Case, to: str, scratch: Path) -> Path:
     """A SavedModel gets all of its source's signatures. A case with none has its tensors named."""
-    if "graph" in case:
-        case["path"] = scratch / "source.pb"
-        case["path"].write_bytes(case["graph"])
-    chosen: dict[str, Any] = {"feed": list(case["inputs"]), "fetch": list(case["outputs"])}
-    if "signature" in case:
-        chosen = {"signature": case["signature"]} if to == "graphdef" else {}
-    tags = ",".join(case["tags"]) if "tags" in case else None
     output = scratch / ("export.pb" if to == "graphdef" else "export")
-    FORMATS[to](ModelOptions(str(case["path"]), tags, **chosen), output, False)
+    export(case, to, output, **({} if to == "savedmodel" and "signature" in case else call_options(case)))
     return output
 
 
-def signatures_of(path: Path, tags: list[str] | None = None) -> dict[str, SignatureInfo]:
+def signatures_of(path: Path, tags: list[str] | None = None) -> Mapping[str, SignatureInfo]:
     return read_model(locate(path), ReadOptions(tuple(tags) if tags else None)).signatures
 
 
-def tensors_of(case: Case) -> tuple[dict[str, Any], dict[str, str]]:
+def tensors_of(case: Case) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """The feeds, and the tensor of each output, by the names that they have in the source."""
     if "signature" not in case:
         return case["inputs"], {name: name for name in case["outputs"]}
@@ -125,8 +93,9 @@ def compare(outputs: Outputs, case: Case) -> None:
 def problems(case: Case, to: str) -> Iterator[tuple[str, Exception]]:
     engines: list[Callable[[Case, Path], Outputs]] = [in_tensorkiln, in_session]
     with tempfile.TemporaryDirectory() as scratch:
+        case = with_path(case, Path(scratch))
         try:
-            path = export(case, to, Path(scratch))
+            path = exported(case, to, Path(scratch))
         except tk.errors.Error as refusal:
             yield "export", refusal
             return
@@ -138,18 +107,11 @@ def problems(case: Case, to: str) -> Iterator[tuple[str, Exception]]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--zoo", type=Path)
-    parser.add_argument("--conformance", type=Path)
-    parser.add_argument("--suite", default="models/*.jsonl.xz", help="the suites in the conformance folder")
+    parser = case_parser(__doc__)
     parser.add_argument("--to", choices=["savedmodel", "graphdef"], default="savedmodel")
-    parser.add_argument("--every", type=int, default=1, help="only every Nth case")
-    parser.add_argument("-k", default="", help="only the cases with one of these, between commas, in their names")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
-    cases = [*conformance_cases(args.conformance, args.suite)] if args.conformance else []
-    cases += zoo_cases(args.zoo) if args.zoo else []
-    cases = [case for case in cases[:: args.every] if any(part in case["name"] for part in args.k.split(","))]
+    cases = chosen_cases(args)
     counts: collections.Counter[str] = collections.Counter()
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TENSORKILN_CACHE_DIR"] = cache

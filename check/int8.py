@@ -1,6 +1,6 @@
 """Measure the accuracy of static int8: on the demo's classifier, and beside TensorFlow Lite's own conversion.
 
-    python check/int8.py CONFORMANCE [NAME ...] [--methods minmax percentile mse]
+    python check/int8.py [CONFORMANCE [NAME ...]] [--methods minmax percentile mse]
 
 CONFORMANCE has `casefile.py`, and trained models with their cases in `models/`. Each model's samples are its case's
 input, shifted, mirrored and dimmed at random. Both converters calibrate on one set, and errors are measured on another,
@@ -16,7 +16,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 os.environ |= {"TF_ENABLE_ONEDNN_OPTS": "0", "TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": ""}
 os.environ["NO_GCE_CHECK"] = "true"
@@ -26,9 +26,7 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import tensorkiln as tk
-from tensorkiln.cli.commands.export import FORMATS
-from tensorkiln.cli.options import ModelOptions
-from tensorkiln.quantization.settings import DEFAULT_METHOD
+from cases import Case, export
 
 DIGITS = Path(__file__).parents[1] / "examples" / "digits"
 SAMPLES = 64
@@ -54,7 +52,7 @@ SUBJECTS = {
 }
 
 
-def check_digits(method: Any, scratch: Path) -> bool:
+def check_digits(method: str, scratch: Path) -> bool:
     """It is calibrated on mirror images, so that no test image is among them."""
     test = np.load(DIGITS / "test.npz")
     tk.quantize(DIGITS / "model", scratch, test["image"][:SAMPLES, :, ::-1], method=method, measure=False)
@@ -75,22 +73,23 @@ def variations(example: np.ndarray, axes: tuple[int, ...], seed: int) -> list[np
     return samples
 
 
-def export_float(case: dict[str, Any], path: Path, subject: Subject, output: Path) -> np.ndarray:
+def export_float(case: Case, path: Path, subject: Subject, output: Path) -> np.ndarray:
     """Write the model with one input of a fixed shape and one output, for both to convert. Gives an example input."""
     inputs = dict(case["inputs"])
     if subject.feed:
         inputs = {subject.feed: tk.load(path, cache=False).run(subject.feed, inputs)}
     name = max(inputs, key=lambda name: inputs[name].size)
     example = inputs.pop(name)
-    options = ModelOptions(
-        str(path),
-        signature=case.get("signature"),
-        feed=None if "signature" in case else [name],
+    call = {"signature": [case["signature"]]} if "signature" in case else {"feed": [name]}
+    export(
+        {"path": path},
+        "savedmodel",
+        output,
         fetch=[next(iter(case["outputs"]))],
         constant=[f"{key}={value.item()}" for key, value in inputs.items()],
         shape=[f"{name}={','.join(map(str, example.shape))}"],
+        **call,
     )
-    FORMATS["savedmodel"](options, output, False)
     return example
 
 
@@ -114,7 +113,7 @@ def in_litert(path: Path, calibration: list[np.ndarray]) -> Callable[[np.ndarray
     return lambda x: next(iter(runner(**{name: x}).values()))
 
 
-def check_model(name: str, case: dict[str, Any], folder: Path, methods: list[Any], scratch: Path) -> bool:
+def check_model(name: str, case: Case, folder: Path, methods: list[str], scratch: Path) -> bool:
     source, subject = scratch / "float", SUBJECTS[name]
     example = export_float(case, folder / case["model"], subject, source)
     calibration, test = (variations(example, subject.shifted, seed) for seed in (0, 1))
@@ -139,16 +138,18 @@ def check_model(name: str, case: dict[str, Any], folder: Path, methods: list[Any
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("conformance", type=Path)
+    parser.add_argument("conformance", type=Path, nargs="?")
     parser.add_argument("names", nargs="*", default=list(SUBJECTS))
-    parser.add_argument("--methods", nargs="+", default=[DEFAULT_METHOD])
+    parser.add_argument("--methods", nargs="+", default=["mse"])
     options = parser.parse_args()
-    sys.path.insert(0, str(options.conformance))
-    folder = options.conformance / "models"
-    cases = {case["name"]: case for case in importlib.import_module("casefile").read_suite(folder / "cases.jsonl.xz")}
-
     with tempfile.TemporaryDirectory() as scratch:
         verdicts = [check_digits(method, Path(scratch, method)) for method in options.methods][:1]
+        if not options.conformance:
+            return int(not all(verdicts))
+        sys.path.insert(0, str(options.conformance))
+        folder = options.conformance / "models"
+        suite = importlib.import_module("casefile").read_suite(folder / "cases.jsonl.xz")
+        cases = {case["name"]: case for case in suite}
         print(f"{'model':18}{'method':12}{'TFLite':>9}{'ours':>9}{'ratio':>7}{'ours in TF':>12}{'apart':>9}{'size':>7}")
         for name in options.names:
             verdicts.append(check_model(name, cases[f"{name}/1"], folder, options.methods, Path(scratch, name)))

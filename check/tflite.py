@@ -1,17 +1,13 @@
 """Export models to TFLite, and check that LiteRT gives the expected outputs, with XNNPACK and without.
 
-    python check/tflite.py [ZOO [--quantize]] [--conformance FOLDER [--suite PATTERN] [--every N]] [-k A,B]
+    python check/tflite.py ZOO [--quantize]
 
-A zoo has a folder for each model, with `model/`, `inputs.npz` and `outputs.npz`. With --quantize, those that take
-images are also quantised in each mode. LiteRT may then differ from tensorkiln by 1.5 times what int8 does from float.
-A conformance folder has suites of cases, and the `check.py` and `casefile.py` that read them.
+With --quantize, the zoo's models that take images are also quantised in each mode. LiteRT may then differ from
+tensorkiln by 1.5 times what int8 does from float.
 """
 
-import argparse
 import collections
-import contextlib
 import importlib
-import io
 import multiprocessing
 import os
 import signal
@@ -20,41 +16,25 @@ import tempfile
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import tensorkiln as tk
-from tensorkiln.cli.commands.export import FORMATS
-from tensorkiln.cli.options import ModelOptions
+from cases import Case, call_options, case_parser, chosen_cases, export, with_path
 from tensorkiln.ir.dtypes import is_float
 from tensorkiln.ops.catalog import definitions
 
-Case = dict[str, Any]
 Verdict = tuple[str, str]
 RESOLVERS = {"XNNPACK": OpResolverType.AUTO, "builtin kernels": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}
 SECONDS_FOR_A_CASE = 600
 
 
-def zoo_cases(zoo: Path, quantize: bool) -> Iterator[Case]:
-    for folder in sorted(path.parent for path in zoo.glob("*/outputs.npz")):
-        inputs, outputs = (dict(np.load(folder / f"{name}.npz")) for name in ("inputs", "outputs"))
-        scale = min(float(array.std()) for array in outputs.values())
-        case = {"name": folder.name, "path": folder / "model", "signature": "serving_default", "is_told": True}
-        case |= {"inputs": inputs, "outputs": outputs, "rtol": 1e-3, "atol": 1e-3 * scale}
-        yield case
-        if quantize and any(array.ndim == 4 for array in inputs.values()):
-            yield from (case | {"name": f"{folder.name} {x}", "mode": x} for x in ("static", "dynamic", "weights"))
-
-
-def conformance_cases(folder: Path, pattern: str) -> Iterator[Case]:
-    sys.path.insert(0, str(folder))
-    casefile, check = map(importlib.import_module, ("casefile", "check"))
-    for suite in sorted(folder.glob(pattern)):
-        for case in casefile.read_suite(suite):
-            if "outputs" in case:
-                yield case | {"path": check.locate(case["model"], suite)} if "model" in case else case
+def with_modes(case: Case) -> Iterator[Case]:
+    yield case
+    if case.get("is_from_zoo") and any(array.ndim == 4 for array in case["inputs"].values()):
+        for mode in ("static", "dynamic", "weights"):
+            yield case | {"name": f"{case['name']} {mode}", "mode": mode}
 
 
 def quantized(case: Case, scratch: Path) -> Case:
@@ -65,20 +45,16 @@ def quantized(case: Case, scratch: Path) -> Case:
     return case | {"path": scratch / "int8", "outputs": outputs, "floats": case["outputs"]}
 
 
-def export(case: Case, output: Path) -> str:
+def export_tflite(case: Case, output: Path) -> str:
     """Shapes are given only if the model does not do without. Returns what the command remarked."""
-    chosen = {"feed": list(case["inputs"]), "fetch": list(case["outputs"])}
-    chosen = {"signature": case["signature"]} if "signature" in case else chosen
-    tags = ",".join(case["tags"]) if "tags" in case else None
-    shapes = [f"{name}={','.join(map(str, np.shape(x)))}" for name, x in case["inputs"].items()]
-    with contextlib.redirect_stderr(io.StringIO()) as remarks:
-        try:
-            FORMATS["tflite"](ModelOptions(str(case["path"]), tags, **chosen), output, False)
-        except tk.errors.InvalidArgumentError as problem:
-            remarks.write(str(problem))
-    if remarks.getvalue():
-        FORMATS["tflite"](ModelOptions(str(case["path"]), tags, **chosen, shape=shapes), output, True)
-    return remarks.getvalue().strip()
+    try:
+        remark = export(case, "tflite", output, **call_options(case))
+    except tk.errors.InvalidArgumentError as problem:
+        remark = str(problem)
+    if remark:
+        shapes = [f"{name}={','.join(map(str, np.shape(x)))}" for name, x in case["inputs"].items()]
+        export(case, "tflite", output, shape=shapes, **call_options(case))
+    return remark
 
 
 def difference(got: np.ndarray, name: str, case: Case) -> Verdict | None:
@@ -101,13 +77,11 @@ def difference(got: np.ndarray, name: str, case: Case) -> Verdict | None:
 
 
 def judge(case: Case, scratch: Path) -> Verdict:
-    if "graph" in case:
-        case["path"] = scratch / "source.pb"
-        case["path"].write_bytes(case["graph"])
+    case = with_path(case, scratch)
     case = quantized(case, scratch) if "mode" in case else case
     path = scratch / "model.tflite"
     try:
-        remark = export(case, path)
+        remark = export_tflite(case, path)
     except tk.errors.Error as refusal:
         return "refused", str(refusal)
     for label, resolver in RESOLVERS.items():
@@ -146,24 +120,19 @@ def judge_apart(case: Case) -> Verdict:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("zoo", type=Path, nargs="?")
+    parser = case_parser(__doc__)
     parser.add_argument("--quantize", action="store_true")
-    parser.add_argument("--conformance", type=Path)
-    parser.add_argument("--suite", default="models/*.jsonl.xz", help="the suites in the conformance folder")
-    parser.add_argument("--every", type=int, default=1, help="only every Nth case")
-    parser.add_argument("-k", default="", help="only the cases with one of these, between commas, in their names")
     args = parser.parse_args()
-    cases = [*conformance_cases(args.conformance, args.suite)] if args.conformance else []
-    cases += zoo_cases(args.zoo, args.quantize) if args.zoo else []
-    cases = [case for case in cases[:: args.every] if any(part in case["name"] for part in args.k.split(","))]
+    cases = chosen_cases(args)
+    if args.quantize:
+        cases = [each for case in cases for each in with_modes(case)]
     definitions()  # imported once, before the processes part
     importlib.import_module("tensorkiln.export.tflite")
     counts: collections.Counter[str] = collections.Counter()
     for case in cases:
         kind, detail = judge_apart(case)
         counts[kind] += 1
-        if kind != "pass" or case.get("is_told"):
+        if kind != "pass" or case.get("is_from_zoo"):
             print(f"{kind}: {case['name']}: {' '.join(detail.split())[:400]}", flush=True)
     print(f"of {len(cases)}: " + ", ".join(f"{count} {kind}" for kind, count in counts.most_common()))
     return int(not cases or any(counts[kind] for kind in ("wrong", "error", "crash")))
