@@ -178,3 +178,8 @@ def batch_norm(version, x):
 
 for _version in ("", "V2", "V3"):
     graph(f"FusedBatchNormGrad{_version}", normal(2, 2, 3, 2))(functools.partial(batch_norm, _version))
+
+
+@graph("ApproxTopK", twin=lambda x: tf.math.top_k(x, 2).values)  # TensorFlow has a kernel only for XLA
+def approximate_top(x):
+    return raw.ApproxTopK(input=x, k=2)[0]

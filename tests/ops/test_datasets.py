@@ -178,17 +178,57 @@ def test_a_table_from_a_dataset_and_the_lines_of_an_asset(tmp_path):
     assert {name: x.tolist() for name, x in results.items()} == {n: x.numpy().tolist() for n, x in look_up(9).items()}
 
 
-def test_a_failed_iterator_does_not_pretend_to_have_ended():
-    def function():
-        dataset = Dataset.range(3).flat_map(lambda n: Dataset.range(0, 1, 1 - n))
-        return v1.data.make_one_shot_iterator(dataset).get_next()
+def checked(n):
+    with tf.control_dependencies([tf.debugging.assert_none_equal(n % 4, tf.constant(1, tf.int64))]):
+        return tf.identity(n)
 
-    built = build_graph(function)
+
+def flawed():
+    """Its elements 1 and 5 are errors."""
+    return Dataset.range(8).map(checked)
+
+
+FLAWED = {
+    "map": flawed,
+    "filter": lambda: flawed().filter(lambda n: checked(n + 1) > 1),
+    "batch": lambda: flawed().batch(2),
+    "unbatch": lambda: flawed().batch(2).unbatch(),
+    "take and skip": lambda: flawed().skip(2).take(3),
+    "take while": lambda: flawed().take_while(lambda n: checked(n + 2) < 8),
+    "shard": lambda: flawed().shard(2, 1),
+    "scan": lambda: flawed().scan(tf.constant(0, tf.int64), lambda total, n: (total + checked(n + 2), total)),
+    "zip": lambda: Dataset.zip(flawed(), Dataset.range(9)).map(lambda a, b: 10 * a + b),
+    "concatenate": lambda: flawed().take(2).concatenate(flawed()),
+    "repeat": lambda: flawed().take(3).repeat(2),
+    "flat map": lambda: flawed().flat_map(lambda n: Dataset.range(n, n + 2).map(checked)),
+    "failing flat map": lambda: Dataset.range(3).flat_map(lambda n: Dataset.range(0, 1, 1 - n)),
+    "interleave": lambda: flawed().take(4).interleave(lambda n: Dataset.range(n, n + 3).map(checked), 2, 2),
+    "shuffle": lambda: flawed().shuffle(3, seed=7),
+    "window": lambda: flawed().window(2).flat_map(lambda window: window.batch(2)),
+    "padded batch": lambda: flawed().map(tf.range).padded_batch(2, [4]),
+    "unique": lambda: flawed().map(lambda n: n // 3).unique(),
+    "cache": lambda: flawed().cache().repeat(2),
+}
+
+
+def outcomes(run):
+    found = []
+    while len(found) < 30 and "OutOfRangeError" not in found:
+        try:
+            found.append(run()[0].tolist())
+        except (tf.errors.OpError, tk.errors.Error) as problem:
+            found.append(type(problem).__name__)
+    return found
+
+
+@pytest.mark.parametrize("name", FLAWED)
+def test_an_iterator_goes_on_after_an_error(name):
+    options = tf.data.Options()  # TensorFlow's rewrites change what an error takes with it
+    options.experimental_optimization.apply_default_optimizations = False
+    built = build_graph(lambda: v1.data.make_one_shot_iterator(FLAWED[name]().with_options(options)).get_next())
     model = built.load()
-    assert model.run(built.fetches) == [0]
-    for _ in range(2):
-        with pytest.raises(tk.errors.InvalidArgumentError, match="step must not be zero"):
-            model.run(built.fetches)
+    with v1.Session(graph=built.graph) as session:
+        assert outcomes(lambda: model.run(built.fetches)) == outcomes(lambda: session.run(built.fetches))
 
 
 def test_a_one_shot_iterator_keeps_its_place():

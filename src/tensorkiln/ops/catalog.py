@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping
 
-from tensorkiln.ops.core.registry import DEFINITIONS, Definition, find_custom_op
+from tensorkiln.ops.core.registry import DEFINITIONS, Definition, Trait, find_custom_op
 
 
 @functools.cache
@@ -14,6 +14,11 @@ def definitions() -> Mapping[str, Definition]:
     import tensorkiln.ops.families  # noqa: F401
 
     return DEFINITIONS
+
+
+def has_trait(name: str, trait: Trait) -> bool:
+    definition = definitions().get(name)
+    return definition is not None and definition.trait is trait
 
 
 def find_definition(name: str) -> Definition | None:

@@ -10,7 +10,7 @@ table. Containers belong to the interpreter that made them: they can neither ent
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,14 +22,14 @@ from tensorkiln.ops.catalog import find_definition
 from tensorkiln.ops.containers.boxing import with_containers
 from tensorkiln.ops.core.context import Context, Host, State, Variables
 from tensorkiln.ops.core.registry import Definition
-from tensorkiln.ops.core.values import as_arrays, as_tensors
+from tensorkiln.ops.core.values import OpValue, Values, as_arrays, as_tensors
 from tensorkiln.ops.gradients.calling import with_gradient
 from tensorkiln.ops.shortcuts import SHORTCUTS
 from tensorkiln.primitives import NotCompilable, Tensor
 from tensorkiln.primitives.core import EAGER, current_interpreter, interpreting
 from tensorkiln.primitives.shaping import with_short_sizes
 
-Kernel: TypeAlias = Callable[[Sequence[Any], "Lowering"], list[Any]]
+Kernel: TypeAlias = Callable[[Sequence[OpValue], "Lowering"], Values]
 _MOST_OPERANDS_SHOWN = 6
 
 
@@ -47,11 +47,11 @@ class Lowering:
     is_rehearsal = False
 
     def __init__(self, variables: Variables, host: Host, library: Mapping[str, Function]) -> None:
-        self.values: dict[Value, Any] = {}
+        self.values: dict[Value, OpValue] = {}
         self._state, self._host, self._library = State(variables), host, library
         self._kernels: dict[Op, Kernel] = {}
 
-    def run_region(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
+    def run_region(self, region: Region, arguments: Sequence[OpValue] = ()) -> Values:
         self.values.update(zip(region.arguments, arguments, strict=True))
         self.run(region.ops)
         return [self.values[value] for value in region.results]
@@ -79,7 +79,7 @@ class Lowering:
         return Context(op, self._state, host, self._library, self, self.is_rehearsal)
 
 
-def evaluate(function: Function, arguments: Sequence[Any], variables: Variables, host: Host) -> list[Any]:
+def evaluate(function: Function, arguments: Sequence[OpValue], variables: Variables, host: Host) -> Values:
     """Run prepared graph IR with NumPy, from arrays to arrays."""
     with interpreting(EAGER):
         lowering = Lowering(variables, host, function.library)
@@ -101,8 +101,8 @@ def _definition(op: Op) -> Definition:
     return definition
 
 
-def _native_kernel(op: Op) -> Kernel:
-    """The definition, on the operands that it is written for."""
+def _defined_kernel(op: Op) -> Kernel:
+    """An op's definition, on the operands that it is written for: arrays for a host op, and otherwise tensors."""
     definition = _definition(op)
     if op.regions:
         return lambda operands, lowering: definition.function(*operands, context=lowering.context(op))
@@ -110,7 +110,7 @@ def _native_kernel(op: Op) -> Kernel:
     call = definition.with_attrs(op.attrs, len(op.operands), is_settled)
     if "context" in definition.keywords:
         return lambda operands, lowering: call(operands, lowering.context(op))
-    return call
+    return lambda operands, lowering: call(operands, None)
 
 
 def _array_kernel(op: Op) -> Kernel:
@@ -118,8 +118,8 @@ def _array_kernel(op: Op) -> Kernel:
 
 
 def _host_kernel(op: Op) -> Kernel:
-    """The results get their declared dtypes."""
-    kernel, declared = _native_kernel(op), [value.type.dtype for value in op.results]
+    """The kernel of a host op on arrays, whose results get their declared dtypes."""
+    kernel, declared = _defined_kernel(op), [value.type.dtype for value in op.results]
     if dtypes.RESOURCE not in declared and dtypes.VARIANT not in declared:
         plain = list(map(dtypes.storage, declared))
         return lambda operands, lowering: list(map(np.asarray, kernel(operands, lowering), plain))
@@ -131,9 +131,10 @@ def _host_kernel(op: Op) -> Kernel:
 
 
 def _evaluating_kernel(op: Op) -> Kernel:
+    """The kernel on arrays of an op that is defined over primitives."""
     on_tensors, shortcut = _tensor_kernel(op), SHORTCUTS.get(op.name)
 
-    def kernel(operands: Sequence[Any], lowering: Lowering) -> list[Any]:
+    def kernel(operands: Sequence[OpValue], lowering: Lowering) -> Values:
         results = shortcut(lowering.context(op), *operands) if shortcut else None
         return results or as_arrays(on_tensors(as_tensors(operands), lowering))
 
@@ -141,12 +142,13 @@ def _evaluating_kernel(op: Op) -> Kernel:
 
 
 def _tensor_kernel(op: Op) -> Kernel:
+    """The kernel of any op on tensors, which tapes can follow."""
     reason = _definition(op).host_reason
     if not reason:
-        return with_gradient(op, with_containers(op, _native_kernel(op)), is_host=False)
+        return with_gradient(op, with_containers(op, _defined_kernel(op)), is_host=False)
     on_arrays = _host_kernel(op)
 
-    def kernel(operands: Sequence[Any], lowering: Lowering) -> list[Any]:
+    def kernel(operands: Sequence[OpValue], lowering: Lowering) -> Values:
         if current_interpreter().is_tracing:
             raise NotCompilable(reason)
         return as_tensors(on_arrays(as_arrays(operands), lowering))
@@ -158,7 +160,7 @@ def _located(op: Op, make: Callable[[Op], Kernel]) -> Kernel:
     """The op's kernel, made on first use. An op says what is wrong; this adds where."""
     kernel: Kernel | None = None
 
-    def call(operands: Sequence[Any], lowering: Lowering) -> list[Any]:
+    def call(operands: Sequence[OpValue], lowering: Lowering) -> Values:
         nonlocal kernel
         try:
             kernel = kernel or make(op)
@@ -176,7 +178,7 @@ def _located(op: Op, make: Callable[[Op], Kernel]) -> Kernel:
     return call
 
 
-def locate(problem: errors.Error, op: Op, operands: Sequence[Any] = ()) -> errors.Error:
+def locate(problem: errors.Error, op: Op, operands: Sequence[OpValue] = ()) -> errors.Error:
     """The error with the op's node and operands in its message, unless it names a node already."""
     if hasattr(problem, "location"):
         return problem
@@ -191,8 +193,8 @@ def locate(problem: errors.Error, op: Op, operands: Sequence[Any] = ()) -> error
     return located.with_traceback(problem.__traceback__)
 
 
-def _is_worth_showing(value: Value, operand: Any) -> bool:
-    """Handles are not, and nor are constant strings, such as the keys of features."""
+def _is_worth_showing(value: Value, operand: object) -> bool:
+    """Whether an error should list an operand. Handles and constant strings, such as features' keys, say nothing."""
     if not isinstance(operand, Tensor | np.ndarray) or operand.dtype not in dtypes.NAMES:
         return False
     is_constant = value.op is not None and value.op.name == "Const"
@@ -200,6 +202,7 @@ def _is_worth_showing(value: Value, operand: Any) -> bool:
 
 
 def name_of(value: Value) -> str:
+    """The user's name for a tensor, such as `dense/MatMul:0`, or an empty one."""
     if value.name or not (value.op and value.op.location):
         return value.name
     return f"{value.op.location.node}:{value.op.results.index(value)}"

@@ -7,16 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from tensorkiln.ir.attributes import OUTSIDE_COMPILATION
 from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT
 from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, Value, uses
-from tensorkiln.ops.catalog import find_definition
+from tensorkiln.ops.catalog import find_definition, has_trait
+from tensorkiln.ops.core.registry import Trait
 
 WORKS_ON_STRINGS = "it works on strings"
-# In their early versions, the handles of TensorArrays and stacks were typed as strings.
-_STRING_HANDLES = frozenset({"TensorArray", "TensorArrayV2", "TensorArrayGrad", "TensorArrayGradV2", "Stack"})
-# Their constant strings are messages or hints, on which nothing is computed.
-_TAKE_LABELS = frozenset({"Assert", "OptimizeDataset", "OptimizeDatasetV2", "RewriteDataset"})
-_CELL_MAKERS = _STRING_HANDLES | {"TensorArrayV3", "TensorArrayGradV3", "TensorArrayGradWithShape", "StackV2"}
-_CELL_MAKERS |= {"AnonymousIterator", "AnonymousIteratorV2", "AnonymousIteratorV3", "CollectiveInitializeCommunicator"}
-_CELL_MAKERS |= {"Iterator", "IteratorV2", "OneShotIterator", "IteratorFromStringHandle", "IteratorFromStringHandleV2"}
 
 
 def host_reason(op: Op, library: Mapping[str, Function]) -> str | None:
@@ -33,9 +27,9 @@ def host_reason(op: Op, library: Mapping[str, Function]) -> str | None:
         return "it is marked for outside compilation"
     if definition.host_reason:
         return definition.host_reason
-    operands = [
-        value for value in op.operands if not (op.name in _TAKE_LABELS and value.op and value.op.name == "Const")
-    ]
+    operands = op.operands
+    if definition.trait is Trait.TAKES_LABELS:
+        operands = [value for value in operands if not (value.op and value.op.name == "Const")]
     if any(map(_is_text, [*operands, *op.results])):
         return WORKS_ON_STRINGS
     for region in bodies(op, library):
@@ -55,7 +49,7 @@ def bodies(op: Op, library: Mapping[str, Function]) -> Iterator[Region]:
 
 def is_container(value: Value) -> bool:
     """Whether a value is a list, a TensorArray, a stack, a map, an optional, a dataset or an iterator."""
-    if value.op and value.op.name in _CELL_MAKERS:
+    if value.op and has_trait(value.op.name, Trait.MAKES_CONTAINER):
         return value is value.op.results[0]
     return value.type.dtype == VARIANT
 
@@ -87,4 +81,5 @@ def container_groups(ops: Sequence[Op]) -> list[list[Op]]:
 
 
 def _is_text(value: Value) -> bool:
-    return value.type.dtype == STRING and not (value.op and value.op.name in _STRING_HANDLES)
+    """Whether a value holds strings. The early versions of TensorArrays and stacks only type their handles so."""
+    return value.type.dtype == STRING and not is_container(value)

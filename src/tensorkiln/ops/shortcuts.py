@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tensorkiln.ops.containers.loose import LooseList
 from tensorkiln.ops.core.context import Context, VariableHandle
 from tensorkiln.primitives import constant
 
-Results: TypeAlias = list[Any] | None
+Results: TypeAlias = list[object] | None
 
 
 def _compare_strings(comparison: np.ufunc, context: Context, x: np.ndarray, y: np.ndarray) -> Results:
@@ -28,7 +28,7 @@ def _compare_strings(comparison: np.ufunc, context: Context, x: np.ndarray, y: n
     return [np.asarray(comparison(x, y))]
 
 
-def _gather_variable(context: Context, handle: Any, indices: np.ndarray) -> Results:
+def _gather_variable(context: Context, handle: object, indices: np.ndarray) -> Results:
     if not isinstance(handle, VariableHandle) or context.op.attrs.get("batch_dims") or not indices.size:
         return None
     rows = context.state[handle].array
@@ -37,25 +37,21 @@ def _gather_variable(context: Context, handle: Any, indices: np.ndarray) -> Resu
     return [rows.take(indices.ravel(), 0).reshape(indices.shape + rows.shape[1:])]
 
 
-def _place(context: Context, items: Any, index: np.ndarray) -> int | None:
-    """The index, if it is that of an element in a list of the op's type."""
-    if not isinstance(items, LooseList) or items.dtype != context.op.attrs["element_dtype"] or index.ndim:
+def _is_place(context: Context, items: LooseList, index: np.ndarray) -> bool:
+    """Whether `index` is that of an element, in a list of plain tensors of the op's type."""
+    is_plain = items.dtype == context.op.attrs["element_dtype"] and items.holds_arrays
+    return is_plain and not index.ndim and 0 <= index.item() < items.length
+
+
+def _get_item(context: Context, items: object, index: np.ndarray, element_shape: np.ndarray) -> Results:
+    item = items.item(index.item()) if isinstance(items, LooseList) and _is_place(context, items, index) else None
+    return None if item is None else [item.array]
+
+
+def _set_item(context: Context, items: object, index: np.ndarray, item: np.ndarray) -> Results:
+    if not (isinstance(items, LooseList) and _is_place(context, items, index)):
         return None
-    at = index.item()
-    return at if 0 <= at < items.length else None
-
-
-def _get_item(context: Context, items: Any, index: np.ndarray, element_shape: np.ndarray) -> Results:
-    at = _place(context, items, index)
-    item = None if at is None else items.item(at)
-    return [item.array] if item is not None and items.holds_arrays else None
-
-
-def _set_item(context: Context, items: Any, index: np.ndarray, item: Any) -> Results:
-    at = _place(context, items, index)
-    if at is None or not items.holds_arrays or not shapes.admits(items.element_shape, item.shape):
-        return None
-    return [items.with_item(at, constant(item))]
+    return [items.with_item(index.item(), constant(item))] if shapes.admits(items.element_shape, item.shape) else None
 
 
 SHORTCUTS: dict[str, Callable[..., Results]] = {

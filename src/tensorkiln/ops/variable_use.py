@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorkiln.ir.dtypes import RESOURCE, U64
 from tensorkiln.ir.graph import Function, Op, Value
+from tensorkiln.ops.catalog import has_trait
 from tensorkiln.ops.core.context import VariableHandle, generator_name
 from tensorkiln.ops.core.names import DIFFERENTIATION
-from tensorkiln.ops.core.registry import find_signature
-from tensorkiln.ops.effects import FRACTIONAL_POOLS, Effect, effect_of
+from tensorkiln.ops.core.registry import Trait, find_signature
+from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.ops.placement import bodies
 
 _HANDLE_MAKERS = frozenset({"VarHandleOp", "VariableV2"})
@@ -27,7 +28,7 @@ class VariableUse(NamedTuple):
 
 
 def variable_use(
-    ops: Iterable[Op], library: Mapping[str, Function], known: Mapping[Value, Any] | None = None
+    ops: Iterable[Op], library: Mapping[str, Function], known: Mapping[Value, object] | None = None
 ) -> VariableUse:
     """What the ops may touch, at any depth. `known` has the `VariableHandle`s of values from outside them.
 
@@ -50,14 +51,17 @@ def variable_use(
             continue
         if effect != Effect.READS:
             writes.update(names)
-        if is_nested or op.name != "AssignVariableOp" or op.attrs.get("validate_shape") or None in names:
+        overwrites = op.name == "AssignVariableOp" and not op.attrs.get("validate_shape")
+        if is_nested or not overwrites or None in names:
             reads.update(names)
-    return VariableUse(
-        *(tuple(sorted(filter(None, found | mentioned if None in found else found))) for found in (reads, writes))
-    )
+
+    def resolved(names: set[str | None]) -> tuple[str, ...]:
+        return tuple(sorted(filter(None, names | mentioned if None in names else names)))
+
+    return VariableUse(resolved(reads), resolved(writes))
 
 
-def variable_name(handle: Value, known: Mapping[Value, Any] | None = None) -> str | None:
+def variable_name(handle: Value, known: Mapping[Value, object] | None = None) -> str | None:
     """The variable that a handle surely stands for."""
     while not (known and handle in known):
         op = handle.op
@@ -69,10 +73,11 @@ def variable_name(handle: Value, known: Mapping[Value, Any] | None = None) -> st
         if op.name != "Identity" and not (signature and op.operands and signature.outputs[0].is_ref):
             return None
         handle = op.operands[0]
-    return known[handle].name if isinstance(known[handle], VariableHandle) else None
+    found = known[handle]
+    return found.name if isinstance(found, VariableHandle) else None
 
 
-def _may_be_variable(value: Value, known: Mapping[Value, Any] | None) -> bool:
+def _may_be_variable(value: Value, known: Mapping[Value, object] | None) -> bool:
     if value.type.dtype != RESOURCE:
         return False
     is_other = value.op and not value.op.regions and effect_of(value.op.name) != Effect.NONE
@@ -81,7 +86,7 @@ def _may_be_variable(value: Value, known: Mapping[Value, Any] | None) -> bool:
 
 def has_generator(op: Op) -> bool:
     """Whether an op draws from a hidden variable. A fractional pool with seeds starts from them at every call."""
-    is_fixed = op.name in FRACTIONAL_POOLS and (op.attrs.get("seed") or op.attrs.get("seed2"))
+    is_fixed = has_trait(op.name, Trait.FIXED_BY_SEEDS) and (op.attrs.get("seed") or op.attrs.get("seed2"))
     return not op.regions and effect_of(op.name) == Effect.DRAWS and not is_fixed
 
 

@@ -7,7 +7,7 @@ from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import F64, I32, I64, U64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, flatten, require_rank, scalar_size, shape_from
-from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.registry import Effect, tf_op
 from tensorkiln.primitives import Tensor
 from tensorkiln.primitives.following import fits_dtype
 
@@ -22,7 +22,7 @@ def fill(dims: Tensor, value: Tensor) -> Tensor:
     return p.broadcast(_single(value, "a value"), shape_from(dims if dims.rank else flatten(dims)))
 
 
-@tf_op("Empty")
+@tf_op("Empty", effect=Effect.NONE)
 def empty(shape: Tensor, *, dtype: DType) -> Tensor:
     return p.zeros(shape_from(shape), dtype)
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,24 +15,13 @@ from tensorkiln.ir.dtypes import RESOURCE, VARIANT
 from tensorkiln.ir.graph import Op
 from tensorkiln.ops.containers import forms
 from tensorkiln.ops.containers.forms import Container
-from tensorkiln.ops.core.registry import find_signature
+from tensorkiln.ops.core.registry import DEFINITIONS, Trait
+from tensorkiln.ops.core.values import OpValue, Values, as_arrays
 from tensorkiln.primitives.core import current_interpreter
 
-# These take a value of any type and never look inside it.
-FORWARDING = (
-    "Identity",
-    "IdentityN",
-    "RefIdentity",
-    "Snapshot",
-    "StopGradient",
-    "PreventGradient",
-    "GuaranteeConst",
-    "DeepCopy",
-)
-_OPAQUE = frozenset({*FORWARDING, "PlaceholderWithDefault", "OptionalFromValue", "OptionalGetValue"})
 
-
-def boxed(value: Any) -> p.Tensor:
+def boxed(value: object) -> p.Tensor:
+    """A container or a handle as a scalar tensor. A tensor stays as it is."""
     if isinstance(value, p.Tensor):
         return value
     if current_interpreter().is_tracing:
@@ -43,36 +31,39 @@ def boxed(value: Any) -> p.Tensor:
     return p.constant(array)
 
 
-def unboxed(value: Any, kind: type = Container) -> Any:
-    is_scalar = isinstance(value, p.Tensor) and value.array is not None and not value.rank
-    return value.array[()] if is_scalar and isinstance(value.array[()], kind) else value
+def unboxed(value: object, kind: type = Container) -> OpValue:
+    """The object in a scalar tensor, if it is of this kind. Anything else stays as it is."""
+    if isinstance(value, p.Tensor) and value.array is not None and not value.rank and isinstance(value.array[()], kind):
+        return value.array[()]
+    return value
 
 
-def each(function: Callable[..., Any], *tensors: Any) -> p.Tensor:
+def each(function: Callable[..., object], *values: object) -> p.Tensor:
     """A function of containers, applied to the elements of tensors of one shape."""
-    tensors = tuple(p.with_shape(boxed(tensor), boxed(tensors[0]).shape) for tensor in tensors)
-    result = np.empty(tensors[0].shape, object)
+    arrays = as_arrays(p.with_shape(boxed(value), boxed(values[0]).shape) for value in values)
+    result = np.empty(arrays[0].shape, object)
     for index in np.ndindex(result.shape):
-        elements = [tensor.array[index] for tensor in tensors]
+        elements = [array[index] for array in arrays]
         p.require(all(isinstance(element, Container) for element in elements), "a variant holds no container")
         result[index] = function(*elements)
     return p.constant(result)
 
 
-def zeros_like(value: Any) -> Any:
+def zeros_like(value: object) -> OpValue:
     return value.zeros_like() if isinstance(value, Container) else each(forms.zeros_like, value)
 
 
-def add(a: Any, b: Any) -> Any:
+def add(a: object, b: object) -> OpValue:
     return forms.add(a, b) if isinstance(a, Container) else each(forms.add, a, b)
 
 
-def with_containers(op: Op, kernel: Callable[[Sequence[Any], Any], list[Any]]) -> Callable[..., list[Any]]:
+def with_containers(op: Op, kernel: Callable[..., Values]) -> Callable[..., Values]:
     """A kernel that also serves where an operand or a result of any type is a container or a handle."""
-    signature = find_signature(op.name)
     kinds = [value.type.dtype for value in (*op.operands, *op.results)]
-    if not (VARIANT in kinds or RESOURCE in kinds) or signature is None or op.regions or op.name in _OPAQUE:
+    definition = DEFINITIONS[op.name]
+    if not (VARIANT in kinds or RESOURCE in kinds) or op.regions or definition.trait is Trait.OPAQUE:
         return kernel
+    signature = definition.signature
     if op.name == "ZerosLike":
         return lambda operands, _: [zeros_like(operands[0])]
     if op.name == "AddN":
@@ -86,7 +77,7 @@ def with_containers(op: Op, kernel: Callable[[Sequence[Any], Any], list[Any]]) -
     if not any(value.type.dtype in (VARIANT, RESOURCE) for value in (*takes, *gives)):
         return kernel
 
-    def call(operands: Sequence[Any], lowering: Any) -> list[Any]:
+    def call(operands: Sequence[OpValue], lowering: object) -> Values:
         operands = [boxed(value) if wanted else value for value, wanted in zip(operands, wants_tensor, strict=True)]
         return [
             unboxed(result, object if value.type.dtype == RESOURCE else Container)

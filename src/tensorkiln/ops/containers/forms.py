@@ -15,6 +15,7 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.sizes import Dim
+from tensorkiln.ops.core.values import OpValue, Values
 
 # Whether a size means the same outside the control flow, as those that are computed inside do not.
 Visibility: TypeAlias = Callable[[Dim], bool]
@@ -34,7 +35,10 @@ class Container:
 
 
 class Form(ABC):
+    """All that is known of a value, apart from the contents of its tensors."""
+
     def join(self, other: Form) -> Form:
+        """The form that serves a value from either of two paths."""
         if type(self) is not type(other):
             raise p.NotCompilable("its paths give values of different kinds")
         return self._join(other)
@@ -43,13 +47,13 @@ class Form(ABC):
     def _join(self, other: Any) -> Form: ...
 
     @abstractmethod
-    def split(self, value: Any) -> list[p.Tensor]: ...
+    def split(self, value: OpValue) -> list[p.Tensor]: ...
 
     @abstractmethod
-    def build(self, tensors: Iterator[p.Tensor]) -> Any: ...
+    def build(self, tensors: Iterator[p.Tensor]) -> OpValue: ...
 
     @abstractmethod
-    def blank(self) -> Any:
+    def blank(self) -> OpValue:
         """A value of this form, for a path on which nothing will look at it."""
 
 
@@ -77,20 +81,20 @@ class TensorForm(Form):
 class FixedForm(Form):
     """A handle or a host object, which must be the same on every path."""
 
-    value: Any
+    value: object
 
     def _join(self, other: FixedForm) -> Form:
         if self != other:
             raise p.NotCompilable("it chooses a resource at run time")
         return self
 
-    def split(self, value: Any) -> list[p.Tensor]:
+    def split(self, value: object) -> list[p.Tensor]:
         return []
 
-    def build(self, tensors: Iterator[p.Tensor]) -> Any:
+    def build(self, tensors: Iterator[p.Tensor]) -> object:
         return self.value
 
-    def blank(self) -> Any:
+    def blank(self) -> object:
         return self.value
 
 
@@ -103,17 +107,17 @@ class TupleForm(Form):
             raise p.NotCompilable("its paths give different numbers of values")
         return TupleForm(tuple(a.join(b) for a, b in zip(self.parts, other.parts, strict=True)))
 
-    def split(self, value: Sequence[Any]) -> list[p.Tensor]:
+    def split(self, value: Sequence[object]) -> list[p.Tensor]:
         return [tensor for part, item in zip(self.parts, value, strict=True) for tensor in part.split(item)]
 
-    def build(self, tensors: Iterator[p.Tensor]) -> list[Any]:
+    def build(self, tensors: Iterator[p.Tensor]) -> Values:
         return [part.build(tensors) for part in self.parts]
 
-    def blank(self) -> list[Any]:
+    def blank(self) -> Values:
         return [part.blank() for part in self.parts]
 
 
-def form_of(value: Any, is_visible: Visibility) -> Form:
+def form_of(value: object, is_visible: Visibility) -> Form:
     if isinstance(value, p.Tensor):
         return TensorForm(value.dtype, tuple(size if is_visible(size) else 0 for size in value.shape))
     if isinstance(value, Container):
@@ -123,11 +127,11 @@ def form_of(value: Any, is_visible: Visibility) -> Form:
     return FixedForm(value)
 
 
-def zeros_like(value: Any) -> Any:
+def zeros_like(value: OpValue) -> OpValue:
     return value.zeros_like() if isinstance(value, Container) else p.zeros(value.shape, value.dtype)
 
 
-def add(a: Any, b: Any) -> Any:
+def add(a: OpValue, b: OpValue) -> OpValue:
     """The sum of two gradients, which are tensors or containers."""
     p.require(type(a) is type(b), "cannot add a {} and a {}", type(a).__name__, type(b).__name__)
     return a.add(b) if isinstance(a, Container) else a + p.with_shape(b, a.shape, "a term")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from tensorkiln.ops.containers.loose import LooseList
 from tensorkiln.ops.containers.packed import PackedList
 from tensorkiln.ops.containers.shapes import PartialShape, partial_shape
 from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.values import narrowed
 from tensorkiln.primitives.core import current_interpreter
 
 
@@ -30,6 +30,7 @@ def new_list(dtype: DType, element_shape: PartialShape, length: Dim = 0, limit: 
 
 
 def split(into: TensorList, joined: p.Tensor, lengths: p.Tensor) -> TensorList:
+    """A list like `into`, whose elements are runs of the rows of `joined`."""
     p.require(joined.rank >= 1, "a scalar cannot be split")
     p.require(lengths.rank == 1, "lengths must be a vector, not of shape {}", lengths.shape)
     shapes.merged(leading_and_rest(into.element_shape)[1], joined.shape[1:])
@@ -39,13 +40,13 @@ def split(into: TensorList, joined: p.Tensor, lengths: p.Tensor) -> TensorList:
     return into.holding_pieces(joined, lengths)
 
 
-def _list(handle: Any, dtype: DType | None = None) -> TensorList:
+def _list(handle: object, dtype: DType | None = None) -> TensorList:
     if isinstance(handle, LooseList) and current_interpreter().is_tracing:
         raise p.NotCompilable("its list is on the host")
-    p.require(isinstance(handle, TensorList), "its input is not a list")
+    items = narrowed(handle, TensorList, "a list")
     if dtype is not None:
-        handle.expect(dtype)
-    return handle
+        items.expect(dtype)
+    return items
 
 
 @tf_op("EmptyTensorList")
@@ -67,24 +68,24 @@ def from_tensor(tensor: p.Tensor, element_shape: p.Tensor, *, element_dtype: DTy
 
 
 @tf_op("TensorListLength")
-def length(input_handle: Any) -> p.Tensor:
+def length(input_handle: object) -> p.Tensor:
     return p.from_sizes(_list(input_handle).length, I32)
 
 
 @tf_op("TensorListElementShape")
-def element_shape(input_handle: Any, *, shape_type: DType) -> p.Tensor:
+def element_shape(input_handle: object, *, shape_type: DType) -> p.Tensor:
     shape = _list(input_handle).element_shape
     return p.from_sizes(-1 if shape is None else [-1 if dim is None else dim for dim in shape], shape_type)
 
 
 @tf_op("TensorListGetItem")
-def get_item(input_handle: Any, index: p.Tensor, element_shape: p.Tensor, *, element_dtype: DType) -> p.Tensor:
+def get_item(input_handle: object, index: p.Tensor, element_shape: p.Tensor, *, element_dtype: DType) -> p.Tensor:
     return _list(input_handle, element_dtype).get(p.size_of(index), partial_shape(element_shape))
 
 
 @tf_op("TensorListSetItem")
 def set_item(
-    input_handle: Any, index: p.Tensor, item: p.Tensor, *, element_dtype: DType, resize_if_index_out_of_bounds: bool
+    input_handle: object, index: p.Tensor, item: p.Tensor, *, element_dtype: DType, resize_if_index_out_of_bounds: bool
 ) -> TensorList:
     items, at = _list(input_handle, element_dtype), p.size_of(index)
     if resize_if_index_out_of_bounds:
@@ -93,22 +94,22 @@ def set_item(
 
 
 @tf_op("TensorListPushBack")
-def push_back(input_handle: Any, tensor: p.Tensor, *, element_dtype: DType) -> TensorList:
+def push_back(input_handle: object, tensor: p.Tensor, *, element_dtype: DType) -> TensorList:
     return _list(input_handle, element_dtype).push(tensor)
 
 
 @tf_op("TensorListPopBack")
-def pop_back(input_handle: Any, element_shape: p.Tensor, *, element_dtype: DType) -> tuple[TensorList, p.Tensor]:
+def pop_back(input_handle: object, element_shape: p.Tensor, *, element_dtype: DType) -> tuple[TensorList, p.Tensor]:
     return _list(input_handle, element_dtype).pop(partial_shape(element_shape))
 
 
 @tf_op("TensorListResize")
-def resize(input_handle: Any, size: p.Tensor) -> TensorList:
+def resize(input_handle: object, size: p.Tensor) -> TensorList:
     return _list(input_handle).resized(p.size_of(size))
 
 
 @tf_op("TensorListStack")
-def stack(input_handle: Any, element_shape: p.Tensor, *, element_dtype: DType, num_elements: int) -> p.Tensor:
+def stack(input_handle: object, element_shape: p.Tensor, *, element_dtype: DType, num_elements: int) -> p.Tensor:
     items = _list(input_handle, element_dtype)
     if num_elements != -1:
         p.require(sizes.equal(items.length, num_elements), "expected {} elements, not {}", num_elements, items.length)
@@ -117,7 +118,7 @@ def stack(input_handle: Any, element_shape: p.Tensor, *, element_dtype: DType, n
 
 
 @tf_op("TensorListGather")
-def gather(input_handle: Any, indices: p.Tensor, element_shape: p.Tensor, *, element_dtype: DType) -> p.Tensor:
+def gather(input_handle: object, indices: p.Tensor, element_shape: p.Tensor, *, element_dtype: DType) -> p.Tensor:
     return _list(input_handle, element_dtype).gather(p.reshape(indices, [indices.size]), partial_shape(element_shape))
 
 
@@ -136,7 +137,7 @@ def scatter_v2(
 
 
 @tf_op("TensorListScatterIntoExistingList")
-def scatter_into(input_handle: Any, tensor: p.Tensor, indices: p.Tensor, *, element_dtype: DType) -> TensorList:
+def scatter_into(input_handle: object, tensor: p.Tensor, indices: p.Tensor, *, element_dtype: DType) -> TensorList:
     return _list(input_handle, element_dtype).scatter(indices, tensor, grows=True)
 
 
@@ -146,19 +147,19 @@ def list_split(tensor: p.Tensor, element_shape: p.Tensor, lengths: p.Tensor, *, 
 
 
 @tf_op("TensorListConcat")
-def concat(input_handle: Any, *, element_dtype: DType, element_shape: PartialShape) -> tuple[p.Tensor, p.Tensor]:
+def concat(input_handle: object, *, element_dtype: DType, element_shape: PartialShape) -> tuple[p.Tensor, p.Tensor]:
     return _list(input_handle, element_dtype).concat(element_shape)
 
 
 @tf_op("TensorListConcatV2")
 def concat_v2(
-    input_handle: Any, element_shape: p.Tensor, leading_dims: p.Tensor, *, element_dtype: DType
+    input_handle: object, element_shape: p.Tensor, leading_dims: p.Tensor, *, element_dtype: DType
 ) -> tuple[p.Tensor, p.Tensor]:
     return _list(input_handle, element_dtype).concat(partial_shape(element_shape), leading_dims)
 
 
 @tf_op("TensorListConcatLists")
-def concat_lists(input_a: Any, input_b: Any, *, element_dtype: DType) -> p.Tensor:
+def concat_lists(input_a: object, input_b: object, *, element_dtype: DType) -> p.Tensor:
     def joined(a: LooseList, b: LooseList) -> TensorList:
         shape = shapes.merged(_list(a, element_dtype).element_shape, _list(b, element_dtype).element_shape)
         return replace(a, element_shape=shape).with_items(a.items + b.items)
@@ -167,7 +168,7 @@ def concat_lists(input_a: Any, input_b: Any, *, element_dtype: DType) -> p.Tenso
 
 
 @tf_op("TensorListPushBackBatch")
-def push_back_batch(input_handles: Any, tensor: p.Tensor, *, element_dtype: DType) -> p.Tensor:
+def push_back_batch(input_handles: object, tensor: p.Tensor, *, element_dtype: DType) -> p.Tensor:
     lists = boxing.boxed(input_handles)
     p.require(lists.rank == 1 and lists.shape == tensor.shape[:1], "expected a vector of lists, with a row for each")
     pushed = np.empty(p.static(lists.size), object)

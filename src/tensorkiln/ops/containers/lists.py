@@ -89,6 +89,7 @@ class TensorList(Container, ABC):
             p.require(fact, "index {} is not in [0, {})", index, self.length)
 
     def _admitted(self, shape: p.Dims) -> p.Dims:
+        """A new element's shape, which is required to agree with the declared one."""
         return shapes.full(shapes.merged(self.element_shape, shape))
 
     def _zeros(self, shape: p.Dims) -> p.Tensor:
@@ -147,7 +148,7 @@ def counts_up(indices: p.Tensor) -> bool:
         if name == "iota":
             return True
         if name in ("add", "mul"):
-            neutral = int(name == "mul")
+            neutral = 1 if name == "mul" else 0
             others = [x for x in (first, *rest) if x.rank or x.array is None or x.array != neutral]
             if len(others) != 1:
                 return False
@@ -159,5 +160,6 @@ def counts_up(indices: p.Tensor) -> bool:
 
 
 def leading_and_rest(hint: PartialShape) -> tuple[Dim | None, PartialShape]:
+    """The first size of elements that are to be concatenated, and their other sizes."""
     p.require(hint != (), "scalars cannot be concatenated")
     return (hint[0], hint[1:]) if hint else (None, None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import I64, VARIANT
 from tensorkiln.ir.graph import TensorType
+from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.containers import boxing, shapes
 from tensorkiln.ops.containers.lists import TensorList, leading_and_rest
 from tensorkiln.ops.containers.shapes import PartialShape
@@ -49,8 +50,8 @@ class LooseList(TensorList):
         chunks[which][at] = item
         return self._with_chunks(self.length, tuple(chunks))
 
-    def with_items(self, items: list[Item]) -> LooseList:
-        padded = items + _UNSET_CHUNK[: -len(items) % _CHUNK]
+    def with_items(self, items: Sequence[Item]) -> LooseList:
+        padded = [*items, *_UNSET_CHUNK[: -len(items) % _CHUNK]]
         return self._with_chunks(len(items), tuple([padded[at : at + _CHUNK] for at in range(0, len(items), _CHUNK)]))
 
     def holding(self, rows: p.Tensor) -> LooseList:
@@ -84,14 +85,16 @@ class LooseList(TensorList):
         joined = p.concat(pieces) if pieces else self._zeros((0, *inner))
         return joined, p.constant([piece.shape[0] for piece in pieces], I64)
 
-    def truncated(self, length: Any) -> LooseList:
+    def truncated(self, length: Dim) -> LooseList:
         if length == self.length:
             return self
+        assert isinstance(length, int)
         whole, rest = divmod(length, _CHUNK)
         last = (self.chunks[whole][:rest] + _UNSET_CHUNK[rest:],) if rest else ()
         return self._with_chunks(length, self.chunks[:whole] + last)
 
-    def grown(self, length: Any) -> LooseList:
+    def grown(self, length: Dim) -> LooseList:
+        assert isinstance(length, int)
         missing = -(-length // _CHUNK) - len(self.chunks)
         return self._with_chunks(length, self.chunks + (_UNSET_CHUNK,) * missing)
 
@@ -106,15 +109,15 @@ class LooseList(TensorList):
     def _with_chunks(self, length: int, chunks: tuple[Chunk, ...]) -> LooseList:
         return LooseList(self.dtype, self.element_shape, length, self.limit, chunks)
 
-    def _get(self, index: Any, hint: PartialShape) -> p.Tensor:
-        item = self.item(index)
+    def _get(self, index: Dim, hint: PartialShape) -> p.Tensor:
+        item = self.item(p.static(index))
         if item is not None:
             return item
         shape = shapes.merged(self.element_shape, hint)
         return self._zeros(shape if shapes.is_full(shape) else _common_shape(self.items, shape))
 
-    def _set(self, index: Any, item: p.Tensor) -> LooseList:
-        return self.with_item(index, item)
+    def _set(self, index: Dim, item: p.Tensor) -> LooseList:
+        return self.with_item(p.static(index), item)
 
     def _push(self, item: p.Tensor) -> LooseList:
         return self.grown(self.length + 1)._set(self.length, item)
@@ -137,7 +140,7 @@ class LooseList(TensorList):
         return replace(self, element_shape=element_shape).with_items(list(map(total, self.items, other.items)))
 
     def _stacked(self, items: Sequence[Item], hint: PartialShape) -> p.Tensor:
-        shape: Any = _common_shape(items, shapes.merged(self.element_shape, hint))
+        shape = _common_shape(items, shapes.merged(self.element_shape, hint))
         if not items:
             return self._zeros((0, *shape))
         rows = [self._zeros(shape) if item is None else item for item in items]
@@ -159,7 +162,7 @@ def _array(tensor: p.Tensor) -> np.ndarray:
     return tensor.array
 
 
-def _rows_of(tensor: p.Tensor) -> list[Any]:
+def _rows_of(tensor: p.Tensor) -> list[p.Tensor]:
     if tensor.array is None:  # it is being differentiated
         return p.unstack(tensor)
     array, row_type = tensor.array, TensorType(tensor.dtype, tensor.shape[1:])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from tensorkiln.ir.dtypes import STRING, DType
 from tensorkiln.ops.containers import forms
 from tensorkiln.ops.containers.forms import Container
 from tensorkiln.ops.core.registry import host_op
+from tensorkiln.ops.core.values import narrowed
 
 _REASON = "the keys of a map are known only at run time"
 
@@ -22,7 +22,7 @@ _REASON = "the keys of a map are known only at run time"
 class TensorMap(Container):
     """Each entry has its key, and a tensor or a container."""
 
-    entries: dict[Hashable, tuple[np.ndarray, Any]] = field(default_factory=dict)
+    entries: dict[Hashable, tuple[np.ndarray, object]] = field(default_factory=dict)
 
     def zeros_like(self) -> TensorMap:
         return TensorMap()
@@ -34,16 +34,16 @@ class TensorMap(Container):
         return TensorMap(entries)
 
 
-def _entries(handle: Any) -> dict[Hashable, tuple[np.ndarray, Any]]:
-    p.require(isinstance(handle, TensorMap), "its input is not a map")
-    return handle.entries
+def _entries(handle: object) -> dict[Hashable, tuple[np.ndarray, object]]:
+    return narrowed(handle, TensorMap, "a map").entries
 
 
 def _identity(key: np.ndarray) -> Hashable:
+    """A key as a dict can hold it."""
     return key.dtype, key.shape, tuple(key.flat) if key.dtype == STRING else key.tobytes()
 
 
-def _existing(handle: Any, key: np.ndarray) -> Hashable:
+def _existing(handle: object, key: np.ndarray) -> Hashable:
     p.require(_identity(key) in _entries(handle), "the map has no key {}", key)
     return _identity(key)
 
@@ -54,23 +54,23 @@ def empty() -> TensorMap:
 
 
 @host_op("TensorMapSize", reason=_REASON)
-def size(input_handle: Any) -> int:
+def size(input_handle: object) -> int:
     return len(_entries(input_handle))
 
 
 @host_op("TensorMapHasKey", reason=_REASON)
-def has_key(input_handle: Any, key: np.ndarray) -> bool:
+def has_key(input_handle: object, key: np.ndarray) -> bool:
     return _identity(key) in _entries(input_handle)
 
 
 @host_op("TensorMapInsert", reason=_REASON)
-def insert(input_handle: Any, key: np.ndarray, value: Any) -> TensorMap:
+def insert(input_handle: object, key: np.ndarray, value: object) -> TensorMap:
     stored = p.constant(value) if isinstance(value, np.ndarray) else value
     return TensorMap(_entries(input_handle) | {_identity(key): (key, stored)})
 
 
 @host_op("TensorMapLookup", reason=_REASON)
-def lookup(input_handle: Any, key: np.ndarray, *, value_dtype: DType) -> Any:
+def lookup(input_handle: object, key: np.ndarray, *, value_dtype: DType) -> object:
     _, value = _entries(input_handle)[_existing(input_handle, key)]
     found = value.dtype if isinstance(value, p.Tensor) else dtypes.storage(dtypes.VARIANT)
     p.require(found == dtypes.storage(value_dtype), "the value is not {}", dtypes.NAMES[value_dtype])
@@ -78,14 +78,14 @@ def lookup(input_handle: Any, key: np.ndarray, *, value_dtype: DType) -> Any:
 
 
 @host_op("TensorMapErase", reason=_REASON)
-def erase(input_handle: Any, key: np.ndarray) -> TensorMap:
+def erase(input_handle: object, key: np.ndarray) -> TensorMap:
     entries = dict(_entries(input_handle))
     del entries[_existing(input_handle, key)]
     return TensorMap(entries)
 
 
 @host_op("TensorMapStackKeys", reason=_REASON)
-def stack_keys(input_handle: Any, *, key_dtype: DType) -> np.ndarray:
+def stack_keys(input_handle: object, *, key_dtype: DType) -> np.ndarray:
     keys = [key for key, _ in _entries(input_handle).values()]
     p.require(bool(keys), "the keys of an empty map cannot be stacked")
     p.require(all(key.dtype == key_dtype for key in keys), "not every key is {}", dtypes.NAMES[key_dtype])

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ops.containers import forms
 from tensorkiln.ops.containers.forms import Container, Form, Visibility
-from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.registry import Trait, tf_op
+from tensorkiln.ops.core.values import Values, narrowed
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,10 +19,10 @@ class Optional(Container):
     """The components mean nothing unless `is_present`, a boolean scalar. They are None only if it is surely false."""
 
     is_present: p.Tensor
-    components: list[Any] | None
+    components: Values | None
 
     @property
-    def values(self) -> list[Any]:
+    def values(self) -> Values:
         if self.components is None:
             raise errors.InvalidArgumentError("the optional has no value")
         p.check(self.is_present, "the optional has no value")
@@ -67,13 +67,8 @@ class _OptionalForm(Form):
         return NOTHING
 
 
-def _optional(value: Any) -> Optional:
-    p.require(isinstance(value, Optional), "its input is not an optional")
-    return value
-
-
-@tf_op("OptionalFromValue")
-def present(components: Sequence[Any]) -> Optional:
+@tf_op("OptionalFromValue", trait=Trait.OPAQUE)
+def present(components: Sequence[object]) -> Optional:
     return Optional(p.constant(True), list(components))
 
 
@@ -83,13 +78,13 @@ def absent() -> Optional:
 
 
 @tf_op("OptionalHasValue")
-def has_value(optional: Any) -> p.Tensor:
-    return _optional(optional).is_present
+def has_value(optional: object) -> p.Tensor:
+    return narrowed(optional, Optional, "an optional").is_present
 
 
-@tf_op("OptionalGetValue")
-def get_value(optional: Any, *, output_types: tuple[DType, ...]) -> list[Any]:
-    values = _optional(optional).values
+@tf_op("OptionalGetValue", trait=Trait.OPAQUE)
+def get_value(optional: object, *, output_types: tuple[DType, ...]) -> Values:
+    values = narrowed(optional, Optional, "an optional").values
     p.require(len(values) == len(output_types), "it has {} components, not {}", len(values), len(output_types))
     for value, dtype in zip(values, output_types, strict=True):
         if isinstance(value, p.Tensor) and not dtype.names:

@@ -126,14 +126,14 @@ def _with_row(buffer: p.Tensor, index: Dim, item: p.Tensor) -> p.Tensor:
 
 
 def _with_room(buffer: p.Tensor, count: Dim) -> p.Tensor:
-    """With at least `count` rows. Generated code grows a tensor along its first axis in place."""
+    """The buffer with at least `count` rows. Generated code grows a tensor along its first axis in place."""
     others = [0] * (buffer.rank - 1)
     return p.pad(buffer, [0, *others], [sizes.maximum(count - buffer.shape[0], 0), *others])
 
 
 @dataclass(frozen=True)
 class _ListForm(Form):
-    """The buffer is carried once `row_shape` has a rank, and the length if it is None."""
+    """A packed list's form. Control flow carries its length if `length` is None, and its buffer once it has rows."""
 
     dtype: DType
     limit: Dim
@@ -162,8 +162,7 @@ class _ListForm(Form):
         length = [p.from_sizes(value.length, I64)] if self.length is None else []
         if self.row_shape is None:
             return length
-        is_unlearned = value.row_shape is None and not shapes.is_full(value.element_shape)
-        if is_unlearned:
+        if value.row_shape is None and not shapes.is_full(value.element_shape):
             return [*length, value._zeros((value.length, *shapes.full(self.row_shape)))]
         return [*length, value._filled(None)]
 

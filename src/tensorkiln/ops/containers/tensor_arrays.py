@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
@@ -13,9 +13,11 @@ from tensorkiln.ops.array.operands import neighbours
 from tensorkiln.ops.containers import shapes
 from tensorkiln.ops.containers.list_ops import new_list, split
 from tensorkiln.ops.containers.lists import TensorList, counts_up
+from tensorkiln.ops.containers.loose import LooseList
 from tensorkiln.ops.containers.shapes import PartialShape
 from tensorkiln.ops.core.context import Cell, Context
-from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.registry import Effect, Trait, tf_op
+from tensorkiln.ops.core.values import narrowed
 
 _FLOW = p.constant(0, F32)
 _UNUSED, _WRITTEN, _READ = range(3)  # the stages of an element, which never goes back to an earlier one
@@ -58,6 +60,7 @@ class TensorArray:
         return items
 
     def for_writing(self, dtype: DType, shape: PartialShape, context: Context) -> TensorList:
+        """The elements, before one of `shape` is written. An array that `keeps_shape` learns its shape from that."""
         items = self.items(dtype, context)
         if self.keeps_shape and items.element_shape != shape and not context.state.is_tentative:
             return replace(items, element_shape=shapes.merged(items.element_shape, shape))
@@ -76,6 +79,12 @@ class TensorArray:
         """Move elements to a stage, and give the earliest and the latest that they were at."""
         stages = context.state[self.stages]
         stages = stages if stages.length == length else stages.grown(length)
+        if isinstance(stages, LooseList) and isinstance(indices, int) and 0 <= indices < stages.length:
+            # A loop on the host comes here at every access, and needs none of the checks of `get` and `set`.
+            old = stages.item(indices)
+            before = _UNUSED if old is None else p.sizes_of(old)[0]
+            context.state[self.stages] = stages.with_item(indices, _STAGES[stage])
+            return before, before
         if not isinstance(indices, p.Tensor):
             (before,) = p.sizes_of(stages.get(indices))
             context.state[self.stages] = stages.set(indices, _STAGES[stage])
@@ -106,12 +115,11 @@ def _index(index: p.Tensor) -> Dim:
     return p.size_of(index)
 
 
-def _array(handle: Any) -> TensorArray:
-    p.require(isinstance(handle, TensorArray), "its input is not a TensorArray")
-    return handle
+def _array(handle: object) -> TensorArray:
+    return narrowed(handle, TensorArray, "a TensorArray")
 
 
-@tf_op("TensorArrayV3")
+@tf_op("TensorArrayV3", effect=Effect.CREATES, trait=Trait.MAKES_CONTAINER)
 def tensor_array(
     size: p.Tensor,
     *,
@@ -126,7 +134,7 @@ def tensor_array(
     return TensorArray(*cells, dynamic_size, clear_after_read, identical_element_shapes), _FLOW
 
 
-@tf_op("TensorArray", "TensorArrayV2")
+@tf_op("TensorArray", "TensorArrayV2", effect=Effect.CREATES, trait=Trait.MAKES_CONTAINER)
 def tensor_array_v2(
     size: p.Tensor,
     *,
@@ -153,46 +161,47 @@ def _gradient(forward: TensorArray, source: str, prefix: p.Dims, context: Contex
     return forward.gradients[source]
 
 
-@tf_op("TensorArrayGrad", "TensorArrayGradV2")
-def gradient_v2(handle: Any, flow_in: p.Tensor, *, source: str, context: Context) -> TensorArray:
+@tf_op("TensorArrayGrad", "TensorArrayGradV2", effect=Effect.WRITES, trait=Trait.MAKES_CONTAINER)
+def gradient_v2(handle: object, flow_in: p.Tensor, *, source: str, context: Context) -> TensorArray:
     return _gradient(_array(handle), source, (), context)
 
 
-@tf_op("TensorArrayGradV3")
-def gradient(handle: Any, flow_in: p.Tensor, *, source: str, context: Context) -> tuple[TensorArray, p.Tensor]:
+@tf_op("TensorArrayGradV3", effect=Effect.WRITES, trait=Trait.MAKES_CONTAINER)
+def gradient(handle: object, flow_in: p.Tensor, *, source: str, context: Context) -> tuple[TensorArray, p.Tensor]:
     return _gradient(_array(handle), source, (), context), flow_in
 
 
-@tf_op("TensorArrayGradWithShape")
+@tf_op("TensorArrayGradWithShape", effect=Effect.WRITES, trait=Trait.MAKES_CONTAINER)
 def gradient_with_shape(
-    handle: Any, flow_in: p.Tensor, shape_to_prepend: p.Tensor, *, source: str, context: Context
+    handle: object, flow_in: p.Tensor, shape_to_prepend: p.Tensor, *, source: str, context: Context
 ) -> tuple[TensorArray, p.Tensor]:
     prefix = tuple(p.ints_of(shape_to_prepend))
     p.require(min(prefix, default=0) >= 0, "the shape {} has a negative size", prefix)
     return _gradient(_array(handle), source, prefix, context), flow_in
 
 
-@tf_op("TensorArraySize", "TensorArraySizeV2", "TensorArraySizeV3")
-def size(handle: Any, flow_in: p.Tensor, *, context: Context) -> p.Tensor:
+@tf_op("TensorArraySize", "TensorArraySizeV2", "TensorArraySizeV3", effect=Effect.READS)
+def size(handle: object, flow_in: p.Tensor, *, context: Context) -> p.Tensor:
     return p.from_sizes(context.state[_array(handle).cell].length, I32)
 
 
-@tf_op("TensorArrayRead", "TensorArrayReadV2", "TensorArrayReadV3")
-def read(handle: Any, index: p.Tensor, flow_in: p.Tensor, *, dtype: DType, context: Context) -> p.Tensor:
+# A read can clear its element, so it counts as a write.
+@tf_op("TensorArrayRead", "TensorArrayReadV2", "TensorArrayReadV3", effect=Effect.WRITES)
+def read(handle: object, index: p.Tensor, flow_in: p.Tensor, *, dtype: DType, context: Context) -> p.Tensor:
     at = _index(index)
     return _array(handle).reading(at, dtype, None, context).get(at)
 
 
-@tf_op("TensorArrayGather", "TensorArrayGatherV2", "TensorArrayGatherV3")
+@tf_op("TensorArrayGather", "TensorArrayGatherV2", "TensorArrayGatherV3", effect=Effect.WRITES)
 def gather(
-    handle: Any, indices: p.Tensor, flow_in: p.Tensor, *, dtype: DType, element_shape: PartialShape, context: Context
+    handle: object, indices: p.Tensor, flow_in: p.Tensor, *, dtype: DType, element_shape: PartialShape, context: Context
 ) -> p.Tensor:
     return _array(handle).reading(indices, dtype, element_shape, context).gather(indices, element_shape)
 
 
-@tf_op("TensorArrayConcat", "TensorArrayConcatV2", "TensorArrayConcatV3")
+@tf_op("TensorArrayConcat", "TensorArrayConcatV2", "TensorArrayConcatV3", effect=Effect.WRITES)
 def concat(
-    handle: Any, flow_in: p.Tensor, *, dtype: DType, element_shape_except0: PartialShape, context: Context
+    handle: object, flow_in: p.Tensor, *, dtype: DType, element_shape_except0: PartialShape, context: Context
 ) -> tuple[p.Tensor, p.Tensor]:
     hint = None if element_shape_except0 is None else (None, *element_shape_except0)
     array = _array(handle)
@@ -202,8 +211,10 @@ def concat(
     return array.reading(p.iota(count), dtype, None, context).truncated(count).concat(hint)
 
 
-@tf_op("TensorArrayWrite", "TensorArrayWriteV2", "TensorArrayWriteV3")
-def write(handle: Any, index: p.Tensor, value: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context) -> p.Tensor:
+@tf_op("TensorArrayWrite", "TensorArrayWriteV2", "TensorArrayWriteV3", effect=Effect.WRITES)
+def write(
+    handle: object, index: p.Tensor, value: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context
+) -> p.Tensor:
     array, at = _array(handle), _index(index)
     items = array.for_writing(T, value.shape, context)
     if array.grows:
@@ -214,9 +225,9 @@ def write(handle: Any, index: p.Tensor, value: p.Tensor, flow_in: p.Tensor, *, T
     return flow_in
 
 
-@tf_op("TensorArrayScatter", "TensorArrayScatterV2", "TensorArrayScatterV3")
+@tf_op("TensorArrayScatter", "TensorArrayScatterV2", "TensorArrayScatterV3", effect=Effect.WRITES)
 def scatter(
-    handle: Any, indices: p.Tensor, value: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context
+    handle: object, indices: p.Tensor, value: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context
 ) -> p.Tensor:
     array = _array(handle)
     items = array.for_writing(T, value.shape[1:], context)
@@ -230,21 +241,21 @@ def scatter(
     return flow_in
 
 
-@tf_op("TensorArrayPack")
-def pack(handle: Any, flow_in: p.Tensor, *, dtype: DType, element_shape: PartialShape, context: Context) -> p.Tensor:
+@tf_op("TensorArrayPack", effect=Effect.WRITES)
+def pack(handle: object, flow_in: p.Tensor, *, dtype: DType, element_shape: PartialShape, context: Context) -> p.Tensor:
     indices = p.iota(context.state[_array(handle).cell].length)
     return gather(handle, indices, flow_in, dtype=dtype, element_shape=element_shape, context=context)
 
 
-@tf_op("TensorArrayUnpack")
-def unpack(handle: Any, value: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context) -> p.Tensor:
+@tf_op("TensorArrayUnpack", effect=Effect.WRITES)
+def unpack(handle: object, value: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context) -> p.Tensor:
     p.require(value.rank >= 1, "a scalar has no rows to unpack")
     return scatter(handle, p.iota(value.shape[0]), value, flow_in, T=T, context=context)
 
 
-@tf_op("TensorArraySplit", "TensorArraySplitV2", "TensorArraySplitV3")
+@tf_op("TensorArraySplit", "TensorArraySplitV2", "TensorArraySplitV3", effect=Effect.WRITES)
 def array_split(
-    handle: Any, value: p.Tensor, lengths: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context
+    handle: object, value: p.Tensor, lengths: p.Tensor, flow_in: p.Tensor, *, T: DType, context: Context
 ) -> p.Tensor:
     array = _array(handle)
     items = array.items(T, context)
@@ -257,30 +268,31 @@ def array_split(
     return flow_in
 
 
-@tf_op("TensorArrayClose", "TensorArrayCloseV2", "TensorArrayCloseV3", "StackClose", "StackCloseV2")
-def close(handle: Any) -> None:
+@tf_op(
+    "TensorArrayClose", "TensorArrayCloseV2", "TensorArrayCloseV3", "StackClose", "StackCloseV2", effect=Effect.WRITES
+)
+def close(handle: object) -> None:
     """The elements are freed with the call's other values."""
 
 
-def _stack(handle: Any, dtype: DType, context: Context) -> TensorList:
-    p.require(isinstance(handle, Cell), "its input is not a stack")
-    items = context.state[handle]
+def _stack(handle: object, dtype: DType, context: Context) -> TensorList:
+    items = context.state[narrowed(handle, Cell, "a stack")]
     items.expect(dtype)
     return items
 
 
-@tf_op("Stack", "StackV2")
+@tf_op("Stack", "StackV2", effect=Effect.CREATES, trait=Trait.MAKES_CONTAINER)
 def stack(max_size: p.Tensor | None = None, *, elem_type: DType, context: Context) -> Cell:
     return context.state.new_cell(new_list(elem_type, None, limit=-1 if max_size is None else _index(max_size)))
 
 
-@tf_op("StackPush", "StackPushV2")
-def stack_push(handle: Any, elem: p.Tensor, *, T: DType, context: Context) -> p.Tensor:
+@tf_op("StackPush", "StackPushV2", effect=Effect.WRITES)
+def stack_push(handle: Cell, elem: p.Tensor, *, T: DType, context: Context) -> p.Tensor:
     context.state[handle] = _stack(handle, T, context).push(elem)
     return elem
 
 
-@tf_op("StackPop", "StackPopV2")
-def stack_pop(handle: Any, *, elem_type: DType, context: Context) -> p.Tensor:
+@tf_op("StackPop", "StackPopV2", effect=Effect.WRITES)
+def stack_pop(handle: Cell, *, elem_type: DType, context: Context) -> p.Tensor:
     context.state[handle], top = _stack(handle, elem_type, context).pop()
     return top

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tensorkiln import errors
@@ -11,8 +9,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import BOOL, STRING, DType
 from tensorkiln.ir.shapes import Shape
-from tensorkiln.ops.containers.boxing import FORWARDING
-from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.registry import Effect, Trait, tf_op
 
 
 @tf_op("Const", "HostConst")
@@ -20,8 +17,9 @@ def const(*, value: np.ndarray) -> p.Tensor:
     return p.constant(value)
 
 
-@tf_op(*FORWARDING, "PlaceholderWithDefault")
-def identity(input: Any) -> Any:
+@tf_op("Identity", "IdentityN", "RefIdentity", "Snapshot", "StopGradient", "PreventGradient", trait=Trait.OPAQUE)
+@tf_op("GuaranteeConst", "DeepCopy", "PlaceholderWithDefault", effect=Effect.NONE, trait=Trait.OPAQUE)
+def identity(input: object) -> object:
     return input
 
 
@@ -51,6 +49,6 @@ def to_bool(input: p.Tensor) -> p.Tensor:
     return p.ne(input, b"") if input.dtype == STRING else p.convert(input, BOOL)
 
 
-@tf_op("DeviceIndex")
+@tf_op("DeviceIndex", effect=Effect.NONE)
 def device_index(*, device_names: tuple[str, ...]) -> p.Tensor:
     return p.constant((*device_names, "CPU").index("CPU"), dtypes.I32)

@@ -13,7 +13,7 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.ir.dtypes import NAMES
 from tensorkiln.ir.graph import TensorType
-from tensorkiln.ops.core.registry import host_op
+from tensorkiln.ops.core.registry import Effect, host_op
 
 
 class Meeting:
@@ -22,10 +22,10 @@ class Meeting:
     def __init__(self, size: int) -> None:
         self.size = size
         self._changed = threading.Condition()
-        self._offers: dict[int, Any] = {}
+        self._offers: dict[int, object] = {}
         self._refusal: errors.Error | None = None
 
-    def exchange(self, member: int, value: Any) -> list[Any]:
+    def exchange(self, member: int, value: object) -> list[Any]:
         """Every member's value, in their order."""
         with self._changed:
             offers = self._offers
@@ -62,7 +62,7 @@ def cross_replica_sum(input: np.ndarray, group_assignment: np.ndarray) -> np.nda
     return xla_all_reduce(input, group_assignment, reduce_op="Add", mode="CrossReplica")
 
 
-@host_op("XlaAllReduce", reason=_REASON)
+@host_op("XlaAllReduce", reason=_REASON, effect=Effect.UNKNOWN)  # TensorFlow calls it pure, but all must reach it
 def xla_all_reduce(input: np.ndarray, group_assignment: np.ndarray, *, reduce_op: str, mode: str) -> np.ndarray:
     """Each row of `group_assignment` is a group, and no rows mean one group of all. Its members get the same bits.
 
@@ -90,7 +90,7 @@ def xla_all_reduce(input: np.ndarray, group_assignment: np.ndarray, *, reduce_op
 
 
 def _mean(terms: Sequence[np.ndarray]) -> np.ndarray:
-    """Narrow types are summed in wider ones. As in `Mean`, an integer result is rounded towards zero."""
+    """The mean of the terms. Narrow types are summed in wider ones, and integers are rounded towards zero."""
     kind, count = terms[0].dtype.kind, len(terms)
     wide = np.dtype(f"{kind}8") if kind in "iu" else np.float32 if terms[0].itemsize < 4 else terms[0].dtype
     total = functools.reduce(np.add, (term.astype(wide, copy=False) for term in terms))

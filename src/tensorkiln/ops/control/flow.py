@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeVar
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.attributes import SWITCHED
@@ -16,13 +16,14 @@ from tensorkiln.ops.containers.forms import Form, form_of
 from tensorkiln.ops.control.basics import to_bool
 from tensorkiln.ops.core.context import Context, Slot, State, VariableHandle
 from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.values import Values
 from tensorkiln.primitives.control import Deferred
 from tensorkiln.primitives.core import current_interpreter
 from tensorkiln.primitives.following import holds_sizes
 
 T = TypeVar("T")
-Values: TypeAlias = list[Any]
-_SHAPE_LENGTHS = range(9)
+_IFS = ("If", "StatelessIf", "XlaIf")
+_SHAPE_LENGTHS = range(9)  # an integer vector of such a length may be a shape
 
 
 def branch(state: State, index: p.Tensor, branches: Sequence[Callable[[], Values]]) -> Values:
@@ -31,10 +32,11 @@ def branch(state: State, index: p.Tensor, branches: Sequence[Callable[[], Values
     if index.array is not None or not tracer.is_tracing:
         return p.case(index, branches)
     is_visible = tracer.visibility()
-    outcomes: list[tuple[Values, dict[Slot, Any]]] = []
+    outcomes: list[tuple[Values, dict[Slot, object]]] = []
 
     @functools.cache
     def layout() -> tuple[Form, list[Slot], list[list[Values]]]:
+        """Once all branches are traced: their joined form, the slots that any writes, and what each gives."""
         slots = list(dict.fromkeys(slot for _, writes in outcomes for slot in writes))
         carried = [
             [values, [writes[slot] if slot in writes else _initial(state, slot) for slot in slots]]
@@ -64,6 +66,11 @@ class _ConditionWrites(Exception):
 def loop(
     state: State, condition: Callable[[Values], p.Tensor], body: Callable[[Values], Values], values: Values
 ) -> Values:
+    """Apply `body` for as long as `condition` holds.
+
+    What a traced loop must carry is learned from its body, which is traced again until that stops growing. A native
+    condition cannot write, so one that does is moved to the end of the body.
+    """
     tracer = current_interpreter()
     if not tracer.is_tracing:
         while p.size_of(condition(values)):
@@ -108,7 +115,8 @@ def loop(
             return loop(state, lambda flagged: flagged[0], body_then_condition, [condition(values), *values])[1:]
 
 
-def _initial(state: State, slot: Slot) -> Any:
+def _initial(state: State, slot: Slot) -> object:
+    """What a slot holds on a path that does not write it."""
     if isinstance(slot, VariableHandle) and not state.is_initialized(slot):
         raise p.NotCompilable(f"it may or may not initialise the variable '{slot.name}'")
     return state[slot]
@@ -121,12 +129,12 @@ def _commit(state: State, slots: Sequence[Slot], values: Values, contents: Value
 
 
 def _regions(context: Context) -> list[Callable[..., Values]]:
-    return [lambda arguments=(), region=region: context.run(region, arguments) for region in context.op.regions]
+    return [functools.partial(context.run, region) for region in context.op.regions]
 
 
 def _read_captured_sizes(context: Context) -> None:
     """Shapes that the body takes from outside are read before the loop, so that they are known not to change in it."""
-    for value in context.run(Region(results=captures(context.op.regions[1])), ()):
+    for value in context.run(Region(results=captures(context.op.regions[1]))):
         if isinstance(value, p.Tensor) and value.rank <= 1 and holds_sizes(value) and value.size in _SHAPE_LENGTHS:
             p.sizes_of(value)
 
@@ -140,19 +148,19 @@ def truth(op: Op, condition: p.Tensor) -> p.Tensor:
 
 def choice(op: Op, selector: p.Tensor, branches: Sequence[T]) -> tuple[p.Tensor, Sequence[T]]:
     """An `If` or a `Case` as the index and the branches of the primitive `case`."""
-    if op.name.endswith("If"):
+    if op.name in _IFS:
         return truth(op, selector), branches[::-1]
     p.require(selector.rank == 0, "the branch index must be a scalar, not of shape {}", selector.shape)
     return selector, branches
 
 
-@tf_op("If", "StatelessIf", "XlaIf", "Case", "StatelessCase")
+@tf_op(*_IFS, "Case", "StatelessCase")
 def if_or_case(selector: p.Tensor, *, context: Context) -> Values:
     return branch(context.state, *choice(context.op, selector, _regions(context)))
 
 
 @tf_op("While", "StatelessWhile", "XlaWhile")
-def while_(*values: Any, context: Context) -> Values:
+def while_(*values: object, context: Context) -> Values:
     condition, body = _regions(context)
     if current_interpreter().is_tracing:
         _read_captured_sizes(context)

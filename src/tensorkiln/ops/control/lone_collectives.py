@@ -13,7 +13,8 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I32
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_least_rank, require_rank
-from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.registry import Effect, Trait, tf_op
+from tensorkiln.ops.core.values import narrowed
 from tensorkiln.primitives import Tensor
 
 
@@ -28,44 +29,44 @@ def _require_alone(group_size: Dim) -> None:
     p.require(sizes.equal(group_size, 1), message, group_size, error=errors.UnimplementedError)
 
 
-@tf_op("CollectiveReduce", "CollectiveBcastSend")
+@tf_op("CollectiveReduce", "CollectiveBcastSend", effect=Effect.NONE)
 def share(input: Tensor, *, group_size: int) -> Tensor:
     _require_alone(group_size)
     return input
 
 
-@tf_op("CollectiveGather")
+@tf_op("CollectiveGather", effect=Effect.NONE)
 def gather(input: Tensor, *, group_size: int) -> Tensor:
     require_least_rank(input, 1, "the input")
     return share(input, group_size=group_size)
 
 
-@tf_op("CollectiveReduceV2", "CollectiveBcastSendV2")
+@tf_op("CollectiveReduceV2", "CollectiveBcastSendV2", effect=Effect.NONE)
 def share_v2(input: Tensor, group_size: Tensor, *keys_and_tokens: object) -> Tensor:
     _require_alone(p.size_of(group_size))
     return input
 
 
-@tf_op("CollectiveGatherV2", "CollectiveAllToAllV2", "CollectiveReduceScatterV2")
+@tf_op("CollectiveGatherV2", "CollectiveAllToAllV2", "CollectiveReduceScatterV2", effect=Effect.NONE)
 def exchange_rows(input: Tensor, group_size: Tensor, *keys_and_tokens: object) -> Tensor:
     require_least_rank(input, 1, "the input")
     return share_v2(input, group_size)
 
 
-@tf_op("CollectiveInitializeCommunicator")
+@tf_op("CollectiveInitializeCommunicator", effect=Effect.NONE, trait=Trait.MAKES_CONTAINER)
 def communicator(group_key: Tensor, rank: Tensor, group_size: Tensor) -> Communicator:
     _require_alone(p.size_of(group_size))
     p.check(p.eq(rank, 0), "the rank must be less than the group size")
     return Communicator()
 
 
-@tf_op("CollectiveReduceV3", "CollectiveAllToAllV3")
+@tf_op("CollectiveReduceV3", "CollectiveAllToAllV3", effect=Effect.NONE)
 def share_v3(input: Tensor, group: object, group_assignment: Tensor) -> Tensor:
-    p.require(isinstance(group, Communicator), "its input is not a communicator")
+    narrowed(group, Communicator, "a communicator")
     return input
 
 
-@tf_op("CollectiveAssignGroupV2")
+@tf_op("CollectiveAssignGroupV2", effect=Effect.NONE)
 def assign_group(group_assignment: Tensor, device_index: Tensor, base_key: Tensor) -> tuple[Tensor, Tensor]:
     """The size and the key of the first group, or row, that holds the device."""
     require_rank(group_assignment, 2, "group_assignment")

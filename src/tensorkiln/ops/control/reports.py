@@ -12,7 +12,7 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import NAMES
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.registry import host_op, tf_op
+from tensorkiln.ops.core.registry import Effect, Trait, host_op, tf_op
 from tensorkiln.primitives.following import holds_sizes
 
 _PRINTS = "it prints"
@@ -22,10 +22,10 @@ _MOST_SIZES_SHOWN = 8
 def _summary(array: np.ndarray, most: int) -> str:
     shown = array.flat[: array.size if most < 0 else most].tolist()
     texts = [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in shown]
-    return " ".join(texts) + "..." * (len(shown) < array.size)
+    return " ".join(texts) + ("..." if len(shown) < array.size else "")
 
 
-@tf_op("Assert")
+@tf_op("Assert", effect=Effect.REPORTS, trait=Trait.TAKES_LABELS)
 def assert_(condition: p.Tensor, data: Sequence[p.Tensor], *, summarize: int) -> None:
     """Native code can show constants and a few integers. Of other data it shows the type."""
     p.require(condition.rank == 0, "the condition must be a scalar, not of shape {}", condition.shape)
@@ -42,7 +42,7 @@ def assert_(condition: p.Tensor, data: Sequence[p.Tensor], *, summarize: int) ->
     p.check(condition, "assertion failed:" + " {}" * len(shown), *shown)
 
 
-@host_op("Print", reason=_PRINTS)
+@host_op("Print", reason=_PRINTS, effect=Effect.REPORTS)
 def print_(
     input: np.ndarray, data: Sequence[np.ndarray], *, message: str, first_n: int, summarize: int, context: Context
 ) -> np.ndarray:
@@ -51,7 +51,7 @@ def print_(
     return input
 
 
-@host_op("PrintV2", reason=_PRINTS)
+@host_op("PrintV2", reason=_PRINTS, effect=Effect.REPORTS)
 def print_v2(input: np.ndarray, *, output_stream: str, end: str) -> None:
     if output_stream.startswith("file://"):
         raise errors.PermissionDeniedError("a graph may not write files")

@@ -16,7 +16,7 @@ from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import F64, STRING
 from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.omissions import NO_EVENT_FILE, SUMMARY_WRITES
-from tensorkiln.ops.core.registry import host_op
+from tensorkiln.ops.core.registry import Effect, host_op
 from tensorkiln.ops.strings.arrays import elements, quoted, scalar
 
 _SUMMARISES, _DROPPED = "it writes a protocol buffer", "it stands for a summary writer, and writes nothing"
@@ -34,7 +34,7 @@ def _parsed(kind: str, text: bytes) -> Any:
         raise InvalidArgumentError(f"{quoted(text)} is not a serialized {kind}") from None
 
 
-def _serialized(values: Sequence[Any]) -> np.ndarray:
+def _serialized(values: Sequence[object]) -> np.ndarray:
     from tensorkiln import protos
 
     return np.array(protos.message_class("Summary")(value=values).SerializeToString(), STRING)
@@ -102,13 +102,13 @@ def summary_writer() -> np.ndarray:
     return np.array(None, object)
 
 
-@host_op("CreateSummaryFileWriter", "FlushSummaryWriter", "CloseSummaryWriter", reason=_DROPPED)
-def use_writer(*operands: Any) -> None:
+@host_op("CreateSummaryFileWriter", "FlushSummaryWriter", "CloseSummaryWriter", reason=_DROPPED, effect=Effect.WRITES)
+def use_writer(*operands: object) -> None:
     return None
 
 
-@host_op(*SUMMARY_WRITES, reason=_DROPPED)
-def write_summary(*operands: Any, context: Context) -> None:
-    """Each model warns once."""
+@host_op(*SUMMARY_WRITES, reason=_DROPPED, effect=Effect.WRITES)
+def write_summary(*operands: object, context: Context) -> None:
+    """Drops the summary, and warns once for each model."""
     if next(context.host.resource("dropped summaries", itertools.count)) == 0:
         logging.getLogger("tensorkiln").warning("%s: %s", context.op.location or context.op.name, NO_EVENT_FILE)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
+
+import numpy as np
 
 from tensorkiln.ir.graph import Function, Op, Region
 from tensorkiln.ops.core.values import OpValue, Values, stop_gradient
@@ -51,17 +53,16 @@ class Host(Protocol):
     def read_file(self, path: bytes) -> bytes:
         """The content of a file that the model may read. Any other path is an error."""
 
-    def read_checkpoint(self, prefix: bytes, keys: Sequence[str], slices: Sequence[str]) -> list[Any]:
+    def read_checkpoint(self, prefix: bytes, keys: Sequence[str], slices: Sequence[str]) -> list[np.ndarray]:
         """Arrays from a checkpoint that the model may read, as RestoreV2 names them."""
 
 
+@dataclass(eq=False, slots=True)
 class Cell:
     """The value of a resource that lives for one call, such as a TensorArray. `State` reads and writes it."""
 
-    __slots__ = ("content", "depth")
-
-    def __init__(self, content: Any, depth: int) -> None:
-        self.content, self.depth = content, depth
+    content: OpValue
+    depth: int  # how many branches and loops were being traced when it was made
 
 
 Slot: TypeAlias = VariableHandle | Cell
@@ -72,30 +73,30 @@ class State:
 
     def __init__(self, variables: Variables) -> None:
         self.variables = variables
-        self._layers: list[dict[Slot, Any]] = []
+        self._layers: list[dict[Slot, OpValue]] = []
 
     @property
     def is_tentative(self) -> bool:
         """Whether a branch or a loop is being traced, so that an op may run any number of times."""
         return bool(self._layers)
 
-    def new_cell(self, content: Any) -> Cell:
+    def new_cell(self, content: object) -> Cell:
         return Cell(content, len(self._layers))
 
     def is_initialized(self, variable: VariableHandle) -> bool:
         return any(variable in layer for layer in self._layers) or self.variables.is_initialized(variable.name)
 
-    def __getitem__(self, slot: Slot) -> Any:
+    def __getitem__(self, slot: Slot) -> OpValue:
         content = self._content(slot)
         return content if isinstance(slot, Cell) else current_interpreter().read_variable(slot.name, content)
 
-    def _content(self, slot: Slot) -> Any:
+    def _content(self, slot: Slot) -> OpValue:
         for layer in reversed(self._layers):
             if slot in layer:
                 return layer[slot]
         return slot.content if isinstance(slot, Cell) else self.variables.read(slot.name)
 
-    def __setitem__(self, slot: Slot, content: Any) -> None:
+    def __setitem__(self, slot: Slot, content: OpValue) -> None:
         if isinstance(slot, VariableHandle):  # as in TensorFlow, no gradient passes through an assignment
             content = stop_gradient(content)
         if isinstance(slot, Cell) and slot.depth >= len(self._layers):
@@ -107,7 +108,7 @@ class State:
             self.variables.write(slot.name, content)
 
     @contextlib.contextmanager
-    def tentatively(self, assumed: Iterable[tuple[Slot, Any]] = ()) -> Iterator[dict[Slot, Any]]:
+    def tentatively(self, assumed: Iterable[tuple[Slot, OpValue]] = ()) -> Iterator[dict[Slot, OpValue]]:
         """Collects the writes to whatever exists already, on top of the `assumed` ones, and then forgets them."""
         self._layers.append(dict(assumed))
         try:

@@ -1,4 +1,4 @@
-"""The ops and graph optimisers that users and other packages have added. `tensorkiln.extensions` fills it.
+"""Loads other packages' plug-ins, and keeps the graph optimisers that `tensorkiln.extensions` has registered.
 
 A warm start imports this module, so it stays light. Packages that add ops are imported when an op is first found to be
 unknown, and those that add optimisers when a model is first called.
@@ -46,7 +46,7 @@ def report(problem: str) -> None:
 
 
 def load_plug_ins(group: str) -> None:
-    """An entry point names a module that registers things as it is imported, or a function that does so."""
+    """Load a group of entry points, once. Each is a module that registers things, or a function that does so."""
     if group in _finished:
         return
     with _loading:

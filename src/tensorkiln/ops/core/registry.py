@@ -1,4 +1,4 @@
-"""Where each TensorFlow op's one definition is registered and found.
+"""The decorators that give each TensorFlow op its one definition, and the ops that users have added.
 
 A definition takes the op's inputs by position (a list for a list input) and, by keyword, those of its attributes that
 it names. Defaults come from the signature. It returns one item for each output of the signature (a list for a list
@@ -7,27 +7,58 @@ output): alone if there is one, as a tuple if there are several, and None if the
 
 from __future__ import annotations
 
+import enum
 import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from tensorkiln.errors import InternalError, InvalidArgumentError
 from tensorkiln.ir.graph import Attrs, Function, Op
 from tensorkiln.ops.core import extensions
+from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.signatures import OpSignature, standard_signature
+from tensorkiln.ops.core.values import OpValue, Values
 
-F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., object])
+
+
+class Effect(enum.Enum):
+    """What running an op does, beyond giving its results. It decides which ops may be merged, moved or dropped."""
+
+    NONE = enum.auto()
+    NAMES = enum.auto()  # gives the handle of the resource with its shared name, the same at every run
+    CREATES = enum.auto()  # gives the handle of a new resource
+    READS = enum.auto()  # the resources among its operands
+    WRITES = enum.auto()
+    DRAWS = enum.auto()  # random numbers
+    REPORTS = enum.auto()  # prints, or stops the run
+    UNKNOWN = enum.auto()
+
+
+class Trait(enum.Enum):
+    """A fact about a few ops, which their signatures do not show."""
+
+    MAKES_CONTAINER = enum.auto()  # its first result is a handle that cannot enter or leave native code
+    OPAQUE = enum.auto()  # it passes on values of any kind, and never looks inside them
+    TAKES_LABELS = enum.auto()  # its constant strings are messages or hints, on which nothing is computed
+    FIXED_BY_SEEDS = enum.auto()  # if it has seeds, it draws the same numbers at every run
 
 
 @dataclass(frozen=True)
 class Definition:
-    """`host_reason` says why the op is a NumPy kernel over arrays. Without one it is a function over primitives."""
+    """`host_reason` says why the op is a NumPy kernel over arrays. Without one it is a function over primitives.
+
+    Where `effect` is None, `effect_of` presumes the worst that the signature allows.
+    """
 
     name: str
-    function: Callable[..., Any]
+    function: Callable[..., OpValue]
     host_reason: str | None = None
+    effect: Effect | None = None
+    trait: Trait | None = None
     is_staged: bool = False
 
     @functools.cached_property
@@ -42,13 +73,13 @@ class Definition:
         code = self.function.__code__
         return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
 
-    def __call__(self, operands: Sequence[Any], attrs: Attrs, context: Any = None) -> list[Any]:
+    def __call__(self, operands: Sequence[OpValue], attrs: Attrs, context: Context | None = None) -> Values:
         """From flat operands to flat results. A definition with the keyword `context` is given that."""
         return self.with_attrs(attrs, len(operands))(operands, context)
 
     def with_attrs(
         self, attrs: Attrs, count: int, is_settled: bool = False
-    ) -> Callable[[Sequence[Any], Any], list[Any]]:
+    ) -> Callable[[Sequence[OpValue], Context | None], Values]:
         """A function of `count` operands and the context, for an op that runs many times.
 
         `is_settled` promises that only the first operand differs from one call to the next.
@@ -59,19 +90,19 @@ class Definition:
             keywords = {name: known[name] for name in self.keywords if name != "context"}
         except KeyError as missing:
             raise InvalidArgumentError(f"the attribute {missing} is missing") from None
-        function: Callable[..., Any] = functools.partial(self.function, **keywords)
+        function: Callable[..., OpValue] = functools.partial(self.function, **keywords)
         if self.is_staged:
             function = _in_stages(function, is_settled)
         group = _grouper(groups) if any(port.is_list for port in self.signature.inputs) else None
         are_lists, wants_context = [port.is_list for port in self.signature.outputs], "context" in self.keywords
         has_one_result = are_lists == [False]
 
-        def call(operands: Sequence[Any], context: Any) -> list[Any]:
+        def call(operands: Sequence[OpValue], context: Context | None) -> Values:
             inputs = group(operands) if group else operands
             returned = function(*inputs, context=context) if wants_context else function(*inputs)
             if has_one_result:
                 return [returned]
-            results: list[Any] = []
+            results: Values = []
             for is_list, output in zip(are_lists, [returned] if len(are_lists) == 1 else returned or (), strict=True):
                 results.extend(output if is_list else [output])
             return results
@@ -79,17 +110,18 @@ class Definition:
         return call
 
 
-def _grouper(groups: Sequence[int | list[int]]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+def _grouper(groups: Sequence[int | list[int]]) -> Callable[[Sequence[object]], Sequence[object]]:
     """From flat operands to inputs. A list input takes a run of them."""
     places = [at if isinstance(at, int) else slice(at[0], at[-1] + 1) if at else slice(0) for at in groups]
     pick = operator.itemgetter(*places)
     return (lambda operands: pick(list(operands))) if len(places) > 1 else (lambda operands: [list(operands)])
 
 
-def _in_stages(prepare: Callable[..., Callable[[Any], Any]], is_settled: bool) -> Callable[..., Any]:
-    kept: Callable[[Any], Any] | None = None
+def _in_stages(prepare: Callable[..., Callable[[object], T]], is_settled: bool) -> Callable[..., T]:
+    """A staged definition as a function of all its inputs. If `is_settled`, the first kernel that it makes is kept."""
+    kept: Callable[[object], T] | None = None
 
-    def function(first: Any, *rest: Any) -> Any:
+    def function(first: object, *rest: object) -> T:
         nonlocal kept
         kernel = kept or prepare(*rest)
         if is_settled:
@@ -99,31 +131,33 @@ def _in_stages(prepare: Callable[..., Callable[[Any], Any]], is_settled: bool) -
     return function
 
 
-DEFINITIONS: dict[str, Definition] = {}
+DEFINITIONS: dict[str, Definition] = {}  # complete once `ops.families` is imported, as it is whenever a definition runs
 
 
-def _registering(names: Sequence[str], host_reason: str | None, is_staged: bool = False) -> Callable[[F], F]:
+def _registering(
+    names: Sequence[str], host_reason: str | None, effect: Effect | None, trait: Trait | None, is_staged: bool = False
+) -> Callable[[F], F]:
     def register(function: F) -> F:
         for name in names:
             if name in DEFINITIONS:
                 raise InternalError(f"{name} is defined twice")
-            DEFINITIONS[name] = Definition(name, function, host_reason, is_staged)
+            DEFINITIONS[name] = Definition(name, function, host_reason, effect, trait, is_staged)
         return function
 
     return register
 
 
-def tf_op(*names: str) -> Callable[[F], F]:
+def tf_op(*names: str, effect: Effect | None = None, trait: Trait | None = None) -> Callable[[F], F]:
     """Define ops as a function over primitives. It also serves strings, on the host, through the evaluators."""
-    return _registering(names, None)
+    return _registering(names, None, effect, trait)
 
 
-def host_op(*names: str, reason: str) -> Callable[[F], F]:
+def host_op(*names: str, reason: str, effect: Effect | None = None, trait: Trait | None = None) -> Callable[[F], F]:
     """Define ops as a kernel from NumPy arrays, which it must not change, to NumPy arrays.
 
     `reason` completes "It runs on the host because ...".
     """
-    return _registering(names, reason)
+    return _registering(names, reason, effect, trait)
 
 
 def staged_host_op(*names: str, reason: str) -> Callable[[F], F]:
@@ -131,7 +165,7 @@ def staged_host_op(*names: str, reason: str) -> Callable[[F], F]:
 
     Where those inputs are constants, as a parser's keys are, it is called once for each node.
     """
-    return _registering(names, reason, is_staged=True)
+    return _registering(names, reason, None, None, is_staged=True)
 
 
 class CustomOp(NamedTuple):

@@ -35,8 +35,14 @@ class OpPort:
     def is_list(self) -> bool:
         return self.is_type_list or bool(self.count_attr)
 
+    @property
+    def is_handle(self) -> bool:
+        return self.is_ref or self.type == "resource"
+
     def count(self, attrs: Attrs) -> int:
-        return len(attrs[self.type]) if self.is_type_list else attrs[self.count_attr] if self.count_attr else 1
+        if self.is_type_list:
+            return len(attrs[self.type])
+        return attrs[self.count_attr] if self.count_attr else 1
 
     def dtypes(self, attrs: Attrs) -> list[DType]:
         if self.is_type_list:
@@ -83,6 +89,7 @@ def op_names() -> list[str]:
 
 @functools.lru_cache(maxsize=2048)
 def standard_signature(name: str) -> OpSignature | None:
+    """The signature of one of TensorFlow's own ops. `find_signature` also knows those that users have added."""
     entry = _table().get(name)
     if entry is None:
         return None
@@ -99,12 +106,14 @@ def standard_signature(name: str) -> OpSignature | None:
 
 
 def _port(text: str) -> OpPort:
+    """From `x: T`, `xs: N*T` for a list, `xs: *T` for a list of types, or `ref: &T` for a reference."""
     name, kind = text.split(": ")
     count_attr, star, type = kind.rpartition("*")
     return OpPort(name, type.removeprefix("&"), count_attr, bool(star) and not count_attr, type.startswith("&"))
 
 
-def _default(kind: str, value: Any) -> Any:
+def _default(kind: str, value: Any) -> object:
+    """An attribute's default, from its form in JSON."""
     match kind:
         case "type":
             return BY_NAME.get(value)

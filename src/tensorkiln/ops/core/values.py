@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from tensorkiln.primitives import Tensor, constant
+from tensorkiln.primitives import Tensor, constant, require
 from tensorkiln.primitives.core import Interpreter
+
+T = TypeVar("T")
 
 # What a `Value` of graph IR stands for while ops run: a tensor (for a host op, an array), a container such as a list,
 # or a handle. Only the graph says which, so a definition annotates what it expects, or takes `object` and checks.
@@ -33,6 +35,13 @@ def stop_gradient(value: OpValue) -> OpValue:
     """The value as no tape sees it, so that no gradient passes through what is computed from it."""
     while isinstance(value, Active):
         value = value.primal
+    return value
+
+
+def narrowed(value: object, kind: type[T], what: str) -> T:
+    """An operand as the `kind` of object that the op needs, which the error calls `what`."""
+    require(isinstance(value, kind), "its input is not {}", what)
+    assert isinstance(value, kind)
     return value
 
 

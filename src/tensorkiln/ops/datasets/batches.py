@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
-
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.errors import DataLossError
+from tensorkiln.errors import DataLossError, Error
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.graph import FunctionRef
@@ -16,9 +14,10 @@ from tensorkiln.ops.array.operands import require_rank, scalar_size
 from tensorkiln.ops.containers.boxing import boxed
 from tensorkiln.ops.containers.list_ops import new_list
 from tensorkiln.ops.containers.optionals import NOTHING, Optional, present
-from tensorkiln.ops.control.flow import Values, branch
+from tensorkiln.ops.control.flow import branch
 from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.registry import host_op, tf_op
+from tensorkiln.ops.core.values import Values
 from tensorkiln.ops.datasets.core import (
     FALSE,
     UNKNOWN,
@@ -29,8 +28,10 @@ from tensorkiln.ops.datasets.core import (
     fold,
     if_present,
     next_accepted,
+    resuming_at,
+    resuming_inside,
 )
-from tensorkiln.ops.datasets.generators import Elements, Pass, generated
+from tensorkiln.ops.datasets.generators import Elements, Pass, attempt, generated
 from tensorkiln.ops.datasets.sources import aligned, row_of
 from tensorkiln.ops.datasets.transforms import map_
 from tensorkiln.primitives import Tensor
@@ -62,7 +63,8 @@ def batch(
         empty = [new_list(dtypes.storage(dtype), None) for dtype in output_types]
         columns, position = fold(source, position, push, empty, context, lambda columns: length(columns) < size)
         paths = [lambda: [NOTHING], lambda: [present([column.stack() for column in columns])]]
-        return [*branch(context.state, length(columns) >= least, paths), position]
+        with resuming_at(position):
+            return [*branch(context.state, length(columns) >= least, paths), position]
 
     return Dataset(source.start, advance, cardinality)
 
@@ -117,11 +119,23 @@ def padded_batch(
     p.require(all(value.ndim == 0 for value in padding_values), "each padding value must be a scalar")
     paddings = [(shape.tolist(), p.constant(fill)) for shape, fill in zip(padded_shapes, padding_values, strict=True)]
 
+    def padded(rows: list[Values]) -> Values:
+        p.require(len(rows[0]) == len(paddings), "each component needs a padded shape and a padding value")
+        return [_padded([row[at] for row in rows], *each) for at, each in enumerate(paddings)]
+
     def produce(run: Pass) -> Elements:
-        elements = run.over(source)
-        while len(rows := list(itertools.islice(elements, p.static(size)))) >= p.static(p.size_of(least)):
-            p.require(len(rows[0]) == len(paddings), "each component needs a padded shape and a padding value")
-            yield [_padded([row[at] for row in rows], *each) for at, each in enumerate(paddings)]
+        rows: list[Values] = []
+        for outcome in run.over(source):
+            if isinstance(outcome, Error):  # as in TensorFlow, the batch so far is lost
+                rows = []
+                yield outcome
+            elif len(rows) + 1 == size:
+                yield attempt(padded, [*rows, outcome])
+                rows = []
+            else:
+                rows.append(outcome)
+        if len(rows) >= p.int_of(least):
+            yield attempt(padded, rows)
 
     return generated(produce, cardinality)
 
@@ -136,7 +150,8 @@ def unbatch(input_dataset: object, *, context: Context) -> Dataset:
 
     def advance(position: Position, context: Context) -> Values:
         def refilled() -> Values:
-            following, further = next_accepted(source, inner, lambda item: _row_count(item) > 0, context)
+            with resuming_inside(lambda further: [NOTHING, ZERO, further]):
+                following, further = next_accepted(source, inner, lambda item: _row_count(item) > 0, context)
             return [following, ZERO, further]
 
         held: Optional

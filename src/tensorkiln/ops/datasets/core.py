@@ -2,47 +2,82 @@
 
 Positions are plain values that never change, so a native loop can carry them, and a dataset can be iterated many times.
 A position at the end stays at the end.
+
+After an error TensorFlow's iterators go on from the next element. So an error that leaves a step notes the position to
+go on from, and each dataset on its way out puts that inside a position of its own.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import BOOL, I64
 from tensorkiln.ir.graph import FunctionRef
 from tensorkiln.ops.containers.forms import Container
 from tensorkiln.ops.containers.optionals import NOTHING, Optional
-from tensorkiln.ops.control.flow import Values, branch, loop
+from tensorkiln.ops.control.flow import branch, loop
 from tensorkiln.ops.core.context import Context
+from tensorkiln.ops.core.values import Values, narrowed
 from tensorkiln.primitives import Tensor
 
 Position: TypeAlias = Any  # a tensor, an optional or a list of positions; on the host, anything
-# From a position to `[element, position]`, given the context of the op that iterates. The element is an `Optional`.
-Step: TypeAlias = Callable[[Position, Context], Values]
 ZERO, TRUE, FALSE = p.constant(0, I64), p.constant(True), p.constant(False)
 INFINITE, UNKNOWN = p.constant(-1, I64), p.constant(-2, I64)
+_RESUME = "resume"  # the attribute of an error that has the position to go on from
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset(Container):
-    """`cardinality` is the number of elements where TensorFlow knows it without iterating, or `INFINITE`."""
+    """`step` goes from a position to `[element, position]`, in the context of the op that iterates.
+
+    The element is an `Optional`. `cardinality` is the number of elements, or `INFINITE`, where TensorFlow knows that
+    without iterating.
+    """
 
     start: Position
-    step: Step
+    step: Callable[[Position, Context], Values]
     cardinality: Tensor = UNKNOWN
 
     def counted(self, count: Callable[[Tensor], Tensor]) -> Tensor:
         """The cardinality of a dataset that has `count(n)` elements when this one has a finite `n`."""
         return p.select(self.cardinality >= 0, count(self.cardinality), self.cardinality)
 
+    def try_step(self, position: Position, context: Context) -> Values:
+        """As `step`, but an error is given in the element's place, with the position to go on from."""
+        try:
+            return self.step(position, context)
+        except errors.Error as problem:
+            return [problem, vars(problem).pop(_RESUME, position)]
+
+
+@contextlib.contextmanager
+def resuming_at(position: Position) -> Iterator[None]:
+    """After an error in the block, an iterator goes on from this position."""
+    try:
+        yield
+    except errors.Error as problem:
+        vars(problem)[_RESUME] = position
+        raise
+
+
+@contextlib.contextmanager
+def resuming_inside(place: Callable[[Position], Position]) -> Iterator[None]:
+    """For a block that steps a source. If that fails and would go on from `inner`, this does from `place(inner)`."""
+    try:
+        yield
+    except errors.Error as problem:
+        if _RESUME in vars(problem):
+            vars(problem)[_RESUME] = place(vars(problem)[_RESUME])
+        raise
+
 
 def as_dataset(handle: object) -> Dataset:
-    p.require(isinstance(handle, Dataset), "expected a dataset")
-    assert isinstance(handle, Dataset)
-    return handle
+    return narrowed(handle, Dataset, "a dataset")
 
 
 def call(function: FunctionRef, arguments: Values, context: Context) -> Values:
@@ -80,7 +115,8 @@ def fold(
     def advance(carried: Values) -> Values:
         _, state, position = carried
         element, position = dataset.step(position, context)
-        state = if_present(element, lambda components: combine(state, components), state, context)
+        with resuming_at(position):
+            state = if_present(element, lambda components: combine(state, components), state, context)
         return [element.is_present & wants_more(state), state, position]
 
     return loop(context.state, lambda carried: carried[0], advance, [wants_more(state), state, position])[1:]

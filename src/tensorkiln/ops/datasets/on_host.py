@@ -10,15 +10,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.errors import UnimplementedError
+from tensorkiln.errors import Error, UnimplementedError
 from tensorkiln.ir.dtypes import I64, STRING, U64, DType
 from tensorkiln.ir.graph import FunctionRef
-from tensorkiln.ops.control.flow import Values
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.registry import host_op
-from tensorkiln.ops.core.values import as_arrays, as_tensors
+from tensorkiln.ops.core.registry import Effect, host_op
+from tensorkiln.ops.core.values import Values, as_arrays, as_tensors
 from tensorkiln.ops.datasets.core import ZERO, Dataset, as_dataset, call_for_dataset
-from tensorkiln.ops.datasets.generators import Elements, Pass, generated
+from tensorkiln.ops.datasets.generators import Elements, Pass, attempt, generated, successes
 from tensorkiln.ops.parsing.binary import decode_compressed
 from tensorkiln.ops.random.distributions import Stream
 from tensorkiln.ops.random.generators import uniform_int
@@ -42,22 +41,29 @@ def _listed(elements: Sequence[Values]) -> Dataset:
     return generated(lambda run: iter(elements), p.constant(len(elements), I64))
 
 
-@host_op("ListDataset", reason="its elements may differ in shape")
+@host_op("ListDataset", reason="its elements may differ in shape", effect=Effect.NONE)
 def from_list(tensors: Values, *, output_types: tuple[DType, ...]) -> Dataset:
     width = len(output_types)
     p.require(len(tensors) % width == 0, "{} tensors do not make elements of {} components", len(tensors), width)
     return _listed([as_tensors(tensors[at : at + width]) for at in range(0, len(tensors), width)])
 
 
-def _inner_datasets(source: Dataset, f: FunctionRef, captured: Values, run: Pass) -> Iterator[Elements]:
-    for components in run.over(source):
-        yield run.over(call_for_dataset(f, [*components, *as_tensors(captured)], run.context))
+def _inner_datasets(source: Dataset, f: FunctionRef, captured: Values, run: Pass) -> Iterator[Elements | Error]:
+    def opened(components: Values) -> Elements:
+        return run.over(call_for_dataset(f, [*components, *as_tensors(captured)], run.context))
+
+    return (outcome if isinstance(outcome, Error) else attempt(opened, outcome) for outcome in run.over(source))
 
 
 @host_op("FlatMapDataset", reason=_MAKES_DATASETS)
 def flat_map(input_dataset: object, captured: Values, *, f: FunctionRef) -> Dataset:
     source = as_dataset(input_dataset)
-    return generated(lambda run: itertools.chain.from_iterable(_inner_datasets(source, f, captured, run)))
+
+    def produce(run: Pass) -> Elements:
+        for inner in _inner_datasets(source, f, captured, run):
+            yield from [inner] if isinstance(inner, Error) else inner
+
+    return generated(produce)
 
 
 @host_op(
@@ -83,13 +89,15 @@ def interleave(
         cycle: deque[Elements | None] = deque()
         unopened = slots
         while unopened or cycle:
-            inner = (None if unopened else cycle.popleft()) or next(waiting, None)
+            inner = None if unopened else cycle.popleft()
+            if inner is None and (opened := (yield from successes(waiting, 1))):
+                (inner,) = opened
             unopened = 0 if inner is None else max(unopened - 1, 0)
             if inner is not None:
                 given = 0
-                for components in itertools.islice(inner, block):
+                while given < block and (taken := (yield from successes(inner, 1))):
                     given += 1
-                    yield components
+                    yield taken[0]
                 cycle.append(inner if given == block else None)
 
     return generated(produce)
@@ -107,19 +115,21 @@ def window(
         elements = run.over(source)
         held = list(itertools.islice(elements, span))
         while len(held) >= least:
-            yield [_listed([[item] for item in column]) for column in zip(*held[::gap], strict=True)]
+            failures = [outcome for outcome in held[::gap] if isinstance(outcome, Error)]
+            columns = zip(*(outcome for outcome in held[::gap] if not isinstance(outcome, Error)), strict=True)
+            yield failures[0] if failures else [_listed([[item] for item in column]) for column in columns]
             held = list(itertools.islice(itertools.chain(held, elements), hop, hop + span))
 
     return generated(produce, source.counted(lambda n: p.div(p.maximum(n - least + hop, 0), hop)))
 
 
-@host_op("DummyMemoryCache", "DummySeedGenerator", reason=_KEEPS_ELEMENTS)
+@host_op("DummyMemoryCache", "DummySeedGenerator", reason=_KEEPS_ELEMENTS, effect=Effect.NONE)
 def unused_handle() -> object:
     """It tells the dataset that takes it to keep its own state."""
     return object()
 
 
-@host_op("CacheDataset", "CacheDatasetV2", reason=_KEEPS_ELEMENTS)
+@host_op("CacheDataset", "CacheDatasetV2", reason=_KEEPS_ELEMENTS, effect=Effect.NONE)
 def cache(input_dataset: object, filename: np.ndarray, *handle: object) -> Dataset:
     """Once a pass has reached the end, later ones repeat its elements, even those that were drawn at random."""
     message = "a dataset can be cached only in memory, since a model may not write files"
@@ -129,10 +139,10 @@ def cache(input_dataset: object, filename: np.ndarray, *handle: object) -> Datas
 
     def remember(run: Pass) -> Elements:
         nonlocal complete
-        seen = []
-        for components in run.over(source):
-            seen.append(components)
-            yield components
+        elements, seen = run.over(source), list[Values]()
+        while taken := (yield from successes(elements, 1)):
+            seen += taken
+            yield taken[0]
         complete = seen
 
     return generated(lambda run: remember(run) if complete is None else iter(complete), source.cardinality)
@@ -143,8 +153,9 @@ def unique(input_dataset: object) -> Dataset:
     source = as_dataset(input_dataset)
 
     def produce(run: Pass) -> Elements:
-        seen = set()
-        for components in run.over(source):
+        elements, seen = run.over(source), set()
+        while taken := (yield from successes(elements, 1)):
+            (components,) = taken
             p.require(len(components) == 1, "its elements must have one component, not {}", len(components))
             (array,) = as_arrays(components)
             if (key := (array.shape, *array.flat)) not in seen:
@@ -156,12 +167,10 @@ def unique(input_dataset: object) -> Dataset:
 
 def _random_words(seeds: Sequence[int]) -> Iterator[int]:
     key, high = (p.constant(seed % 2**64, U64) for seed in seeds)
-    stream = Stream(key, p.constant(0, U64), high)
-    for first in itertools.count(0, _BLOCKS_AT_ONCE):
-        yield from as_arrays([stream.blocks(p.iota(_BLOCKS_AT_ONCE) + first)])[0].ravel().tolist()
+    return Stream(key, p.constant(0, U64), high).each_word(_BLOCKS_AT_ONCE)
 
 
-@host_op("ShuffleDataset", "ShuffleDatasetV3", reason=_KEEPS_ELEMENTS)
+@host_op("ShuffleDataset", "ShuffleDatasetV3", reason=_KEEPS_ELEMENTS, effect=Effect.DRAWS)
 def shuffle(
     input_dataset: object,
     buffer_size: np.ndarray,
@@ -181,17 +190,17 @@ def shuffle(
     def produce(run: Pass) -> Elements:
         words = _random_words(list(itertools.islice(seeds_of_passes, 2)) if reshuffle_each_iteration else seeds)
         elements = run.over(source)
-        held = deque(itertools.islice(elements, room))
+        held = deque((yield from successes(elements, room)))
         while held:
             chosen = next(words) % len(held)
             held[0], held[chosen] = held[chosen], held[0]
             yield held.popleft()
-            held.extend(itertools.islice(elements, 1))
+            held.extend((yield from successes(elements, 1)))
 
     return generated(produce, source.cardinality)
 
 
-@host_op("TextLineDataset", reason="it reads files")
+@host_op("TextLineDataset", reason="it reads files", effect=Effect.NONE)
 def text_lines(
     filenames: np.ndarray, compression_type: np.ndarray, buffer_size: np.ndarray, *, context: Context
 ) -> Dataset:
@@ -209,9 +218,13 @@ def text_lines(
     return generated(produce)
 
 
-@host_op("InitializeTableFromDataset", reason=ON_TABLES)
+@host_op("InitializeTableFromDataset", reason=ON_TABLES, effect=Effect.WRITES)
 def initialize_table(handle: np.ndarray, dataset: object, *, context: Context) -> None:
-    pairs = [as_arrays(components) for components in Pass(context).over(as_dataset(dataset))]
+    pairs = []
+    for outcome in Pass(context).over(as_dataset(dataset)):
+        if isinstance(outcome, Error):
+            raise outcome
+        pairs.append(as_arrays(outcome))
     p.require(all([x.ndim for x in pair] == [0, 0] for pair in pairs), "each element must be a key and a value")
     table = static_table_of(handle)
     empty = np.zeros(0, table.key_dtype), np.zeros(0, table.value_dtype)

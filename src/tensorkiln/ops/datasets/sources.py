@@ -10,14 +10,15 @@ from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ops.array.operands import require_least_rank, require_rank, with_leading_shape
 from tensorkiln.ops.containers.boxing import boxed, unboxed
 from tensorkiln.ops.containers.optionals import NOTHING, Optional, present
-from tensorkiln.ops.control.flow import Values, branch
+from tensorkiln.ops.control.flow import branch
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.registry import Effect, tf_op
+from tensorkiln.ops.core.values import Values
 from tensorkiln.ops.datasets.core import FALSE, INFINITE, TRUE, ZERO, Dataset
 from tensorkiln.primitives import Tensor
 
 
-@tf_op("RangeDataset")
+@tf_op("RangeDataset", effect=Effect.NONE)
 def range_(start: Tensor, stop: Tensor, step: Tensor, *, output_types: tuple[DType, ...]) -> Dataset:
     for scalar in (start, stop, step):
         require_rank(scalar, 0, "a bound or a step")
@@ -44,7 +45,7 @@ def row_of(tensors: Sequence[Tensor], at: Tensor) -> Optional:
     return present([unboxed(tensor[p.size_of(at)]) for tensor in tensors])
 
 
-@tf_op("TensorSliceDataset")
+@tf_op("TensorSliceDataset", effect=Effect.NONE)
 def tensor_slices(components: Values) -> Dataset:
     tensors = aligned(components)
     count = tensors[0].shape[0]
@@ -56,6 +57,6 @@ def tensor_slices(components: Values) -> Dataset:
     return Dataset(ZERO, advance, p.from_sizes(count, I64))
 
 
-@tf_op("TensorDataset")
+@tf_op("TensorDataset", effect=Effect.NONE)
 def single(components: Values) -> Dataset:
     return Dataset(TRUE, lambda is_fresh, context: [Optional(is_fresh, list(components)), FALSE], p.constant(1, I64))

@@ -8,13 +8,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tensorkiln import primitives as p
-from tensorkiln.errors import FailedPreconditionError
+from tensorkiln.errors import Error, FailedPreconditionError
 from tensorkiln.ir.graph import FunctionRef
 from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.ops.containers.optionals import NOTHING, Optional, present
-from tensorkiln.ops.control.flow import Values, branch, loop
+from tensorkiln.ops.control.flow import branch, loop
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.registry import Trait, tf_op
+from tensorkiln.ops.core.values import Values
 from tensorkiln.ops.datasets.core import (
     FALSE,
     INFINITE,
@@ -28,16 +29,19 @@ from tensorkiln.ops.datasets.core import (
     holds,
     if_present,
     next_accepted,
+    resuming_at,
+    resuming_inside,
 )
 from tensorkiln.primitives import Tensor
 
 
 @tf_op(
-    *("OptionsDataset", "PrefetchDataset", "ModelDataset", "FinalizeDataset", "OptimizeDataset", "OptimizeDatasetV2"),
+    *("OptionsDataset", "PrefetchDataset", "ModelDataset", "FinalizeDataset"),
     *("MaxIntraOpParallelismDataset", "PrivateThreadPoolDataset", "NonSerializableDataset"),
     *("ExperimentalMaxIntraOpParallelismDataset", "ExperimentalPrivateThreadPoolDataset"),
-    *("WrapDatasetVariant", "UnwrapDatasetVariant", "RewriteDataset"),
+    *("WrapDatasetVariant", "UnwrapDatasetVariant"),
 )
+@tf_op("OptimizeDataset", "OptimizeDatasetV2", "RewriteDataset", trait=Trait.TAKES_LABELS)
 def unchanged(input_dataset: object, *tuning: Tensor) -> Dataset:
     return as_dataset(input_dataset)
 
@@ -53,7 +57,8 @@ def map_(
             return [present(call(f, [*components, *captured], context))]
 
         element, position = source.step(position, context)
-        return [*if_present(element, mapped, [NOTHING], context), position]
+        with resuming_at(position):
+            return [*if_present(element, mapped, [NOTHING], context), position]
 
     return Dataset(source.start, advance, source.cardinality if preserve_cardinality else UNKNOWN)
 
@@ -70,8 +75,10 @@ def scan(
             return [present(results[len(state) :]), results[: len(state)]]
 
         state, inner = position
-        element, inner = source.step(inner, context)
-        element, following = if_present(element, scanned, [NOTHING, state], context)
+        with resuming_inside(lambda further: [state, further]):
+            element, inner = source.step(inner, context)
+        with resuming_at([state, inner]):
+            element, following = if_present(element, scanned, [NOTHING, state], context)
         return [element, [following, inner]]
 
     return Dataset([initial_state, source.start], advance, source.cardinality if preserve_cardinality else UNKNOWN)
@@ -98,7 +105,8 @@ def take(input_dataset: object, count: Tensor) -> Dataset:
 
     def advance(position: Position, context: Context) -> Values:
         taken, inner = position
-        element, inner = _step_if((count < 0) | (taken < count), source, inner, context)
+        with resuming_inside(lambda further: [taken, further]):
+            element, inner = _step_if((count < 0) | (taken < count), source, inner, context)
         return [element, [taken + 1, inner]]
 
     finite = source.counted(lambda n: p.select(count < 0, n, p.minimum(n, count)))
@@ -110,8 +118,13 @@ def take_while(input_dataset: object, captured: Values, *, predicate: FunctionRe
     source = as_dataset(input_dataset)
 
     def advance(position: Position, context: Context) -> Values:
-        element, inner = _step_if(position[0], source, position[1], context)
-        (goes_on,) = if_present(element, lambda item: [holds(predicate, [*item, *captured], context)], [FALSE], context)
+        def is_wanted(components: Values) -> Values:
+            return [holds(predicate, [*components, *captured], context)]
+
+        with resuming_inside(lambda further: [TRUE, further]):
+            element, inner = _step_if(position[0], source, position[1], context)
+        with resuming_at([TRUE, inner]):
+            (goes_on,) = if_present(element, is_wanted, [FALSE], context)
         return [Optional(goes_on, element.components), [goes_on, inner]]
 
     return Dataset([TRUE, source.start], advance)
@@ -119,7 +132,14 @@ def take_while(input_dataset: object, captured: Values, *, predicate: FunctionRe
 
 def _by_number(source: Dataset, keeps: Callable[[Tensor], Tensor], count: Callable[[Tensor], Tensor]) -> Dataset:
     """The elements whose numbers it `keeps`, of which there are `count(n)` among the first `n`."""
-    numbered = zip_([Dataset(ZERO, lambda at, context: [present([at]), at + 1]), source])
+
+    def number(position: Position, context: Context) -> Values:
+        at, inner = position
+        with resuming_inside(lambda further: [at, further]):
+            element, inner = source.step(inner, context)
+        return [Optional(element.is_present, element.components and [at, *element.components]), [at + 1, inner]]
+
+    numbered = Dataset([ZERO, source.start], number)
 
     def advance(position: Position, context: Context) -> Values:
         element, position = next_accepted(numbered, position, lambda item: keeps(item[0]), context)
@@ -154,8 +174,11 @@ def zip_(input_datasets: Values) -> Dataset:
     sources = list(map(as_dataset, input_datasets))
 
     def advance(positions: Position, context: Context) -> Values:
-        steps = [source.step(position, context) for source, position in zip(sources, positions, strict=True)]
+        steps = [source.try_step(position, context) for source, position in zip(sources, positions, strict=True)]
         elements, following = [element for element, _ in steps], [position for _, position in steps]
+        for failure in (element for element in elements if isinstance(element, Error)):
+            with resuming_at(following):  # every source has moved on, so they stay in step
+                raise failure
         if any(element.components is None for element in elements):
             return [NOTHING, following]
         is_present = functools.reduce(operator.and_, (element.is_present for element in elements))
@@ -174,9 +197,11 @@ def concatenate(input_dataset: object, another_dataset: object) -> Dataset:
 
     def advance(position: Position, context: Context) -> Values:
         is_in_first, in_first, in_second = position
-        early, in_first = _step_if(is_in_first, first, in_first, context)
+        with resuming_inside(lambda further: [TRUE, further, in_second]):
+            early, in_first = _step_if(is_in_first, first, in_first, context)
         paths = [lambda: second.step(in_second, context), lambda: [early, in_second]]
-        element, following = branch(context.state, early.is_present, paths)
+        with resuming_inside(lambda further: [FALSE, in_first, further]):
+            element, following = branch(context.state, early.is_present, paths)
         return [element, [early.is_present, in_first, following]]
 
     a, b = first.cardinality, second.cardinality
@@ -193,7 +218,8 @@ def repeat(input_dataset: object, count: Tensor) -> Dataset:
     def attempt(carried: Values, context: Context) -> Values:
         """`left` counts passes, and is negative for ever. A pass that gives nothing ends an endless repetition."""
         left, is_fresh, inner = carried[1]
-        element, following = source.step(inner, context)
+        with resuming_inside(lambda further: [left, is_fresh, further]):
+            element, following = source.step(inner, context)
         restarted = [p.select(left > 0, left - 1, p.select(is_fresh, ZERO, left)), TRUE, source.start]
         paths = [lambda: restarted, lambda: [left, FALSE, following]]
         return [element, branch(context.state, element.is_present, paths)]
@@ -217,10 +243,12 @@ def assert_cardinality(input_dataset: object, cardinality: Tensor) -> Dataset:
 
     def advance(position: Position, context: Context) -> Values:
         seen, inner = position
-        element, inner = source.step(inner, context)
+        with resuming_inside(lambda further: [seen, further]):
+            element, inner = source.step(inner, context)
         is_expected = p.eq(element.is_present, p.eq(cardinality, INFINITE) | (seen < cardinality))
         message = "the dataset does not have the {} elements that were asserted"
-        p.check(is_expected, message, p.size_of(cardinality), error=FailedPreconditionError)
+        with resuming_at([seen, inner]):
+            p.check(is_expected, message, p.size_of(cardinality), error=FailedPreconditionError)
         return [element, [p.select(element.is_present, seen + 1, seen), inner]]
 
     return Dataset([ZERO, source.start], advance, cardinality)

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import NoReturn
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import VARIANT
 from tensorkiln.ir.graph import Attrs, Op
 from tensorkiln.ops.core.registry import DEFINITIONS
-from tensorkiln.ops.core.values import Active, stop_gradient
+from tensorkiln.ops.core.values import Active, OpValue, Values, stop_gradient
 from tensorkiln.ops.gradients.rules import CARRIERS, HELD_OPERANDS, OP_RULES, REFUSED, Rule, is_differentiable
-from tensorkiln.ops.gradients.steps import Step
+from tensorkiln.ops.gradients.steps import TapeStep
 from tensorkiln.ops.gradients.tape import Tape
 from tensorkiln.primitives import Tensor
 from tensorkiln.primitives.core import current_interpreter, interpreting
 from tensorkiln.primitives.shaping import align
 
-Compute = Callable[[Sequence[Any]], list[Any]]
-Follow = Callable[[Tape, Sequence[Any], list[Any]], list[Any]]
+Compute = Callable[[Sequence[OpValue]], Values]
+Follow = Callable[[Tape, Sequence[OpValue], Values], Values]
 
 
-def under_tapes(compute: Compute, operands: Sequence[Any], follow: Follow) -> list[Any]:
+def under_tapes(compute: Compute, operands: Sequence[OpValue], follow: Follow) -> Values:
     """Compute out of sight of all tapes. Then each, from the outermost in, may `follow(tape, operands, results)`."""
     tape = current_interpreter()
     if not isinstance(tape, Tape):
@@ -33,7 +33,7 @@ def under_tapes(compute: Compute, operands: Sequence[Any], follow: Follow) -> li
     return follow(tape, operands, results)
 
 
-def _by_rule(rule: Rule, attrs: Attrs, compute: Compute, operands: Sequence[Any]) -> list[Any]:
+def _by_rule(rule: Rule, attrs: Attrs, compute: Compute, operands: Sequence[OpValue]) -> Values:
     if rule.elementwise:
         shape = p.broadcast_shapes(*(operand.shape for operand in operands))
         operands = [align(operand, shape) for operand in operands]
@@ -41,41 +41,41 @@ def _by_rule(rule: Rule, attrs: Attrs, compute: Compute, operands: Sequence[Any]
 
 
 def _refusing(op: Op) -> Follow:
-    """The error waits until a gradient does arrive, unless the tape could not see that."""
+    """Follows an op that has no gradient. The error waits until one arrives, save for a container, which hides that."""
     reason = op.attrs.get("message") if op.name == "PreventGradient" else None
 
-    def refuse(*_: Any) -> Any:
+    def refuse(*_: object) -> NoReturn:
         where = f"{op.location}: " if op.location else ""
         advice = "put tk.stop_gradient on its inputs, or give it a gradient with tk.custom_gradient"
         problem = errors.UnimplementedError(f"{where}the op {op.name} has no gradient: {reason or advice}")
         vars(problem)["location"] = op.location
         raise problem
 
-    def follow(tape: Tape, operands: Sequence[Any], results: list[Any]) -> list[Any]:
+    def follow(tape: Tape, operands: Sequence[OpValue], results: Values) -> Values:
         inputs = list(filter(tape.owns, operands))
         if inputs and any(value.type.dtype == VARIANT for value in op.results):
             refuse()
         if not inputs or not any(map(is_differentiable, results)):
             return results
         outputs = list(map(tape.activate, results))
-        tape.record(Step(inputs, outputs, refuse))
+        tape.record(TapeStep(inputs, outputs, refuse))
         return outputs
 
     return follow
 
 
-def _on_host(name: str, operands: Sequence[Any], attrs: Attrs) -> list[Tensor]:
+def _on_host(name: str, operands: Sequence[OpValue], attrs: Attrs) -> list[Tensor]:
     arrays = [x.array if isinstance(x, Tensor) else x for x in map(stop_gradient, operands)]
     return list(map(p.constant, DEFINITIONS[name](arrays, attrs)))
 
 
-def with_gradient(op: Op, kernel: Callable[[Sequence[Any], Any], list[Any]], is_host: bool) -> Callable[..., list[Any]]:
-    """The kernel as a tape must see it."""
+def with_gradient(op: Op, kernel: Callable[..., Values], is_host: bool) -> Callable[..., Values]:
+    """An op's kernel, made to show tapes the op's own rule, or its lack of one, rather than its primitives."""
     rule, held, carry = OP_RULES.get(op.name), HELD_OPERANDS.get(op.name, ()), CARRIERS.get(op.name)
     if not (rule or held or is_host or op.name in REFUSED):
         return kernel
 
-    def call(operands: Sequence[Any], lowering: Any) -> list[Any]:
+    def followed(operands: Sequence[OpValue], lowering: object) -> Values:
         if carry and isinstance(tape := current_interpreter(), Tape) and not tape.is_tracing:
             return carry(partial(_on_host, op.name), operands, DEFINITIONS[op.name].signature.defaults | op.attrs)
         if not any(isinstance(operand, Active) for operand in operands):
@@ -87,18 +87,18 @@ def with_gradient(op: Op, kernel: Callable[[Sequence[Any], Any], list[Any]], is_
             return _by_rule(rule, attrs, lambda primals: kernel(primals, lowering), operands)
         return under_tapes(lambda primals: kernel(primals, lowering), operands, _refusing(op))
 
-    return call
+    return followed
 
 
-def call_all(name: str, *operands: Tensor, **attrs: Any) -> list[Tensor]:
+def call_all(name: str, *operands: Tensor, **attrs: object) -> list[Tensor]:
     """The results of an op that a rule is written with. It is differentiated in turn as it would be in a graph."""
     definition = DEFINITIONS[name]
 
-    def kernel(primals: Sequence[Any], _: Any) -> list[Any]:
+    def kernel(primals: Sequence[OpValue], _: object) -> Values:
         return _on_host(name, primals, attrs) if definition.host_reason else definition(primals, attrs)
 
     return with_gradient(Op(name, attrs=attrs), kernel, bool(definition.host_reason))(operands, None)
 
 
-def call(name: str, *operands: Tensor, **attrs: Any) -> Tensor:
+def call(name: str, *operands: Tensor, **attrs: object) -> Tensor:
     return call_all(name, *operands, **attrs)[0]

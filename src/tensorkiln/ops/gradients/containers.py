@@ -5,9 +5,8 @@ Such a container keeps the tape's own tensors, as a list does, so what is taken 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,18 +15,18 @@ from tensorkiln.ir.dtypes import F64, I64
 from tensorkiln.ir.graph import Attrs
 from tensorkiln.ops.containers import maps
 from tensorkiln.ops.containers.boxing import boxed
-from tensorkiln.ops.core.values import Active, stop_gradient
+from tensorkiln.ops.core.values import Active, OpValue, Values, stop_gradient
 from tensorkiln.ops.gradients.rules import CARRIERS
 from tensorkiln.ops.sparse.variants import PackedRagged
 from tensorkiln.primitives import Tensor
 
 
-def _insert(run: Any, operands: Sequence[Any], attrs: Attrs) -> list[Any]:
+def _insert(run: Callable[..., Values], operands: Sequence[OpValue], attrs: Attrs) -> Values:
     entries, key, value = operands
     return [maps.insert(entries, stop_gradient(key).array, value)]
 
 
-def _lookup(run: Any, operands: Sequence[Any], attrs: Attrs) -> list[Any]:
+def _lookup(run: Callable[..., Values], operands: Sequence[OpValue], attrs: Attrs) -> Values:
     entries, key = operands
     found = maps.lookup(entries, stop_gradient(key).array, value_dtype=attrs["value_dtype"])
     return [p.constant(found) if isinstance(found, np.ndarray) else found]
@@ -47,7 +46,7 @@ def _flat(part: PackedRagged) -> Tensor:
     return part.flat if isinstance(part, _FollowedRagged) else p.constant(part.values.ravel())
 
 
-def _pack(run: Any, operands: Sequence[Any], attrs: Attrs) -> list[Any]:
+def _pack(run: Callable[..., Values], operands: Sequence[OpValue], attrs: Attrs) -> Values:
     """The parts hold consecutive runs of the values."""
     (packed,), values = run(operands, attrs), operands[-1]
     if not isinstance(values, Active):
@@ -59,7 +58,7 @@ def _pack(run: Any, operands: Sequence[Any], attrs: Attrs) -> list[Any]:
     return [p.constant(parts)]
 
 
-def _unpack(run: Any, operands: Sequence[Any], attrs: Attrs) -> list[Any]:
+def _unpack(run: Callable[..., Values], operands: Sequence[OpValue], attrs: Attrs) -> Values:
     """Given the values' numbers in their place, the op shows where each one goes. Number 0 is a zero that it adds."""
     results, parts = run(operands, attrs), np.array(boxed(operands[0]).array)
     if not any(isinstance(part, _FollowedRagged) for part in parts.flat):

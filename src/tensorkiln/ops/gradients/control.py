@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
@@ -17,13 +16,11 @@ from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.graph import symbols_in
 from tensorkiln.ir.sizes import Dim, Symbol
 from tensorkiln.ops.core.values import Active
-from tensorkiln.ops.gradients.steps import Cotangents, Step, View, pull_back, reached, respelled
-from tensorkiln.primitives import Tensor, Tensors
+from tensorkiln.ops.gradients.recording import StepRecorder
+from tensorkiln.ops.gradients.steps import Cotangents, TapeStep, View, pull_back, reached, respelled
+from tensorkiln.primitives import Dims, Tensor, Tensors
 from tensorkiln.primitives.control import Deferred
 from tensorkiln.primitives.core import PRIMITIVES, bind, interpreting
-
-if TYPE_CHECKING:
-    from tensorkiln.ops.gradients.tape import Tape
 
 _RECOMPUTED = frozenset({"broadcast", "convert", "iota", "reshape", "slice", "transpose"})
 _LONGEST_RECOMPUTATION = 4
@@ -35,7 +32,7 @@ class _Residuals:
     The `stored` tensors and the `symbols` exist only inside it. The `recomputed` ones are views of `outer` ones.
     """
 
-    def __init__(self, tape: Tape, steps: Sequence[Step], ends: Tensors) -> None:
+    def __init__(self, tape: StepRecorder, steps: Sequence[TapeStep], ends: Tensors) -> None:
         assert tape.tracer
         self._tracer, self._depth = tape.tracer, tape.depth
         self.stored: dict[Tensor, None] = {}
@@ -52,7 +49,8 @@ class _Residuals:
         self.symbols = [symbol for symbol in ordered if self.is_local(symbol.size)]
         self.outer_sizes = [symbol.size for symbol in ordered if not self.is_local(symbol.size)]
 
-    def is_local(self, item: Any) -> bool:
+    def is_local(self, item: Tensor | Dim | Dims) -> bool:
+        """Whether a tensor, a size or a shape exists only inside the region."""
         if isinstance(item, Active):
             return item.depth >= self._depth
         if not isinstance(item, Tensor):
@@ -77,7 +75,7 @@ class _Residuals:
             self.recomputed[x] = None
 
     def view(self, around: View, values: Iterable[Dim], restore: Callable[[Tensor, View], Tensor]) -> View:
-        """Given the values of the symbols, and a way to get each stored tensor back."""
+        """The backward pass's view, given the values of the symbols and a way to get each stored tensor back."""
         view = View(dict(around.tensors), around.sizes | dict(map(_bounded, self.symbols, values)))
         view.tensors.update({x: restore(x, view) for x in self.stored})
         for x in self.recomputed:
@@ -88,18 +86,14 @@ class _Residuals:
 
 
 def _bounded(symbol: Symbol, value: Dim) -> tuple[Symbol, Dim]:
-    """The steps' sizes were simplified on the knowledge that some symbols are not negative."""
+    """A symbol and its value, which must not look negative if the steps' sizes were simplified on that ground."""
     return symbol, sizes.maximum(value, 0) if sizes.least(symbol.size) >= 0 else value
 
 
-def _captured(tape: Tape, steps: Sequence[Step], results: Tensors, depth: int) -> list[Active]:
+def _captured(tape: StepRecorder, steps: Sequence[TapeStep], results: Tensors, depth: int) -> list[Active]:
     """The active tensors that a region takes from around it."""
-    used: list[Any] = [*(x for step in steps for x in step.inputs), *filter(tape.owns, results)]
+    used = [*(x for step in steps for x in step.inputs), *filter(tape.owns, results)]
     return [x for x in dict.fromkeys(used) if x.depth <= depth]
-
-
-def _or_zeros(gradients: Cotangents, tensors: Tensors, view: View) -> list[Tensor]:
-    return [view.zeros_like(x) if g is None else g for x, g in zip(tensors, gradients, strict=True)]
 
 
 class _Retrace(Exception):
@@ -110,7 +104,11 @@ class TapedLoop:
     """The forward loop carries the user's values, a count of the iterations, and the stacks, which are vectors."""
 
     def __init__(
-        self, tape: Tape, condition: Callable[[Tensors], Tensor], body: Callable[[Tensors], Tensors], state: Tensors
+        self,
+        tape: StepRecorder,
+        condition: Callable[[Tensors], Tensor],
+        body: Callable[[Tensors], Tensors],
+        state: Tensors,
     ) -> None:
         self.tape, self.condition, self.body, self.state = tape, condition, body, state
         self.active = {at for at, value in enumerate(state) if tape.owns(value)}
@@ -135,9 +133,9 @@ class TapedLoop:
         outputs = [tape.activate(value) if at in self.active else value for at, value in enumerate(final[:length])]
         if self.active:
             self.outputs, self.captured = outputs, _captured(tape, self.steps, self.results, tape.depth)
-            inputs: list[Any] = [*filter(tape.owns, self.state), *self.captured]
+            inputs = [*filter(tape.owns, self.state), *self.captured]
             saved = [self.count, *(self.stacks[slot] for slot in self.slots.values()), *self.residuals.outer]
-            tape.record(Step(inputs, outputs, self._pull, saved, self.residuals.outer_sizes))
+            tape.record(TapeStep(inputs, outputs, self._pull, saved, self.residuals.outer_sizes))
         return outputs
 
     def _test(self, carried: Tensors) -> Tensor:
@@ -145,6 +143,7 @@ class TapedLoop:
             return self.condition(carried[: len(self.state)])
 
     def _advance(self, carried: Tensors) -> Tensors:
+        """Trace the body, and push what its steps saved. The stacks that this takes are known only afterwards."""
         tape, length, self.residuals = self.tape, len(self.state), None
         count, *stacks = carried[length:]
         self.arguments = [tape.activate(x) if at in self.active else x for at, x in enumerate(carried[:length])]
@@ -157,7 +156,7 @@ class TapedLoop:
 
         # Where entries differ in length, another stack says where each begins.
         uneven = [x for x in residuals.stored if residuals.is_local(x.shape)]
-        needs: dict[Any, DType] = {x: x.dtype for x in residuals.stored}
+        needs: dict[Hashable, DType] = {x: x.dtype for x in residuals.stored}
         needs |= dict.fromkeys([*residuals.symbols, *((x, "start") for x in uneven)], I64)
         missing = Counter(needs.values()) - Counter(self.stack_types)
         if missing or activated:
@@ -166,7 +165,7 @@ class TapedLoop:
             raise _Retrace(self)
         free = {dtype: iter([at for at, x in enumerate(stacks) if x.dtype == dtype]) for dtype in set(needs.values())}
         self.slots = {key: next(free[dtype]) for key, dtype in needs.items()}
-        entries: dict[Any, Tensor] = {x: p.reshape(x, [x.size]) for x in residuals.stored}
+        entries: dict[Hashable, Tensor] = {x: p.reshape(x, [x.size]) for x in residuals.stored}
         entries |= {symbol: p.from_sizes([symbol.size], I64) for symbol in residuals.symbols}
         entries |= {(x, "start"): p.from_sizes(stacks[self.slots[x]].shape, I64) for x in uneven}
         for key, entry in entries.items():
@@ -175,7 +174,9 @@ class TapedLoop:
         return [*map(tape.primal, self.results), count + 1, *stacks]
 
     def _view_of(self, iteration: Dim, around: View) -> View:
-        def number(key: Any) -> Dim:
+        """What one iteration saved, read back from the stacks."""
+
+        def number(key: Hashable) -> Dim:
             return p.size_of(around(self.stacks[self.slots[key]])[iteration])
 
         def restore(x: Tensor, view: View) -> Tensor:
@@ -188,6 +189,7 @@ class TapedLoop:
         return self.residuals.view(around, map(number, self.residuals.symbols), restore)
 
     def _pull(self, around: View, cotangents: Cotangents) -> list[Tensor | None]:
+        # Only the values that a cotangent can reach, in any number of iterations, are carried backwards.
         moving = {at for at, cotangent in enumerate(cotangents) if cotangent is not None}
         while True:
             found = reached(self.steps, [self.results[at] for at in moving])
@@ -196,15 +198,15 @@ class TapedLoop:
             moving |= more
         carried, captured = sorted(moving), [x for x in self.captured if x in found]
         results = [self.results[at] for at in carried]
-        wanted: list[Any] = [*(self.arguments[at] for at in carried), *captured]
+        wanted = [*(self.arguments[at] for at in carried), *captured]
 
         def retreat(state: Tensors) -> Tensors:
             left = state[0] - 1
             view = self._view_of(sizes.maximum(p.size_of(left), 0), around)
             seeds = [(x, g) for x, g in zip([*results, *captured], state[1:], strict=True) if self.tape.owns(x)]
-            return [left, *_or_zeros(pull_back(self.steps, seeds, wanted, view), wanted, view)]
+            return [left, *view.or_zeros(pull_back(self.steps, seeds, wanted, view), wanted)]
 
-        last = _or_zeros([cotangents[at] for at in carried], [self.outputs[at] for at in carried], around)
+        last = around.or_zeros([cotangents[at] for at in carried], [self.outputs[at] for at in carried])
         start = [around(self.count), *last, *map(around.zeros_like, captured)]
         totals = p.while_loop(lambda state: state[0] > 0, retreat, start)[1:]
         first = dict(zip(carried, totals, strict=False))
@@ -218,7 +220,7 @@ class TapedLoop:
 class _Arm:
     """A branch that has been traced."""
 
-    def __init__(self, tape: Tape, branch: Callable[[], Tensors]) -> None:
+    def __init__(self, tape: StepRecorder, branch: Callable[[], Tensors]) -> None:
         with tape.apart() as self.steps:
             self._results = branch()
         self._tape = tape
@@ -228,6 +230,10 @@ class _Arm:
     def results(self) -> list[Tensor]:
         with interpreting(self._tape):
             return list(self._results)
+
+    def seeds(self, cotangents: Cotangents) -> list[tuple[Tensor, Tensor]]:
+        """The active results, each with its cotangent, where it has one."""
+        return [(x, g) for x, g in zip(self.results, cotangents, strict=True) if g is not None and self._tape.owns(x)]
 
     def extras(self, is_taken: bool) -> list[Tensor]:
         """The results that it adds to the branch op, or what another branch gives in their place."""
@@ -239,7 +245,9 @@ class _Arm:
 
 
 class TapedCase:
-    def __init__(self, tape: Tape, index: Tensor, branches: Sequence[Callable[[], Tensors]]) -> None:
+    """Each branch gives the user's values, then what every branch saves: its own, and blanks for the others."""
+
+    def __init__(self, tape: StepRecorder, index: Tensor, branches: Sequence[Callable[[], Tensors]]) -> None:
         self.tape, self.index, self.branches = tape, index, branches
         self.arms: dict[int, _Arm] = {}  # those that do not always fail
 
@@ -251,31 +259,25 @@ class TapedCase:
         columns = zip(*(arm.results for arm in arms), strict=True)
         outputs = [tape.activate(next(final)) if any(map(tape.owns, column)) else next(final) for column in columns]
         self.stored = {x: next(final) for arm in arms for x in (*arm.residuals.stored, *arm.residuals.symbols)}
-        self.captured = list(
-            dict.fromkeys(x for arm in arms for x in _captured(tape, arm.steps, arm.results, tape.depth))
-        )
+        captured = (x for arm in arms for x in _captured(tape, arm.steps, arm.results, tape.depth))
+        self.captured = list(dict.fromkeys(captured))
         if any(map(tape.owns, outputs)):
             saved = [self.index, *self.stored.values(), *(x for arm in arms for x in arm.residuals.outer)]
             mentioned = [arm.residuals.outer_sizes for arm in arms]
-            tape.record(Step(self.captured, outputs, self._pull, saved, mentioned))
+            tape.record(TapeStep(self.captured, outputs, self._pull, saved, mentioned))
         return outputs
 
     def _trace(self, number: int) -> Tensors:
         arm = self.arms[number] = _Arm(self.tape, self.branches[number])
-        return Deferred(
-            lambda: [
-                *map(self.tape.primal, arm.results),
-                *(extra for other in self.arms.values() for extra in other.extras(other is arm)),
-            ]
-        )
+
+        def results() -> Tensors:
+            extras = [extra for other in self.arms.values() for extra in other.extras(other is arm)]
+            return [*map(self.tape.primal, arm.results), *extras]
+
+        return Deferred(results)
 
     def _pull(self, around: View, cotangents: Cotangents) -> list[Tensor | None]:
-        seeds = {
-            number: [
-                (x, g) for x, g in zip(arm.results, cotangents, strict=True) if g is not None and self.tape.owns(x)
-            ]
-            for number, arm in self.arms.items()
-        }
+        seeds = {number: arm.seeds(cotangents) for number, arm in self.arms.items()}
         found = set().union(*(reached(arm.steps, (x for x, _ in seeds[number])) for number, arm in self.arms.items()))
         wanted = [x for x in self.captured if x in found]
 
@@ -285,7 +287,7 @@ class TapedCase:
             residuals = self.arms[number].residuals
             values = [p.size_of(around(self.stored[symbol])) for symbol in residuals.symbols]
             view = residuals.view(around, values, lambda x, view: respelled(around(self.stored[x]), view(x.shape)))
-            return _or_zeros(pull_back(self.arms[number].steps, seeds[number], wanted, view), wanted, around)
+            return around.or_zeros(pull_back(self.arms[number].steps, seeds[number], wanted, view), wanted)
 
         branches = [functools.partial(retreat, number) for number in range(len(self.branches))]
         totals = dict(zip(wanted, p.case(around(self.index), branches), strict=True))

@@ -49,7 +49,7 @@ for _name in ("SparseReorder", "SparseConcat", "SparseSlice", "SparseSplit"):
 
 def _sparse_term(gs: Cotangents, operands: Tensors, outs: Tensors, at: int) -> Tensor:
     assert gs[1] is not None
-    return call_all("SparseAddGrad", gs[1], operands[0], operands[3], outs[0])[at // 3]
+    return call_all("SparseAddGrad", gs[1], operands[0], operands[3], outs[0])[0 if at < 3 else 1]
 
 
 def _sparse_sum(g: Tensor, operands: Tensors) -> Tensor:
@@ -214,9 +214,8 @@ def _singular(g: Tensor, gs: Cotangents, x: Tensor, compute_uv: bool, full_matri
             continue
         mine, other = (u, v) if is_left else (v, u)
         _refuse_unless(not dtypes.is_complex(x.dtype), "Svd", "for complex singular vectors")
-        _refuse_unless(
-            not full_matrices or cotangent.shape == mine.shape, "Svd", "for full matrices that are not square"
-        )
+        is_reduced = not full_matrices or cotangent.shape == mine.shape
+        _refuse_unless(is_reduced, "Svd", "for full matrices that are not square")
         inner = p.dot(adjoint(mine), cotangent)
         within = p.dot(mine, _gaps(s * s) * (inner - adjoint(inner)) * s[..., None, :])
         beyond = call("DivNoNan", cotangent - p.dot(mine, inner), s[..., None, :])

@@ -51,16 +51,8 @@ _elementwise(
     lambda g, x, y: g * conj(call("Xdivy", p.convert(p.ne(x, 0), x.dtype), y)),
     lambda g, x, y: g * conj(call("Xdivy", -x, y * y)),
 )
-_elementwise(
-    "Xlogy",
-    lambda g, y: g * conj(p.log(y)),
-    lambda g, x, y: g * conj(call("Xdivy", x, y)),
-)
-_elementwise(
-    "Xlog1py",
-    lambda g, y: g * conj(call("Log1p", y)),
-    lambda g, x, y: g * conj(call("Xdivy", x, y + 1)),
-)
+_elementwise("Xlogy", lambda g, y: g * conj(p.log(y)), lambda g, x, y: g * conj(call("Xdivy", x, y)))
+_elementwise("Xlog1py", lambda g, y: g * conj(call("Log1p", y)), lambda g, x, y: g * conj(call("Xdivy", x, y + 1)))
 _elementwise("SquaredDifference", lambda g, x, y: 2 * g * (x - y), lambda g, x, y: -2 * g * (x - y))
 op_rule("Square", lambda g, x: g * conj(2 * x))
 op_rule("Rsqrt", lambda g, out: call("RsqrtGrad", out, g))

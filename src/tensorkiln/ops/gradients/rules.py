@@ -17,13 +17,13 @@ As in TensorFlow, the gradient of a complex number is that of its real part plus
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Attrs
-from tensorkiln.ops.core.values import Active
-from tensorkiln.ops.gradients.steps import Cotangents, Step, Term, View
+from tensorkiln.ops.core.values import Active, Values
+from tensorkiln.ops.gradients.steps import Cotangents, TapeStep, Term, View
 from tensorkiln.primitives import Dims, Tensor, Tensors
 
 Partial: TypeAlias = Callable[..., Term] | None
@@ -45,7 +45,7 @@ OP_RULES: dict[str, Rule] = {}
 HELD_OPERANDS: dict[str, tuple[int, ...]] = {}
 # Host ops that put tensors in containers or take them out. Under a tape each is `carry(run, operands, attrs)`, where
 # `run(operands, attrs)` is the op out of the tapes' sight.
-CARRIERS: dict[str, Callable[..., list[Any]]] = {}
+CARRIERS: dict[str, Callable[..., Values]] = {}
 REFUSED: set[str] = set()  # ops over primitives whose formulas' derivatives mean nothing
 
 
@@ -53,7 +53,7 @@ def op_rule(names: str, *partials: Partial, elementwise: bool = False) -> None:
     OP_RULES.update(dict.fromkeys(names.split(), Rule(partials, elementwise)))
 
 
-def is_differentiable(value: Any) -> bool:
+def is_differentiable(value: object) -> bool:
     return isinstance(value, Tensor) and (dtypes.is_float(value.dtype) or dtypes.is_complex(value.dtype))
 
 
@@ -69,10 +69,10 @@ def step_by_rule(
     inputs: Mapping[int, Active],
     operands: Tensors,
     results: Tensors,
-    outputs: Sequence[Any],
+    outputs: Sequence[object],
     attrs: Attrs,
-) -> Step:
-    """`inputs` and `outputs` are what the tape's user sees of the `operands` and `results`."""
+) -> TapeStep:
+    """The step that applies a rule. `inputs` and `outputs` are the `operands` and `results` as the tape shows them."""
     known = {
         **attrs,
         **dict(zip("xyz", operands, strict=False)),
@@ -102,8 +102,8 @@ def step_by_rule(
             terms.append(term)
         return terms
 
-    return Step(list(inputs.values()), outputs, pull, [item for item in items if isinstance(item, Tensor)], items)
+    return TapeStep(list(inputs.values()), outputs, pull, [item for item in items if isinstance(item, Tensor)], items)
 
 
-def _parameters(partial: Any) -> tuple[str, ...]:
-    return partial.__code__.co_varnames[: partial.__code__.co_argcount]
+def _parameters(partial: Partial) -> tuple[str, ...]:
+    return partial.__code__.co_varnames[: partial.__code__.co_argcount] if partial else ()

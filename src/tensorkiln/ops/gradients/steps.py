@@ -51,19 +51,23 @@ class View:
     def zeros_like(self, tensor: Tensor) -> Tensor:
         return p.zeros(self(tensor.shape), tensor.dtype)
 
+    def or_zeros(self, gradients: Cotangents, tensors: Tensors) -> list[Tensor]:
+        """The gradients of `tensors`, with zeros in the place of None."""
+        return [self.zeros_like(x) if g is None else g for x, g in zip(tensors, gradients, strict=True)]
+
 
 @dataclass(eq=False)
-class Step:
+class TapeStep:
     """`pull(view, cotangents of the outputs)` gives a term, or None, for each input.
 
     Of the forward pass it may use only the `saved` tensors, the sizes in `mentioned`, and its tensors' shapes.
     """
 
     inputs: Sequence[Active]
-    outputs: Sequence[Any]
+    outputs: Sequence[object]
     pull: Callable[[View, Cotangents], Sequence[Term | None]]
     saved: Tensors = ()
-    mentioned: Any = ()
+    mentioned: object = ()
     location: Location | None = None
 
     def symbols(self) -> set[Symbol]:
@@ -72,11 +76,11 @@ class Step:
 
 
 def respelled(x: Tensor, shape: Dims) -> Tensor:
-    """With a shape that is known to equal its own."""
+    """`x` with its sizes written as in `shape`, which is known to equal its own."""
     return p.slice(x, [0] * x.rank, shape)
 
 
-def reached(steps: Sequence[Step], seeds: Iterable[Any]) -> set[Active]:
+def reached(steps: Sequence[TapeStep], seeds: Iterable[object]) -> set[Active]:
     """The tensors that a cotangent of the seeds can get to."""
     found = {seed for seed in seeds if isinstance(seed, Active)}
     for step in reversed(steps):
@@ -86,17 +90,17 @@ def reached(steps: Sequence[Step], seeds: Iterable[Any]) -> set[Active]:
 
 
 def pull_back(
-    steps: Sequence[Step], seeds: Iterable[tuple[Any, Tensor | None]], wanted: Sequence[Active], view: View
+    steps: Sequence[TapeStep], seeds: Iterable[tuple[object, Tensor | None]], wanted: Sequence[Active], view: View
 ) -> list[Tensor | None]:
     """The gradients of `wanted`, given the cotangents of some tensors. None stands for zeros."""
     interpreter, terms = current_interpreter(), dict[Active, list[Term]]()
 
-    def add(pairs: Iterable[tuple[Any, Term | None]]) -> None:
+    def add(pairs: Iterable[tuple[object, Term | None]]) -> None:
         for tensor, term in pairs:
             if isinstance(tensor, Active) and term is not None:
                 terms.setdefault(tensor, []).append(term)
 
-    def take(tensor: Any) -> Tensor | None:
+    def take(tensor: object) -> Tensor | None:
         return _total(terms.pop(tensor), view(tensor.shape)) if isinstance(tensor, Active) and tensor in terms else None
 
     add(seeds)
@@ -110,6 +114,7 @@ def pull_back(
 
 
 def _total(terms: list[Term], shape: Dims) -> Tensor:
+    """The sum of the terms of one gradient. Patches and scattered updates are added in place."""
     dense = [respelled(term, shape) for term in terms if isinstance(term, Tensor)]
     patches = [term for term in terms if isinstance(term, Patch)]
     if (joined := _tiling(patches, shape)) is not None:

@@ -6,67 +6,24 @@ next derivative.
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from tensorkiln.ir.graph import Attrs, Location, TensorType
-from tensorkiln.ir.sizes import Claim, Dim
-from tensorkiln.ops.core.values import Active, stop_gradient
+from tensorkiln.ir.graph import Attrs, TensorType
+from tensorkiln.ops.core.values import stop_gradient
+from tensorkiln.ops.gradients.control import TapedCase, TapedLoop
+from tensorkiln.ops.gradients.recording import StepRecorder
 from tensorkiln.ops.gradients.rules import PRIMITIVE_RULES, Rule, is_differentiable, step_by_rule
-from tensorkiln.ops.gradients.steps import Step, View, pull_back
+from tensorkiln.ops.gradients.steps import TapeStep, View, pull_back
 from tensorkiln.primitives import Tensor, Tensors
-from tensorkiln.primitives.core import Interpreter, Primitive, current_interpreter, interpreting
-from tensorkiln.primitives.tracing import Tracer
+from tensorkiln.primitives.core import Primitive, current_interpreter, interpreting
 
 
-class Tape(Interpreter):
-    """`tracer` is the one at the bottom of the tapes, if they are not computing at once."""
+class Tape(StepRecorder):
+    """Notes a step for each primitive, variable, loop and branch that takes an active tensor."""
 
-    def __init__(self, inner: Interpreter) -> None:
-        self.inner, self.is_tracing = inner, inner.is_tracing
-        self.tracer: Tracer | None = inner if isinstance(inner, Tracer) else getattr(inner, "tracer", None)
-        self.steps: list[Step] = []
-        self.variables: dict[str, Active] = {}
-
-    @property
-    def location(self) -> Location | None:
-        return self.inner.location
-
-    @location.setter
-    def location(self, location: Location | None) -> None:
-        self.inner.location = location
-
-    @property
-    def depth(self) -> int:
-        return len(self.tracer.scopes) - 1 if self.tracer else 0
-
-    def activate(self, value: Any) -> Any:
-        return Active(value, self, self.depth) if is_differentiable(value) else value
-
-    def owns(self, value: Any) -> bool:
-        return isinstance(value, Active) and value.tape is self
-
-    def primal(self, value: Any) -> Any:
-        return value.primal if self.owns(value) else value
-
-    def record(self, step: Step) -> None:
-        step.location = self.location
-        self.steps.append(step)
-
-    @contextlib.contextmanager
-    def apart(self) -> Iterator[list[Step]]:
-        """Interpret a region, and keep its steps out of those around it."""
-        around, self.steps = self.steps, []
-        try:
-            with interpreting(self):
-                yield self.steps
-        finally:
-            self.steps = around
-
-    def follow(self, rule: Rule, operands: Tensors, results: Sequence[Any], attrs: Attrs) -> list[Any]:
+    def follow(self, rule: Rule, operands: Tensors, results: Tensors, attrs: Attrs) -> list[Tensor]:
         """The results that the inner interpreter gave, as tensors that the rule ties to the operands."""
-        inputs: dict[int, Any] = {at: x for at, x in enumerate(operands) if self.owns(x) and rule.partial(at)}
+        inputs = {at: x for at, x in enumerate(operands) if self.owns(x) and rule.partial(at)}
         if not inputs or not any(map(is_differentiable, results)):
             return list(results)
         outputs = list(map(self.activate, results))
@@ -85,46 +42,18 @@ class Tape(Interpreter):
         if name not in self.variables:
             return value
         read = self.activate(value)
-        self.record(Step([self.variables[name]], [read], lambda view, cotangents: cotangents))
+        self.record(TapeStep([self.variables[name]], [read], lambda view, cotangents: cotangents))
         return read
 
     def while_loop(
         self, condition: Callable[[Tensors], Tensor], body: Callable[[Tensors], Tensors], state: Tensors
     ) -> list[Tensor]:
-        from tensorkiln.ops.gradients.control import TapedLoop
-
-        return (
-            TapedLoop(self, condition, body, state).run() if self.tracer else super().while_loop(condition, body, state)
-        )
+        if self.tracer is None:
+            return super().while_loop(condition, body, state)
+        return TapedLoop(self, condition, body, state).run()
 
     def case(self, index: Tensor, branches: Sequence[Callable[[], Tensors]]) -> list[Tensor]:
-        from tensorkiln.ops.gradients.control import TapedCase
-
         return TapedCase(self, index, branches).run() if index.array is None else super().case(index, branches)
-
-    def read_size(self, scalar: Tensor) -> Dim:
-        return self.inner.read_size(scalar)
-
-    def require(self, fact: Claim, message: str, values: tuple[Dim, ...], error: str) -> None:
-        self.inner.require(fact, message, values, error)
-
-    def guard(self, fact: Claim) -> None:
-        self.inner.guard(fact)
-
-    def assume(self, fact: Claim) -> bool:
-        return self.inner.assume(fact)
-
-    def presume(self, fact: Claim) -> bool:
-        return self.inner.presume(fact)
-
-    def name_size(self, dim: Dim) -> Dim:
-        return self.inner.name_size(dim)
-
-    def example(self, dim: Dim) -> int:
-        return self.inner.example(dim)
-
-    def visibility(self) -> Callable[[Dim], bool]:
-        return self.inner.visibility()
 
 
 def vjp(function: Callable[..., Tensor], primals: Tensors, cotangent: Tensor) -> list[Tensor]:
@@ -134,4 +63,4 @@ def vjp(function: Callable[..., Tensor], primals: Tensors, cotangent: Tensor) ->
     with interpreting(tape):
         result = function(*inputs)
     gradients = pull_back(tape.steps, [(result, cotangent)], inputs, View())
-    return [View().zeros_like(x) if g is None else g for x, g in zip(primals, gradients, strict=True)]
+    return View().or_zeros(gradients, primals)

@@ -39,7 +39,7 @@ def conv_kernel(g: Tensor, x: Tensor, shapes: Sequence[Dims], strides: Ints, dil
 def _as_image(shape: Dims, window: Dims, strides: Ints, dilations: Ints) -> tuple[Windows, Dims, Dims]:
     """The windows over `[batch, *space, channels]`, and the shapes that the operand and the result have as such."""
     if len(shape) < 3 or {window[0], window[-1], strides[0], strides[-1]} != {1}:
-        shape, window, strides, dilations = ((1, *each, 1) for each in (shape, window, strides, dilations))  # type: ignore[assignment]
+        shape, window, strides, dilations = (1, *shape, 1), (1, *window, 1), (1, *strides, 1), (1, *dilations, 1)
     windows = _unpadded(shape[1:-1], window[1:-1], strides[1:-1], dilations[1:-1])
     return windows, shape, (shape[0], *windows.counts, shape[-1])
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
-from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.registry import Effect, tf_op
 from tensorkiln.ops.math.floats import is_inf
 from tensorkiln.primitives import Tensor
 
@@ -70,7 +70,7 @@ def population_count(x: Tensor) -> Tensor:
     return p.convert((octets * each_byte) >> 8 * (x.dtype.itemsize - 1), dtypes.U8)
 
 
-@tf_op("CheckNumerics", "CheckNumericsV2")
+@tf_op("CheckNumerics", "CheckNumericsV2", effect=Effect.REPORTS)
 def check_numerics(tensor: Tensor, *, message: str) -> Tensor:
     p.check(~p.is_nan(tensor), "{} : Tensor had NaN values", message)
     p.check(~is_inf(tensor), "{} : Tensor had Inf values", message)

@@ -17,7 +17,7 @@ from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import F64, I64, U64
 from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.registry import Effect, Trait, tf_op
 from tensorkiln.ops.random import distributions
 from tensorkiln.ops.random.distributions import WORDS_IN_BLOCK, Stream
 from tensorkiln.ops.random.generators import own_stream
@@ -69,7 +69,7 @@ def _pooled(x: Tensor, all_edges: Sequence[Tensor], overlapping: bool, is_averag
 
 
 def _define(name: str, is_average: bool) -> None:
-    @tf_op(name)
+    @tf_op(name, effect=Effect.DRAWS, trait=Trait.FIXED_BY_SEEDS)
     def pool(
         value: Tensor,
         *,

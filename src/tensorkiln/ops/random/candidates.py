@@ -15,7 +15,7 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.ops.array.selection import distinct
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.registry import Effect, tf_op
 from tensorkiln.ops.random import distributions
 from tensorkiln.ops.random.distributions import Stream
 from tensorkiln.ops.random.generators import own_stream
@@ -45,7 +45,7 @@ def _first_distinct(draw: Callable[[Dim], Tensor], count: int) -> tuple[Tensor, 
 
 
 def _define(name: str, draw: Callable[[Stream, Dim, int], Tensor], chance: Callable[[Tensor, int], Tensor]) -> None:
-    @tf_op(name)
+    @tf_op(name, effect=Effect.DRAWS)
     def sample(
         true_classes: Tensor, *, num_true: int, num_sampled: int, unique: bool, range_max: int, context: Context
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -82,7 +82,7 @@ _define("UniformCandidateSampler", _draw_uniform, lambda classes, range_max: p.f
 _define("LogUniformCandidateSampler", _draw_log_uniform, _log_uniform_chance)
 
 
-@tf_op("AllCandidateSampler")
+@tf_op("AllCandidateSampler", effect=Effect.DRAWS)
 def all_candidates(true_classes: Tensor, *, num_true: int, num_sampled: int) -> tuple[Tensor, Tensor, Tensor]:
     _check_classes(true_classes, num_true, num_sampled)
     return p.iota(num_sampled), p.full(true_classes.shape, 1, F32), p.full([num_sampled], 1, F32)

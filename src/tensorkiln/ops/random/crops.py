@@ -5,7 +5,6 @@ Sizes are worked out in float32, and words are drawn only where there is a choic
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -14,7 +13,7 @@ import numpy as np
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import F32, I64
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.registry import DEFINITIONS, host_op
+from tensorkiln.ops.core.registry import DEFINITIONS, Effect, host_op
 from tensorkiln.ops.random.distributions import Stream
 from tensorkiln.ops.random.generators import own_stream, seeded_stream
 
@@ -28,11 +27,6 @@ class _Limits(NamedTuple):
     area_range: Sequence[float]
     max_attempts: int
     use_image_if_no_bounding_boxes: bool
-
-
-def _words(stream: Stream) -> Iterator[int]:
-    for first in itertools.count(0, _BLOCKS_AT_ONCE):
-        yield from p.ints_of(stream.blocks(p.iota(_BLOCKS_AT_ONCE) + first))
 
 
 def _below(words: Iterator[int], limit: int) -> int:
@@ -57,11 +51,14 @@ def _propose(words: Iterator[int], rows: int, columns: int, limits: _Limits) -> 
     lowest, highest = (round(np.sqrt(area / ratio)) for area in (least, most))
     if width_at(highest) > columns:
         highest = int((columns + 0.5 - 1e-7) / float(ratio))
-        highest -= width_at(highest) > columns
+        if width_at(highest) > columns:
+            highest -= 1
     highest = min(highest, rows)
     height = lowest + _below(words, highest - lowest + 1) if lowest < highest else highest
-    height += int(area_at(height) < least)  # rounding may have left the area just outside its range
-    height -= int(area_at(height) > most)
+    if area_at(height) < least:  # rounding may have left the area just outside its range
+        height += 1
+    if area_at(height) > most:
+        height -= 1
     width = width_at(height)
     if not (least <= area_at(height) <= most and 0 < width <= columns and 0 < height <= rows):
         return None
@@ -92,7 +89,7 @@ def _check(image_size: np.ndarray, boxes: np.ndarray, fraction: np.ndarray, limi
 def _sample(stream: Stream, image_size: np.ndarray, boxes: np.ndarray, fraction: np.ndarray, limits: _Limits) -> Crop:
     _check(image_size, boxes, fraction, limits)
     rows, columns = image_size[:2].tolist()
-    whole, scale, words = (0, 0, rows, columns), np.array([rows, columns] * 2, F32), _words(stream)
+    whole, scale, words = (0, 0, rows, columns), np.array([rows, columns] * 2, F32), stream.each_word(_BLOCKS_AT_ONCE)
     objects = (boxes.reshape(-1, 4) * scale).astype(I64) if boxes.size else np.array([whole])
     proposals = (_propose(words, rows, columns, limits) for _ in range(limits.max_attempts))
     top, left, bottom, right = crop = next((x for x in proposals if x and _covers(x, objects, fraction)), whole)
@@ -107,12 +104,12 @@ def _limits_of(context: Context) -> _Limits:
     return _Limits(*(attrs[name] for name in _Limits._fields))
 
 
-@host_op("SampleDistortedBoundingBox", reason=_REASON)
+@host_op("SampleDistortedBoundingBox", reason=_REASON, effect=Effect.DRAWS)
 def sample_crop(image_size: np.ndarray, boxes: np.ndarray, *, min_object_covered: float, context: Context) -> Crop:
     return sample_crop_v2(image_size, boxes, np.array(min_object_covered, F32), context=context)
 
 
-@host_op("SampleDistortedBoundingBoxV2", reason=_REASON)
+@host_op("SampleDistortedBoundingBoxV2", reason=_REASON, effect=Effect.DRAWS)
 def sample_crop_v2(image_size: np.ndarray, boxes: np.ndarray, fraction: np.ndarray, *, context: Context) -> Crop:
     limits = _limits_of(context)
     return _sample(own_stream(limits.max_attempts, context), image_size, boxes, fraction, limits)

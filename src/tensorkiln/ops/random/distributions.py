@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,12 +42,17 @@ class Stream(NamedTuple):
         blocks = self.blocks(p.iota(sizes.ceil_div(count, WORDS_IN_BLOCK)))
         return leading(blocks, [count])
 
+    def each_word(self, blocks_at_once: int) -> Iterator[int]:
+        """The endless sequence of words, for host ops that cannot tell how many they will need."""
+        for first in itertools.count(0, blocks_at_once):
+            yield from p.ints_of(self.blocks(p.iota(blocks_at_once) + first))
+
 
 def join_words(low: Tensor, high: Tensor) -> Tensor:
     return p.convert(low, U64) | (p.convert(high, U64) << 32)
 
 
-def leading(samples: Tensor, shape: Any) -> Tensor:
+def leading(samples: Tensor, shape: Sequence[Dim]) -> Tensor:
     """As many of the first samples as fill a shape."""
     return p.reshape(p.slice(p.reshape(samples, [samples.size]), [0], [sizes.product(shape)]), shape)
 
@@ -132,7 +139,7 @@ def shuffled(stream: Stream, value: Tensor) -> Tensor:
     steps = p.iota(sizes.maximum(count - 1, 0))
     partners = steps + p.convert(stream.words(steps.size), I64) % (count - steps)
 
-    def swap(step: Any, state: Tensors) -> Tensors:
+    def swap(step: Dim, state: Tensors) -> Tensors:
         (order,), partner = state, p.size_of(partners[step])
         here, there = p.slice(order, [step], [1]), p.slice(order, [partner], [1])
         return [p.update_slice(p.update_slice(order, there, [step]), here, [partner])]

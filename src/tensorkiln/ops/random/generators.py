@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
@@ -13,11 +13,11 @@ from tensorkiln.ir.dtypes import I32, I64, U64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import checked_shape, count_of, flatten, require_rank, scalar_size, shape_from
 from tensorkiln.ops.core.context import Context, VariableHandle, generator_name
-from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.core.registry import Effect, tf_op
 from tensorkiln.ops.random import distributions, rejection
 from tensorkiln.ops.random.bounded_normal import MOST_ATTEMPTS, bounded_normal
 from tensorkiln.ops.random.distributions import BLOCKS_FOR_EACH_OUTPUT, Stream, join_words
-from tensorkiln.ops.state.variables import value_of
+from tensorkiln.ops.state.variables import assigned, value_of
 from tensorkiln.primitives import Dims, Tensor
 
 Distribution: TypeAlias = Callable[[Stream, Dims, DType], Tensor]
@@ -36,6 +36,7 @@ def _require_philox(algorithm: Tensor) -> None:
 
 
 def seeded_stream(seed: Tensor) -> Stream:
+    """The stream of a stateless op. One round of Philox scrambles its two seeds into a key and a counter."""
     low, high = p.unstack(p.convert(p.with_shape(seed, [2], "a seed"), U64))
     words = p.unstack(p.philox(p.constant(_SCRAMBLING_KEY, U64), low, high))
     return Stream(join_words(*words[:2]), p.constant(0, U64), join_words(*words[2:]))
@@ -56,7 +57,7 @@ def own_stream(blocks: Dim, context: Context) -> Stream:
     return stream
 
 
-def _from_variable(resource: Any, algorithm: Tensor, outputs: Tensor, context: Context) -> Stream:
+def _from_variable(resource: object, algorithm: Tensor, outputs: Tensor, context: Context) -> Stream:
     """The stream of a `tf.random.Generator`, whose state is the counter and then the key."""
     _require_philox(algorithm)
     state = value_of(resource, I64, context)
@@ -65,11 +66,12 @@ def _from_variable(resource: Any, algorithm: Tensor, outputs: Tensor, context: C
     low, high, key = p.unstack(p.bitcast(state[:_STATE_SIZE], U64))
     stream = Stream(key, low, high)
     counter = p.stack(stream.skipping(outputs * BLOCKS_FOR_EACH_OUTPUT)[1:])
-    context.state[resource] = p.update_slice(state, p.bitcast(counter, I64), [0])
+    assigned(resource, p.update_slice(state, p.bitcast(counter, I64), [0]), context)
     return stream
 
 
 def _reserved(shape: Dims, context: Context) -> Stream:
+    """The op's own stream, which moves on by as much as TensorFlow sets aside for a result of `shape`."""
     return own_stream(sizes.product(shape) * BLOCKS_FOR_EACH_OUTPUT, context)
 
 
@@ -86,14 +88,14 @@ def _define(sample: Distribution, stateless: str, on_generator: str, stateful: s
     def from_key(shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, *, dtype: DType) -> Tensor:
         return sample(_from_key(key, counter, alg), shape_from(shape), dtype)
 
-    @tf_op(on_generator)
-    def from_variable(resource: Any, algorithm: Tensor, shape: Tensor, *, dtype: DType, context: Context) -> Tensor:
+    @tf_op(on_generator, effect=Effect.WRITES)
+    def from_variable(resource: object, algorithm: Tensor, shape: Tensor, *, dtype: DType, context: Context) -> Tensor:
         dims = shape_from(shape)
         return sample(_from_variable(resource, algorithm, _count(dims), context), dims, dtype)
 
     if stateful:
 
-        @tf_op(stateful)
+        @tf_op(stateful, effect=Effect.DRAWS)
         def from_hidden_variable(shape: Tensor, *, dtype: DType, context: Context) -> Tensor:
             dims = shape_from(shape)
             return sample(_reserved(dims, context), dims, dtype)
@@ -105,7 +107,7 @@ _define(distributions.truncated_normal, "StatelessTruncatedNormal", "StatefulTru
 _define(distributions.full_integers, "StatelessRandomUniformFullInt", "StatefulUniformFullInt")
 
 
-@tf_op("RandomUniformInt")
+@tf_op("RandomUniformInt", effect=Effect.DRAWS)
 def uniform_int(shape: Tensor, minval: Tensor, maxval: Tensor, *, context: Context) -> Tensor:
     dims = shape_from(shape)
     return distributions.integers(_reserved(dims, context), dims, minval, maxval)
@@ -123,15 +125,15 @@ def stateless_uniform_int_v2(
     return distributions.integers(_from_key(key, counter, alg), shape_from(shape), minval, maxval)
 
 
-@tf_op("StatefulUniformInt")
+@tf_op("StatefulUniformInt", effect=Effect.WRITES)
 def stateful_uniform_int(
-    resource: Any, algorithm: Tensor, shape: Tensor, minval: Tensor, maxval: Tensor, *, context: Context
+    resource: object, algorithm: Tensor, shape: Tensor, minval: Tensor, maxval: Tensor, *, context: Context
 ) -> Tensor:
     dims = shape_from(shape)
     return distributions.integers(_from_variable(resource, algorithm, _count(dims), context), dims, minval, maxval)
 
 
-@tf_op("RandomShuffle")
+@tf_op("RandomShuffle", effect=Effect.DRAWS)
 def shuffle(value: Tensor, *, context: Context) -> Tensor:
     words = sizes.maximum(value.shape[0] - 1, 0) if value.rank else 0
     return distributions.shuffled(own_stream(sizes.ceil_div(words, 4), context), value)
@@ -142,7 +144,7 @@ def stateless_shuffle(value: Tensor, key: Tensor, counter: Tensor, alg: Tensor) 
     return distributions.shuffled(_from_key(key, counter, alg), value)
 
 
-@tf_op("Multinomial")
+@tf_op("Multinomial", effect=Effect.DRAWS)
 def multinomial(logits: Tensor, num_samples: Tensor, *, output_dtype: DType, context: Context) -> Tensor:
     require_rank(logits, 2, "logits")
     count = count_of(num_samples, "num_samples")
@@ -161,13 +163,13 @@ def stateless_multinomial(
     return distributions.gumbel_categorical(stream, logits, count, output_dtype)
 
 
-@tf_op("NonDeterministicInts")
+@tf_op("NonDeterministicInts", effect=Effect.DRAWS)
 def non_deterministic_ints(shape: Tensor, *, dtype: DType, context: Context) -> Tensor:
     dims = shape_from(shape)
     return distributions.full_integers(_reserved(dims, context), dims, dtype)
 
 
-@tf_op("RandomGamma")
+@tf_op("RandomGamma", effect=Effect.DRAWS)
 def gamma(shape: Tensor, alpha: Tensor, *, context: Context) -> Tensor:
     dims = checked_shape((*shape_from(shape), *alpha.shape))
     return rejection.gamma(_reserved(dims, context), dims, alpha)
@@ -183,7 +185,7 @@ def stateless_gamma_v3(shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor,
     return rejection.gamma(_from_key(key, counter, alg), shape_from(shape), alpha)
 
 
-@tf_op("RandomPoisson", "RandomPoissonV2")
+@tf_op("RandomPoisson", "RandomPoissonV2", effect=Effect.DRAWS)
 def poisson(shape: Tensor, rate: Tensor, *, dtype: DType, context: Context) -> Tensor:
     dims = checked_shape((*shape_from(shape), *rate.shape))
     return rejection.poisson(_reserved(dims, context), dims, rate, dtype)
@@ -199,16 +201,16 @@ def stateless_binomial(shape: Tensor, seed: Tensor, counts: Tensor, probs: Tenso
     return rejection.binomial(seeded_stream(seed), shape_from(shape), counts, probs, dtype)
 
 
-@tf_op("StatefulRandomBinomial")
+@tf_op("StatefulRandomBinomial", effect=Effect.WRITES)
 def stateful_binomial(
-    resource: Any, algorithm: Tensor, shape: Tensor, counts: Tensor, probs: Tensor, *, dtype: DType, context: Context
+    resource: object, algorithm: Tensor, shape: Tensor, counts: Tensor, probs: Tensor, *, dtype: DType, context: Context
 ) -> Tensor:
     dims, batches = shape_from(shape), sizes.product(p.broadcast_shapes(counts.shape, probs.shape))
     reserved = p.from_sizes(_BINOMIAL_RESERVE * (sizes.product(dims) + 3 * batches), I64)
     return rejection.binomial(_from_variable(resource, algorithm, reserved, context), dims, counts, probs, dtype)
 
 
-@tf_op("ParameterizedTruncatedNormal")
+@tf_op("ParameterizedTruncatedNormal", effect=Effect.DRAWS)
 def parameterized_truncated_normal(
     shape: Tensor, means: Tensor, stdevs: Tensor, minvals: Tensor, maxvals: Tensor, *, context: Context
 ) -> Tensor:
@@ -236,7 +238,7 @@ def stateless_parameterized_truncated_normal(
     return p.reshape(p.transpose(samples, (1, 0)), dims)
 
 
-@tf_op("StatelessRandomGetAlg")
+@tf_op("StatelessRandomGetAlg", effect=Effect.NONE)
 def get_algorithm() -> Tensor:
     return p.constant(_PHILOX, I32)
 
@@ -252,13 +254,13 @@ def get_key_counter_algorithm(seed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return *get_key_counter(seed), get_algorithm()
 
 
-@tf_op("RngSkip")
-def skip(resource: Any, algorithm: Tensor, delta: Tensor, *, context: Context) -> None:
+@tf_op("RngSkip", effect=Effect.WRITES)
+def skip(resource: object, algorithm: Tensor, delta: Tensor, *, context: Context) -> None:
     read_and_skip(resource, algorithm, delta, context=context)
 
 
-@tf_op("RngReadAndSkip")
-def read_and_skip(resource: Any, alg: Tensor, delta: Tensor, *, context: Context) -> Tensor:
+@tf_op("RngReadAndSkip", effect=Effect.WRITES)
+def read_and_skip(resource: object, alg: Tensor, delta: Tensor, *, context: Context) -> Tensor:
     require_rank(delta, 0, "delta")
     key, low, high = _from_variable(resource, alg, delta, context)
     return p.bitcast(p.stack([low, high, key]), I64)

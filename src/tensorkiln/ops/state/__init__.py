@@ -1,1 +1,1 @@
-"""Variables, and the ops that read and update them."""
+"""Ops on variables: `variables` reads and updates them, `optimizers` trains them, and `restoring` reads checkpoints."""

@@ -8,22 +8,23 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import DType
+from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_least_rank, require_rank
 from tensorkiln.ops.core.context import Context, VariableHandle
-from tensorkiln.ops.core.registry import find_signature, tf_op
+from tensorkiln.ops.core.registry import Effect, find_signature, tf_op
 from tensorkiln.ops.core.signatures import OpSignature
 from tensorkiln.ops.state.variables import assigned, value_of
 from tensorkiln.primitives import Tensor, Tensors
 
-Rule: TypeAlias = Callable[..., Tensors]
+UpdateRule: TypeAlias = Callable[..., Tensors]
 
 
-def _optimizer(*names: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
+def _optimizer(*names: str) -> Callable[[UpdateRule], UpdateRule]:
+    def register(rule: UpdateRule) -> UpdateRule:
         for name in names:
             for prefix in ("Apply", "ResourceApply", "SparseApply", "ResourceSparseApply"):
                 if signature := find_signature(prefix + name):
@@ -33,17 +34,17 @@ def _optimizer(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _define(signature: OpSignature, rule: Rule) -> None:
-    count = sum(port.is_ref or port.type == "resource" for port in signature.inputs)
+def _define(signature: OpSignature, rule: UpdateRule) -> None:
+    count = len([port for port in signature.inputs if port.is_handle])
+    wanted = inspect.signature(rule).parameters
 
-    @tf_op(signature.name)
-    def apply(*inputs: Any, T: DType, context: Context) -> VariableHandle | None:
+    @tf_op(signature.name, effect=Effect.WRITES)
+    def apply(*inputs: Tensor, T: DType, context: Context) -> VariableHandle | None:
         handles = inputs[:count]
         scalars = {port.name: value for port, value in zip(signature.inputs[count:], inputs[count:], strict=True)}
         grad, indices = scalars.pop("grad" if "grad" in scalars else "delta"), scalars.pop("indices", None)
         for name, scalar in scalars.items():
             require_rank(scalar, 0, name)
-        wanted = inspect.signature(rule).parameters
         options = {name: value for name, value in context.op.attrs.items() if name in wanted}
         var, *slots = (value_of(handle, T, context) for handle in handles)
         old = [var, *(p.with_shape(slot, var.shape, "a slot") for slot in slots)]
@@ -57,15 +58,15 @@ def _define(signature: OpSignature, rule: Rule) -> None:
         return assigned(handles[0], new[0], context)
 
 
-def _row_by_row(step: Rule, variables: Tensors, grad: Tensor, indices: Tensor) -> Tensors:
-    """A row whose index repeats is updated that many times."""
+def _row_by_row(step: UpdateRule, variables: Tensors, grad: Tensor, indices: Tensor) -> Tensors:
+    """Apply a rule to the rows at `indices`. One whose index repeats is updated that many times."""
     require_least_rank(variables[0], 1, "the variable")
     require_rank(indices, 1, "indices")
     rows, *inner = variables[0].shape
     grad = p.with_shape(grad, (*indices.shape, *inner), "a gradient")
     p.check_indices(indices, rows)
 
-    def update(position: Any, state: Tensors) -> Tensors:
+    def update(position: Dim, state: Tensors) -> Tensors:
         at = p.size_of(indices[position])
         updated = step([p.slice_axis(x, 0, at, 1) for x in state], p.slice_axis(grad, 0, position, 1))
         return [p.update_slice(x, row, [at] + [0] * len(inner)) for x, row in zip(state, updated, strict=True)]
@@ -78,7 +79,7 @@ def _sign(x: Tensor) -> Tensor:
 
 
 def _shrunk(x: Tensor, amount: Tensor) -> Tensor:
-    """Moved towards zero, and no further."""
+    """`x` moved towards zero by `amount`, and no further than zero."""
     return _sign(x) * p.maximum(abs(x) - p.maximum(amount, 0), 0)
 
 

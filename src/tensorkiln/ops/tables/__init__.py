@@ -1,1 +1,1 @@
-"""Lookup tables, and the files that a graph may read."""
+"""Lookup tables: `stores` has the tables, `lookup` their ops, and `files` the ops that read a model's assets."""

@@ -7,7 +7,7 @@ import numpy as np
 from tensorkiln.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 from tensorkiln.ir.dtypes import I64, NAMES, STRING, DType
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.registry import host_op
+from tensorkiln.ops.core.registry import Effect, host_op
 from tensorkiln.ops.strings.arrays import raw, scalar, string_vector
 from tensorkiln.ops.strings.numbers import parse_numbers
 from tensorkiln.ops.tables.lookup import static_table_of
@@ -55,7 +55,7 @@ def _column(lines: list[bytes], index: int, dtype: DType, delimiter: bytes, offs
     return parse_numbers(fields, dtype)
 
 
-@host_op("InitializeTableFromTextFile", "InitializeTableFromTextFileV2", reason=_READS_FILE)
+@host_op("InitializeTableFromTextFile", "InitializeTableFromTextFileV2", reason=_READS_FILE, effect=Effect.WRITES)
 def initialize_table_from_text_file(
     handle: np.ndarray,
     filename: np.ndarray,

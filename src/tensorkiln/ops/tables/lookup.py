@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I64, DType
-from tensorkiln.ir.shapes import FixedShape
+from tensorkiln.ir.shapes import FixedShape, Shape
 from tensorkiln.ops.core.context import Context
-from tensorkiln.ops.core.registry import host_op
+from tensorkiln.ops.core.registry import Effect, host_op
 from tensorkiln.ops.tables.stores import DenseTable, StaticTable, Table
 
 ON_TABLES = "it uses a hash table"
@@ -34,40 +33,43 @@ def _handle(context: Context, create: Callable[[], Table]) -> np.ndarray:
     return handle
 
 
-def _known_shape(shape: Any) -> FixedShape:
+def _known_shape(shape: Shape) -> FixedShape:
     if shape is None or None in shape:
         raise InvalidArgumentError("value_shape must be fully known")
-    return shape
+    return tuple(size for size in shape if size is not None)
 
 
-@host_op("HashTable", "HashTableV2", "AnonymousHashTable", reason=ON_TABLES)
+@host_op("HashTable", "HashTableV2", reason=ON_TABLES, effect=Effect.NAMES)
+@host_op("AnonymousHashTable", reason=ON_TABLES)
 def hash_table(*, key_dtype: DType, value_dtype: DType, context: Context) -> np.ndarray:
     return _handle(context, lambda: StaticTable(key_dtype, value_dtype))
 
 
-@host_op("MutableHashTable", "MutableHashTableV2", "AnonymousMutableHashTable", reason=ON_TABLES)
+@host_op("MutableHashTable", "MutableHashTableV2", reason=ON_TABLES, effect=Effect.NAMES)
+@host_op("AnonymousMutableHashTable", reason=ON_TABLES)
 def mutable_hash_table(*, key_dtype: DType, value_dtype: DType, context: Context) -> np.ndarray:
     return _handle(context, lambda: Table(key_dtype, value_dtype))
 
 
-@host_op(
-    "MutableHashTableOfTensors", "MutableHashTableOfTensorsV2", "AnonymousMutableHashTableOfTensors", reason=ON_TABLES
-)
+@host_op("MutableHashTableOfTensors", "MutableHashTableOfTensorsV2", reason=ON_TABLES, effect=Effect.NAMES)
+@host_op("AnonymousMutableHashTableOfTensors", reason=ON_TABLES)
 def mutable_hash_table_of_tensors(
-    *, key_dtype: DType, value_dtype: DType, value_shape: Any, context: Context
+    *, key_dtype: DType, value_dtype: DType, value_shape: Shape, context: Context
 ) -> np.ndarray:
-    if len(_known_shape(value_shape)) != 1:
-        raise InvalidArgumentError(f"the values must be vectors, not of shape {list(value_shape)}")
-    return _handle(context, lambda: Table(key_dtype, value_dtype, value_shape))
+    shape = _known_shape(value_shape)
+    if len(shape) != 1:
+        raise InvalidArgumentError(f"the values must be vectors, not of shape {list(shape)}")
+    return _handle(context, lambda: Table(key_dtype, value_dtype, shape))
 
 
-@host_op("MutableDenseHashTable", "MutableDenseHashTableV2", "AnonymousMutableDenseHashTable", reason=ON_TABLES)
+@host_op("MutableDenseHashTable", "MutableDenseHashTableV2", reason=ON_TABLES, effect=Effect.NAMES)
+@host_op("AnonymousMutableDenseHashTable", reason=ON_TABLES)
 def mutable_dense_hash_table(
     empty_key: np.ndarray,
     deleted_key: np.ndarray | None = None,
     *,
     value_dtype: DType,
-    value_shape: Any,
+    value_shape: Shape,
     initial_num_buckets: int,
     max_load_factor: float,
     context: Context,
@@ -78,34 +80,34 @@ def mutable_dense_hash_table(
     )
 
 
-@host_op("LookupTableFind", "LookupTableFindV2", reason=ON_TABLES)
+@host_op("LookupTableFind", "LookupTableFindV2", reason=ON_TABLES, effect=Effect.READS)
 def lookup_table_find(handle: np.ndarray, keys: np.ndarray, default: np.ndarray) -> np.ndarray:
     return table_of(handle).find(keys, default)
 
 
-@host_op("LookupTableInsert", "LookupTableInsertV2", reason=ON_TABLES)
+@host_op("LookupTableInsert", "LookupTableInsertV2", reason=ON_TABLES, effect=Effect.WRITES)
 def lookup_table_insert(handle: np.ndarray, keys: np.ndarray, values: np.ndarray) -> None:
     table_of(handle).insert(keys, values)
 
 
-@host_op("LookupTableRemoveV2", reason=ON_TABLES)
+@host_op("LookupTableRemoveV2", reason=ON_TABLES, effect=Effect.WRITES)
 def lookup_table_remove(handle: np.ndarray, keys: np.ndarray) -> None:
     table_of(handle).remove(keys)
 
 
-@host_op("LookupTableImport", "LookupTableImportV2", reason=ON_TABLES)
+@host_op("LookupTableImport", "LookupTableImportV2", reason=ON_TABLES, effect=Effect.WRITES)
 def lookup_table_import(handle: np.ndarray, keys: np.ndarray, values: np.ndarray) -> None:
     table_of(handle).load(keys, values)
 
 
-@host_op("LookupTableExport", "LookupTableExportV2", reason=ON_TABLES)
+@host_op("LookupTableExport", "LookupTableExportV2", reason=ON_TABLES, effect=Effect.READS)
 def lookup_table_export(handle: np.ndarray, *, Tkeys: DType, Tvalues: DType) -> tuple[np.ndarray, np.ndarray]:
     table = table_of(handle)
     table.check_dtypes(Tkeys, Tvalues)
     return table.export()
 
 
-@host_op("LookupTableSize", "LookupTableSizeV2", reason=ON_TABLES)
+@host_op("LookupTableSize", "LookupTableSizeV2", reason=ON_TABLES, effect=Effect.READS)
 def lookup_table_size(handle: np.ndarray) -> np.ndarray:
     return np.array(table_of(handle).size(), I64)
 
@@ -117,7 +119,7 @@ def static_table_of(handle: np.ndarray) -> StaticTable:
     return table
 
 
-@host_op("InitializeTable", "InitializeTableV2", reason=ON_TABLES)
+@host_op("InitializeTable", "InitializeTableV2", reason=ON_TABLES, effect=Effect.WRITES)
 def initialize_table(handle: np.ndarray, keys: np.ndarray, values: np.ndarray) -> None:
     if keys.ndim != 1:
         raise InvalidArgumentError(f"the keys must be a vector, but have shape {list(keys.shape)}")

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 
@@ -26,13 +25,13 @@ class Table:
     ) -> None:
         self.key_dtype, self.value_dtype = key_dtype, value_dtype
         self.key_shape, self.value_shape = key_shape, value_shape
-        self.entries: dict[Any, Any] = {}
+        self.entries: dict[Hashable, object] = {}
         self.lock = threading.RLock()
 
     def find(self, keys: np.ndarray, default: np.ndarray) -> np.ndarray:
         self.check_dtypes(keys.dtype, default.dtype)
         wanted, shape = self._keys(keys), self._shape_of_values(keys)
-        defaults: Iterable[Any]
+        defaults: Iterable[object]
         if default.shape == self.value_shape:
             defaults = repeat(default if self.value_shape else default.item())
         elif default.shape == shape:
@@ -84,14 +83,14 @@ class Table:
                 f" not {NAMES[key_dtype]} to {NAMES[value_dtype]}"
             )
 
-    def _keys(self, keys: np.ndarray) -> list[Any]:
+    def _keys(self, keys: np.ndarray) -> list[Hashable]:
         if not self.key_shape:
             return keys.ravel().tolist()
         if keys.shape[-1:] != self.key_shape:
             raise InvalidArgumentError(f"the keys' shape {list(keys.shape)} does not end in {list(self.key_shape)}")
         return list(map(tuple, keys.reshape(-1, *self.key_shape).tolist()))
 
-    def _values(self, values: np.ndarray) -> list[Any]:
+    def _values(self, values: np.ndarray) -> list[object]:
         if not self.value_shape:
             return values.ravel().tolist()
         count = math.prod(values.shape[: -len(self.value_shape)])
@@ -100,7 +99,7 @@ class Table:
     def _shape_of_values(self, keys: np.ndarray) -> FixedShape:
         return keys.shape[: keys.ndim - len(self.key_shape)] + self.value_shape
 
-    def _pairs(self, keys: np.ndarray, values: np.ndarray) -> Iterable[tuple[Any, Any]]:
+    def _pairs(self, keys: np.ndarray, values: np.ndarray) -> Iterable[tuple[Hashable, object]]:
         self.check_dtypes(keys.dtype, values.dtype)
         if values.shape != (shape := self._shape_of_values(keys)):
             raise InvalidArgumentError(f"the values must have shape {list(shape)}, not {list(values.shape)}")
@@ -200,7 +199,7 @@ class DenseTable(Table):
         key_buckets[list(taken)], value_buckets[list(taken)] = keys, values.reshape(len(keys), width)
         return key_buckets, value_buckets
 
-    def _keys(self, keys: np.ndarray) -> list[Any]:
+    def _keys(self, keys: np.ndarray) -> list[Hashable]:
         listed = super()._keys(keys)
         if self._is_reserved(keys).any():
             raise InvalidArgumentError("the table's empty and deleted keys cannot be used as keys")
