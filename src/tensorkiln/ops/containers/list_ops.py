@@ -43,7 +43,7 @@ def split(into: TensorList, joined: p.Tensor, lengths: p.Tensor) -> TensorList:
 def _list(handle: object, dtype: DType | None = None) -> TensorList:
     if isinstance(handle, LooseList) and current_interpreter().is_tracing:
         raise p.NotCompilable("its list is on the host")
-    items = narrowed(handle, TensorList, "a list")
+    items = handle if isinstance(handle, PackedList) else narrowed(handle, LooseList, "a list")
     if dtype is not None:
         items.expect(dtype)
     return items

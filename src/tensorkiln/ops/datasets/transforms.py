@@ -133,19 +133,19 @@ def take_while(input_dataset: object, captured: Values, *, predicate: FunctionRe
 def _by_number(source: Dataset, keeps: Callable[[Tensor], Tensor], count: Callable[[Tensor], Tensor]) -> Dataset:
     """The elements whose numbers it `keeps`, of which there are `count(n)` among the first `n`."""
 
-    def number(position: Position, context: Context) -> Values:
+    def number(first: Tensor, position: Position, context: Context) -> Values:
         at, inner = position
-        with resuming_inside(lambda further: [at, further]):
+        # As in TensorFlow, an error among the elements that are passed over starts their count again.
+        with resuming_inside(lambda further: [p.select(keeps(at), at, first), further]):
             element, inner = source.step(inner, context)
         return [Optional(element.is_present, element.components and [at, *element.components]), [at + 1, inner]]
 
-    numbered = Dataset([ZERO, source.start], number)
-
     def advance(position: Position, context: Context) -> Values:
+        numbered = Dataset(position, functools.partial(number, position[0]))
         element, position = next_accepted(numbered, position, lambda item: keeps(item[0]), context)
         return [Optional(element.is_present, element.components and element.components[1:]), position]
 
-    return Dataset(numbered.start, advance, source.counted(count))
+    return Dataset([ZERO, source.start], advance, source.counted(count))
 
 
 @tf_op("SkipDataset")

@@ -270,7 +270,7 @@ class TapedCase:
     def _trace(self, number: int) -> Tensors:
         arm = self.arms[number] = _Arm(self.tape, self.branches[number])
 
-        def results() -> Tensors:
+        def results() -> list[Tensor]:
             extras = [extra for other in self.arms.values() for extra in other.extras(other is arm)]
             return [*map(self.tape.primal, arm.results), *extras]
 

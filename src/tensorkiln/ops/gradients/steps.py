@@ -90,7 +90,7 @@ def reached(steps: Sequence[TapeStep], seeds: Iterable[object]) -> set[Active]:
 
 
 def pull_back(
-    steps: Sequence[TapeStep], seeds: Iterable[tuple[object, Tensor | None]], wanted: Sequence[Active], view: View
+    steps: Sequence[TapeStep], seeds: Iterable[tuple[object, Tensor | None]], wanted: Tensors, view: View
 ) -> list[Tensor | None]:
     """The gradients of `wanted`, given the cotangents of some tensors. None stands for zeros."""
     interpreter, terms = current_interpreter(), dict[Active, list[Term]]()

@@ -196,6 +196,7 @@ FLAWED = {
     "take and skip": lambda: flawed().skip(2).take(3),
     "take while": lambda: flawed().take_while(lambda n: checked(n + 2) < 8),
     "shard": lambda: flawed().shard(2, 1),
+    "another shard": lambda: flawed().shard(3, 2),
     "scan": lambda: flawed().scan(tf.constant(0, tf.int64), lambda total, n: (total + checked(n + 2), total)),
     "zip": lambda: Dataset.zip(flawed(), Dataset.range(9)).map(lambda a, b: 10 * a + b),
     "concatenate": lambda: flawed().take(2).concatenate(flawed()),

@@ -12,7 +12,7 @@ import tensorkiln as tk
 from tensorkiln import errors
 from tensorkiln.eager.running import process_jit
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 X = np.array([0.5, -1.0, 2.0], np.float32)
 
 
