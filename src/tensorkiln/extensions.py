@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tensorkiln.eager.declarations import parse_signature
 from tensorkiln.eager.editing import Graph, Node, Output, trace_stand_in
 from tensorkiln.eager.recording import convert
 from tensorkiln.eager.running import forget_runners
+from tensorkiln.eager.structures import Nest, NestFunction
 from tensorkiln.eager.tensors import as_array, misuse
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Attrs, Function, Op
@@ -28,7 +29,8 @@ from tensorkiln.passes.graph.pipeline import NEEDED_PASSES, OPTIONAL_PASSES
 
 __all__ = ["Graph", "Node", "Output", "composite_op", "graph_optimizer", "host_op", "unregister"]
 
-F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+F = TypeVar("F", bound=NestFunction)
 
 
 def composite_op(
@@ -78,7 +80,7 @@ def host_op(
     def register(function: F) -> F:
         compute = _flat_call(signature, function, lambda value, dtype, label: as_array(value, dtype, label).copy())
 
-        def kernel(*groups: Any, context: Context) -> Any:
+        def kernel(*groups: np.ndarray | list[np.ndarray], context: Context) -> Nest:
             arrays = [x for group in groups for x in (group if isinstance(group, list) else [group])]
             results = compute([np.broadcast_to(array, array.shape) for array in arrays], context.op.attrs)
             return operations.grouped(signature, context.op.attrs, results)
@@ -132,7 +134,7 @@ def unregister(name: str) -> None:
     _forget_derived()
 
 
-def _add(registry: dict[str, Any], name: str, entry: Any) -> None:
+def _add(registry: dict[str, T], name: str, entry: T) -> None:
     if registry.setdefault(name, entry) is not entry:
         raise misuse(f"'{name}' is registered already; unregister it first", errors.AlreadyExistsError)
     _forget_derived()
@@ -156,20 +158,20 @@ def _signature(
     return standard or declared
 
 
-def _identity(function: Callable[..., Any]) -> str:
+def _identity(function: NestFunction) -> str:
     return f"{function.__module__}.{getattr(function, '__qualname__', type(function).__name__)}"
 
 
 def _flat_call(
-    signature: OpSignature, function: Callable[..., Any], as_output: Callable[[Any, DType, str], Any]
-) -> Callable[[Sequence[Any], Attrs], list[Any]]:
+    signature: OpSignature, function: NestFunction, as_output: Callable[[object, DType, str], object]
+) -> Callable[[Sequence[object], Attrs], list[object]]:
     """The user's function, from flat operands and all attributes to flat results of the declared dtypes."""
     parameters = inspect.signature(function).parameters
     takes_all = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
     wanted = [name for name in signature.attrs if takes_all or name in list(parameters)[len(signature.inputs) :]]
     ports, subject = signature.outputs, f"{_identity(function)}, which defines {signature.name},"
 
-    def call(operands: Sequence[Any], attrs: Attrs) -> list[Any]:
+    def call(operands: Sequence[object], attrs: Attrs) -> list[object]:
         try:
             returned = function(*signature.group_inputs(operands, attrs), **{name: attrs[name] for name in wanted})
         except errors.Error as problem:

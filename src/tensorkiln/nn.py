@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,11 @@ __all__ = [
     "tanh",
     "top_k",
 ]
+
+
+class TopK(NamedTuple):
+    values: Tensor
+    indices: Tensor
 
 
 def relu(features: TensorLike, name: str | None = None) -> Tensor:
@@ -176,9 +181,9 @@ def embedding_lookup(params: TensorLike, ids: TensorLike, name: str | None = Non
     return arrays.gather(params, ids)
 
 
-def top_k(input: TensorLike, k: TensorLike = 1, sorted: bool = True, name: str | None = None) -> Any:
+def top_k(input: TensorLike, k: TensorLike = 1, sorted: bool = True, name: str | None = None) -> TopK:
     """The `values` and `indices` of the greatest elements along the last axis."""
-    return apply("TopKV2", input, k, sorted=sorted)
+    return TopK(*apply("TopKV2", input, k, sorted=sorted))
 
 
 def dropout(

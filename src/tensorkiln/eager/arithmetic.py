@@ -155,12 +155,12 @@ def einsum(equation: str, *inputs: TensorLike, name: str | None = None) -> Tenso
     equation = equation.replace(" ", "")
     if "->" not in equation:
         once = sorted(label for label in equation if label.isalpha() and equation.count(label) == 1)
-        equation += "->" + "..." * ("..." in equation) + "".join(once)
+        equation += "->" + ("..." if "..." in equation else "") + "".join(once)
     terms, _, result = equation.partition("->")
     if len(inputs) > 2 and terms.count(",") == len(inputs) - 1:
         first, second, rest = terms.split(",", 2)
         needed = [label for label in dict.fromkeys(first + second) if label.isalpha() and label in rest + result]
-        kept = "..." * ("..." in first + second) + "".join(needed)
+        kept = ("..." if "..." in first + second else "") + "".join(needed)
         product = einsum(f"{first},{second}->{kept}", *(convert(x, dtype_in(inputs)) for x in inputs[:2]))
         return einsum(f"{kept},{rest}->{result}", product, *inputs[2:])
     return apply("Einsum", inputs, equation=equation)

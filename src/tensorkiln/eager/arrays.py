@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -43,9 +42,10 @@ def constant(
     dtype = natural_dtype(value) if dtype is None else as_dtype(dtype)
     array = as_array(value, dtype)
     if shape is not None:
-        sizes: Any = parse_shape("the constant", [shape] if isinstance(shape, int) else shape)
-        if None in sizes or array.size not in (1, math.prod(sizes)):
-            raise misuse(f"{array.size} elements do not fill the shape {list(sizes)}")
+        given = parse_shape("the constant", [shape] if isinstance(shape, int) else shape) or ()
+        sizes = [size for size in given if size is not None]
+        if None in given or array.size not in (1, math.prod(sizes)):
+            raise misuse(f"{array.size} elements do not fill the shape {list(given)}")
         array = np.broadcast_to(array.reshape(()), sizes) if array.size == 1 else array.reshape(sizes)
     tensor, placement = Tensor(array.copy(), dtype), PLACEMENT.get()
     return placement.place(tensor) if placement else tensor

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Callable
-from typing import Any
+from types import UnionType
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,9 +14,11 @@ from tensorkiln.eager.tensors import as_array, as_dtype, misuse, natural_dtype
 from tensorkiln.model.inputs import parse_shape
 from tensorkiln.ops.core.signatures import OpSignature
 
+_Parser: TypeAlias = Callable[[Any], object]  # raises TypeError for a value of another kind
 
-def _of_type(kinds: Any, make: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    def parse(value: Any) -> Any:
+
+def _of_type(kinds: type | UnionType, make: _Parser) -> _Parser:
+    def parse(value: object) -> object:
         if not isinstance(value, kinds):
             raise TypeError
         return make(value)
@@ -23,7 +26,7 @@ def _of_type(kinds: Any, make: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return parse
 
 
-_PARSERS: dict[str, Callable[[Any], Any]] = {
+_PARSERS: dict[str, _Parser] = {
     "int": operator.index,
     "float": _of_type(numbers.Real, lambda value: float(np.float32(value))),  # files hold 32 bits
     "bool": _of_type(bool | np.bool_, bool),
@@ -34,7 +37,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def parse_attribute(signature: OpSignature, name: str, value: Any) -> Any:
+def parse_attribute(signature: OpSignature, name: str, value: Any) -> object:
     if name not in signature.attrs:
         raise misuse(f"{signature.name} has no attribute '{name}'; it has {', '.join(signature.attrs) or 'none'}")
     kind = signature.attrs[name]

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from tensorkiln.eager.arrays import constant, reshape
 from tensorkiln.eager.recording import TracedRegion, convert, current_recorder, holds_tensors, trace_region
-from tensorkiln.eager.structures import Structure, flatten, map_leaves
+from tensorkiln.eager.structures import Nest, NestFunction, Structure, flatten, map_leaves
 from tensorkiln.eager.tensors import Form, Tensor, TensorLike, misuse
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.shapes import Shape, common_shape, fits
 from tensorkiln.model.inputs import TensorSpec, parse_shape
 
 
-def cond(pred: TensorLike, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None) -> Any:
+def cond(pred: TensorLike, true_fn: Callable[[], Nest], false_fn: Callable[[], Nest], name: str | None = None) -> Nest:
     """What one of two functions returns. Both must give the same structure and dtypes; only one runs."""
     _require_functions(true_fn=true_fn, false_fn=false_fn)
     recorder = current_recorder()
@@ -30,14 +29,14 @@ def cond(pred: TensorLike, true_fn: Callable[[], Any], false_fn: Callable[[], An
 
 def while_loop(
     cond: Callable[..., TensorLike],
-    body: Callable[..., Any],
-    loop_vars: Sequence[Any],
-    shape_invariants: Sequence[Any] | None = None,
+    body: NestFunction,
+    loop_vars: Sequence[Nest],
+    shape_invariants: Sequence[Nest] | None = None,
     *,
     parallel_iterations: int = 10,
     maximum_iterations: TensorLike = None,
     name: str | None = None,
-) -> Any:
+) -> Nest:
     """Repeat `loop_vars = body(*loop_vars)` while `cond(*loop_vars)` holds, and give the last values.
 
     A loop value keeps its dtype. Its sizes may change, with or without `shape_invariants`, a `TensorSpec` for each.
@@ -88,14 +87,14 @@ def _trace_until_steady(step: Callable[..., list[Tensor]], forms: list[Form]) ->
         forms = relaxed
 
 
-def _invariant(given: Any, initial: Tensor) -> Shape:
+def _invariant(given: Nest, initial: Tensor) -> Shape:
     shape = parse_shape("a loop value", given.shape if isinstance(given, TensorSpec) else given)
     if not fits(initial.shape, shape):
         raise misuse(f"a loop value of shape {initial.shape} does not fit its invariant {shape}")
     return common_shape(initial.shape, shape)
 
 
-def _like(returned: Any, structure: Structure, models: Sequence[Tensor], subject: str) -> list[Tensor]:
+def _like(returned: Nest, structure: Structure, models: Sequence[Tensor], subject: str) -> list[Tensor]:
     pairs = list(zip(structure.leaves_of(returned, subject), models, strict=True))
     if any(isinstance(x, list | tuple) and holds_tensors(x) for x, _ in pairs):
         raise misuse(f"{subject} must be structured as {structure}, not as {flatten(returned)[1]}")
@@ -111,7 +110,7 @@ def _predicate(value: TensorLike, label: str) -> Tensor:
     return tensor
 
 
-def _require_functions(**functions: Any) -> None:
+def _require_functions(**functions: object) -> None:
     for name, function in functions.items():
         if not callable(function):
             raise misuse(f"{name} must be a function, such as a lambda, not {type(function).__name__}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from tensorkiln import errors
 from tensorkiln.eager.attributes import parse_attribute
@@ -43,7 +42,7 @@ def parse_signature(
     return signature
 
 
-def _match(pattern: re.Pattern[str], text: Any, wanted: str) -> re.Match[str]:
+def _match(pattern: re.Pattern[str], text: object, wanted: str) -> re.Match[str]:
     match = pattern.fullmatch(text) if isinstance(text, str) else None
     if match is None:
         raise misuse(f"{text!r:.60} does not declare {wanted}")
@@ -72,8 +71,8 @@ def _ports(texts: Sequence[str], kinds: dict[str, str]) -> tuple[OpPort, ...]:
     return tuple(ports)
 
 
-def _literal(text: str) -> Any:
-    def read(node: ast.expr) -> Any:
+def _literal(text: str) -> object:
+    def read(node: ast.expr) -> object:
         if isinstance(node, ast.List):
             return list(map(read, node.elts))
         if not isinstance(node, ast.Name):

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.eager.recording import Recorder, convert
-from tensorkiln.eager.structures import flatten
+from tensorkiln.eager.structures import NestFunction, flatten
 from tensorkiln.eager.tensors import Form
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Function, Op, Region, Value, walk
 from tensorkiln.passes.graph.expand_composites import become_call
 
 
-def trace_stand_in(op: Op, operands: Sequence[Value], compute: Callable[..., Any]) -> Function:
+def trace_stand_in(op: Op, operands: Sequence[Value], compute: NestFunction) -> Function:
     """`compute` as a function of tensors like `operands`, whose ranks are unknown, that gives the op's results."""
     recorder = Recorder(op.location.node if op.location else op.name)
     arguments = [recorder.argument(Form(value.type.dtype)) for value in operands]
@@ -61,7 +60,7 @@ class Node:
     def __init__(self, graph: Graph, op: Op) -> None:
         self._op = op
         self.name, self.op = op.location.node if op.location else op.name, op.name
-        self.attrs: Mapping[str, Any] = types.MappingProxyType(op.attrs)
+        self.attrs: Mapping[str, object] = types.MappingProxyType(op.attrs)
         self.inputs, self.outputs = tuple(map(graph._output, op.operands)), tuple(map(graph._output, op.results))
 
     def __repr__(self) -> str:
@@ -84,7 +83,7 @@ class Graph:
         """All of them, each after its inputs. Those in a branch or a loop follow its `If`, `Case` or `While`."""
         return [node for op, node in self._nodes.items() if op not in self._removed]
 
-    def replace(self, node: Node, compute: Callable[..., Any], inputs: Sequence[Output] | None = None) -> None:
+    def replace(self, node: Node, compute: NestFunction, inputs: Sequence[Output] | None = None) -> None:
         """Let `compute`, a function over tk's ops, give the node's outputs from `inputs`: by default, the node's own.
 
         The node keeps its name, and nodes that nothing needs any longer are dropped.

@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, overload
+from typing import NamedTuple, overload
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from tensorkiln.eager.recording import (
     current_recorder,
     staged,
 )
-from tensorkiln.eager.structures import LEAF, Structure, flatten
-from tensorkiln.eager.tensors import OPAQUE, Form, Operand, Tensor, as_dtype, misuse
+from tensorkiln.eager.structures import LEAF, Nest, NestFunction, Structure, flatten
+from tensorkiln.eager.tensors import OPAQUE, Form, Operand, Tensor, TensorLike, as_dtype, known_sizes, misuse
 from tensorkiln.eager.variables import Handle
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.shapes import fits, show_shape
@@ -38,18 +38,18 @@ class ConcreteFunction(NamedTuple):
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Nest, **kwargs: Nest) -> Nest:
         """It takes its input tensors, by position or by name."""
         return self.call(self.inline, args, kwargs)
 
-    def call(self, record: Callable[..., list[Tensor]], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def call(self, record: Callable[..., list[Tensor]], args: Sequence[Nest], kwargs: dict[str, Nest]) -> Nest:
         """`record` is `inline`, or something around it."""
         name, names = self.recording.function.name, [spec.name for spec in self.inputs]
         if len(args) > len(names) or kwargs.keys() != set(names[len(args) :]):
             raise misuse(f"'{name}' takes the {len(names)} tensors {names}, by position or by name")
         pairs = list(zip([*args, *map(kwargs.get, names[len(args) :])], self.inputs, strict=True))
 
-        def build() -> Any:
+        def build() -> Nest:
             arguments = [ensure_form(x, Form(as_dtype(spec.dtype), spec.shape), spec.name) for x, spec in pairs]
             return self.recording.structure.build(record(*arguments))
 
@@ -67,18 +67,18 @@ class ConcreteFunction(NamedTuple):
 
 @overload
 def function(
-    func: Callable[..., Any], input_signature: Sequence[Any] | None = None, *, jit_compile: bool | None = None
+    func: NestFunction, input_signature: Sequence[Nest] | None = None, *, jit_compile: bool | None = None
 ) -> TracedFunction: ...
 @overload
 def function(
-    *, input_signature: Sequence[Any] | None = None, jit_compile: bool | None = None
-) -> Callable[[Callable[..., Any]], TracedFunction]: ...
+    *, input_signature: Sequence[Nest] | None = None, jit_compile: bool | None = None
+) -> Callable[[NestFunction], TracedFunction]: ...
 def function(
-    func: Callable[..., Any] | None = None,
-    input_signature: Sequence[Any] | None = None,
+    func: NestFunction | None = None,
+    input_signature: Sequence[Nest] | None = None,
     *,
     jit_compile: bool | None = None,
-) -> Any:
+) -> TracedFunction | Callable[[NestFunction], TracedFunction]:
     """Trace a function of tensors and compile it. Use it as `@function` or as `@function(input_signature=...)`.
 
     Args:
@@ -91,17 +91,17 @@ def function(
     return TracedFunction(func, input_signature)
 
 
-class _Methods(dict[Any, "TracedFunction"]):
+class _Methods(dict[tuple["TracedFunction", int], "TracedFunction"]):
     """An object's traced methods. A deep copy or a pickle of the object starts without them."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[_Methods], tuple[()]]:
         return _Methods, ()
 
 
 class TracedFunction:
     """Takes structures of tensors and arrays, and returns structures of tensors. In another trace it is inlined."""
 
-    def __init__(self, func: Callable[..., Any], input_signature: Sequence[Any] | None = None) -> None:
+    def __init__(self, func: NestFunction, input_signature: Sequence[Nest] | None = None) -> None:
         if not callable(func):
             raise misuse(f"tk.function takes a function, not {type(func).__name__}; give input_signature by keyword")
         functools.update_wrapper(self, func, updated=())
@@ -112,7 +112,7 @@ class TracedFunction:
         self._methods = _Methods()  # for classes, and objects with no `__dict__`
         self._signature = None if input_signature is None else _InputSignature(input_signature)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> TracedFunction:
+    def __get__(self, instance: object, owner: type | None = None) -> TracedFunction:
         """Each object has its own traces of a method."""
         if instance is None:
             return self
@@ -124,11 +124,11 @@ class TracedFunction:
             methods[key] = TracedFunction(self.python_function.__get__(instance, owner), self.input_signature)
         return methods[key]
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> TracedFunction:
+    def __deepcopy__(self, memo: dict[int, object]) -> TracedFunction:
         """As with any function, a copy is the function itself."""
         return self
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Nest, **kwargs: Nest) -> Nest:
         if self._signature:
             return self._call_with_signature(self._signature, args, kwargs)
         if current_recorder():
@@ -136,7 +136,7 @@ class TracedFunction:
             return _as_results(self.python_function(*args, **kwargs))
         is_flat = not kwargs and all(type(arg) in (Tensor, np.ndarray) for arg in args)
         leaves, structure = (args, None) if is_flat else flatten((args, kwargs))
-        key: list[Any] = [structure]
+        key: list[object] = [structure]
         arrays, placement = [], PLACEMENT.get()
         for leaf in leaves:
             if _is_traced(leaf):
@@ -148,7 +148,7 @@ class TracedFunction:
         recording = self._traces.get(tuple(key)) or self._trace_once(tuple(key), args, kwargs)
         return recording.run(arrays)
 
-    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+    def get_concrete_function(self, /, *args: Nest, **kwargs: Nest) -> ConcreteFunction:
         """The trace for the input signature, or for these arguments, of which a tensor may be given as a spec."""
         if self._signature and not (args or kwargs):
             recording = self._signature_trace(self._signature)
@@ -158,8 +158,8 @@ class TracedFunction:
         else:
             raise misuse(f"the dtypes and shapes that '{self.name}' takes are unknown; give it an input_signature")
         arguments = recording.function.body.arguments
-        given: list[Any] = arguments[: len(arguments) - len(recording.captures)]
-        inputs = [TensorSpec(x.type.shape, x.type.dtype, x.name) for x in given]
+        given = arguments[: len(arguments) - len(recording.captures)]
+        inputs = [TensorSpec(known_sizes(x.type.shape), x.type.dtype, x.name) for x in given]
         _require_distinct([spec.name for spec in inputs], self.name)
         pairs = zip(_output_names(recording.structure), recording.results, strict=True)
         return ConcreteFunction(recording, inputs, [TensorSpec(form.shape, form.dtype, name) for name, form in pairs])
@@ -171,7 +171,7 @@ class TracedFunction:
     def _parameters(self) -> inspect.Signature:
         return inspect.signature(self.python_function)
 
-    def _trace_once(self, key: Hashable, args: Sequence[Any], kwargs: dict[str, Any]) -> Recording:
+    def _trace_once(self, key: Hashable, args: Sequence[Nest], kwargs: dict[str, Nest]) -> Recording:
         with self._lock:
             if key not in self._traces:
                 logger().info("tracing %s", self.name)
@@ -180,7 +180,7 @@ class TracedFunction:
                     del self._traces[next(iter(self._traces))]
             return self._traces[key]
 
-    def _trace(self, args: Sequence[Any], kwargs: dict[str, Any], declares_sizes: bool) -> Recording:
+    def _trace(self, args: Sequence[Nest], kwargs: dict[str, Nest], declares_sizes: bool) -> Recording:
         """Unless the compiler is told the tensors' sizes, traces that differ only in those share its code."""
         leaves, structure = flatten((args, kwargs))
         recorder = Recorder(self.name)
@@ -198,7 +198,7 @@ class TracedFunction:
         with recorder.active():
             return recorder.finish(self.python_function(*args, **kwargs))
 
-    def _label(self, path: tuple[Any, ...]) -> str:
+    def _label(self, path: tuple[Hashable, ...]) -> str:
         """A leaf's name: its parameter's, and then the keys that lead to it."""
         head, *rest = path
         if isinstance(head, int):
@@ -226,13 +226,13 @@ class TracedFunction:
             self._trace_once(None, signature.specs, {})
         return self._traces[None]
 
-    def _bound(self, args: Sequence[Any], kwargs: dict[str, Any], problem: str) -> inspect.BoundArguments:
+    def _bound(self, args: Sequence[Nest], kwargs: dict[str, Nest], problem: str) -> inspect.BoundArguments:
         try:
             return self._parameters.bind(*args, **kwargs)
         except TypeError as mismatch:
             raise misuse(f"{problem} '{self.name}': {mismatch}") from None
 
-    def _call_with_signature(self, signature: _InputSignature, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _call_with_signature(self, signature: _InputSignature, args: Sequence[Nest], kwargs: dict[str, Nest]) -> Nest:
         count = len(signature.structure.children)
         if kwargs or len(args) != count:
             bound = self._bound(args, kwargs, "the arguments do not fit")
@@ -244,7 +244,7 @@ class TracedFunction:
         if current_recorder():
             tensors = map(ensure_form, leaves, signature.forms, self._input_names(signature))
             return _as_results(self.python_function(*signature.structure.build(tensors)))
-        arrays: list[Any] = []
+        arrays: list[Tensor | np.ndarray] = []
         for leaf, form, converter in zip(leaves, signature.forms, self._converters, strict=True):
             if isinstance(leaf, Operand):
                 if leaf.dtype != form.dtype:  # which is an error
@@ -259,7 +259,7 @@ class TracedFunction:
 
 
 class _InputSignature:
-    def __init__(self, specs: Sequence[Any]) -> None:
+    def __init__(self, specs: Sequence[Nest]) -> None:
         if not isinstance(specs, list | tuple):
             raise misuse("input_signature must be a list, with a tk.TensorSpec for each parameter")
         self.specs = tuple(specs)
@@ -272,7 +272,7 @@ class _InputSignature:
         self.is_flat = all(child is LEAF for child in self.structure.children)
 
 
-def ensure_form(value: Any, form: Form, label: str) -> Tensor:
+def ensure_form(value: TensorLike, form: Form, label: str) -> Tensor:
     """The value as a tensor of that dtype and shape. What is not known of its shape is checked as the code runs."""
     tensor = convert(value, form.dtype, label)
     if not fits(tensor.shape, form.shape):
@@ -287,7 +287,7 @@ def ensure_form(value: Any, form: Form, label: str) -> Tensor:
     return recorder.record("EnsureShape", [tensor], [Form(form.dtype, merged)], attrs)[0]
 
 
-def _is_traced(leaf: Any) -> bool:
+def _is_traced(leaf: object) -> bool:
     """Whether it is an argument of the graph. A variable and its handle choose the trace instead."""
     return isinstance(leaf, Tensor | np.ndarray | np.generic) and not isinstance(leaf, Handle)
 
@@ -297,7 +297,7 @@ def _require_distinct(names: list[str], function: str) -> None:
         raise misuse(f"the inputs of '{function}' need distinct names, not {names}")
 
 
-def _static_key(leaf: Any) -> object:
+def _static_key(leaf: object) -> object:
     """Equal Python values share a trace. Other objects go by identity, and the trace keeps them alive."""
     if isinstance(leaf, TensorSpec):
         raise misuse("a function is called with tensors; a TensorSpec is for input_signature or get_concrete_function")
@@ -309,7 +309,7 @@ def _static_key(leaf: Any) -> object:
 
 
 class _Identity:
-    def __init__(self, item: Any) -> None:
+    def __init__(self, item: object) -> None:
         self.item = item
 
     def __hash__(self) -> int:
@@ -319,12 +319,12 @@ class _Identity:
         return isinstance(other, _Identity) and other.item is self.item
 
 
-def _with_tensors(tree: Any) -> Any:
+def _with_tensors(tree: Nest) -> Nest:
     leaves, structure = flatten(tree)
     return structure.build(convert(x) if isinstance(x, np.ndarray | np.generic) else x for x in leaves)
 
 
-def _as_results(returned: Any) -> Any:
+def _as_results(returned: Nest) -> Nest:
     leaves, structure = flatten(returned)
     return structure.build([convert(leaf, label="a result") for leaf in leaves])
 

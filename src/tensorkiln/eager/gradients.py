@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence, ValuesView
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from tensorkiln.eager.recording import (
     trace_call,
     trace_region,
 )
-from tensorkiln.eager.structures import flatten, map_leaves
+from tensorkiln.eager.structures import Nest, NestFunction, flatten, map_leaves
 from tensorkiln.eager.tensors import Operand, Tensor, TensorLike, has_gradient, misuse
 from tensorkiln.eager.variables import Variable
 from tensorkiln.ir import dtypes
@@ -32,8 +31,8 @@ Positions = int | Sequence[int] | None
 
 
 def grad(
-    func: Callable[..., Any], argnums: Positions = None, *, variables: Any = None, has_aux: bool = False
-) -> Callable[..., Any]:
+    func: NestFunction, argnums: Positions = None, *, variables: Nest = None, has_aux: bool = False
+) -> NestFunction:
     """A function with the parameters of `func`, which gives the gradient of the sum of what `func` returns.
 
     Args:
@@ -47,7 +46,7 @@ def grad(
     both = value_and_grad(func, argnums, variables=variables, has_aux=has_aux)
 
     @functools.wraps(func, updated=())
-    def gradient(*args: Any, **kwargs: Any) -> Any:
+    def gradient(*args: Nest, **kwargs: Nest) -> Nest:
         value, gradients = both(*args, **kwargs)
         return (gradients, value[1]) if has_aux else gradients
 
@@ -55,8 +54,8 @@ def grad(
 
 
 def value_and_grad(
-    func: Callable[..., Any], argnums: Positions = None, *, variables: Any = None, has_aux: bool = False
-) -> Callable[..., Any]:
+    func: NestFunction, argnums: Positions = None, *, variables: Nest = None, has_aux: bool = False
+) -> NestFunction:
     """Like `grad`, for a function that gives the pair `(what func returns, its gradient)` from one forward pass."""
     _require_function(func)
     variables = _checked_variables(variables)
@@ -64,7 +63,7 @@ def value_and_grad(
     positions = _positions(chosen)
 
     @functools.wraps(func, updated=())
-    def evaluate(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    def evaluate(*args: Nest, **kwargs: Nest) -> tuple[Nest, Nest]:
         if kwargs and any(at >= len(args) for at in positions):
             args, kwargs = _by_position(func, args, kwargs)
         if not all(-len(args) <= at < len(args) for at in positions):
@@ -75,14 +74,14 @@ def value_and_grad(
         if len({at % len(args) for at in positions}) < len(positions):
             raise misuse(f"argnums {chosen} names one argument twice")
 
-        def call(primals: Sequence[Any], _: Any) -> Any:
+        def call(primals: Sequence[Nest], _: object) -> Nest:
             replaced = dict(zip((at % len(args) for at in positions), primals, strict=True))
             returned = func(*(replaced.get(at, arg) for at, arg in enumerate(args)), **kwargs)
             if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
                 raise misuse("with has_aux, the function must return a pair")
             return returned
 
-        def ones(returned: Any) -> list[Any]:
+        def ones(returned: Nest) -> list[Tensor]:
             values = flatten(returned[0] if has_aux else returned)[0]
             if not values or not all(map(has_gradient, values)):
                 found = ", ".join(dtypes.NAMES[value.dtype] for value in values) or "nothing"
@@ -99,7 +98,7 @@ def value_and_grad(
     return evaluate
 
 
-def _checked_variables(variables: Any) -> Any:
+def _checked_variables(variables: Nest) -> Nest:
     if isinstance(variables, ModelVariables):
         return float_variables(variables)
     variables = list(variables) if isinstance(variables, Iterator | ValuesView) else variables
@@ -115,7 +114,7 @@ def _positions(argnums: Positions) -> list[int]:
     return positions
 
 
-def _by_position(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _by_position(func: NestFunction, args: Sequence[Nest], kwargs: dict[str, Nest]) -> tuple[Nest, dict[str, Nest]]:
     try:
         bound = inspect.signature(func).bind(*args, **kwargs)
     except TypeError as mismatch:
@@ -123,7 +122,7 @@ def _by_position(func: Callable[..., Any], args: Sequence[Any], kwargs: dict[str
     return bound.args, bound.kwargs
 
 
-def vjp(func: Callable[..., Any], primals: Sequence[Any], cotangents: Any) -> tuple[Any, tuple[Any, ...]]:
+def vjp(func: NestFunction, primals: Sequence[Nest], cotangents: Nest) -> tuple[Nest, tuple[Nest, ...]]:
     """`func(*primals)`, and for each primal the product of the `cotangents` with that result's Jacobian.
 
     The cotangents have the structure and the shapes of the result. A scalar serves for every element, and None for 0.
@@ -132,7 +131,7 @@ def vjp(func: Callable[..., Any], primals: Sequence[Any], cotangents: Any) -> tu
     if not isinstance(primals, list | tuple):
         raise misuse("primals must be a list or a tuple, with one item for each argument")
 
-    def given(returned: Any) -> list[Any]:
+    def given(returned: Nest) -> list[Tensor]:
         values, structure = flatten(returned)
         pairs = zip(structure.leaves_of(cotangents, "the cotangents"), values, strict=True)
         return [_cotangent(cotangent, value) for cotangent, value in pairs]
@@ -148,17 +147,17 @@ def _cotangent(given: TensorLike, result: Tensor) -> Tensor:
 
 
 def _differentiate(
-    func: Callable[..., Any], primals: tuple[Any, ...], cotangents_for: Callable[[Any], list[Any]]
-) -> tuple[Any, Any]:
+    func: NestFunction, primals: tuple[Nest, ...], cotangents_for: Callable[[Nest], list[Tensor]]
+) -> tuple[Nest, Nest]:
     """`cotangents_for` is shown what `func` returns, and gives cotangents for its first leaves."""
     leaves, structure = flatten(primals)
     variables = list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Variable)))
 
-    def merged(tensors: Sequence[Any], for_variable: Callable[[Variable], Any]) -> Any:
+    def merged(tensors: Sequence[Tensor], for_variable: Callable[[Variable], Operand]) -> Nest:
         remaining = iter(tensors)
         return structure.build(for_variable(x) if isinstance(x, Variable) else next(remaining) for x in leaves)
 
-    def build() -> tuple[Any, Any]:
+    def build() -> tuple[Nest, Nest]:
         recorder = active_recorder()
         tensors = [_primal(leaf) for leaf in leaves if not isinstance(leaf, Variable)]
         for source in (*tensors, *variables):
@@ -181,14 +180,14 @@ def _primal(value: TensorLike) -> Tensor:
     return convert(np.float32(value) if type(value) is float else value, label="an argument")
 
 
-def stop_gradient(input: Any, name: str | None = None) -> Any:
+def stop_gradient(input: Nest, name: str | None = None) -> Nest:
     """The same tensor, or structure of tensors, through which no gradient passes."""
     if isinstance(input, list | tuple) and all(isinstance(leaf, int | float) for leaf in flatten(input)[0]):
         return apply("StopGradient", input)
     return map_leaves(lambda leaf: apply("StopGradient", leaf), input)
 
 
-def custom_gradient(func: Callable[..., Any]) -> Callable[..., Any]:
+def custom_gradient(func: NestFunction) -> NestFunction:
     """Decorate a function that returns `(result, gradient function)`, to have it differentiated by the latter.
 
     That takes a cotangent for each tensor of the result, and returns a gradient, or None, for each tensor among the
@@ -198,7 +197,7 @@ def custom_gradient(func: Callable[..., Any]) -> Callable[..., Any]:
     _require_function(func)
 
     @functools.wraps(func, updated=())
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: Nest, **kwargs: Nest) -> Nest:
         args = map_leaves(lambda leaf: convert(leaf) if _is_number(leaf) else leaf, args)
         recorder = current_recorder()
         if recorder is None:
@@ -220,14 +219,14 @@ def custom_gradient(func: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _result_and_rule(returned: Any) -> tuple[Any, Callable[..., Any]]:
+def _result_and_rule(returned: Nest) -> tuple[Nest, NestFunction]:
     if not (isinstance(returned, tuple | list) and len(returned) == 2 and callable(returned[1])):
         raise misuse("a function with a custom gradient must return its result and the gradient function")
     return returned[0], returned[1]
 
 
 def _apply_rule(
-    rule: Callable[..., Any], inputs: list[Tensor], variables: list[VariableLike], *cotangents: Tensor
+    rule: NestFunction, inputs: list[Tensor], variables: list[VariableLike], *cotangents: Tensor
 ) -> list[Tensor]:
     parameters = inspect.signature(rule).parameters
     if variables and "variables" not in parameters and all(x.kind != x.VAR_KEYWORD for x in parameters.values()):
@@ -246,10 +245,10 @@ def _apply_rule(
     ]
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(value, Operand | np.ndarray | np.generic | float | int | complex)
 
 
-def _require_function(func: Any) -> None:
+def _require_function(func: object) -> None:
     if not callable(func):
         raise misuse(f"a function is needed, such as a lambda, not {type(func).__name__}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,19 +10,20 @@ from tensorkiln.eager.operations import apply
 from tensorkiln.eager.tensors import Operand, Tensor, misuse
 from tensorkiln.ir import dtypes
 
+_Bound: TypeAlias = int | Operand
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 
-def subscript(x: Operand, key: Any) -> Tensor:
+def subscript(x: Operand, key: object) -> Tensor:
     if isinstance(key, Operand | np.ndarray) and key.dtype == dtypes.BOOL:
         return apply("GatherNd", x, apply("Where", key))
     masks = dict.fromkeys(_MASKS, 0)
-    bounds: list[tuple[Any, Any, Any]] = []
+    bounds: list[tuple[_Bound, _Bound, _Bound]] = []
     for position, item in enumerate(key if isinstance(key, tuple) else (key,)):
         bit = 1 << position
         if isinstance(item, slice):
-            masks["begin_mask"] |= bit * (item.start is None)
-            masks["end_mask"] |= bit * (item.stop is None)
+            masks["begin_mask"] |= bit if item.start is None else 0
+            masks["end_mask"] |= bit if item.stop is None else 0
             bounds.append((_index(item.start, 0), _index(item.stop, 0), _index(item.step, 1)))
         elif item is None or item is Ellipsis:
             masks["new_axis_mask" if item is None else "ellipsis_mask"] |= bit
@@ -37,7 +38,7 @@ def subscript(x: Operand, key: Any) -> Tensor:
     return apply("StridedSlice", x, *columns, **masks)
 
 
-def _index(item: Any, default: int) -> Any:
+def _index(item: object, default: int) -> _Bound:
     if item is None:
         return default
     if isinstance(item, Operand) and item.dtype in (dtypes.I32, dtypes.I64) and not item.shape:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -68,7 +68,7 @@ def _told_shape(name: str, operands: Sequence[Knowledge]) -> Shape:
 
 @functools.lru_cache(maxsize=4096)
 def _infer(
-    name: str, operands: tuple[Knowledge, ...], attrs: tuple[tuple[str, Any], ...], results: tuple[DType, ...]
+    name: str, operands: tuple[Knowledge, ...], attrs: tuple[tuple[str, object], ...], results: tuple[DType, ...]
 ) -> list[Knowledge] | None:
     outcomes = []
     known_sizes = {size for operand in operands for size in operand.shape or () if size is not None}
@@ -90,7 +90,7 @@ def _infer(
 
 
 def _learn(tensor: p.Tensor, dtype: DType) -> Knowledge:
-    def known(dims: Any) -> tuple[int | None, ...]:
+    def known(dims: Iterable[sizes.Dim]) -> tuple[int | None, ...]:
         return tuple(None if isinstance(dim, sizes.Size) else int(dim) for dim in dims)
 
     if tensor.array is not None:
@@ -99,7 +99,10 @@ def _learn(tensor: p.Tensor, dtype: DType) -> Knowledge:
 
 
 class _Guesser(Tracer):
-    """Also stands for the variables, of which a definition without resources reads only a random op's generator."""
+    """A tracer that answers every question about an unknown size with `stand_in`, and notes that it had to guess.
+
+    It also stands for the variables, of which a definition without resources reads only a random op's generator.
+    """
 
     def __init__(self, operands: Sequence[Knowledge], stand_in: int) -> None:
         super().__init__([])
@@ -114,10 +117,10 @@ class _Guesser(Tracer):
             return definition(self._operands, op.attrs, Context(op, State(self), None, {}, None))  # type: ignore[arg-type]
 
     def _tensor(self, known: Knowledge) -> p.Tensor:
-        def dims(items: Any) -> list[sizes.Dim]:
+        def dims(items: Iterable[int | None]) -> list[sizes.Dim]:
             return [self._new_size("?", 0) if item is None else item for item in items]
 
-        type = TensorType(dtypes.storage(known.dtype), tuple(dims(known.shape)))
+        type = TensorType(dtypes.storage(known.dtype), tuple(dims(known.shape or ())))
         if known.elements is None:
             return p.Tensor(type, value=Value(type))
         return p.from_sizes(np.array(dims(known.elements), object).reshape(known.shape), type.dtype)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from tensorkiln.eager.functions import ConcreteFunction, TracedFunction
 from tensorkiln.eager.gradients import custom_gradient
 from tensorkiln.eager.routes import numbered
+from tensorkiln.eager.structures import Nest, NestFunction
 from tensorkiln.eager.tensors import Tensor, misuse
 from tensorkiln.ir.graph import Function, walk
 from tensorkiln.ir.rewriter import clone
@@ -29,7 +29,7 @@ class _Body:
         self.content = fingerprint(Function("", anonymous, concrete.recording.function.library))
 
 
-class FunctionLibrary(Mapping[str, Callable[..., Any]]):
+class FunctionLibrary(Mapping[str, NestFunction]):
     """Maps each name to a function of its input tensors. Differentiating it uses its gradient."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class FunctionLibrary(Mapping[str, Callable[..., Any]]):
         self._gradients: dict[str, _Body] = {}
         self._lock = forks.Lock()
 
-    def add(self, function: TracedFunction, gradient: Callable[..., Any] | None = None, name: str = "") -> str:
+    def add(self, function: TracedFunction, gradient: NestFunction | None = None, name: str = "") -> str:
         """Add a copy of a `tk.function` with an input signature, and of its gradient: both or neither. Gives its name.
 
         The gradient takes the function's inputs and then a cotangent for each result, and returns a gradient for each
@@ -78,16 +78,16 @@ class FunctionLibrary(Mapping[str, Callable[..., Any]]):
         """The name, with `_1`, `_2` and so on if a function or an op has it."""
         return next(name for name in numbered(wanted) if name not in self._bodies and not find_signature(name))
 
-    def __getitem__(self, name: str) -> Callable[..., Any]:
+    def __getitem__(self, name: str) -> NestFunction:
         if name not in self._bodies:
             raise UnknownNameError(f"the library has no function {name!r}; it has {list(self._bodies)}")
         concrete = self._bodies[name].concrete
 
-        def with_gradient(*arguments: Tensor) -> tuple[list[Tensor], Callable[..., Any]]:
+        def with_gradient(*arguments: Tensor) -> tuple[list[Tensor], NestFunction]:
             gradient = self._gradients[name].concrete
             return concrete.inline(*arguments), lambda *cotangents: gradient.inline(*arguments, *cotangents)
 
-        def call(*args: Any, **kwargs: Any) -> Any:
+        def call(*args: Nest, **kwargs: Nest) -> Nest:
             record = custom_gradient(with_gradient) if name in self._gradients else concrete.inline
             return concrete.call(record, args, kwargs)
 
@@ -100,7 +100,7 @@ class FunctionLibrary(Mapping[str, Callable[..., Any]]):
         return len(self._bodies)
 
 
-def _trace_gradient(gradient: Callable[..., Any], of: _Body) -> _Body:
+def _trace_gradient(gradient: NestFunction, of: _Body) -> _Body:
     _, inputs, outputs = of.concrete
     traced = gradient if isinstance(gradient, TracedFunction) else TracedFunction(gradient)
     specs = [TensorSpec(spec.shape, spec.dtype, f"input_{at}") for at, spec in enumerate([*inputs, *outputs])]

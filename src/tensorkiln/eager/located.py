@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NoReturn
+from typing import NoReturn, Protocol, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,16 @@ from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.shapes import Shape, common_shape
 from tensorkiln.jit.device import Buffer, Device, copy_to
+from tensorkiln.ops.core.values import OpValue
 from tensorkiln.runtime.queues import Job
+
+Content: TypeAlias = np.ndarray | Buffer
+
+
+class Named(Protocol):
+    """What a tensor knows of the parallel device that it is on."""
+
+    name: str
 
 
 class Located(Tensor):
@@ -21,11 +30,11 @@ class Located(Tensor):
 
     __slots__ = ("_content", "_device")
 
-    def __init__(self, content: Any, dtype: DType, device: Device) -> None:
+    def __init__(self, content: Content, dtype: DType, device: Device) -> None:
         self._content, self.dtype, self._device = content, dtype, device
 
     @property
-    def content(self) -> Any:
+    def content(self) -> Content:
         return self._content
 
     @property
@@ -41,7 +50,7 @@ class Located(Tensor):
         return not isinstance(self.content, Buffer)
 
     @property
-    def _array(self) -> Any:
+    def _array(self) -> OpValue:
         content = self.content
         return np.asarray(content) if isinstance(content, Buffer) else content
 
@@ -55,11 +64,11 @@ class Pending(Located):
     __slots__ = ("_known", "_position", "job")
     _is_at_hand = False
 
-    def __init__(self, job: Job, position: int, form: Form, device: Device) -> None:
+    def __init__(self, job: Job[Sequence[Content]], position: int, form: Form, device: Device) -> None:
         self.job, self._position, self._known, self.dtype, self._device = job, position, form.shape, form.dtype, device
 
     @property
-    def content(self) -> Any:
+    def content(self) -> Content:
         return self.job.result()[self._position]
 
     @property
@@ -77,7 +86,7 @@ class Parallel(Tensor):
     __slots__ = ("components", "owner")
     _is_at_hand = False
 
-    def __init__(self, components: Sequence[Tensor], owner: Any) -> None:
+    def __init__(self, components: Sequence[Tensor], owner: Named) -> None:
         self.components, self.owner, self.dtype = components, owner, components[0].dtype
 
     @property
@@ -102,7 +111,7 @@ class Parallel(Tensor):
         return f"<tk.Tensor on {self.device} shape={self.shape} dtype={dtypes.NAMES[self.dtype]}>"
 
 
-def content_on(device: Device, tensor: Tensor) -> Any:
+def content_on(device: Device, tensor: Tensor) -> Content:
     """The tensor as a program on the device takes it. It is copied there at most once."""
     if device.is_host or tensor.dtype.hasobject or tensor.dtype in OPAQUE:
         return tensor._array

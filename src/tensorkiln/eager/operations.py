@@ -1,4 +1,8 @@
-"""`apply`: the one door through which every TensorFlow op is run or recorded."""
+"""`apply`: the one door through which every TensorFlow op is run or recorded.
+
+Binding a call's arguments to an op's signature takes far longer than running a small op. So the first call of each kind
+leaves a shortcut, under a key that is quick to make, and later ones go straight to the compiled op.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +10,16 @@ import collections
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.eager.attributes import parse_attribute
-from tensorkiln.eager.inference import infer
+from tensorkiln.eager.inference import Knowledge, infer
 from tensorkiln.eager.placement import PLACEMENT, Placement
 from tensorkiln.eager.recording import (
     Recorder,
+    Symbolic,
     convert,
     current_recorder,
     dtype_in,
@@ -26,7 +30,8 @@ from tensorkiln.eager.recording import (
 from tensorkiln.eager.routes import Routes
 from tensorkiln.eager.running import environment_for, make_runner
 from tensorkiln.eager.state import unique_name
-from tensorkiln.eager.tensors import OPAQUE, Operand, Tensor, as_array, misuse, natural_dtype
+from tensorkiln.eager.structures import Nest
+from tensorkiln.eager.tensors import OPAQUE, Form, Operand, Tensor, TensorLike, as_array, misuse, natural_dtype
 from tensorkiln.eager.variables import Handle, Variable
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
@@ -56,7 +61,7 @@ class _EagerOp:
         runner = make_runner(function, environment_for(Routes(), symbolic=True), is_one_op=True)
         self._run, self._portable = runner.run, runner.graph
 
-    def __call__(self, arrays: Sequence[Any]) -> Any:
+    def __call__(self, arrays: Sequence[np.ndarray]) -> Nest:
         try:
             results = self._run(arrays)
         except errors.Error as problem:
@@ -65,16 +70,16 @@ class _EagerOp:
             return Tensor(results[0], self._dtypes[0])
         return grouped(self._signature, self._attrs, list(map(Tensor, results, self._dtypes)))
 
-    def placed(self, placement: Placement, operands: Sequence[Tensor]) -> Any:
+    def placed(self, placement: Placement, operands: Sequence[Tensor]) -> Nest:
         """Run in a `tk.device` block. The shapes of queued results are inferred, so that nobody waits to learn them."""
         forms = None
         if placement.is_asynchronous:
-            forms = _infer(self._signature, _as_recorded(operands), self._attrs)
+            forms = [Form(x.dtype, x.shape) for x in _infer(self._signature, _as_recorded(operands), self._attrs)]
         return grouped(self._signature, self._attrs, placement.run(self._portable, operands, forms))
 
 
-_eager_ops: dict[tuple[Any, ...], _EagerOp] = {}
-_shortcuts: dict[tuple[Any, ...], tuple[_EagerOp, list[tuple[int, DType]]]] = {}  # with the numbers to convert
+_eager_ops: dict[tuple[object, ...], _EagerOp] = {}
+_shortcuts: dict[tuple[object, ...], tuple[_EagerOp, list[tuple[int, DType]]]] = {}  # with the numbers to convert
 
 
 def forget_eager_ops() -> None:
@@ -82,7 +87,7 @@ def forget_eager_ops() -> None:
     _shortcuts.clear()
 
 
-def apply(name: str, /, *inputs: Any, **attrs: Any) -> Any:
+def apply(name: str, /, *inputs: TensorLike, **attrs: object) -> Nest:
     """Run or record an op. It gives one item for each output: alone, or as a named tuple if there are several.
 
     `inputs` has one item for each input, which is a list for a list. Attributes that follow from them may be left out.
@@ -102,13 +107,13 @@ def apply(name: str, /, *inputs: Any, **attrs: Any) -> Any:
     return _record(recorder, _signature(name), inputs, attrs)
 
 
-def _key(name: str, inputs: Sequence[Any], attrs: Attrs) -> tuple[tuple[Any, ...], list[Any]]:
+def _key(name: str, inputs: Sequence[TensorLike], attrs: Attrs) -> tuple[tuple[object, ...], list[TensorLike]]:
     """All that decides how a call is bound, and its operands as arrays or as Python's numbers.
 
-    Any less common input raises AttributeError.
+    A less common input raises AttributeError.
     """
-    key: list[Any] = [name, *attrs.items()]
-    values: list[Any] = []
+    key: list[object] = [name, *attrs.items()]
+    values: list[TensorLike] = []
     for x in inputs:
         kind = type(x)
         if kind is float or (kind is int and x in _INT32):
@@ -127,7 +132,7 @@ def _key(name: str, inputs: Sequence[Any], attrs: Attrs) -> tuple[tuple[Any, ...
 
 
 def _add_shortcut(
-    signature: OpSignature, inputs: Sequence[Any], given: Attrs, operands: Sequence[Tensor], op: _EagerOp
+    signature: OpSignature, inputs: Sequence[TensorLike], given: Attrs, operands: Sequence[Tensor], op: _EagerOp
 ) -> None:
     """Let later calls like this one go straight to the op, if each of their values is one operand."""
     pairs = zip(signature.inputs, inputs, strict=True)
@@ -139,7 +144,7 @@ def _add_shortcut(
         _shortcuts[key] = op, numbers
 
 
-def _run(signature: OpSignature, inputs: Sequence[Any], given: Attrs) -> Any:
+def _run(signature: OpSignature, inputs: Sequence[TensorLike], given: Attrs) -> Nest:
     operands, attrs = _bind(signature, inputs, given)
     has_resources = any(x.dtype in OPAQUE for x in operands)
     if has_resources or "tensor" in signature.attrs.values() or _composite(signature.name):
@@ -159,11 +164,11 @@ def _run(signature: OpSignature, inputs: Sequence[Any], given: Attrs) -> Any:
     return known(arrays)
 
 
-def _as_recorded(operands: Sequence[Tensor]) -> list[Any]:
+def _as_recorded(operands: Sequence[Tensor]) -> list[Symbolic]:
     return list(map(Recorder("", is_eager=True).symbolic, operands))
 
 
-def _record(recorder: Recorder, signature: OpSignature, inputs: Sequence[Any], given: Attrs) -> Any:
+def _record(recorder: Recorder, signature: OpSignature, inputs: Sequence[TensorLike], given: Attrs) -> Nest:
     operands, attrs = _bind(signature, inputs, given)
     if compute := _composite(signature.name):
         return grouped(signature, attrs, compute(operands, attrs))
@@ -172,7 +177,7 @@ def _record(recorder: Recorder, signature: OpSignature, inputs: Sequence[Any], g
     return grouped(signature, attrs, results)
 
 
-def _infer(signature: OpSignature, operands: Sequence[Any], attrs: Attrs) -> list[Any]:
+def _infer(signature: OpSignature, operands: Sequence[Symbolic], attrs: Attrs) -> list[Knowledge]:
     try:
         return infer(signature.name, [x.known for x in operands], attrs, signature.output_dtypes(attrs))
     except errors.Error as problem:
@@ -180,7 +185,7 @@ def _infer(signature: OpSignature, operands: Sequence[Any], attrs: Attrs) -> lis
         raise misuse(f"{signature.name} of ({shown}): {problem}", type(problem)) from None
 
 
-def _composite(name: str) -> Callable[..., list[Any]] | None:
+def _composite(name: str) -> Callable[..., list[object]] | None:
     custom = CUSTOM_OPS.get(name)
     return custom.compute if custom else None
 
@@ -190,11 +195,11 @@ def _signature(name: str) -> OpSignature:
     is_defined = find_definition(name) or _composite(name)
     if signature is None or not is_defined or any("func" in kind for kind in signature.attrs.values()):
         advice = advice_for(name)
-        raise misuse(f"the op {name} is not supported" + f" ({advice})" * bool(advice), errors.UnimplementedError)
+        raise misuse(f"the op {name} is not supported" + (f" ({advice})" if advice else ""), errors.UnimplementedError)
     return signature
 
 
-def _bind(signature: OpSignature, inputs: Sequence[Any], given: Attrs) -> tuple[list[Tensor], Attrs]:
+def _bind(signature: OpSignature, inputs: Sequence[TensorLike], given: Attrs) -> tuple[list[Tensor], Attrs]:
     """The operands as a flat list of tensors, and every attribute of the signature, in its order."""
     attrs = {name: parse_attribute(signature, name, value) for name, value in given.items()}
     groups = [_items(signature, port, value) for port, value in zip(signature.inputs, inputs, strict=True)]
@@ -227,7 +232,7 @@ def _bind(signature: OpSignature, inputs: Sequence[Any], given: Attrs) -> tuple[
         raise misuse(f"{signature.name} needs the attribute {missing}") from None
 
 
-def _items(signature: OpSignature, port: OpPort, value: Any) -> Sequence[Any]:
+def _items(signature: OpSignature, port: OpPort, value: TensorLike) -> Sequence[TensorLike]:
     if port.is_ref:
         raise misuse(f"{signature.name} takes a reference variable; use its Resource twin", errors.UnimplementedError)
     if port.is_list and not isinstance(value, list | tuple):
@@ -235,7 +240,7 @@ def _items(signature: OpSignature, port: OpPort, value: Any) -> Sequence[Any]:
     return value if port.is_list else (value,)
 
 
-def _untyped_dtype(signature: OpSignature, attr: str, groups: Sequence[Sequence[Any]]) -> DType:
+def _untyped_dtype(signature: OpSignature, attr: str, groups: Sequence[Sequence[TensorLike]]) -> DType:
     """For a type attribute that no tensor decides. An array beats a Python number, and a float beats an int."""
     items = [x for port, group in zip(signature.inputs, groups, strict=True) if port.type == attr for x in group]
     default = signature.defaults.get(attr)
@@ -249,7 +254,7 @@ def _untyped_dtype(signature: OpSignature, attr: str, groups: Sequence[Sequence[
     return default if default and default.kind == widest.kind and default.itemsize > widest.itemsize else widest
 
 
-def _operand(signature: OpSignature, port: OpPort, value: Any, dtype: DType, decider: str | None) -> Tensor:
+def _operand(signature: OpSignature, port: OpPort, value: TensorLike, dtype: DType, decider: str | None) -> Tensor:
     if isinstance(value, Variable) and dtype == dtypes.RESOURCE:
         return value.handle
     if isinstance(value, Operand) and value.dtype != dtype:
@@ -261,7 +266,7 @@ def _operand(signature: OpSignature, port: OpPort, value: Any, dtype: DType, dec
     return convert(value, dtype, port.name)
 
 
-def grouped(signature: OpSignature, attrs: Attrs, results: Sequence[Any]) -> Any:
+def grouped(signature: OpSignature, attrs: Attrs, results: Sequence[object]) -> Nest:
     """Flat results as one item for each output."""
     remaining = iter(results)
     outputs = [
@@ -274,5 +279,5 @@ def grouped(signature: OpSignature, attrs: Attrs, results: Sequence[Any]) -> Any
 
 
 @functools.cache
-def _tuple_type(name: str, fields: tuple[str, ...]) -> Any:
+def _tuple_type(name: str, fields: tuple[str, ...]) -> Callable[..., tuple[object, ...]]:
     return collections.namedtuple(name if name.isidentifier() else "Outputs", fields, rename=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from tensorkiln.eager.operations import apply
 from tensorkiln.eager.placement import Placement, located, run_on
 from tensorkiln.eager.recording import Symbolic, convert, current_recorder
 from tensorkiln.eager.scopes import PARALLEL_DEVICES
-from tensorkiln.eager.structures import flatten, map_leaves
+from tensorkiln.eager.structures import Nest, flatten, map_leaves
 from tensorkiln.eager.tensors import Form, Operand, Tensor, TensorLike, misuse
 from tensorkiln.ir import dtypes
 from tensorkiln.runtime.devices import find_device
@@ -56,7 +55,7 @@ class ParallelDevice(Placement):
                 parts[at] = Located(array, part.dtype, self._devices[at])
         return Parallel(parts, self)
 
-    def unpack(self, tensor: Any) -> list[Any]:
+    def unpack(self, tensor: Nest) -> list[Nest]:
         """Each component's value of a tensor, or of a structure of tensors."""
         leaves, structure = flatten(tensor)
         columns = [self._components(convert(leaf), len(self._devices)) for leaf in leaves]
@@ -95,7 +94,7 @@ class ParallelDevice(Placement):
         return tensor.components
 
 
-def all_reduce(value: Any, op: str = "sum") -> Any:
+def all_reduce(value: Nest, op: str = "sum") -> Nest:
     """Reduce a tensor, or each in a structure, over the replicas or the components of a parallel device.
 
     `op` is `sum`, `mean`, `prod`, `max` or `min`. All of them get the same result. Anywhere else there is one replica,

@@ -6,9 +6,10 @@ import abc
 import contextvars
 import functools
 from collections.abc import Sequence
-from typing import Any
 
-from tensorkiln.eager.located import Located, Parallel, Pending, content_on
+import numpy as np
+
+from tensorkiln.eager.located import Content, Located, Parallel, Pending, content_on
 from tensorkiln.eager.tensors import Form, Tensor
 from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.device import Buffer, keeping_results
@@ -38,7 +39,11 @@ class Placement(abc.ABC):
         """A new constant, as it lives here."""
 
     def run(
-        self, graph: Portable, operands: Sequence[Any], results: Sequence[Form] | None = None, variables: Any = None
+        self,
+        graph: Portable,
+        operands: Sequence[Tensor | np.ndarray],
+        results: Sequence[Form] | None = None,
+        variables: Sequence[object] = (),
     ) -> list[Tensor]:
         """An operand may also be an array. Once this returns, the caller may change it, and drop the `variables`."""
         arguments, forms = graph.function.body.arguments, (Form(x.type.dtype) for x in graph.function.body.results)
@@ -51,7 +56,7 @@ class Placement(abc.ABC):
             enqueue(self.device, lambda: variables)  # which keeps them alive until the work has run
         return launched
 
-    def call_model(self, graph: Portable, converters: Sequence[Converter], values: Sequence[Any]) -> Sequence[Any]:
+    def call_model(self, graph: Portable, converters: Sequence[Converter], values: Sequence[object]) -> list[Tensor]:
         return self.run(graph, list(map(fitted, converters, values)))
 
 
@@ -63,7 +68,7 @@ def placement_for(home: Device) -> Placement | None:
     return PLACEMENT.get() or (None if home is CPU else Immediate(home))
 
 
-def fitted(converter: Converter, value: Any) -> Any:
+def fitted(converter: Converter, value: object) -> Tensor | np.ndarray:
     """The value as an input that the converter accepts. A tensor that is one already stays where it is."""
     if isinstance(value, Parallel):
         parts = [fitted(converter, component) for component in value.components]
@@ -76,17 +81,17 @@ def fitted(converter: Converter, value: Any) -> Any:
     return value
 
 
-def run_on(device: Device, graph: Portable, operands: Sequence[Tensor]) -> Sequence[Any]:
+def run_on(device: Device, graph: Portable, operands: Sequence[Tensor]) -> Sequence[Content]:
     """The contents of the results. They stay where they are computed, unless the host has a part in the graph."""
     plan, destinations = graph.plan(device), graph.destinations(device)
     if destinations is None:
         return plan.run([operand._array for operand in operands])
-    contents: list[Any] = [where and content_on(where, x) for where, x in zip(destinations, operands, strict=True)]
+    contents = [where and content_on(where, x) for where, x in zip(destinations, operands, strict=True)]
     with keeping_results(True):
         return plan.run(contents)
 
 
-def located(contents: Sequence[Any], forms: Sequence[Form], device: Device) -> list[Tensor]:
+def located(contents: Sequence[Content], forms: Sequence[Form], device: Device) -> list[Tensor]:
     pairs = zip(contents, forms, strict=True)
     return [Located(x, form.dtype, x.device if isinstance(x, Buffer) else device) for x, form in pairs]
 

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from tensorkiln.eager.routes import Routes
 from tensorkiln.eager.running import environment_for
+from tensorkiln.eager.tensors import Tensor
 from tensorkiln.ir.graph import Function, Op, Region, Value, uses, walk
-from tensorkiln.ops.core.values import as_tensors
+from tensorkiln.ops.core.values import OpValue, as_tensors
 from tensorkiln.ops.effects import Effect, effect_of
 from tensorkiln.ops.lowering import Lowering
 from tensorkiln.primitives.core import EAGER, interpreting
@@ -32,10 +32,10 @@ class Previews:
     def __init__(self, function: Function) -> None:
         self.aliases: dict[Value, Value] = {}
         self._function = function
-        self._values: dict[Value, Any] = {}
+        self._values: dict[Value, OpValue] = {}
 
     def array(
-        self, value: Value, arguments: Mapping[Value, Any], regions: Sequence[Region], routes: Routes
+        self, value: Value, arguments: Mapping[Value, Tensor], regions: Sequence[Region], routes: Routes
     ) -> np.ndarray | None:
         """None if it depends on random numbers, or on state that the open `regions` change."""
         steps = self._steps_to(value)
@@ -59,7 +59,7 @@ class Previews:
 
     def _steps_to(self, value: Value) -> list[Op | Value]:
         """The values that are yet to be found and the ops that give them, each after what it needs."""
-        needs: dict[Op | Value, list[Any]] = {}
+        needs: dict[Op | Value, list[Op | Value]] = {}
         waiting: list[Op | Value] = [value]
         while waiting:
             step = waiting.pop()

@@ -12,7 +12,7 @@ import contextvars
 import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from tensorkiln.eager.placement import PLACEMENT
 from tensorkiln.eager.previews import Previews
 from tensorkiln.eager.routes import Home, Routes
 from tensorkiln.eager.running import runner_for
-from tensorkiln.eager.structures import Structure, flatten
+from tensorkiln.eager.structures import Nest, NestFunction, Structure, flatten
 from tensorkiln.eager.tensors import (
     OPAQUE,
     OPERATORS,
@@ -133,7 +133,7 @@ class Recorder:
         self.is_eager, self.previews = is_eager, Previews(self.function)
         self.literals: list[Op] = []  # the `Const`s of Python's numbers
         self._caller = id(user_frame())
-        self._captured: dict[int, tuple[Any, Symbolic]] = {}
+        self._captured: dict[int, tuple[object, Symbolic]] = {}
         self._handles: dict[Home, Symbolic] = {}
         self._counts: collections.Counter[str] = collections.Counter()
 
@@ -256,14 +256,14 @@ class Recorder:
         finally:
             self.scopes.pop()
 
-    def close_region(self, returned: Any) -> TracedRegion:
+    def close_region(self, returned: Nest) -> TracedRegion:
         """Make what a Python function returned the results of the innermost region."""
         leaves, structure = flatten(returned)
         scope, results = self.scopes[-1], [self.symbolic(convert(leaf, label="a result")) for leaf in leaves]
         scope.region.results = [result.value for result in results]
         return TracedRegion(scope.region, results, structure, list(scope.variables))
 
-    def finish(self, returned: Any) -> Recording:
+    def finish(self, returned: Nest) -> Recording:
         _, results, structure, variables = self.close_region(returned)
         forms = [Form(result.dtype, result.shape) for result in results]
         return Recording(self.function, forms, structure, self.captures, variables, self.routes)
@@ -294,7 +294,7 @@ class Recording:
     def runner(self) -> Runner:
         return runner_for(self.function, self.routes, self.content)
 
-    def run(self, arrays: Sequence[Any]) -> Any:
+    def run(self, arrays: Sequence[TensorLike]) -> Nest:
         """In a `tk.device` block it takes tensors as well."""
         if placement := PLACEMENT.get():
             tensors = placement.run(self.runner.graph, [*arrays, *self.captures], self.results, self.variables)
@@ -305,14 +305,14 @@ class Recording:
         return self.structure.build([Tensor(x, form.dtype) for x, form in zip(results, self.results, strict=True)])
 
 
-def trace_region(function: Callable[..., Any], arguments: Iterable[Form | Operand] = ()) -> TracedRegion:
+def trace_region(function: NestFunction, arguments: Iterable[Form | Operand] = ()) -> TracedRegion:
     """Call `function` on tensors like `arguments`, and give what it does as a region that captures what it needs."""
     recorder = active_recorder()
     with recorder.region(runs_once=False):
         return recorder.close_region(function(*map(recorder.argument, arguments)))
 
 
-def trace_call(function: Callable[..., Any], operands: Sequence[Tensor]) -> TracedRegion:
+def trace_call(function: NestFunction, operands: Sequence[Tensor]) -> TracedRegion:
     """The same for a region that is run once, on these very operands."""
     recorder = active_recorder()
     values = [recorder.symbolic(operand).value for operand in operands]
@@ -322,7 +322,7 @@ def trace_call(function: Callable[..., Any], operands: Sequence[Tensor]) -> Trac
         return recorder.close_region(function(*arguments))
 
 
-def staged(build: Callable[[], Any], name: str = "staged") -> Any:
+def staged(build: Callable[[], Nest], name: str = "staged") -> Nest:
     """What `build` returns, a structure of tensors. Outside a trace it is recorded by itself, and then run.
 
     Its tensors, arrays and changing numbers are arguments of that graph, so other values cost no new compilation.
@@ -352,11 +352,11 @@ def active_recorder() -> Recorder:
     return recorder
 
 
-def holds_tensors(value: Any) -> bool:
+def holds_tensors(value: object) -> bool:
     return isinstance(value, Operand) or (isinstance(value, list | tuple) and any(map(holds_tensors, value)))
 
 
-def dtype_in(value: Any) -> dtypes.DType | None:
+def dtype_in(value: object) -> dtypes.DType | None:
     """The dtype of a tensor, or of the first one in nested lists."""
     if isinstance(value, Operand):
         return value.dtype

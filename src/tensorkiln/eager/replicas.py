@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,19 +16,17 @@ from tensorkiln.eager.located import Parallel
 from tensorkiln.eager.parallel import ParallelDevice
 from tensorkiln.eager.placement import Placement, located, run_on
 from tensorkiln.eager.recording import convert, current_recorder
-from tensorkiln.eager.structures import flatten, map_leaves
+from tensorkiln.eager.structures import Nest, NestFunction, flatten, map_leaves
 from tensorkiln.eager.tensors import Form, Operand, Tensor, misuse
 from tensorkiln.model.model import Model
 from tensorkiln.model.signature import Signature
 from tensorkiln.runtime.portable import Portable
 
 Axis: TypeAlias = int | None
-Axes: TypeAlias = Axis | Sequence[Any] | Mapping[Any, Any]
+Axes: TypeAlias = "Axis | Sequence[Axes] | Mapping[str, Axes]"
 
 
-def replicate(
-    function: Callable[..., Any], devices: Iterable[str], *, in_axes: Axes = 0, out_axes: Axes = 0
-) -> Callable[..., Any]:
+def replicate(function: NestFunction, devices: Iterable[str], *, in_axes: Axes = 0, out_axes: Axes = 0) -> NestFunction:
     """A function that runs a function, a model or a signature on all the devices at once, each on a part of the inputs.
 
     Args:
@@ -41,24 +39,24 @@ def replicate(
 
 
 class _Replicated:
-    def __init__(self, function: Callable[..., Any], devices: Iterable[str], in_axes: Axes, out_axes: Axes) -> None:
+    def __init__(self, function: NestFunction, devices: Iterable[str], in_axes: Axes, out_axes: Axes) -> None:
         self._parallel, self._out_axes = ParallelDevice(devices), out_axes
-        self._function: Any = function._signature(None) if isinstance(function, Model) else function
+        self._function: NestFunction = function._signature(None) if isinstance(function, Model) else function
         if not callable(function):
             raise misuse(f"tk.replicate takes a function, a model or a signature, not {type(function).__name__}")
         self._is_model = isinstance(self._function, Signature)
         if isinstance(self._function, Signature):
             self._names = list(self._function.inputs)
         else:
-            self._function = function if isinstance(function, TracedFunction) else TracedFunction(function)
-            parameters = inspect.signature(self._function.python_function).parameters.values()
+            self._function = traced = function if isinstance(function, TracedFunction) else TracedFunction(function)
+            parameters = inspect.signature(traced.python_function).parameters.values()
             self._names = [each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         self._in_axes = in_axes
         for axis in flatten((in_axes, out_axes))[0]:
             if not isinstance(axis, int | np.integer) or isinstance(axis, bool):
                 raise misuse(f"an axis is a whole number or None, not {axis!r:.60}")
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Nest, **kwargs: Nest) -> Nest:
         if current_recorder():
             raise misuse("a replicated function cannot be traced; call it outside tk.function and tk.grad")
         labels = [*self._names[: len(args)], *(f"argument {at}" for at in range(len(self._names), len(args))), *kwargs]
@@ -71,7 +69,7 @@ class _Replicated:
         gives_arrays = self._is_model and not any(isinstance(value, Operand) for value in values)
         return _join(results, self._out_axes, "the result", gives_arrays)
 
-    def _axes_of(self, labels: Sequence[str]) -> list[Any]:
+    def _axes_of(self, labels: Sequence[str]) -> list[Axes]:
         axes = self._in_axes
         if isinstance(axes, Mapping):
             if unknown := [name for name in axes if name not in (*self._names, *labels)]:
@@ -93,10 +91,10 @@ class _Splitter:
         self.count = len(parallel.components)
         self._first: tuple[str, int, int] | None = None  # the label, axis and size of the first input that was split
 
-    def split(self, inputs: Iterable[tuple[str, Any, Any]]) -> list[Any]:
+    def split(self, inputs: Iterable[tuple[str, Axes, Nest]]) -> list[Nest]:
         return [self._input(*each) for each in inputs]
 
-    def _input(self, label: str, axis: Any, value: Any) -> Any:
+    def _input(self, label: str, axis: Axes, value: Nest) -> Nest:
         if axis is None:
             return value
         if not isinstance(axis, int | np.integer):
@@ -112,7 +110,7 @@ class _Splitter:
             )
         return self._leaf(label, axis, _as_given(label, value))
 
-    def _leaf(self, label: str, axis: Any, tensor: Tensor) -> Parallel:
+    def _leaf(self, label: str, axis: int, tensor: Tensor) -> Parallel:
         array = tensor._array
         if not -array.ndim <= axis < array.ndim:
             raise misuse(
@@ -134,7 +132,7 @@ class _Splitter:
         return Parallel([Tensor(part, tensor.dtype) for part in packed], self._parallel)
 
 
-def _as_given(label: str, value: Any) -> Tensor:
+def _as_given(label: str, value: Nest) -> Tensor:
     """A model's input in whatever dtype it has. The model converts each part."""
     if isinstance(value, Operand):
         return convert(value)
@@ -165,7 +163,7 @@ class _Hoisting(Placement):
         return self._parallel._launch(replica, operands, results, self._count)
 
 
-def _join(results: Any, axes: Any, label: str, gives_arrays: bool) -> Any:
+def _join(results: Nest, axes: Axes, label: str, gives_arrays: bool) -> Nest:
     if isinstance(axes, Mapping):
         if not isinstance(results, Mapping) or not results.keys() >= axes.keys():
             raise misuse(f"out_axes names {list(axes)}, but {label} is {flatten(results)[1]}")
@@ -176,14 +174,14 @@ def _join(results: Any, axes: Any, label: str, gives_arrays: bool) -> Any:
         items = [_join(x, axes[at], f"the result {at}", gives_arrays) for at, x in enumerate(results)]
         return type(results)(*items) if hasattr(results, "_fields") else type(results)(items)
     leaves, structure = flatten(results)
-    paths = structure.paths()
-    if gives_arrays and axes is not None and any(len(path) > isinstance(results, dict) for path in paths):
+    paths, depth_of_results = structure.paths(), 1 if isinstance(results, dict) else 0
+    if gives_arrays and axes is not None and any(len(path) > depth_of_results for path in paths):
         raise misuse(f"{label} cannot be joined along axis {axes}: it is sparse or ragged", errors.UnimplementedError)
     tensors = [_joined(label, path, leaf, axes) for path, leaf in zip(paths, leaves, strict=True)]
     return structure.build([tensor._array for tensor in tensors] if gives_arrays else tensors)
 
 
-def _joined(label: str, path: Sequence[Any], tensor: Parallel, axis: Axis) -> Tensor:
+def _joined(label: str, path: Sequence[object], tensor: Parallel, axis: Axis) -> Tensor:
     if axis is None:
         return tensor.components[0]
     arrays = [part._array for part in tensor.components]

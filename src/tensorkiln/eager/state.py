@@ -6,13 +6,15 @@ import collections
 import contextlib
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.eager.routes import Routes
+from tensorkiln.jit.device import Buffer
 from tensorkiln.ops.core.context import Host
+from tensorkiln.ops.core.values import OpValue
 from tensorkiln.ops.variable_use import Generator
 from tensorkiln.runtime.variables import VariableStore
 from tensorkiln.system import forks
@@ -21,7 +23,10 @@ T = TypeVar("T")
 
 
 class _OwnStore(VariableStore):
-    """No code can have been bound to a variable before it is made, or be run after it is gone."""
+    """The variables that Python makes.
+
+    Making or dropping one leaves the generation as it is: no code has frozen it, and its name is never used again.
+    """
 
     def create(self, name: str, value: np.ndarray) -> None:
         with self._committing:
@@ -33,7 +38,7 @@ class _OwnStore(VariableStore):
 
 
 STORE = _OwnStore()
-_resources: dict[str, Any] = {}
+_resources: dict[str, OpValue] = {}
 _taken: set[str] = set()
 _clashes: collections.Counter[str] = collections.Counter()
 _lock = forks.Lock()
@@ -88,11 +93,12 @@ class RoutedVariables(VariableStore):
     def snapshot(self, names: Iterable[str]) -> list[np.ndarray]:
         return list(map(np.asarray, self.resident(names)))
 
-    def resident(self, names: Iterable[str]) -> list[Any]:
-        values: dict[str, Any] = dict.fromkeys(names)
-        for store, group in self._by_store(values).items():
+    def resident(self, names: Iterable[str]) -> list[np.ndarray | Buffer]:
+        names = list(names)
+        values: dict[str, np.ndarray | Buffer] = {}
+        for store, group in self._by_store(names).items():
             values.update(zip(group, store.resident(group.values()), strict=True))
-        return list(values.values())
+        return [values[name] for name in names]
 
     def commit(self, values: Mapping[str, np.ndarray]) -> None:
         for store, group in self._by_store(values).items():
@@ -144,7 +150,7 @@ class RoutedHost:
         view._model, _ = self._routes[name]
         return view
 
-    def read_checkpoint(self, prefix: bytes, keys: Sequence[str], slices: Sequence[str]) -> list[Any]:
+    def read_checkpoint(self, prefix: bytes, keys: Sequence[str], slices: Sequence[str]) -> list[np.ndarray]:
         return self._reader().read_checkpoint(prefix, keys, slices)
 
     def read_file(self, path: bytes) -> bytes:

@@ -3,35 +3,39 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 from tensorkiln.eager.tensors import misuse
+
+# Tensors, arrays or Python's values, alone or in containers: whatever a user's function takes or returns.
+Nest: TypeAlias = Any
+NestFunction: TypeAlias = Callable[..., Nest]
 
 
 class Structure(NamedTuple):
     """`kind` is the type of a container, or None for a leaf. `keys` name the children of a dict or a dataclass."""
 
     kind: type | None
-    keys: tuple[Any, ...] | None = None
+    keys: tuple[Hashable, ...] | None = None
     children: tuple[Structure, ...] = ()
 
-    def build(self, leaves: Iterable[Any]) -> Any:
+    def build(self, leaves: Iterable[object]) -> Nest:
         return self._build(iter(leaves))
 
-    def _build(self, leaves: Iterator[Any]) -> Any:
+    def _build(self, leaves: Iterator[object]) -> Nest:
         kind, keys, children = self
         if kind is None:
             return next(leaves)
         items = [child._build(leaves) for child in children]
         if keys is not None:
             named = dict(zip(keys, items, strict=True))
-            return named if issubclass(kind, dict) else kind(**named)
+            return named if issubclass(kind, dict) else kind(**{str(key): item for key, item in named.items()})
         if kind is type(None):
             return None
         return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
-    def leaves_of(self, tree: Any, subject: str) -> list[Any]:
+    def leaves_of(self, tree: Nest, subject: str) -> list[Nest]:
         """What `tree` has in the place of each leaf. Lists stand for tuples, and dicts may have any order."""
         if self.kind is None:
             return [tree]
@@ -42,7 +46,7 @@ class Structure(NamedTuple):
             raise misuse(f"{subject} must be structured as {self}, not as {flatten(tree)[1]}")
         return [x for child, item in zip(self.children, items, strict=True) for x in child.leaves_of(item, subject)]
 
-    def paths(self) -> list[tuple[Any, ...]]:
+    def paths(self) -> list[tuple[Hashable, ...]]:
         """For each leaf, the keys and positions that lead to it."""
         if self.kind is None:
             return [()]
@@ -61,17 +65,17 @@ LEAF = Structure(None)
 
 
 def flatten(
-    tree: Any, is_leaf: Callable[[Any], bool] | None = None, sorts_keys: bool = False
-) -> tuple[list[Any], Structure]:
+    tree: Nest, is_leaf: Callable[[object], bool] | None = None, sorts_keys: bool = False
+) -> tuple[list[Nest], Structure]:
     """None is a container with nothing in it."""
-    leaves: list[Any] = []
+    leaves: list[Nest] = []
     try:
         return leaves, _visit(tree, leaves, is_leaf, sorts_keys)
     except RecursionError:
         raise misuse("a structure of tensors holds itself, or is nested too deeply") from None
 
 
-def _visit(node: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None, sorts_keys: bool) -> Structure:
+def _visit(node: Nest, leaves: list[Nest], is_leaf: Callable[[object], bool] | None, sorts_keys: bool) -> Structure:
     if sorts_keys and isinstance(node, dict):
         node = {key: node[key] for key in sorted(node, key=str)}
     keys, items = (None, None) if is_leaf and is_leaf(node) else _children(node)
@@ -81,12 +85,12 @@ def _visit(node: Any, leaves: list[Any], is_leaf: Callable[[Any], bool] | None, 
     return Structure(type(node), keys, tuple([_visit(item, leaves, is_leaf, sorts_keys) for item in items]))
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+def map_leaves(function: Callable[[Nest], Nest], tree: Nest) -> Nest:
     leaves, structure = flatten(tree)
     return structure.build(map(function, leaves))
 
 
-def _children(node: Any) -> tuple[tuple[Any, ...] | None, Any]:
+def _children(node: Nest) -> tuple[tuple[Hashable, ...] | None, Collection[Nest] | None]:
     if isinstance(node, tuple | list):
         return None, node
     if isinstance(node, dict):

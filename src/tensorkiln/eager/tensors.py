@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,7 +16,8 @@ from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.shapes import Shape
 from tensorkiln.model.inputs import Converter, TensorSpec, parse_dtype
-from tensorkiln.runtime.devices import find_device
+from tensorkiln.ops.core.values import OpValue
+from tensorkiln.runtime.devices import Buffer, Device, find_device
 
 TensorLike: TypeAlias = Any  # a tensor, a variable, an array, a number, a string, or nested lists of those
 DTypeLike: TypeAlias = Any  # a NumPy dtype or scalar type, or TensorFlow's name for one
@@ -41,6 +42,7 @@ def user_line(frame: FrameType | None = None) -> str:
 
 
 def misuse(problem: str, kind: type[errors.Error] = errors.InvalidArgumentError) -> errors.Error:
+    """An error that starts with the line of the user's program."""
     return kind(f"{user_line()}: {problem}")
 
 
@@ -63,7 +65,7 @@ class Operand:
     __array_priority__ = 100  # NumPy's operators defer to ours
     __hash__ = object.__hash__
     dtype: DType
-    _array: Any  # never changed; asking a traced tensor for it is the user's error
+    _array: OpValue  # never changed; asking a traced tensor for it is the user's error
 
     @property
     def shape(self) -> Shape:
@@ -84,12 +86,12 @@ class Operand:
             raise misuse(f"a {dtypes.NAMES[self.dtype]} tensor has no array")
         return self._array
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> np.ndarray:
         view = self._elements().view()
         view.flags.writeable = False
         return np.array(view, dtype, copy=copy)
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: Any) -> object:
         return self._elements().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -130,7 +132,7 @@ class Operand:
     def __iter__(self) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, key: Any) -> Tensor:
+    def __getitem__(self, key: object) -> Tensor:
         return OPERATORS["subscript"](self, key)
 
     def __eq__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
@@ -159,10 +161,10 @@ class Tensor(Operand):
     """An immutable array with TensorFlow's operators. Make one with `constant`."""
 
     __slots__ = ("_array", "_copies", "dtype")
-    _copies: dict[Any, Any]  # by device; absent until it is used on one that has its own memory
+    _copies: dict[Device, Buffer]  # by device; absent until it is used on one that has its own memory
     _is_at_hand = True  # whether `_array` costs no wait and no copy
 
-    def __init__(self, array: Any, dtype: DType) -> None:
+    def __init__(self, array: OpValue, dtype: DType) -> None:
         self._array, self.dtype = array, dtype
 
     @property
@@ -170,7 +172,7 @@ class Tensor(Operand):
         """The name of the device on which it lives."""
         return find_device(None).name
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Tensor], tuple[OpValue, DType]]:
         return Tensor, (self._array, self.dtype)
 
     def __repr__(self) -> str:
@@ -182,6 +184,11 @@ class Form(NamedTuple):
 
     dtype: DType
     shape: Shape = None
+
+
+def known_sizes(shape: Iterable[object] | None) -> Shape:
+    """The shape of a value of the IR, with None for each size that is not a number."""
+    return None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
 
 
 def describe(x: Operand) -> str:
@@ -200,7 +207,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
         raise misuse(str(problem)) from None
 
 
-def natural_dtype(value: Any) -> DType:
+def natural_dtype(value: TensorLike) -> DType:
     """An array keeps its dtype. Python's numbers are float32, or int32 if they fit."""
     if type(value) is float:
         return dtypes.F32
@@ -232,7 +239,7 @@ def _converter(label: str, dtype: DType) -> Converter:
     return Converter(TensorSpec(name=label, dtype=dtypes.storage(dtype), shape=None))
 
 
-def as_array(value: Any, dtype: DType, label: str = "value") -> np.ndarray:
+def as_array(value: TensorLike, dtype: DType, label: str = "value") -> np.ndarray:
     """The value as compiled code takes it, which may be the value itself. A number that would change is an error."""
     if dtype is dtypes.F32 and type(value) is float and -3e38 < value < 3e38:
         return np.array(value, dtype)

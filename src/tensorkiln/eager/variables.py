@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextvars
 import weakref
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import NoReturn
 
 import numpy as np
 
@@ -112,7 +113,7 @@ class Variable(VariableLike):
     def assign_sub(self, delta: TensorLike, *, name: str | None = None) -> Variable:
         return self._update("AssignSubVariableOp", Operand.__sub__, delta)
 
-    def _update(self, op: str, combine: Any, delta: TensorLike) -> Variable:
+    def _update(self, op: str, combine: Callable[[Tensor, Tensor], Tensor], delta: TensorLike) -> Variable:
         tensor = self._checked(delta)
         if recorder := current_recorder():
             recorder.record(op, [recorder.handle(self), tensor], [], {"dtype": self.dtype})
@@ -136,7 +137,7 @@ class Variable(VariableLike):
 
     __isub__ = __imul__ = __itruediv__ = __iadd__
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Variable], tuple[object, ...]]:
         """A copy is a new variable."""
         return Variable, (self._array, self.trainable, self.name, self.dtype)
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import inspect
 import keyword
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from tensorkiln.eager.operations import apply
+from tensorkiln.eager.structures import Nest, NestFunction
 from tensorkiln.eager.tensors import misuse
 from tensorkiln.ir import dtypes
 from tensorkiln.ops.core.signatures import OpPort, OpSignature
@@ -38,7 +37,7 @@ def free_attributes(signature: OpSignature) -> list[str]:
     return [name for name in signature.attrs if name not in implied]
 
 
-def plain_default(value: Any) -> Any:
+def plain_default(value: object) -> object:
     """An attribute's default as a user would write it."""
     if isinstance(value, np.dtype):
         return dtypes.NAMES[value]
@@ -50,20 +49,21 @@ def plain_default(value: Any) -> Any:
 def summary(signature: OpSignature) -> str:
     """The types of the inputs and outputs, which show what must agree."""
 
-    def listed(ports: tuple[OpPort, ...]) -> str:
-        shown = [f"{x.name}: {f'{x.count_attr} x ' * bool(x.count_attr)}{'*' * x.is_type_list}{x.type}" for x in ports]
-        return f"({', '.join(shown)})"
+    def shown(port: OpPort) -> str:
+        count = f"{port.count_attr} x " if port.count_attr else "*" if port.is_type_list else ""
+        return f"{port.name}: {count}{port.type}"
 
-    return f"{listed(signature.inputs)} -> {listed(signature.outputs)}" + "." + " It has state." * signature.stateful
+    inputs, outputs = (", ".join(map(shown, ports)) for ports in (signature.inputs, signature.outputs))
+    return f"({inputs}) -> ({outputs})." + (" It has state." if signature.stateful else "")
 
 
-def wrap(signature: OpSignature) -> Callable[..., Any]:
+def wrap(signature: OpSignature) -> NestFunction:
     op, inputs = signature.name, [python_name(port.name, signature.name) for port in signature.inputs]
     attributes = {python_name(name, op): name for name in free_attributes(signature)}
     renamed = {name: attr for name, attr in attributes.items() if name != attr}
     optional = {name for name, attr in attributes.items() if attr in signature.defaults}
 
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> Nest:
         if args:
             raise misuse(f"{op} takes its arguments by keyword: {', '.join([*inputs, *attributes])}")
         try:

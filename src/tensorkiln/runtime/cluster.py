@@ -13,7 +13,8 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.cache.keys import key_of
 from tensorkiln.ir.graph import Function, Op
-from tensorkiln.jit.code_cache import CodeCache, Jit, LateGuard
+from tensorkiln.jit.code_cache import CodeCache, LateGuard
+from tensorkiln.jit.cpu import CPU
 from tensorkiln.jit.device import Buffer, NotOnDevice, keeping_results
 from tensorkiln.jit.fingerprint import fingerprint
 from tensorkiln.jit.variants import Compilable, Parameter
@@ -22,7 +23,7 @@ from tensorkiln.ops.lowering import Lowering, OpNotCompilable
 from tensorkiln.ops.variable_use import variable_use
 from tensorkiln.primitives import NotCompilable, Tensor, constant
 from tensorkiln.primitives.core import EAGER, interpreting
-from tensorkiln.runtime.environment import Call, Environment, Rehearsal
+from tensorkiln.runtime.environment import Environment, Execution, Rehearsal
 from tensorkiln.runtime.host import uninitialised
 from tensorkiln.runtime.steps import Kernel
 from tensorkiln.system.log import logger
@@ -110,21 +111,21 @@ class ClusterRunner:
             self._binding = self._bind()
         return self._binding
 
-    def run(self, arrays: Sequence[np.ndarray], call: Call) -> Sequence[np.ndarray]:
+    def run(self, arrays: Sequence[np.ndarray], execution: Execution) -> Sequence[np.ndarray]:
         binding = self._binding
-        if binding.generation == self._variables.generation and not (self.writes or call.rehearsal):
+        if binding.generation == self._variables.generation and not (self.writes or execution.rehearsal):
             passed = binding.pure.passed
             results = binding.code.run([*arrays, *self._snapshot(passed)] if passed else arrays)
             if results is not None:
                 return results
         try:
-            if call.rehearsal:
-                return self._rehearse(arrays, call.rehearsal)
+            if execution.rehearsal:
+                return self._rehearse(arrays, execution.rehearsal)
             return self._update(arrays) if self.writes else self._compute(*self._operands(arrays))
         except (NotCompilable, LateGuard, NotOnDevice) as problem:
             fallback = self._fallback or self._fall_back(problem, arrays)
         with keeping_results(False):
-            answer = fallback(list(map(np.asarray, arrays)), call)
+            answer = fallback(list(map(np.asarray, arrays)), execution)
         self._fallback = fallback  # only now: bad input can make a trace fail, and must not slow later calls
         return answer
 
@@ -220,7 +221,7 @@ class ClusterRunner:
                 f"require_native is set, but {name} cannot run on {jit.device.name}: {reason}"
             )
         logger().warning("%s runs on the CPU, not on %s: %s", name, jit.device.name, reason)
-        environment = self._environment._replace(jit=Jit(jit.options, None, stats=jit.stats))
+        environment = self._environment.on(CPU)
         return ClusterRunner(self.function, self._parameters, self._unfrozen, environment, self._split).run
 
     def _check_input(self, arrays: Sequence[np.ndarray]) -> None:

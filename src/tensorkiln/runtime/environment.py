@@ -36,7 +36,9 @@ class Rehearsal(NamedTuple):
     symbolic: bool
 
 
-class Call(Lowering):
+class Execution(Lowering):
+    """One run of a plan. Host ops reach variables, resources and functions through it."""
+
     def __init__(
         self, environment: Environment, library: Mapping[str, Function], rehearsal: Rehearsal | None = None
     ) -> None:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import operator
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tensorkiln.jit.native_hashing import offer_native_hashing
 from tensorkiln.jit.variants import Parameter
 from tensorkiln.ops.core.context import VariableHandle
 from tensorkiln.ops.core.names import DIFFERENTIATION
-from tensorkiln.ops.core.values import as_tensors
+from tensorkiln.ops.core.values import OpValue, as_tensors
 from tensorkiln.ops.effects import Effect, effect_of, is_repeatable
 from tensorkiln.ops.lowering import array_kernel
 from tensorkiln.ops.placement import WORKS_ON_STRINGS, is_container
@@ -29,7 +29,7 @@ from tensorkiln.passes.graph.number_strings import moves_strings, number_strings
 from tensorkiln.primitives import NotCompilable
 from tensorkiln.runtime.cluster import ClusterRunner
 from tensorkiln.runtime.devices import find_device
-from tensorkiln.runtime.environment import Call, Environment, Rehearsal
+from tensorkiln.runtime.environment import Environment, Execution, Rehearsal
 from tensorkiln.runtime.queues import STATE_USERS, wait_for_state
 from tensorkiln.runtime.steps import Block, Getter, Kernel, Slots, Step, all_slots, control_flow
 from tensorkiln.runtime.strings import StringMover
@@ -70,12 +70,12 @@ class Plan:
         self.clusters = builder.clusters
         self._borrowed = _borrowed_results(self.function.body)
 
-    def run(self, arrays: Sequence[np.ndarray], call: Call | None = None) -> Sequence[np.ndarray]:
+    def run(self, arrays: Sequence[OpValue], execution: Execution | None = None) -> Sequence[np.ndarray]:
         """The results are the caller's own."""
-        if STATE_USERS and call is None and self.writes_state is not None:
+        if STATE_USERS and execution is None and self.writes_state is not None:
             wait_for_state(self.writes_state)
-        call = call or Call(self._environment, self.function.library)
-        results = self._block.run(self._template.copy(), arrays, call)
+        execution = execution or Execution(self._environment, self.function.library)
+        results = self._block.run(self._template.copy(), arrays, execution)
         if self._borrowed:
             results = list(results)
             try:
@@ -105,12 +105,12 @@ class Plan:
         if not reaching:
             return
         last, slots = steps[reaching[-1]], self._template.copy()
-        call = Call(self._environment, self.function.library, rehearsal)
-        Block(self._block.arguments, steps[: reaching[-1]], all_slots).run(slots, arrays, call)
+        execution = Execution(self._environment, self.function.library, rehearsal)
+        Block(self._block.arguments, steps[: reaching[-1]], all_slots).run(slots, arrays, execution)
         if last.kernel in runners:
             with contextlib.suppress(NotCompilable, NotOnDevice):
                 return runners[last.kernel].prepare(last.operands(slots), rehearsal)
-        last.kernel(last.operands(slots), call)
+        last.kernel(last.operands(slots), execution)
 
     def sole_cluster(self) -> tuple[ClusterRunner, list[int]] | None:
         """If one cluster gives all the results: it, and the positions of the arguments that it takes."""
@@ -219,23 +219,25 @@ def _split(function: Function, environment: Environment, lineage: _Lineage, forc
     return Plan(function, environment, forced, lineage).run
 
 
-def _run_with_captures(kernel: Kernel, captured: Sequence[Value], values: Sequence[Any], call: Call) -> Sequence[Any]:
+def _run_with_captures(
+    kernel: Kernel, captured: Sequence[Value], values: Sequence[OpValue], execution: Execution
+) -> Sequence[OpValue]:
     """For an op whose region is evaluated as a whole. The `values` are its operands, and then what it captures."""
     count = len(values) - len(captured)
-    call.values.update(zip(captured, as_tensors(values[count:]), strict=True))
-    return kernel(values[:count], call)
+    execution.values.update(zip(captured, as_tensors(values[count:]), strict=True))
+    return kernel(values[:count], execution)
 
 
 def _run_exclusively(
-    kernel: Kernel, variables: VariableStore, written: Sequence[str], operands: Sequence[Any], call: Call
-) -> Sequence[Any]:
+    kernel: Kernel, variables: VariableStore, written: Sequence[str], operands: Sequence[OpValue], execution: Execution
+) -> Sequence[OpValue]:
     names = [*written, *(operand.name for operand in operands if isinstance(operand, VariableHandle))]
     with variables.writing(names):
-        return kernel(operands, call)
+        return kernel(operands, execution)
 
 
-def _run_unless_rehearsing(kernel: Kernel, operands: Sequence[Any], call: Call) -> Sequence[Any]:
-    return () if call.rehearsal else kernel(operands, call)
+def _run_unless_rehearsing(kernel: Kernel, operands: Sequence[OpValue], execution: Execution) -> Sequence[OpValue]:
+    return () if execution.rehearsal else kernel(operands, execution)
 
 
 def _borrowed_results(body: Region) -> list[int]:

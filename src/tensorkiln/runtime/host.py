@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
+
+import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.read_access import readable_checkpoint, readable_file
+from tensorkiln.ops.core.values import OpValue
 from tensorkiln.primitives import Tensor, constant
 from tensorkiln.runtime.variables import VariableStore
 from tensorkiln.system import forks
@@ -20,7 +23,7 @@ T = TypeVar("T")
 class ModelHost:
     def __init__(self, files: ModelFiles) -> None:
         self._files = files
-        self._resources: dict[str, Any] = {}
+        self._resources: dict[str, OpValue] = {}
         self._lock = forks.Lock()
 
     def resource(self, key: str, create: Callable[[], T]) -> T:
@@ -39,7 +42,7 @@ class ModelHost:
         with reading(real):
             return real.read_bytes()
 
-    def read_checkpoint(self, prefix: bytes, keys: Sequence[str], slices: Sequence[str]) -> list[Any]:
+    def read_checkpoint(self, prefix: bytes, keys: Sequence[str], slices: Sequence[str]) -> list[np.ndarray]:
         from tensorkiln.formats.tensorflow.checkpoints.v1_reader import open_checkpoint
         from tensorkiln.formats.tensorflow.importing.restore import parse_slice
 

@@ -14,7 +14,7 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Generic, TypeAlias, TypeVar
 
 from tensorkiln import errors
 from tensorkiln.jit.device import Device
@@ -26,19 +26,23 @@ _MOST_FAILURES_KEPT = 64
 _GRACE_SECONDS = 0.5  # at exit, for running jobs to notice that they are cancelled
 
 
-class Job:
+T = TypeVar("T", covariant=True)
+
+
+class Job(Generic[T]):
     """`work` runs once the jobs `after` have ended. If one of its `inputs` failed, that failure is the job's too."""
 
     def __init__(
         self,
-        work: Callable[[], Any],
-        inputs: Sequence[Job] = (),
-        after: Sequence[Job] = (),
+        work: Callable[[], T],
+        inputs: Sequence[Job[object]] = (),
+        after: Sequence[Job[object]] = (),
         on_error: ErrorCallback | None = None,
     ) -> None:
         self.error: BaseException | None = None
-        self._pending: tuple[Any, ...] | None = (work, inputs, after, on_error)
-        self._result: Any = None
+        self._pending: tuple[Callable[[], T], Sequence[Job[object]], Sequence[Job[object]], ErrorCallback | None] | None
+        self._pending = (work, inputs, after, on_error)
+        self._result: T  # set when the work has succeeded
         self._ended, self._cancelled, self._process = threading.Event(), threading.Event(), os.getpid()
 
     @property
@@ -54,7 +58,7 @@ class Job:
             raise errors.FailedPreconditionError("an error callback cannot wait for queued work, which waits for it")
         self._ended.wait()
 
-    def result(self) -> Any:
+    def result(self) -> T:
         self.wait()
         if self.error:
             _unreported.pop(id(self.error), None)
@@ -110,10 +114,10 @@ class DeviceThread:
 
     def forget(self) -> None:
         """Start afresh, as a child process must."""
-        self._queue: queue.SimpleQueue[Job | None] | None = None
-        self.unfinished: collections.deque[Job] = collections.deque()
+        self._queue: queue.SimpleQueue[Job[object] | None] | None = None
+        self.unfinished: collections.deque[Job[object]] = collections.deque()
 
-    def submit(self, job: Job) -> Job:
+    def submit(self, job: Job[T]) -> Job[T]:
         with _lock:
             if self._queue is None:
                 self._queue = queue.SimpleQueue()
@@ -125,7 +129,7 @@ class DeviceThread:
         return job
 
 
-def _serve(jobs: queue.SimpleQueue[Job | None], unfinished: collections.deque[Job]) -> None:
+def _serve(jobs: queue.SimpleQueue[Job[object] | None], unfinished: collections.deque[Job[object]]) -> None:
     while job := jobs.get():
         if _is_exiting.is_set():
             job.cancel()
@@ -136,20 +140,22 @@ def _serve(jobs: queue.SimpleQueue[Job | None], unfinished: collections.deque[Jo
 
 _threads: weakref.WeakSet[DeviceThread] = weakref.WeakSet()
 _device_threads: dict[Device, DeviceThread] = {}
-_latest: dict[Device, weakref.ref[Job]] = {}
+_latest: dict[Device, weakref.ref[Job[object]]] = {}
 _unreported: dict[int, BaseException] = {}
 _lock = forks.Lock()
 _is_exiting = threading.Event()
-STATE_USERS: dict[tuple[Device, bool], Job] = {}  # each device's last job that reads state, and its last that writes
+STATE_USERS: dict[
+    tuple[Device, bool], Job[object]
+] = {}  # each device's last job that reads state, and its last that writes
 
 
 def enqueue(
     device: Device,
-    work: Callable[[], Any],
-    inputs: Sequence[Job] = (),
+    work: Callable[[], T],
+    inputs: Sequence[Job[object]] = (),
     writes: bool | None = None,
     on_error: ErrorCallback | None = None,
-) -> Job:
+) -> Job[T]:
     """Queue work on a device's thread. State is used in the order of the calls; `writes` is None if none is."""
 
     def report(problem: BaseException) -> None:
@@ -188,7 +194,7 @@ def sync() -> None:
         raise failures[0]
 
 
-def _conflicts(writes: bool) -> list[Job]:
+def _conflicts(writes: bool) -> list[Job[object]]:
     with _lock:
         for key in [key for key, job in STATE_USERS.items() if job.has_ended]:
             del STATE_USERS[key]

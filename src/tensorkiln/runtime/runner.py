@@ -31,7 +31,7 @@ class Shortcut(NamedTuple):
 
 
 class Runner:
-    """Any number of threads may call it.
+    """Calls a graph, from any number of threads.
 
     Args:
         make_graph: Called once, when the graph is first needed.

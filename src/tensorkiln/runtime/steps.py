@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from tensorkiln import errors
 from tensorkiln.ir.graph import Op
 from tensorkiln.ops.control import flow
+from tensorkiln.ops.core.values import OpValue
 from tensorkiln.ops.lowering import locate
 from tensorkiln.primitives import constant
 from tensorkiln.primitives.core import EAGER
-from tensorkiln.runtime.environment import Call
+from tensorkiln.runtime.environment import Execution
 from tensorkiln.system import cancellation
 
-Slots: TypeAlias = list[Any]
-Getter: TypeAlias = Callable[[Slots], Sequence[Any]]
-Kernel: TypeAlias = Callable[[Sequence[Any], Call], Sequence[Any]]
+T = TypeVar("T")
+Slots: TypeAlias = list[OpValue]
+Getter: TypeAlias = Callable[[Slots], Sequence[OpValue]]
+Kernel: TypeAlias = Callable[[Sequence[OpValue], Execution], Sequence[OpValue]]
 
 
 class Step(NamedTuple):
-    """`slots[results] = kernel(operands(slots), call)`. Control flow takes `all_slots` as its operands."""
+    """`slots[results] = kernel(operands(slots), execution)`. Control flow takes `all_slots` as its operands."""
 
     kernel: Kernel
     operands: Getter
@@ -34,10 +36,10 @@ class Block(NamedTuple):
     steps: list[Step]
     results: Getter
 
-    def run(self, slots: Slots, arguments: Sequence[Any], call: Call) -> Sequence[Any]:
+    def run(self, slots: Slots, arguments: Sequence[OpValue], execution: Execution) -> Sequence[OpValue]:
         slots[self.arguments] = arguments
         for kernel, operands, results, dead in self.steps:
-            slots[results] = kernel(operands(slots), call)
+            slots[results] = kernel(operands(slots), execution)
             for slot in dead:
                 slots[slot] = None
         return self.results(slots)
@@ -52,22 +54,26 @@ def control_flow(op: Op, operands: Getter, blocks: Sequence[Block]) -> Kernel:
     return functools.partial(_run_loop if op.name == "While" else _run_branch, op, operands, blocks)
 
 
-def _run_loop(op: Op, initial: Getter, blocks: Sequence[Block], slots: Any, call: Call) -> Sequence[Any]:
+def _run_loop(
+    op: Op, initial: Getter, blocks: Sequence[Block], slots: Slots, execution: Execution
+) -> Sequence[OpValue]:
     (condition, body), state = blocks, initial(slots)
-    while _ask(flow.truth, op, condition.run(slots, state, call)).array:
-        state = body.run(slots, state, call)
+    while _ask(flow.truth, op, condition.run(slots, state, execution)).array:
+        state = body.run(slots, state, execution)
         cancellation.check()
-        if call.rehearsal:  # on made-up values the loop may never end
+        if execution.rehearsal:  # on made-up values the loop may never end
             break
     return state
 
 
-def _run_branch(op: Op, selector: Getter, blocks: Sequence[Block], slots: Any, call: Call) -> Sequence[Any]:
-    branches = [functools.partial(block.run, slots, (), call) for block in blocks]
+def _run_branch(
+    op: Op, selector: Getter, blocks: Sequence[Block], slots: Slots, execution: Execution
+) -> Sequence[OpValue]:
+    branches = [functools.partial(block.run, slots, (), execution) for block in blocks]
     return EAGER.case(*_ask(flow.choice, op, selector(slots), branches))
 
 
-def _ask(rule: Callable[..., Any], op: Op, operands: Sequence[Any], *more: Any) -> Any:
+def _ask(rule: Callable[..., T], op: Op, operands: Sequence[OpValue], *more: object) -> T:
     """What one of the rules of control flow makes of the first operand."""
     try:
         return rule(op, constant(operands[0]), *more)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorkiln.passes.graph.number_strings import NumberedCluster
 from tensorkiln.runtime.cluster import ClusterRunner
-from tensorkiln.runtime.environment import Call, Rehearsal
+from tensorkiln.runtime.environment import Execution, Rehearsal
 
 _MOST_JOINED_PER_RESULT = 4  # strings that may be copied into one pool, for each that is taken from it
 _SMALL_POOL = 1024
@@ -22,9 +22,9 @@ class StringMover:
         _, self._constants, self._arguments, self._results = numbered
         self._counting = np.arange(_SMALL_POOL, dtype=np.int64)
 
-    def run(self, arrays: Sequence[np.ndarray], call: Call) -> Sequence[np.ndarray]:
+    def run(self, arrays: Sequence[np.ndarray], execution: Execution) -> Sequence[np.ndarray]:
         operands, sources, count = self._numbered(arrays)
-        results = list(self._runner.run(operands, call))
+        results = list(self._runner.run(operands, execution))
         for at in self._results:
             results[at] = _look_up(results[at], sources, count)
         return results

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 from tensorkiln import errors
 from tensorkiln.jit.device import Device
@@ -12,17 +12,21 @@ from tensorkiln.ops.control.collectives import REPLICA, Meeting
 from tensorkiln.runtime.queues import DeviceThread, Job
 from tensorkiln.system import forks
 
+T = TypeVar("T")
+
 
 class Team:
+    """Runs one task on each of some devices, all at once, so that they can meet in an all-reduce."""
+
     def __init__(self, devices: Sequence[Device]) -> None:
         self._threads = [DeviceThread(f"replica on {device.name}") for device in devices]
         self._lock = forks.Lock()
 
-    def run(self, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+    def run(self, tasks: Sequence[Callable[[], T]]) -> list[T]:
         """The tasks' results. The first failure cancels the others, and is raised once they have all ended."""
         meeting, failures = Meeting(len(tasks)), []
 
-        def perform(member: int) -> Any:
+        def perform(member: int) -> T:
             token = REPLICA.set((meeting, member))
             try:
                 result = tasks[member]()

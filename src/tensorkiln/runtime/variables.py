@@ -9,13 +9,14 @@ import contextlib
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tensorkiln.system import forks
 
 if TYPE_CHECKING:
+    from tensorkiln.jit.device import Buffer
     from tensorkiln.ops.variable_use import Generator
 
 _LARGE_BYTES = 1 << 17
@@ -49,7 +50,7 @@ class VariableStore:
         with self._committing:
             return list(map(self.get, names))  # type: ignore[arg-type]
 
-    def resident(self, names: Iterable[str]) -> list[Any]:
+    def resident(self, names: Iterable[str]) -> list[np.ndarray | Buffer]:
         """A `snapshot` in which the values that a device wrote are still its `Buffer`s."""
         with self._committing:
             return [self._written[name] if name in self._written else self.saved(name) for name in names]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class LogicalCpu(CpuDevice):
         super().__init__(index)
         self.cores = cores
 
-    def link(self, program: Program, convention: Convention) -> Any:
+    def link(self, program: Program, convention: Convention) -> _Pinned:
         return _Pinned(program, min(convention.threads, len(self.cores)), self.cores)
 
 
@@ -51,7 +51,7 @@ class _Pinned:
         executable = Executable(program, threads, cores)
         self.program, self.trace, self._call, self._cores = program, executable.trace, executable.call, cores
 
-    def call(self, *arrays: Any) -> tuple[np.ndarray, ...] | None:
+    def call(self, *arrays: object) -> tuple[np.ndarray, ...] | None:
         before = os.sched_getaffinity(0)
         try:
             self._move()

@@ -32,12 +32,10 @@ def parse_name(text: str) -> DeviceName | None:
         if not found or found.keys() & parts.keys():
             return None
         parts |= found
-    name = DeviceName()
-    for key, value in parts.items():
-        is_word = key in ("job", "type")
-        if value == "*":
-            continue
-        if not value.isascii() or not (value.isidentifier() if is_word else value.isdecimal() and len(value) < 10):
-            return None
-        name = name._replace(**{key: value.upper() if key == "type" else value if is_word else int(value)})  # type: ignore[arg-type]
-    return name
+    given = {key: value for key, value in parts.items() if value != "*"}
+    words = {key: value for key, value in given.items() if key in ("job", "type") and value.isidentifier()}
+    numbers = {key: int(x) for key, x in given.items() if key not in ("job", "type") and x.isdecimal() and len(x) < 10}
+    if len(words) + len(numbers) < len(given) or not all(value.isascii() for value in given.values()):
+        return None
+    type = words["type"].upper() if "type" in words else None
+    return DeviceName(words.get("job"), numbers.get("replica"), numbers.get("task"), type, numbers.get("number"))

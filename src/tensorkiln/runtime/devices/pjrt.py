@@ -9,14 +9,15 @@ import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tensorkiln import errors
+from tensorkiln.ir.dtypes import DType
 from tensorkiln.jit.device import CompileSettings, Device, NotOnDevice
-from tensorkiln.runtime.devices import jaxlib_clients
+from tensorkiln.runtime.devices.jaxlib_clients import Client, Handle, cpu_clients, cuda_clients
 
 if TYPE_CHECKING:
     from tensorkiln.formats.stablehlo import StablehloModule
@@ -35,29 +36,15 @@ _EXACT_ARITHMETIC = [
 
 
 def xla_cpus() -> list[PjrtDevice]:
-    return _devices("XLA_CPU", jaxlib_clients.cpu_client())
+    return [PjrtDevice("XLA_CPU", index, client) for index, client in enumerate(cpu_clients())]
 
 
 def gpus() -> list[PjrtDevice]:
-    return _devices("GPU", jaxlib_clients.cuda_client())
-
-
-def _devices(type: str, client: Any) -> list[PjrtDevice]:
-    return [PjrtDevice(type, index, client, device) for index, device in enumerate(client.local_devices())]
-
-
-class Handle:
-    """jaxlib's own arrays get their `dtype` and `shape` from JAX, which may not be there."""
-
-    __slots__ = ("__weakref__", "array", "dtype", "shape")
-    weak_type = False  # with this, jaxlib takes a handle as the description of its array
-
-    def __init__(self, dtype: np.dtype[Any], shape: tuple[int, ...], array: Any = None) -> None:
-        self.dtype, self.shape, self.array = dtype, shape, array
+    return [PjrtDevice("GPU", index, client) for index, client in enumerate(cuda_clients())]
 
 
 class _Program(NamedTuple):
-    executable: Any
+    run: Callable[[Sequence[Handle]], list[object]]
     module: StablehloModule  # without its text and its weights
     weights: Sequence[Handle]
 
@@ -65,25 +52,23 @@ class _Program(NamedTuple):
 class PjrtDevice(Device):
     needs_fixed_sizes = True
 
-    def __init__(self, type: str, index: int, client: Any, device: Any) -> None:
+    def __init__(self, type: str, index: int, client: Client) -> None:
         super().__init__(type, index)
-        self._client, self._device, self._process = client, device, os.getpid()
-        self._sharding = jaxlib_clients.sharding(device)
+        self._client, self._process = client, os.getpid()
         self._weights: weakref.WeakValueDictionary[object, Handle] = weakref.WeakValueDictionary()
         self._uploading = threading.Lock()
 
-    def allocate(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Handle:
+    def allocate(self, dtype: DType, shape: tuple[int, ...]) -> Handle:
         with self._reporting():
             return self.copy_in(np.zeros(shape, dtype))
 
     def copy_in(self, array: np.ndarray) -> Handle:
         with self._reporting():
-            copy = jaxlib_clients.put(Handle(array.dtype, array.shape), self._sharding, array, self._device)
-        return Handle(array.dtype, array.shape, copy)
+            return self._client.put(array)
 
     def copy_out(self, handle: Handle) -> np.ndarray:
         with self._reporting():
-            return np.array(handle.array._single_device_array_to_np_array_did_copy()[0], handle.dtype, order="C")
+            return self._client.get(handle)
 
     def compile(self, function: Function, settings: CompileSettings) -> _Program:
         from tensorkiln.formats.stablehlo import write_module
@@ -93,18 +78,16 @@ class PjrtDevice(Device):
         module = write_module(function, largest_inlined=_LARGEST_INLINED_BYTES, tf32=tf32)
         try:
             with self._reporting():
-                executable = jaxlib_clients.compile(self._client, self._device, module.text, _EXACT_ARITHMETIC)
+                run = self._client.compile(module.text, _EXACT_ARITHMETIC)
         except errors.InternalError as problem:
             raise NotOnDevice(f"XLA does not compile it ({str(problem).partition(chr(10))[0][:300]})") from problem
-        return _Program(executable, module._replace(text="", weights=()), list(map(self._weight, module.weights)))
+        return _Program(run, module._replace(text="", weights=()), list(map(self._weight, module.weights)))
 
     def execute(self, program: _Program, handles: Sequence[Handle]) -> list[Handle] | None:
         with self._reporting():
-            arguments = [handle.array for handle in (*handles, *program.weights)]
-            shards = program.executable.execute_sharded(arguments).disassemble_into_single_device_arrays()
-            arrays = [array.block_until_ready() for (array,) in shards]
-        types: Any = program.module.results  # their sizes are numbers
-        results = [Handle(dtype, shape, array) for (dtype, shape), array in zip(types, arrays, strict=True)]
+            arrays = program.run([*handles, *program.weights])
+        pairs = zip(program.module.results, arrays, strict=True)
+        results = [Handle(dtype, tuple(map(int, shape)), array) for (dtype, shape), array in pairs]
         if program.module.failures and not program.module.check(self.copy_out(results.pop())):
             return None
         return results

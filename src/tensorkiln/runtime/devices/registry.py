@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from tensorkiln import errors
 from tensorkiln.jit.cpu import CPU
@@ -12,8 +12,11 @@ from tensorkiln.jit.device import Device
 from tensorkiln.runtime.devices.names import DeviceName, parse_name
 from tensorkiln.system import forks
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
 ENTRY_POINTS = "tensorkiln.devices"  # each is named after a type, and is its finder
-_BUILT_IN = {"XLA_CPU": "xla_cpus", "GPU": "gpus"}
+_BUILT_IN = ("XLA_CPU", "GPU")
 
 _found: dict[str, list[Device]] = {"CPU": [CPU]}
 _jobs: dict[str, list[Device]] = {}  # the one device of each remote task
@@ -83,7 +86,9 @@ def _remote(name: DeviceName) -> list[Device]:
 
 def _finder(type: str) -> Callable[[], Sequence[Device]] | None:
     if type in _BUILT_IN:
-        return getattr(importlib.import_module("tensorkiln.runtime.devices.pjrt"), _BUILT_IN[type])
+        from tensorkiln.runtime.devices import pjrt
+
+        return pjrt.gpus if type == "GPU" else pjrt.xla_cpus
     entry_point = _entry_points().get(type)
     try:
         return entry_point.load() if entry_point else None
@@ -91,7 +96,7 @@ def _finder(type: str) -> Callable[[], Sequence[Device]] | None:
         raise errors.FailedPreconditionError(f"its package does not load ({problem})") from problem
 
 
-def _entry_points() -> dict[str, importlib.metadata.EntryPoint]:
+def _entry_points() -> dict[str, EntryPoint]:
     import importlib.metadata
 
     return {each.name.upper(): each for each in importlib.metadata.entry_points(group=ENTRY_POINTS)}
