@@ -29,7 +29,7 @@ test-lowest: .venv-test-lowest/pyproject.toml
 
 # Needs an NVIDIA GPU, and the zoo of `bench`. DEVICE=XLA_CPU:0 runs the same on the CPU.
 test-gpu: .venv-test-gpu/pyproject.toml $(ZOO)/built
-	TENSORKILN_TEST_DEVICE=$(DEVICE) .venv-test-gpu/bin/python -m pytest -q tests/devices/test_pjrt.py $(ARGS)
+	TENSORKILN_TEST_DEVICE=$(DEVICE) .venv-test-gpu/bin/python -m pytest -q tests/runtime/devices/test_pjrt.py $(ARGS)
 	.venv-test-gpu/bin/python bench/run.py device --zoo $(ZOO) --device $(DEVICE)
 
 lint: .venv-lint/pyproject.toml

@@ -37,7 +37,9 @@ def __getattr__(name: str) -> _Unknown: ...
 
 def package_stub() -> str:
     lines = [f"from tensorkiln import {name} as {name}" for name in ("errors", *tensorkiln._MODULES)]
-    lines += [f"from tensorkiln.{home} import {name} as {name}" for name, home in tensorkiln._HOMES.items()]
+    homes = {name: tensorkiln._home(name) for name in tensorkiln._OTHERS}
+    homes |= {name: tensorkiln._eager_home(name) for name in tensorkiln._EAGER}
+    lines += [f"from {home.__name__} import {name} as {name}" for name, home in homes.items()]
     lines += ["from tensorkiln.ir.dtypes import DType", "", "__version__: str"]
     return BANNER + "\n".join([*lines, *(f"{name}: DType" for name in tensorkiln._DTYPES), ""])
 

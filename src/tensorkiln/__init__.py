@@ -4,8 +4,7 @@ What this module exports is the public interface. Each name is imported when it 
 declares them all: after a change here, run `generate/write_stubs.py`.
 """
 
-import importlib
-from typing import Any
+from types import ModuleType
 
 from tensorkiln import errors
 from tensorkiln.model import bridge as _bridge
@@ -13,59 +12,97 @@ from tensorkiln.system import failures as _failures
 
 __version__ = "0.1.0"
 
-_EXPORTS = {
-    "export.c.api": "compile_aot",
-    "distributed.tasks": "connect",
-    "export.saved_model": "save",
-    "model.inputs": "TensorSpec",
-    "model.model": "Model load",
-    "eager.parallel": "ParallelDevice all_reduce",
-    "eager.replicas": "replicate",
-    "eager.scopes": "device",
-    "model.signature": "Signature",
-    "eager.arithmetic": """
-        abs add add_n argmax argmin cast clip_by_value cos cumsum divide einsum equal exp floor greater
-        greater_equal less less_equal log logical_and logical_not logical_or matmul maximum minimum multiply
-        negative not_equal pow reduce_all reduce_any reduce_logsumexp reduce_max reduce_mean reduce_min reduce_prod
-        reduce_sum round rsqrt sigmoid sign sin sqrt square subtract tanh
-    """,
-    "eager.arrays": """
-        broadcast_to concat constant convert_to_tensor ensure_shape expand_dims fill gather gather_nd identity
-        one_hot ones ones_like pad range rank reshape reverse shape size split squeeze stack tile transpose unstack
-        where zeros zeros_like
-    """,
-    "eager.control": "cond while_loop",
-    "eager.functions": "function",
-    "eager.gradients": "custom_gradient grad stop_gradient value_and_grad vjp",
-    "eager.library": "FunctionLibrary",
-    "eager.tensors": "Tensor",
-    "eager.variables": "Variable",
-    "quantization.api": "quantize",
-    "runtime.devices": "devices",
-    "runtime.devices.logical": "add_cpu",
-    "runtime.queues": "sync",
-    "scoring.api": "batch",
-}
-_HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
-_MODULES = ("extensions", "math", "nn", "raw_ops")
+_EAGER = """
+    FunctionLibrary ParallelDevice Tensor Variable abs add add_n all_reduce argmax argmin broadcast_to cast
+    clip_by_value concat cond constant convert_to_tensor cos cumsum custom_gradient device divide einsum ensure_shape
+    equal exp expand_dims fill floor function gather gather_nd grad greater greater_equal identity less less_equal log
+    logical_and logical_not logical_or matmul maximum minimum multiply negative not_equal one_hot ones ones_like pad pow
+    range rank reduce_all reduce_any reduce_logsumexp reduce_max reduce_mean reduce_min reduce_prod reduce_sum replicate
+    reshape reverse round rsqrt shape sigmoid sign sin size split sqrt square squeeze stack stop_gradient subtract tanh
+    tile transpose unstack value_and_grad vjp where while_loop zeros zeros_like
+""".split()  # noqa: SIM905
 _DTYPES = """
     bfloat16 bool complex64 complex128 float16 float32 float64 int8 int16 int32 int64 string uint8 uint16 uint32 uint64
 """.split()  # noqa: SIM905
+_MODULES = ("extensions", "math", "nn", "raw_ops")
+_OTHERS = "Model Signature TensorSpec add_cpu batch compile_aot connect devices load quantize save sync".split()  # noqa: SIM905
 __all__ = ["errors"]
-__all__ += [*_HOMES, *_MODULES, *_DTYPES]
+__all__ += [*_OTHERS, *_EAGER, *_MODULES, *_DTYPES]
 
 
 @_failures.reporting_shortages()
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        globals()[name] = getattr(importlib.import_module(f"tensorkiln.{_HOMES[name]}"), name)
+def __getattr__(name: str) -> object:
+    if name in _DTYPES:
+        from tensorkiln.ir.dtypes import BY_NAME
+
+        globals()[name] = BY_NAME[name]
     elif name in _MODULES:
-        importlib.import_module(f"tensorkiln.{name}")
-    elif name in _DTYPES:
-        globals()[name] = importlib.import_module("tensorkiln.ir.dtypes").BY_NAME[name]
+        _import_modules()
     else:
-        raise AttributeError(f"module 'tensorkiln' has no attribute '{name}'")
+        globals()[name] = getattr(_eager_home(name) if name in _EAGER else _home(name), name)
     return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+def _home(name: str) -> ModuleType:
+    """The module that defines a name. Each is imported alone, so that loading a model waits for no other."""
+    home: ModuleType
+    match name:
+        case "Model" | "load":
+            import tensorkiln.model.model as home
+        case "Signature":
+            import tensorkiln.model.signature as home
+        case "TensorSpec":
+            import tensorkiln.model.inputs as home
+        case "add_cpu":
+            import tensorkiln.runtime.devices.logical as home
+        case "batch":
+            import tensorkiln.scoring.api as home
+        case "compile_aot":
+            import tensorkiln.export.c.api as home
+        case "connect":
+            import tensorkiln.distributed.tasks as home
+        case "devices":
+            import tensorkiln.runtime.devices as home
+        case "quantize":
+            import tensorkiln.quantization.api as home
+        case "save":
+            import tensorkiln.export.saved_model as home
+        case "sync":
+            import tensorkiln.runtime.queues as home
+        case _:
+            raise AttributeError(f"module 'tensorkiln' has no attribute '{name}'")
+    return home
+
+
+def _eager_home(name: str) -> ModuleType:
+    from tensorkiln.eager import (
+        arithmetic,
+        arrays,
+        control,
+        functions,
+        gradients,
+        library,
+        parallel,
+        replicas,
+        scopes,
+        tensors,
+        variables,
+    )
+
+    homes = (arithmetic, arrays, control, functions, gradients, library, parallel, replicas, scopes, tensors, variables)
+    return next(home for home in homes if getattr(getattr(home, name, None), "__module__", None) == home.__name__)
+
+
+def _import_modules() -> None:
+    """Importing a submodule makes it an attribute of the package. All four are thin layers over `eager`."""
+    import tensorkiln.extensions
+    import tensorkiln.math
+    import tensorkiln.nn
+    import tensorkiln.raw_ops  # noqa: F401
 
 
 def _import_eager() -> None:
@@ -73,7 +110,3 @@ def _import_eager() -> None:
 
 
 _bridge.import_eager = _import_eager
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})

@@ -43,7 +43,7 @@ class ConcreteFunction(NamedTuple):
         return self.call(self.inline, args, kwargs)
 
     def call(self, record: Callable[..., list[Tensor]], args: Sequence[Nest], kwargs: dict[str, Nest]) -> Nest:
-        """`record` is `inline`, or something around it."""
+        """Check the arguments, and let `record` add the function to the trace: `inline`, or a wrapper of it."""
         name, names = self.recording.function.name, [spec.name for spec in self.inputs]
         if len(args) > len(names) or kwargs.keys() != set(names[len(args) :]):
             raise misuse(f"'{name}' takes the {len(names)} tensors {names}, by position or by name")
@@ -181,7 +181,7 @@ class TracedFunction:
             return self._traces[key]
 
     def _trace(self, args: Sequence[Nest], kwargs: dict[str, Nest], declares_sizes: bool) -> Recording:
-        """Unless the compiler is told the tensors' sizes, traces that differ only in those share its code."""
+        """Record one call. Without `declares_sizes` the graph has open sizes, so similar traces share their code."""
         leaves, structure = flatten((args, kwargs))
         recorder = Recorder(self.name)
         for at, (leaf, path) in enumerate(zip(leaves, structure.paths(), strict=True)):
@@ -309,6 +309,8 @@ def _static_key(leaf: object) -> object:
 
 
 class _Identity:
+    """A key that equals only a key of the very same object."""
+
     def __init__(self, item: object) -> None:
         self.item = item
 

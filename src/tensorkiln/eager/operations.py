@@ -201,7 +201,7 @@ def _signature(name: str) -> OpSignature:
 
 def _bind(signature: OpSignature, inputs: Sequence[TensorLike], given: Attrs) -> tuple[list[Tensor], Attrs]:
     """The operands as a flat list of tensors, and every attribute of the signature, in its order."""
-    attrs = {name: parse_attribute(signature, name, value) for name, value in given.items()}
+    attrs: Attrs = {name: parse_attribute(signature, name, value) for name, value in given.items()}
     groups = [_items(signature, port, value) for port, value in zip(signature.inputs, inputs, strict=True)]
     deciders: dict[str, str] = {}
     for port, group in zip(signature.inputs, groups, strict=True):

@@ -32,11 +32,11 @@ class Placement(abc.ABC):
 
     @abc.abstractmethod
     def launch(self, graph: Portable, operands: Sequence[Tensor], results: Sequence[Form]) -> list[Tensor]:
-        """`results` says what is known of them beforehand."""
+        """Run a graph, or start to. `results` has what is known of its results beforehand."""
 
     @abc.abstractmethod
     def place(self, tensor: Tensor) -> Tensor:
-        """A new constant, as it lives here."""
+        """A tensor that was just made in the block, as it lives on this placement."""
 
     def run(
         self,

@@ -168,7 +168,7 @@ def _join(results: Nest, axes: Axes, label: str, gives_arrays: bool) -> Nest:
         if not isinstance(results, Mapping) or not results.keys() >= axes.keys():
             raise misuse(f"out_axes names {list(axes)}, but {label} is {flatten(results)[1]}")
         return {key: _join(x, axes.get(key, 0), f"the result {key!r}", gives_arrays) for key, x in results.items()}
-    if isinstance(axes, list | tuple):
+    if isinstance(axes, Sequence):
         if not isinstance(results, list | tuple) or len(results) != len(axes):
             raise misuse(f"out_axes has {len(axes)} items, but {label} is {flatten(results)[1]}")
         items = [_join(x, axes[at], f"the result {at}", gives_arrays) for at, x in enumerate(results)]

@@ -45,7 +45,7 @@ _lock = forks.Lock()
 
 
 def unique_name(wanted: str) -> str:
-    """The name, with `_1`, `_2` and so on after a clash."""
+    """A name that the process has not given out yet: this one, or with `_1`, `_2` and so on."""
     with _lock:
         name = wanted
         while name in _taken:
@@ -129,7 +129,9 @@ class RoutedHost:
     """A model's tables stay the model's, and its ops read only what it may, whichever models are traced with it."""
 
     def __init__(self, routes: Routes) -> None:
-        self._routes = {name: (model and model.environment.host, own) for name, (model, own) in routes.homes.items()}
+        self._routes = {
+            name: (model.environment.host if model else None, own) for name, (model, own) in routes.homes.items()
+        }
         self._model: Host | None = None  # that of the op which is running
 
     def resource(self, key: str, create: Callable[[], T]) -> T:

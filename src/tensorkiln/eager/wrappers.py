@@ -78,7 +78,7 @@ def wrap(signature: OpSignature) -> NestFunction:
         return apply(op, *values, **kwargs)
 
     required = inspect.Parameter.empty
-    defaults = dict.fromkeys(inputs, required)
+    defaults: dict[str, object] = dict.fromkeys(inputs, required)
     defaults |= {name: plain_default(signature.defaults.get(attr, required)) for name, attr in attributes.items()}
     parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=x) for name, x in defaults.items()]
     vars(wrapper)["__signature__"] = inspect.Signature(parameters)

@@ -57,6 +57,8 @@ class PureFunction:
 
 
 class _LocalVariables:
+    """The variables inside one call of a `PureFunction`, where reading and writing only pass tensors along."""
+
     def __init__(self, owner: PureFunction, values: dict[str, Tensor]) -> None:
         self.values, self._owner = values, owner
 
@@ -138,6 +140,7 @@ class ClusterRunner:
             self._variables.forget_saved()
 
     def _bind(self) -> Binding:
+        """Decide which variables are frozen into the code, and which are passed to it."""
         generation, environment = self._variables.generation, self._environment
         saved = {name: info for name in self.reads if (info := environment.declared.get(name)) and info.saved}
         frozen = {
@@ -195,6 +198,7 @@ class ClusterRunner:
         return (results or _evaluate(binding.pure, operands))[: len(self.function.body.results)]
 
     def _fall_back(self, problem: Exception, arrays: Sequence[np.ndarray]) -> Kernel:
+        """Another way to run a cluster that cannot be compiled: on our CPU, or split around the op that is to blame."""
         ops, jit = self.function.body.ops, self._environment.jit
         reason = _LATE_GUARD if isinstance(problem, LateGuard) else str(problem)
         if isinstance(problem, NotOnDevice | LateGuard) and not jit.device.runs_our_code:

@@ -94,6 +94,7 @@ class Plan:
         return False if Effect.READS in map(effect_of, names) else None
 
     def _other_device(self, name: str) -> str:
+        """The device's full name, or nothing if it is the plan's own."""
         device = find_device(name)
         return "" if device is self._environment.jit.device else device.name
 
@@ -124,6 +125,8 @@ class Plan:
 
 
 class _Builder:
+    """Turns regions into blocks of steps. Every value gets a slot, and `template` has those of constants filled in."""
+
     def __init__(self, function: Function, environment: Environment, lineage: _Lineage) -> None:
         self.function, self.environment, self.lineage = function, environment, lineage
         self.template: Slots = []
@@ -214,6 +217,7 @@ def _known_result(op: Op) -> np.ndarray | VariableHandle | None:
 
 
 def _split(function: Function, environment: Environment, lineage: _Lineage, forced: Mapping[Op, str]) -> Kernel:
+    """A plan for a cluster that could not be compiled whole. The `forced` ops go to the host, each with its reason."""
     if lineage.depth >= _DEEPEST_SPLIT or not forced:
         forced = dict.fromkeys(function.body.ops, "too many ops around it cannot be compiled")
     return Plan(function, environment, forced, lineage).run

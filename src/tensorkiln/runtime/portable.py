@@ -26,6 +26,7 @@ _STREAM_SPACING = 0x9E3779B97F4A7C15  # far from the small distances between the
 
 
 def _destinations(plan: Plan, device: Device) -> list[Device | None] | None:
+    """See `Portable.destinations`."""
     body = plan.function.body
     ops = [op for op in body.ops if op.name != "Const"]
     if any(op.name != CLUSTER for op in ops) or not all(isinstance(each, ClusterRunner) for each in plan.clusters):
@@ -40,7 +41,7 @@ def _destinations(plan: Plan, device: Device) -> list[Device | None] | None:
 
 
 class Portable:
-    """It makes a plan for each device on which it is asked to run."""
+    """A graph with its state. It makes a plan for each device on which it is asked to run."""
 
     def __init__(self, function: Function, environment: Environment) -> None:
         self.function, self.environment = function, environment

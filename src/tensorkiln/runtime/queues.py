@@ -144,9 +144,8 @@ _latest: dict[Device, weakref.ref[Job[object]]] = {}
 _unreported: dict[int, BaseException] = {}
 _lock = forks.Lock()
 _is_exiting = threading.Event()
-STATE_USERS: dict[
-    tuple[Device, bool], Job[object]
-] = {}  # each device's last job that reads state, and its last that writes
+# Each device's last job that reads state, and its last that writes.
+STATE_USERS: dict[tuple[Device, bool], Job[object]] = {}
 
 
 def enqueue(

@@ -32,6 +32,8 @@ class Step(NamedTuple):
 
 
 class Block(NamedTuple):
+    """A region as steps. The blocks of one plan share their slots, which is how an inner one sees outer values."""
+
     arguments: slice
     steps: list[Step]
     results: Getter

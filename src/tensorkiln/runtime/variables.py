@@ -53,7 +53,7 @@ class VariableStore:
     def resident(self, names: Iterable[str]) -> list[np.ndarray | Buffer]:
         """A `snapshot` in which the values that a device wrote are still its `Buffer`s."""
         with self._committing:
-            return [self._written[name] if name in self._written else self.saved(name) for name in names]
+            return [self._written[name] if name in self._written else self.saved(name) for name in names]  # type: ignore[misc]
 
     def commit(self, values: Mapping[str, np.ndarray]) -> None:
         """The arrays become ours."""

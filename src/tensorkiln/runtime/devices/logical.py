@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from tensorkiln.runtime.devices.registry import add_device
 
 if TYPE_CHECKING:
     from tensorkiln.codegen.program import Program
+    from tensorkiln.jit.executable import Executable
+
+T = TypeVar("T")
 
 
 def add_cpu(cores: Iterable[int]) -> str:
@@ -38,29 +42,22 @@ class LogicalCpu(CpuDevice):
         super().__init__(index)
         self.cores = cores
 
-    def link(self, program: Program, convention: Convention) -> _Pinned:
-        return _Pinned(program, min(convention.threads, len(self.cores)), self.cores)
-
-
-class _Pinned:
-    """The caller moves to the cores for the length of a call. The pool's workers start in one, and so stay there."""
-
-    def __init__(self, program: Program, threads: int, cores: frozenset[int]) -> None:
+    def link(self, program: Program, convention: Convention) -> Executable:
         from tensorkiln.jit.executable import Executable
 
-        executable = Executable(program, threads, cores)
-        self.program, self.trace, self._call, self._cores = program, executable.trace, executable.call, cores
+        executable = Executable(program, min(convention.threads, len(self.cores)), self.cores)
+        executable.call = functools.partial(_call_on, self.cores, executable.call)
+        return executable
 
-    def call(self, *arrays: object) -> tuple[np.ndarray, ...] | None:
-        before = os.sched_getaffinity(0)
-        try:
-            self._move()
-            return self._call(*arrays)
-        finally:
-            os.sched_setaffinity(0, before)
 
-    def _move(self) -> None:
-        try:
-            os.sched_setaffinity(0, self._cores)
-        except OSError as problem:
-            raise errors.FailedPreconditionError(f"the cores {sorted(self._cores)} can no longer be used") from problem
+def _call_on(cores: frozenset[int], call: Callable[..., T], *arrays: object) -> T:
+    """The caller moves to the cores for the length of a call. The pool's workers start in one, and so stay there."""
+    before = os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, cores)
+    except OSError as problem:
+        raise errors.FailedPreconditionError(f"the cores {sorted(cores)} cannot be used any more") from problem
+    try:
+        return call(*arrays)
+    finally:
+        os.sched_setaffinity(0, before)

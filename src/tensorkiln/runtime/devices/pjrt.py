@@ -10,12 +10,13 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir.dtypes import DType
+from tensorkiln.ir.shapes import FixedShape
 from tensorkiln.jit.device import CompileSettings, Device, NotOnDevice
 from tensorkiln.runtime.devices.jaxlib_clients import Client, Handle, cpu_clients, cuda_clients
 
@@ -87,7 +88,7 @@ class PjrtDevice(Device):
         with self._reporting():
             arrays = program.run([*handles, *program.weights])
         pairs = zip(program.module.results, arrays, strict=True)
-        results = [Handle(dtype, tuple(map(int, shape)), array) for (dtype, shape), array in pairs]
+        results = [Handle(dtype, cast(FixedShape, shape), array) for (dtype, shape), array in pairs]
         if program.module.failures and not program.module.check(self.copy_out(results.pop())):
             return None
         return results

@@ -183,7 +183,7 @@ def test_raw_ops_leave_out_what_follows_from_the_inputs():
 
 
 def test_the_stubs_are_up_to_date():
-    tool = runpy.run_path(str(Path(__file__).parents[3] / "generate" / "write_stubs.py"))
+    tool = runpy.run_path(str(Path(__file__).parents[2] / "generate" / "write_stubs.py"))
     for path, text in tool["stubs"]().items():
         compile(text, path.name, "exec")
         assert path.read_text() == text, "run generate/write_stubs.py"

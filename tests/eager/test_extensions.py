@@ -16,7 +16,7 @@ from tensorkiln.ops.core import extensions
 from tensorkiln.ops.core.registry import CUSTOM_OPS
 from tensorkiln.passes.graph.pipeline import NEEDED_PASSES, OPTIONAL_PASSES
 
-EXAMPLES = Path(__file__).parents[3] / "examples" / "extensions"
+EXAMPLES = Path(__file__).parents[2] / "examples" / "extensions"
 SNAKE = ("Snake", ["x: T"], ["y: T"], ["T: {float, half} = DT_FLOAT", "frequency: float = 1"])
 X = np.array([1, 2], np.float32)
 
