@@ -5,9 +5,10 @@ import tensorflow as tf
 from oracle import evaluators_only
 
 import tensorkiln as tk
-from tensorkiln.export.saved_model import every_signature, model_contents
+from tensorkiln.export.saved_model import model_contents
 from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.ir.graph import walk
+from tensorkiln.model.call import Choice, every_call
 
 FAKE_QUANT = "FakeQuantWithMinMaxArgs"
 
@@ -61,8 +62,7 @@ def distance(got, want):
 
 def ops_of(path, signature="serving_default"):
     """With the layers' functions inlined."""
-    loader = tk.load(path, cache=False)._loader
-    contents = model_contents(loader, every_signature(loader.session().source))
+    contents = model_contents(every_call(tk.load(path, cache=False), Choice()))
     return list(walk(contents.methods[signature].function.body))
 
 

@@ -14,7 +14,7 @@ from tensorkiln.scoring.api import batch as batch
 from tensorkiln.export.c.api import compile_aot as compile_aot
 from tensorkiln.distributed.tasks import connect as connect
 from tensorkiln.runtime.devices import devices as devices
-from tensorkiln.model.model import load as load
+from tensorkiln.model.opening import load as load
 from tensorkiln.quantization.api import quantize as quantize
 from tensorkiln.export.saved_model import save as save
 from tensorkiln.runtime.queues import sync as sync

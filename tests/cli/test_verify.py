@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tensorkiln.cli.bisection import first_divergence
-from tensorkiln.cli.reference import compare
+from tensorkiln.diagnosis.verification import compare
+from tensorkiln.formats.tensorflow.reference.bisection import first_divergence
 
 
 def test_outputs_that_agree(cli, mixed):

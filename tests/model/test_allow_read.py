@@ -10,7 +10,7 @@ from oracle import build_graph
 
 import tensorkiln as tk
 from tensorkiln.cli import main
-from tensorkiln.scoring.api import _ports
+from tensorkiln.model.call import Call, Choice
 from tensorkiln.scoring.shipping import Recipe
 from tensorkiln.scoring.subject import Subject
 
@@ -155,8 +155,8 @@ def test_batch_and_its_workers_take_the_leave(by_path, home):
     model = tk.load(by_path, allow_read=["data"])
     with pytest.raises(tk.errors.InvalidArgumentError, match="give allow_read to load"):
         tk.batch(model, "rows.csv", "again.csv", allow_read=["."])
-    recipe = pickle.loads(pickle.dumps(Recipe.of(Subject(model, _ports(model._signature(None), {})))))
-    shipped = recipe.load(model._loader.jit.disk, threads=1).model
+    recipe = pickle.loads(pickle.dumps(Recipe.of(Subject.of(Call(model, Choice())))))
+    shipped = recipe.load(model._loader.jit.disk.store, threads=1).model
     assert shipped(["data/three"])["y"] == 3 * 4096
     with refused():
         shipped(["secret"])

@@ -1,4 +1,8 @@
-"""The command line: one command a file in `commands`, over the options, inputs and output that they share."""
+"""The command line, which only reads options and prints.
+
+Each command has a file in `commands`, and imports what is slow only when it runs. `options.py` has the options that
+commands share, and `calls.py` turns them into a `Call`. `inputs.py` and `values.py` read inputs; `terminal.py` prints.
+"""
 
 from __future__ import annotations
 

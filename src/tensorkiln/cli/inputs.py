@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.cli.calls import Call
-from tensorkiln.cli.options import InputOptions, Pattern
-from tensorkiln.cli.terminal import note
+from tensorkiln.cli.options import InputOptions
+from tensorkiln.cli.terminal import note, show_sizes
 from tensorkiln.cli.values import converted, gather_parts, is_file_name, read_value
 from tensorkiln.credentials import redact
 from tensorkiln.formats.value_files import read_file
-from tensorkiln.ir.shapes import show_shape
-from tensorkiln.model.loader import Port
+from tensorkiln.ir.shapes import fits, show_shape
+from tensorkiln.model.call import Call, NamedShape
+from tensorkiln.model.ports import Port
 
 _OPEN_BATCH, _OPEN_SIZE = 1, 64
 _WORDS = np.array([b"the", b"kiln", b"fires", b"every", b"graph", b"once"], object)
 
 
-def gather_inputs(call: Call, options: InputOptions, random_if_none: bool = False) -> dict[str, Any]:
-    inputs: dict[str, Any] = {}
+def gather_inputs(call: Call, options: InputOptions, random_if_none: bool = False) -> dict[str, object]:
+    inputs: dict[str, object] = {}
     for item in options.input or ():
         for key, value in _read_item(call, item):
             if key in inputs or key in call.constants:
@@ -39,14 +38,14 @@ def gather_inputs(call: Call, options: InputOptions, random_if_none: bool = Fals
     return inputs
 
 
-def missing_inputs(call: Call, inputs: Mapping[str, Any]) -> list[str]:
+def missing_inputs(call: Call, inputs: Mapping[str, object]) -> list[str]:
     """Inputs that share a tensor count as one."""
     given = {call.inputs[key].tensors for key in (*inputs, *call.constants)}
     needed = {port.tensors: key for key, port in call.inputs.items() if not port.has_default or key in call.shapes}
     return [key for tensors, key in needed.items() if tensors not in given]
 
 
-def _read_item(call: Call, item: str) -> Iterator[tuple[str, Any]]:
+def _read_item(call: Call, item: str) -> Iterator[tuple[str, object]]:
     name, equals, text = item.partition("=")
     is_file = item.startswith("@") or ":/" in name or (is_file_name(item) and os.path.exists(item))
     if equals and not is_file:
@@ -79,7 +78,7 @@ def _only_input(call: Call, item: str) -> str:
     return keys[0]
 
 
-def _named_sizes(call: Call, inputs: Mapping[str, Any]) -> dict[str, int]:
+def _named_sizes(call: Call, inputs: Mapping[str, object]) -> dict[str, int]:
     """Check the given inputs against `--shape`, and note what its letters stand for."""
     sizes: dict[str, int] = {}
     for key, value in {**call.constants, **inputs}.items():
@@ -88,27 +87,27 @@ def _named_sizes(call: Call, inputs: Mapping[str, Any]) -> dict[str, int]:
             continue
         pairs = list(zip(pattern, value.shape, strict=False))
         wanted = [sizes.setdefault(want, size) if isinstance(want, str) else want for want, size in pairs]
-        if len(pattern) != value.ndim or any(
-            want not in (None, size) for want, size in zip(wanted, value.shape, strict=True)
-        ):
+        if len(pattern) != value.ndim or not fits(value.shape, tuple(wanted)):
             known = "".join(f", where {name} is {size}" for name, size in sizes.items() if name in pattern)
             raise errors.InvalidArgumentError(
-                f"'{key}' has the shape {show_shape(value.shape)}, but --shape says {show_shape(pattern)}{known}"  # type: ignore[arg-type]
+                f"'{key}' has the shape {show_shape(value.shape)}, but --shape says {show_sizes(pattern)}{known}"
             )
     return sizes
 
 
-def _concrete(key: str, pattern: Pattern | None, sizes: dict[str, int]) -> tuple[int, ...]:
+def _concrete(key: str, pattern: NamedShape | None, sizes: dict[str, int]) -> tuple[int, ...]:
     if pattern is None:
         raise errors.InvalidArgumentError(f"the rank of '{key}' is open; give its shape, as in --shape {key}=1,32")
     shape = []
     for axis, size in enumerate(pattern):
         default = _OPEN_SIZE if axis else _OPEN_BATCH
-        shape.append(sizes.setdefault(size, default) if isinstance(size, str) else default if size is None else size)
+        if isinstance(size, str):
+            size = sizes.setdefault(size, default)
+        shape.append(default if size is None else size)
     return tuple(shape)
 
 
-def _made_up(port: Port, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+def _made_up(port: Port, shape: tuple[int, ...], rng: np.random.Generator) -> object:
     """Values that few models refuse: floats are safe under a logarithm, and integers as indices or masks."""
     if port.dtype is None or port.kind == "composite":
         raise errors.InvalidArgumentError(f"no value can be made up for '{port.key}'; give one with --input")

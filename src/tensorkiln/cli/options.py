@@ -7,22 +7,23 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, TypeAlias
 
 import typer
 
 from tensorkiln import errors
+from tensorkiln.model.call import NamedShape
 from tensorkiln.storage.destinations import Destination, LocalDestination, outputs_at
 
-Pattern: TypeAlias = tuple[int | str | None, ...]  # a shape whose open sizes may have names
 Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
-def _option(panel: str, name: str, metavar: str | None, help: str, **settings: Any) -> Any:
-    return typer.Option(*name.split(), metavar=metavar, help=help, rich_help_panel=panel, **settings)
+def option(panel: str, name: str, metavar: str | None, help: str, min: int | None = None) -> object:
+    """`name` may hold several spellings, between spaces. `panel` is the heading under which --help lists it."""
+    return typer.Option(*name.split(), metavar=metavar, help=help, rich_help_panel=panel, min=min)
 
 
-_model, _inputs, _running = (functools.partial(_option, panel) for panel in ("Model", "Inputs", "Running"))
+_model, _inputs, _running = (functools.partial(option, panel) for panel in ("Model", "Inputs", "Running"))
 CacheStores: TypeAlias = Annotated[
     list[str] | None,
     _running("--cache-store", "URL", "A shared cache; by default those of TENSORKILN_CACHE_STORES. Repeatable."),
@@ -58,12 +59,8 @@ class ModelOptions:
     ] = None
     allow_read: AllowRead = None
 
-    @property
-    def chooses_call(self) -> bool:
-        return any((self.signature, self.feed, self.fetch, self.constant, self.shape))
-
-    def shapes(self) -> dict[str, Pattern]:
-        return {name: _pattern(name, text) for name, text in assignments("--shape", self.shape or ()).items()}
+    def shapes(self) -> dict[str, NamedShape]:
+        return {name: _parse_shape(name, text) for name, text in assignments("--shape", self.shape or ()).items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,16 +94,10 @@ class RunOptions:
     no_cache: Annotated[bool, _running("--no-cache", None, "Neither read nor write cached code.")] = False
     cache_stores: CacheStores = None
 
-    def for_load(self) -> dict[str, Any]:
-        options = dataclasses.asdict(self)
-        options["cache"] = not options.pop("no_cache")
-        options["cache_stores"] = self.cache_stores or None
-        return options
-
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer wants it, with one parameter for each field of each group."""
-    groups: dict[str, Any] = {}
+    groups: dict[str, type] = {}
     parameters: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
         if dataclasses.is_dataclass(parameter.annotation):
@@ -116,7 +107,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             parameters.append(parameter)
 
     @functools.wraps(command)
-    def flat(**given: Any) -> None:
+    def flat(**given: object) -> None:
         for name, group in groups.items():
             given[name] = group(**{field.name: given.pop(field.name) for field in dataclasses.fields(group)})
         command(**given)
@@ -146,7 +137,7 @@ def writable(name: str) -> Destination:
     return place
 
 
-def _pattern(name: str, text: str) -> Pattern:
+def _parse_shape(name: str, text: str) -> NamedShape:
     def size(item: str) -> int | str | None:
         if item in ("?", "-1", "None"):
             return None

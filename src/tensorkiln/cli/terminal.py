@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import json
 import sys
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from tensorkiln.credentials import redact
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _UNLIMITED_WIDTH = 1 << 16
+_JSON_VERSION = 1  # raised when a key is removed or changes its meaning, and not when one is added
 
 
 def printable(text: str) -> str:
@@ -54,8 +55,24 @@ def show_table(rows: Iterable[Sequence[object]], headings: Sequence[str] = (), r
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def show_json(document: Any) -> None:
-    print(json.dumps(document, indent=2))
+def show_json(document: object) -> None:
+    """Each object at the top has the format's version: the document, or each item if that is a list."""
+
+    def versioned(item: object) -> dict[str, object]:
+        fields = _plain(item)
+        assert isinstance(fields, dict)
+        return {"version": _JSON_VERSION, **fields}
+
+    print(json.dumps(list(map(versioned, document)) if isinstance(document, list) else versioned(document), indent=2))
+
+
+def _plain(item: object) -> object:
+    """With each named tuple as a dict, which `json` would write as an array."""
+    if isinstance(item, tuple) and hasattr(item, "_asdict"):
+        item = item._asdict()
+    if isinstance(item, Mapping):
+        return {key: _plain(value) for key, value in item.items()}
+    return list(map(_plain, item)) if isinstance(item, list | tuple) else item
 
 
 def progress(activity: str) -> contextlib.AbstractContextManager[object]:
@@ -82,9 +99,13 @@ def show_bytes(count: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def show_type(dtype: str | None, shape: Sequence[object] | None) -> str:
-    sizes = "" if shape is None else f"[{','.join('?' if size is None else str(size) for size in shape)}]"
-    return ("string" if dtype == "object" else dtype or "unknown") + sizes
+def show_sizes(shape: Sequence[int | str | None]) -> str:
+    return f"[{','.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def show_type(dtype: str | None, shape: Sequence[int | str | None] | None) -> str:
+    name = "string" if dtype == "object" else dtype or "unknown"
+    return name if shape is None else name + show_sizes(shape)

@@ -6,7 +6,7 @@ import json
 import os
 import zipfile
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import IO
 
 import numpy as np
 
@@ -15,8 +15,7 @@ from tensorkiln.credentials import redact
 from tensorkiln.formats.value_files import LENGTHS, read_file
 from tensorkiln.ir.dtypes import is_bfloat16
 from tensorkiln.model.inputs import Converter, TensorSpec
-from tensorkiln.model.loader import Port
-from tensorkiln.model.signature import part_label, split_parts
+from tensorkiln.model.ports import Port
 from tensorkiln.storage.destinations import Destination
 from tensorkiln.storage.sources import file_name, local_copy
 from tensorkiln.storage.urls import is_url
@@ -29,7 +28,7 @@ def is_file_name(text: str) -> bool:
     return not text.startswith("@") and file_name(text).lower().endswith(FILE_SUFFIXES)
 
 
-def read_value(port: Port, text: str) -> Any:
+def read_value(port: Port, text: str) -> object:
     """What follows `NAME=`, converted for that input."""
     is_text = port.dtype == "string"
     if text.startswith("@"):
@@ -54,33 +53,21 @@ def read_value(port: Port, text: str) -> Any:
     return converted(port, _batch_of_one(port, value) if isinstance(value, str) else value)
 
 
-def converted(port: Port, value: Any) -> Any:
+def converted(port: Port, value: object) -> object:
     """An array of the input's dtype, or one for each part. Shapes are the model's to check."""
+    dtypes = {"dense": [port.dtype], "sparse": ["int64", port.dtype, "int64"]}.get(
+        port.kind, [None] * len(port.tensors)
+    )
+    parts = zip(port.labels, dtypes, port.split(value), strict=True)
+    return port.assemble(
+        Converter(TensorSpec(None, dtype, label))(x) if dtype else np.array(x) for label, dtype, x in parts
+    )
 
-    def convert(at: int, part: Any, dtype: str | None) -> Any:
-        return Converter(TensorSpec(None, dtype, part_label(port, at)))(part) if dtype else np.array(part)
 
-    if port.kind == "dense":
-        return convert(0, value, port.dtype)
-    dtypes = ["int64", port.dtype, "int64"] if port.kind == "sparse" else [None] * len(port.tensors)
-    return tuple(convert(at, part, dtypes[at]) for at, part in enumerate(split_parts(port, value)))
-
-
-def gather_parts(port: Port, named: dict[str, Any]) -> None:
+def gather_parts(port: Port, named: dict[str, object]) -> None:
     """Put `NAME.indices` and its like together under `NAME`."""
-    labels = [part_label(port, at) for at in range(len(port.tensors))]
-    if all(label in named for label in labels) and port.kind != "dense":
-        named[port.key] = tuple(map(named.pop, labels))
-
-
-def labelled(ports: Mapping[str, Port], values: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """One array for each part of each value. An op that gives no result has none."""
-    return {
-        part_label(ports[key], at): part
-        for key, value in values.items()
-        for at, part in enumerate(split_parts(ports[key], value))
-        if part is not None
-    }
+    if port.kind != "dense" and all(label in named for label in port.labels):
+        named[port.key] = tuple(map(named.pop, port.labels))
 
 
 def write_arrays(place: Destination, arrays: Mapping[str, np.ndarray]) -> None:
@@ -98,7 +85,7 @@ def write_arrays(place: Destination, arrays: Mapping[str, np.ndarray]) -> None:
             np.save(file, next(iter(stored.values())), allow_pickle=False)
 
 
-def _write_archive(file: Any, arrays: Mapping[str, np.ndarray]) -> None:
+def _write_archive(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
     """`numpy.savez` would take an output named `file` for its own parameter."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
@@ -118,7 +105,7 @@ def _storable(name: str, array: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         yield name, array
 
 
-def _pick(port: Port, content: Any, file: str) -> Any:
+def _pick(port: Port, content: object, file: str) -> object:
     """From a file of named values, the input's own or the only one."""
     if not isinstance(content, dict):
         return content

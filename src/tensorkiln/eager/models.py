@@ -21,6 +21,7 @@ from tensorkiln.ir.shapes import Shape
 from tensorkiln.jit.device import Device
 from tensorkiln.model.entry import GraphEntry
 from tensorkiln.model.loader import Loader
+from tensorkiln.model.model import loader_of
 from tensorkiln.model.variables import ModelVariables
 from tensorkiln.ops.catalog import find_definition
 
@@ -66,7 +67,7 @@ class ModelCalls:
 
 def float_variables(variables: ModelVariables) -> dict[str, Variable]:
     """Those of `model.variables` that can have a gradient, by name."""
-    return {name: each for name in variables if has_gradient(each := _model_variable(variables._loader, name))}
+    return {name: each for name in variables if has_gradient(each := _model_variable(loader_of(variables), name))}
 
 
 def _has_tensors(inputs: Collection[object]) -> bool:

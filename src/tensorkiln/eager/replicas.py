@@ -18,7 +18,7 @@ from tensorkiln.eager.placement import Placement, located, run_on
 from tensorkiln.eager.recording import convert, current_recorder
 from tensorkiln.eager.structures import Nest, NestFunction, flatten, map_leaves
 from tensorkiln.eager.tensors import Form, Operand, Tensor, misuse
-from tensorkiln.model.model import Model
+from tensorkiln.model.model import Model, signature_of
 from tensorkiln.model.signature import Signature
 from tensorkiln.runtime.portable import Portable
 
@@ -41,7 +41,7 @@ def replicate(function: NestFunction, devices: Iterable[str], *, in_axes: Axes =
 class _Replicated:
     def __init__(self, function: NestFunction, devices: Iterable[str], in_axes: Axes, out_axes: Axes) -> None:
         self._parallel, self._out_axes = ParallelDevice(devices), out_axes
-        self._function: NestFunction = function._signature(None) if isinstance(function, Model) else function
+        self._function: NestFunction = signature_of(function) if isinstance(function, Model) else function
         if not callable(function):
             raise misuse(f"tk.replicate takes a function, a model or a signature, not {type(function).__name__}")
         self._is_model = isinstance(self._function, Signature)

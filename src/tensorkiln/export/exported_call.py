@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,16 +23,13 @@ from tensorkiln.ops.variable_use import hidden_variables, variable_use
 from tensorkiln.runtime.cluster import PureFunction
 from tensorkiln.runtime.session import Session
 
-if TYPE_CHECKING:
-    from tensorkiln.export.traced import TracedSession
-
 
 class ExportedCall:
     """Called on tensors, it goes from the `inputs` and `variables` to the fetches and the written variables."""
 
     lowering = Lowering
 
-    def __init__(self, session: Session | TracedSession, request: Request) -> None:
+    def __init__(self, session: Session, request: Request) -> None:
         self._session, self._constants = session, list(request.constants.values())
         self.fetches = [fetch for fetch in request.fetches if session.gives_result(fetch.tensor)]
         targets = [fetch.tensor.removeprefix("^") for fetch in request.fetches if fetch not in self.fetches]

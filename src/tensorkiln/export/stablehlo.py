@@ -6,20 +6,20 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.export.exported_call import ExportedCall
 from tensorkiln.export.guards import trace_versions
-from tensorkiln.export.interface import Request
+from tensorkiln.export.requests import make_request
 from tensorkiln.formats.stablehlo import write_module
 from tensorkiln.formats.stablehlo.pipeline import optimize_for_stablehlo
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, TensorType, symbols_in, types_of, with_sizes
+from tensorkiln.model.call import Call
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import trace
-from tensorkiln.runtime.session import Session
 from tensorkiln.system.log import logger
 
 
-def export_stablehlo(session: Session, request: Request) -> str:
+def export_stablehlo(call: Call) -> str:
     """The variables that the model writes follow its inputs, and their new values follow its results."""
-    subject = ExportedCall(session, request)
+    subject = ExportedCall(call.session, make_request(call))
     written = [variable.name for variable in subject.variables if variable.is_written]
     if not subject.fetches and not written:
         raise errors.InvalidArgumentError("there is nothing to compute; fetch a tensor")

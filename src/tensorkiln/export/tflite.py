@@ -11,17 +11,19 @@ from tensorkiln import errors
 from tensorkiln.export.exported_call import ExportedCall
 from tensorkiln.export.interface import FedVariable, Request
 from tensorkiln.export.open_sizes import Traced, trace_fixed, trace_open
+from tensorkiln.export.requests import make_request
+from tensorkiln.formats.source import DEFAULT_SIGNATURE
 from tensorkiln.formats.tflite.graph import SignatureDef, Subgraph
 from tensorkiln.formats.tflite.lacks import Lacking, convert, lacks_of_ends, lacks_of_graph, refusal
 from tensorkiln.formats.tflite.passes.whole_ops import KeepingOps
 from tensorkiln.formats.tflite.subgraphs import initializer, write_subgraph
 from tensorkiln.ir.graph import Op, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
+from tensorkiln.model.call import Call
 from tensorkiln.ops.core.omissions import ASSERTIONS, NO_ASSERTION_IN_TFLITE
 from tensorkiln.ops.lowering import OpNotCompilable
 from tensorkiln.ops.placement import host_reason
 from tensorkiln.passes.graph.prune import prune
-from tensorkiln.runtime.session import Session
 from tensorkiln.system import extras
 
 
@@ -32,7 +34,7 @@ class Exported(NamedTuple):
     remarks: list[str]
 
 
-class _Subject(ExportedCall):
+class _TFLiteCall(ExportedCall):
     """The generators of random ops are no variables in the file: the builtins keep their own state."""
 
     lowering = KeepingOps
@@ -59,22 +61,25 @@ def _drop_assertion(rewriter: Rewriter, op: Op) -> None:
         rewriter.replace(op, [])
 
 
-def export_tflite(session: Session, requests: Sequence[Request]) -> Exported:
-    """A variable that some request writes is a variable in the file, for all of them. The others are frozen."""
+def export_tflite(calls: Sequence[Call]) -> Exported:
+    """A variable that some call writes is a variable in the file, for all of them. The others are frozen."""
     extras.require("flatbuffers", "tflite")
     from tensorkiln.formats.tflite.file import write_file
 
+    session = calls[0].session
+    requests = [make_request(call)._replace(name=call.name or DEFAULT_SIGNATURE) for call in calls]
+    requests.sort(key=lambda request: (request.name != DEFAULT_SIGNATURE, request.name))
     subjects, refused = {}, {}
     for request in requests:
         try:
-            subjects[request.name] = _Subject(session, request)
+            subjects[request.name] = _TFLiteCall(session, request)
         except Lacking as lacking:
             refused[request.name] = lacking.lacks
     states = {x.name: np.asarray(x.initial) for each in subjects.values() for x in each.variables if not x.is_hidden}
     fed, initialize = [FedVariable(name, name) for name in states], initializer(states) if states else None
     signatures, remarks = [], []
     for request in (request for request in requests if request.name in subjects):
-        subject = _Subject(session, request._replace(variables=fed)) if states else subjects[request.name]
+        subject = _TFLiteCall(session, request._replace(variables=fed)) if states else subjects[request.name]
         try:
             traced = _builtins_of(subject)
         except Lacking as lacking:
@@ -91,10 +96,10 @@ def export_tflite(session: Session, requests: Sequence[Request]) -> Exported:
     return Exported(write_file(signatures), remarks)
 
 
-def _builtins_of(subject: _Subject) -> Traced:
+def _builtins_of(subject: _TFLiteCall) -> Traced:
     """With its open sizes if that can be done, and else with a batch of one."""
     has_open_batch = any(isinstance(size, str) for each in subject.inputs for size in each.shape[:1])
-    for trace in (trace_open, trace_fixed)[: 1 + has_open_batch]:
+    for trace in (trace_open, trace_fixed) if has_open_batch else (trace_open,):
         try:
             traced = trace(subject)
         except OpNotCompilable as problem:
@@ -111,7 +116,7 @@ def _builtins_of(subject: _Subject) -> Traced:
     raise Lacking(lacks)
 
 
-def _signature(request: Request, subject: _Subject, traced: Traced, initialize: Subgraph | None) -> SignatureDef:
+def _signature(request: Request, subject: _TFLiteCall, traced: Traced, initialize: Subgraph | None) -> SignatureDef:
     if not subject.fetches and not subject.written:
         raise errors.InvalidArgumentError(f"'{request.name}' has nothing to compute; fetch a tensor")
     tensors = {feed.name: feed.tensor for feed in request.feeds}

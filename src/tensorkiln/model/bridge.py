@@ -7,7 +7,7 @@ it, and its calls pay for one test of `eager`.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from tensorkiln.ir.shapes import Shape
@@ -22,13 +22,13 @@ class Eager(Protocol):
     def takes_call(self, inputs: Collection[object]) -> bool:
         """Whether an input is a tensor, or the call is made in a trace or in a device block."""
 
-    def call(self, entry: GraphEntry, inputs: Sequence[object], shapes: Sequence[Shape] = ()) -> Sequence[Any]:
+    def call(self, entry: GraphEntry, inputs: Sequence[object], shapes: Sequence[Shape] = ()) -> Sequence[object]:
         """The results of such a call. `shapes` are theirs, where a signature declares them."""
 
     def current_device(self) -> Device | None:
         """The device of the innermost `tk.device` block."""
 
-    def variable(self, loader: Loader, name: str) -> Any:
+    def variable(self, loader: Loader, name: str) -> object:
         """One of a model's variables as a `tk.Variable`."""
 
 

@@ -1,8 +1,12 @@
-"""One way into a model's graph: these feeds, those fetches."""
+"""A model's graph between some feeds and some fetches, ready to run.
+
+If the cache has the entry's outline and the place of its code, the entry is made from those, and the graph is not read.
+"""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -51,7 +55,7 @@ class GraphEntry:
         self.has_result = [has_result for _, has_result in outline.fetches]
         self.specs = [TensorSpec(shape, dtype, feeds[tensor]) for tensor, dtype, shape in outline.feeds]
         self.converters = list(map(Converter, self.specs))
-        # These are no methods, so that the runner does not refer back to the entry, and a dropped model goes at once.
+        # These are not methods, so that the runner does not refer back to the entry, and a dropped model goes at once.
         self.function = functools.partial(_prepared_function, loader, outline, list(feeds.values()))
         make_graph = functools.partial(_portable, loader, self.function)
         shortcut = Shortcut(*record[1]) if record else None
@@ -90,7 +94,7 @@ class GraphEntry:
             return example
         if example is None:
             raise errors.InvalidArgumentError(f"the rank of '{spec.name}' is open; give its shape")
-        defaults = [_STAND_IN_BATCH, *[_STAND_IN_SIZE] * len(example)]
+        defaults = itertools.chain([_STAND_IN_BATCH], itertools.repeat(_STAND_IN_SIZE))
         shape = [default if size is None else size for size, default in zip(example, defaults, strict=False)]
         try:
             return np.full(shape, b"", object) if spec.dtype == np.dtype(object) else np.zeros(shape, spec.dtype)
@@ -99,13 +103,13 @@ class GraphEntry:
 
 
 def _find_outline(loader: Loader, name: str, feeds: Mapping[str, str], fetches: Sequence[str]) -> Outline:
-    session, typed = loader.session(), []
+    session, typed = loader.session(), list[tuple[str, str, Shape]]()
     for tensor, label in feeds.items():
         type = session.source.tensor_type(tensor)
         if type is None or type.dtype in (dtypes.RESOURCE, dtypes.VARIANT):
             raise errors.InvalidArgumentError(f"'{label}' has no output that an array could be fed for")
         typed.append((tensor, dtypes.NAMES[dtypes.storage(type.dtype)], loader.shapes.get(tensor, type.shape)))
-    return Outline(name, typed, [(fetch, session.gives_result(fetch)) for fetch in fetches])  # type: ignore[arg-type]
+    return Outline(name, typed, [(fetch, session.gives_result(fetch)) for fetch in fetches])
 
 
 def _prepared_function(

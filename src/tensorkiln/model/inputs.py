@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import reprlib
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.shapes import Shape, show_shape
+from tensorkiln.ir.shapes import Shape, common_shape, show_shape
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 
 class TensorSpec:
@@ -18,7 +22,9 @@ class TensorSpec:
 
     __slots__ = ("dtype", "name", "shape")
 
-    def __init__(self, shape: Iterable[int | None] | None, dtype: Any = "float32", name: str | None = None) -> None:
+    def __init__(
+        self, shape: Iterable[int | None] | None, dtype: DTypeLike | None = "float32", name: str | None = None
+    ) -> None:
         self.name = name or ""
         self.shape = parse_shape(name or "a TensorSpec", shape)
         self.dtype = None if dtype is None else parse_dtype(dtype)
@@ -30,44 +36,48 @@ class TensorSpec:
         return hash(repr(self))
 
     def __repr__(self) -> str:
-        return f"TensorSpec(shape={self.shape}, dtype={dtypes.NAMES.get(self.dtype)!r}, name={self.name!r})"  # type: ignore[arg-type]
+        dtype = None if self.dtype is None else dtypes.NAMES[self.dtype]
+        return f"TensorSpec(shape={self.shape}, dtype={dtype!r}, name={self.name!r})"
 
 
-def parse_dtype(dtype: Any) -> dtypes.DType:
+def parse_dtype(dtype: DTypeLike | None) -> dtypes.DType:
     """From a NumPy dtype or type, or TensorFlow's name for one. Python's `float` and `int` mean 32 bits, as there."""
     if isinstance(dtype, str) and dtype in dtypes.BY_NAME:
         return dtypes.BY_NAME[dtype]
     try:
         if dtype is None:  # which NumPy takes for float64
             raise TypeError
-        found = dtypes.F32 if dtype is float else dtypes.I32 if dtype is int else np.dtype(dtype)
+        if dtype is float or dtype is int:
+            return dtypes.F32 if dtype is float else dtypes.I32
+        found = np.dtype(dtype)
         return dtypes.STRING if found.kind in "SUT" else dtypes.BY_NAME[dtypes.NAMES[found.newbyteorder("=")]]
     except (TypeError, KeyError, ValueError):
         raise errors.InvalidArgumentError(f"{dtype!r} is not a dtype of tensors") from None
 
 
-def dtype_named(name: str | None) -> np.dtype[Any] | None:
-    return None if name is None else dtypes.BY_NAME[name]
-
-
-def parse_shape(name: str, shape: Iterable[Any] | None) -> Shape:
+def parse_shape(name: str, shape: object) -> Shape:
     """None, -1 and a name each stand for an open size."""
 
-    def size(item: Any) -> int | None:
+    def size(item: object) -> int | None:
         if item is None or isinstance(item, str) or item == -1:
             return None
         if not isinstance(item, int | np.integer) or item < 0:
             raise TypeError
         return int(item)
 
-    try:
-        if isinstance(shape, str):
-            raise TypeError
-        return None if shape is None else tuple(map(size, shape))
-    except (TypeError, ValueError):
-        raise errors.InvalidArgumentError(
-            f"the shape of '{name}' is {shape!r}; give a sequence of sizes, with None for an open one"
-        ) from None
+    if shape is None:
+        return None
+    if isinstance(shape, Iterable) and not isinstance(shape, str):
+        with contextlib.suppress(TypeError, ValueError):
+            return tuple(map(size, shape))
+    raise errors.InvalidArgumentError(
+        f"the shape of '{name}' is {shape!r}; give a sequence of sizes, with None for an open one"
+    )
+
+
+def parse_example(name: str, example: object) -> Shape | np.ndarray:
+    """What `warm_up` takes for an input: an array, or a shape."""
+    return example if isinstance(example, np.ndarray) else parse_shape(name, example)
 
 
 def parse_names(option: str, names: str | Iterable[str]) -> list[str]:
@@ -79,13 +89,6 @@ def parse_names(option: str, names: str | Iterable[str]) -> list[str]:
     return listed
 
 
-def parse_tags(tags: str | Iterable[str] | None) -> tuple[str, ...] | None:
-    """In a string, commas part them."""
-    if isinstance(tags, str):
-        tags = filter(None, map(str.strip, tags.split(",")))
-    return None if tags is None else tuple(sorted(set(parse_names("tags", tags))))
-
-
 class Converter:
     """Makes values into aligned, C-ordered arrays of one spec. A value that is one already is not copied."""
 
@@ -94,13 +97,13 @@ class Converter:
     def __init__(self, spec: TensorSpec) -> None:
         assert spec.dtype is not None
         self._spec, self._dtype, self._is_text = spec, spec.dtype, spec.dtype.hasobject
-        self._fitting_shape: tuple[int, ...] | None = None
+        self._fitting_shape: tuple[int, ...] | None = None  # the last one that passed, to save checking it again
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> dtypes.DType:
         return self._dtype
 
-    def __call__(self, value: Any) -> np.ndarray:
+    def __call__(self, value: object) -> np.ndarray:
         if type(value) is not np.ndarray or value.dtype is not self._dtype:
             value = self._convert(value)
         elif self._is_text:
@@ -115,16 +118,13 @@ class Converter:
 
     def check_shape(self, shape: tuple[int | None, ...]) -> None:
         declared = self._spec.shape
-        if declared is None:
+        if declared is None or common_shape(shape, declared) == declared:
             return
-        if len(shape) != len(declared):
-            lacks_batch = len(shape) + 1 == len(declared) and declared[0] in (None, 1)
-            advice = "; is the batch axis missing?" if lacks_batch else ""
-            raise self._refusal(f"must have the shape {show_shape(declared)}, not {show_shape(shape)}{advice}")
-        if any(wanted not in (None, size) for wanted, size in zip(declared, shape, strict=True)):
-            raise self._refusal(f"must have the shape {show_shape(declared)}, not {show_shape(shape)}")
+        lacks_batch = len(shape) + 1 == len(declared) and declared[0] in (None, 1)
+        advice = "; is the batch axis missing?" if lacks_batch else ""
+        raise self._refusal(f"must have the shape {show_shape(declared)}, not {show_shape(shape)}{advice}")
 
-    def _convert(self, value: Any) -> np.ndarray:
+    def _convert(self, value: object) -> np.ndarray:
         try:
             return self._strings(value) if self._is_text else self._numbers(value)
         except MemoryError:
@@ -132,7 +132,7 @@ class Converter:
         except (ValueError, TypeError, OverflowError) as problem:
             raise self._refusal(f"cannot be made into an array: {problem}") from None
 
-    def _strings(self, value: Any) -> np.ndarray:
+    def _strings(self, value: object) -> np.ndarray:
         items = np.array(bytes(value) if isinstance(value, bytearray | memoryview) else value, object)
         flat = items.ravel().tolist()
         for at, item in enumerate(flat):
@@ -143,7 +143,8 @@ class Converter:
             flat[at] = item.encode() if isinstance(item, str) else bytes(item)
         return np.array(flat, object).reshape(items.shape)
 
-    def _numbers(self, value: Any) -> np.ndarray:
+    def _numbers(self, value: object) -> np.ndarray:
+        """Floats are rounded to the dtype. Any other change of a value, such as an overflow, is refused."""
         given, dtype = np.asarray(value), self._dtype
         if given.dtype.hasobject:
             given = np.array(given.tolist())
@@ -176,7 +177,10 @@ class Converter:
 
 
 def _first_misfit(value: object) -> str:
-    """The end of a message about it. The items are taken as given: NumPy makes text of all if one is text."""
+    """The end of a message, which shows the first item that is no number.
+
+    The items are looked at as objects, because NumPy makes text of all of them if one is text.
+    """
     items = np.array(value, object)
     for at, item in enumerate(items.flat):
         if np.asarray(item).dtype.kind not in "biufc":

@@ -1,70 +1,59 @@
-"""Opens a model no further than its calls need. With a warm cache, a numeric model's graph is never read."""
+"""Opens a model no further than its calls need.
+
+What a model offers is kept in the cache as a small record. So with a warm cache, a numeric model's graph is never read,
+and the modules that would read it are never imported.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from tensorkiln import errors
 from tensorkiln.cache.keys import key_of
+from tensorkiln.formats.detect import ReadOptions, read_model
 from tensorkiln.formats.location import ModelFiles
-from tensorkiln.formats.source import full_name
+from tensorkiln.formats.source import SignatureTensor, Source, full_name
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.shapes import Shape
 from tensorkiln.jit.code_cache import Jit
+from tensorkiln.model.options import LoadOptions
+from tensorkiln.model.ports import Port
 from tensorkiln.model.snapshot import Snapshot
 from tensorkiln.runtime.variables import VariableStore
 from tensorkiln.system import forks
 from tensorkiln.system.failures import reporting_shortages
 
 if TYPE_CHECKING:
-    from tensorkiln.formats.source import SignatureTensor, Source
     from tensorkiln.runtime.session import Session
 
 
-class Port(NamedTuple):
-    """An input or output of a signature, as plain data. A sparse or composite one has several tensors."""
-
-    key: str
-    tensors: tuple[str, ...]
-    dtype: str | None
-    shape: Shape
-    kind: str
-    has_default: bool
+class _Manifest(NamedTuple):
+    signatures: Mapping[str, tuple[Sequence[Port], Sequence[Port]]]
+    shapes: Mapping[str, Shape]
+    initializes: bool = False  # whether loading has to run something, and so has to read the graph
 
 
 class Loader:
-    """`signatures` has each one's inputs and outputs. `shapes` are those that override the graph's, by tensor."""
+    """`signatures` has each one's inputs and outputs. `shapes` are those that override the graph's, by tensor.
+
+    Records are cached only with a `snapshot`. A model that has no files, such as a traced function, brings a `session`.
+    """
 
     def __init__(
         self,
         files: ModelFiles,
-        tags: tuple[str, ...] | None,
-        shapes: Mapping[str, Shape],
-        seed: int | None,
+        options: LoadOptions,
         jit: Jit,
-        keeps_devices: bool = False,
         snapshot: Snapshot | None = None,
+        session: Session | None = None,
     ) -> None:
-        self.files, self.jit, self.variables = files, jit, VariableStore()
-        self._tags, self._seed, self._keeps_devices = tags, seed, keeps_devices
-        self._snapshot = snapshot or (Snapshot(files) if jit.disk else None)
-        self._key = key_of(self._snapshot and self._snapshot.key, tags, sorted(shapes.items()), keeps_devices)
-        self._session: Session | None = None
+        self.files, self.options, self.jit = files, options, jit
+        self.variables = session.environment.variables if session else VariableStore()
+        self._snapshot, self._session, self._disk = snapshot, session, jit.disk if snapshot else None
+        self._key = key_of(snapshot and snapshot.key, options.tags, sorted(options.shapes), options.keeps_devices)
         self._lock = forks.Lock()
-        manifest = self.read_record("manifest")
-        if manifest is None:
-            session = self.session()
-            session.verify_checkpoint()
-            manifest = _describe(session.source, shapes) | {"initializes": session.initialize()}
-            self.write_record("manifest", manifest)
-        elif manifest["initializes"]:
-            self.session().initialize()
-        self.shapes: dict[str, Shape] = manifest["shapes"]
-        self.signatures = {
-            name: ([Port(*port) for port in inputs], [Port(*port) for port in outputs])
-            for name, (inputs, outputs) in manifest["signatures"].items()
-        }
+        self.signatures, self.shapes, _ = _describe(session.source, ()) if session else self._start()
 
     def session(self) -> Session:
         with self._lock:
@@ -74,25 +63,45 @@ class Loader:
             return self._session
 
     def read_record(self, subject: object) -> Any:
-        return self.jit.disk.read_record(key_of(self._key, subject)) if self.jit.disk else None
+        """What `write_record` was given, in this process or another, with plain tuples for all sequences; or None."""
+        return self._disk.read_record(key_of(self._key, subject)) if self._disk else None
 
-    def write_record(self, subject: object, record: Any) -> None:
-        if self.jit.disk:
-            self.jit.disk.write_record(key_of(self._key, subject), record)
+    def write_record(self, subject: object, record: object) -> None:
+        if self._disk:
+            self._disk.write_record(key_of(self._key, subject), record)
+
+    def __reduce__(self) -> NoReturn:
+        raise errors.UnimplementedError(
+            "a loaded model cannot be pickled or deep-copied; call tensorkiln.load in each process, "
+            "after tensorkiln.save if its variables have changed"
+        )
+
+    def _start(self) -> _Manifest:
+        """Check and initialise the model, as far as the cache shows that to be needed."""
+        if record := self.read_record("manifest"):
+            stored, shapes, initializes = record
+            if initializes:
+                self.session().initialize()
+            signatures = {name: ([*map(Port._make, a)], [*map(Port._make, b)]) for name, (a, b) in stored.items()}
+            return _Manifest(signatures, shapes, initializes)
+        session = self.session()
+        session.verify_checkpoint()
+        manifest = _describe(session.source, self.options.shapes)._replace(initializes=session.initialize())
+        self.write_record("manifest", manifest)
+        return manifest
 
     def _open(self) -> Session:
-        from tensorkiln.formats.detect import ReadOptions, read_model
-        from tensorkiln.runtime.session import Session
+        from tensorkiln.runtime.session import open_session
 
-        options = ReadOptions(self._tags, self._keeps_devices)
-        source = self._snapshot.read(options) if self._snapshot else read_model(self.files, options)
+        reading = ReadOptions(self.options.tags, self.options.keeps_devices)
+        source = self._snapshot.read(reading) if self._snapshot else read_model(self.files, reading)
         weights_key = self._snapshot.weights_key if self._snapshot else ""
-        return Session(source, self.files, self.jit, self.variables, weights_key, self._seed)
+        return open_session(source, self.files, self.jit, self.variables, weights_key, self.options.seed)
 
 
-def _describe(source: Source, shapes: Mapping[str, Shape]) -> dict[str, Any]:
+def _describe(source: Source, shapes: Iterable[tuple[str, Shape]]) -> _Manifest:
     overrides: dict[str, Shape] = {}
-    for name, shape in shapes.items():
+    for name, shape in shapes:
         inputs = [signature.inputs[name] for signature in source.signatures.values() if name in signature.inputs]
         tensors = [port.tensors[0] for port in inputs if port.kind == "dense"] or [name]
         if not inputs and source.tensor_type(name) is None:
@@ -112,4 +121,4 @@ def _describe(source: Source, shapes: Mapping[str, Shape]) -> dict[str, Any]:
         )
         for name, signature in source.signatures.items()
     }
-    return {"signatures": signatures, "shapes": overrides}
+    return _Manifest(signatures, overrides)

@@ -1,26 +1,25 @@
-"""A SavedModel's signatures, as functions from named inputs to named outputs."""
+"""A model's signatures, as functions from named inputs to named outputs."""
 
 from __future__ import annotations
 
 import operator
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.ir.shapes import show_shape
+from tensorkiln.ir.shapes import Shape, show_shape
 from tensorkiln.model import bridge
 from tensorkiln.model.entry import GraphEntry
 from tensorkiln.model.inputs import TensorSpec, parse_shape
-from tensorkiln.model.loader import Loader, Port
+from tensorkiln.model.loader import Loader
+from tensorkiln.model.ports import Port
 from tensorkiln.system import forks
 
 if TYPE_CHECKING:
     from tensorkiln.codegen.targets import Target
-
-_SPARSE_PARTS = ("indices", "values", "dense_shape")
 
 
 class Signature:
@@ -44,7 +43,8 @@ class Signature:
         self._lock = forks.Lock()
         self._direct: GraphEntry | None = None  # set if each input and output is one tensor of its own
 
-    def __call__(self, /, *args: Any, **inputs: Any) -> dict[str, Any]:
+    def __call__(self, /, *args: object, **inputs: object) -> dict[str, Any]:
+        # The usual call goes straight to its entry, since a small model takes only a microsecond or two.
         entry, keys = self._direct, self._keys
         if args:
             if len(args) > 1 or inputs or len(keys) != 1:
@@ -61,11 +61,11 @@ class Signature:
         results, names = entry.run(values), self._output_keys
         return {names[0]: results[0]} if len(names) == 1 else dict(zip(names, results, strict=True))
 
-    def _call_generally(self, inputs: Mapping[str, Any], eager: bridge.Eager | None = None) -> dict[str, Any]:
+    def _call_generally(self, inputs: Mapping[str, object], eager: bridge.Eager | None = None) -> dict[str, object]:
         feeds = self._feeds(inputs)
         entry, values = self._entry(feeds), list(feeds.values())
         results = iter(eager.call(entry, values, self._result_shapes) if eager else entry.run(values))
-        return {port.key: assemble(port, results) for port in self._output_ports}
+        return {port.key: port.assemble(results) for port in self._output_ports}
 
     def __repr__(self) -> str:
         def listed(specs: Mapping[str, TensorSpec]) -> str:
@@ -73,12 +73,12 @@ class Signature:
 
         return f"<Signature {self.name}({listed(self.inputs)}) -> {listed(self.outputs)}>"
 
-    def _warm_up(self, shapes: Mapping[str, Any], targets: Sequence[Target]) -> None:
+    def _warm_up(self, shapes: Mapping[str, object], targets: Sequence[Target]) -> None:
         self._check_names(shapes)
-        examples: dict[str, Any] = {}
+        examples: dict[str, Shape | np.ndarray] = {}
         for key, port in self._input_ports.items():
             if key in shapes and (port.kind != "dense" or isinstance(shapes[key], np.ndarray)):
-                examples.update(zip(port.tensors, map(np.asarray, split_parts(port, shapes[key])), strict=True))
+                examples.update(zip(port.tensors, map(np.asarray, port.split(shapes[key])), strict=True))
             elif key in shapes:
                 examples[port.tensors[0]] = parse_shape(key, shapes[key])
         tensors = dict.fromkeys(tensor for port in self._input_ports.values() for tensor in port.tensors)
@@ -88,25 +88,28 @@ class Signature:
             examples.setdefault(tensor, declared.get(tensor) if spec.shape is None else spec.shape)
         entry.warm_up([examples[tensor] for tensor in tensors], targets)
 
-    def _feeds(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def _feeds(self, inputs: Mapping[str, object]) -> dict[str, object]:
         """The inputs by tensor, in the signature's order."""
         self._check_names(inputs)
-        feeds: dict[str, Any] = {}
+        feeds: dict[str, object] = {}
         for key, port in self._input_ports.items():
-            for tensor, part in zip(port.tensors, split_parts(port, inputs[key]), strict=True) if key in inputs else ():
-                if feeds.setdefault(tensor, part) is not part and not np.array_equal(feeds[tensor], part):
+            if key not in inputs:
+                continue
+            for tensor, part in zip(port.tensors, port.split(inputs[key]), strict=True):
+                earlier = feeds.setdefault(tensor, part)
+                if earlier is not part and not np.array_equal(np.asarray(earlier), np.asarray(part)):
                     raise errors.InvalidArgumentError(f"'{key}' and another input are one tensor, but they differ")
         for key, port in self._input_ports.items():
             if port.has_default and port.tensors[0] not in feeds:
                 feeds[port.tensors[0]] = self._loader.session().source.signatures[self.name].defaults[key]
         return feeds
 
-    def _check_names(self, inputs: Mapping[str, Any]) -> None:
+    def _check_names(self, inputs: Mapping[str, object]) -> None:
         for key in inputs:
             if key not in self._input_ports:
                 raise errors.InvalidArgumentError(f"'{self.name}' has no input '{key}'; it has {self._listed_inputs()}")
 
-    def _entry(self, feeds: Mapping[str, Any]) -> GraphEntry:
+    def _entry(self, feeds: Mapping[str, object]) -> GraphEntry:
         """An input may be left out if the outputs do not need it, or if the graph has a default for it."""
         key = tuple(feeds)
         if key not in self._entries:
@@ -114,9 +117,9 @@ class Signature:
                 self._entries[key] = self._entries.get(key) or self._new_entry(feeds)
         return self._entries[key]
 
-    def _new_entry(self, feeds: Mapping[str, Any]) -> GraphEntry:
+    def _new_entry(self, feeds: Mapping[str, object]) -> GraphEntry:
         ports = self._input_ports.values()
-        labels = {tensor: part_label(port, at) for port in ports for at, tensor in enumerate(port.tensors)}
+        labels = {tensor: label for port in ports for tensor, label in zip(port.tensors, port.labels, strict=True)}
         try:
             entry = GraphEntry(self._loader, self.name, {tensor: labels[tensor] for tensor in feeds}, self._fetches)
         except errors.InvalidArgumentError as problem:
@@ -135,24 +138,3 @@ class Signature:
 
 def _specs(ports: Sequence[Port]) -> Mapping[str, TensorSpec]:
     return types.MappingProxyType({p.key: TensorSpec(p.shape, p.dtype, p.key) for p in ports})
-
-
-def part_label(port: Port, at: int) -> str:
-    if port.kind == "dense":
-        return port.key
-    return f"{port.key}.{_SPARSE_PARTS[at]}" if port.kind == "sparse" else f"{port.key}[{at}]"
-
-
-def split_parts(port: Port, value: Any) -> Sequence[Any]:
-    if port.kind == "dense":
-        return (value,)
-    if not isinstance(value, tuple | list) or len(value) != len(port.tensors):
-        wanted = "(indices, values, dense_shape)" if port.kind == "sparse" else f"its {len(port.tensors)} components"
-        raise errors.InvalidArgumentError(f"'{port.key}' is a {port.kind} tensor; give {wanted}")
-    if port.kind == "sparse" and isinstance(value[0], list | tuple) and not value[0]:
-        return (np.empty((0, np.size(value[2])), np.int64), *value[1:])
-    return value
-
-
-def assemble(port: Port, results: Iterator[np.ndarray]) -> Any:
-    return next(results) if port.kind == "dense" else tuple(next(results) for _ in port.tensors)

@@ -24,14 +24,14 @@ _LARGEST_COPY = 1 << 20  # a graph or an index up to this size is held in memory
 
 
 class Snapshot:
-    """`key` names the content of all the files, and `weights_key` that of all but the graph's."""
+    """`key` names the content of all the files, and `weights_key` that of those which hold the variables."""
 
     def __init__(self, files: ModelFiles) -> None:
         self.files = files
         opened: dict[Path, OpenFile] = {}
         self._digests = file_digests(files, opened)
         self._held = {path: self._to_hold(path, file) for path, file in opened.items()}
-        self.weights_key = key_of(self._digests[1:])
+        self.weights_key = key_of(self._digests[1:] if files.checkpoint else self._digests)
         self.key = identity(files, self._digests)
 
     def read(self, options: ReadOptions) -> Source:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
 from tensorkiln import errors
+from tensorkiln.formats.source import VariableInfo
 from tensorkiln.ir.dtypes import storage
 from tensorkiln.model.inputs import Converter, TensorSpec
 from tensorkiln.model.loader import Loader
@@ -19,16 +19,16 @@ class UnknownNameError(errors.NotFoundError, KeyError):
     __str__ = errors.NotFoundError.__str__
 
     @classmethod
-    def among(cls, kind: str, name: object, known: Mapping[str, Any]) -> UnknownNameError:
+    def among(cls, kind: str, name: object, known: Collection[str]) -> UnknownNameError:
         import difflib
 
         close = difflib.get_close_matches(str(name), list(known), n=8, cutoff=0)
-        listed = ", ".join(f"'{each}'" for each in close) + ", ..." * (len(known) > len(close))
-        return cls(f"the model has no {kind} {name!r}; it has {listed or 'none'}")
+        listed, more = ", ".join(f"'{each}'" for each in close), ", ..." if len(known) > len(close) else ""
+        return cls(f"the model has no {kind} {name!r}; it has {listed or 'none'}{more}")
 
 
 def _wait_for_queued_work(writes: bool) -> None:
-    from tensorkiln.runtime.queues import wait_for_state
+    from tensorkiln.runtime.queues import wait_for_state  # a warm start does without it
 
     wait_for_state(writes)
 
@@ -47,7 +47,7 @@ class ModelVariables(Mapping[str, np.ndarray]):
             raise errors.FailedPreconditionError(f"the variable '{name}' has no value")
         return value.copy()
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         dtype, shape, _ = self._declaration(name)
         array = Converter(TensorSpec(shape, storage(dtype), name))(value).copy()
         _wait_for_queued_work(writes=True)
@@ -55,7 +55,7 @@ class ModelVariables(Mapping[str, np.ndarray]):
             self._loader.variables.commit({name: array})
 
     def __contains__(self, name: object) -> bool:
-        return name in self._declared()
+        return isinstance(name, str) and name in self._declared()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._declared())
@@ -66,10 +66,10 @@ class ModelVariables(Mapping[str, np.ndarray]):
     def __repr__(self) -> str:
         return f"<Variables {', '.join(self)}>"
 
-    def _declared(self) -> Mapping[str, Any]:
+    def _declared(self) -> Mapping[str, VariableInfo]:
         return self._loader.session().source.variables
 
-    def _declaration(self, name: str) -> Any:
+    def _declaration(self, name: str) -> VariableInfo:
         if name not in self:
             raise UnknownNameError.among("variable", name, self._declared())
         return self._declared()[name]

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from tensorkiln import errors
-from tensorkiln.export.saved_model import every_signature, likely_signature, model_contents
+from tensorkiln.export.saved_model import model_contents
 from tensorkiln.formats.read_access import Places
-from tensorkiln.formats.source import DEFAULT_SIGNATURE, full_name
-from tensorkiln.formats.tensorflow.writing.contents import Contents
-from tensorkiln.ir.dtypes import storage
-from tensorkiln.model.inputs import Converter, TensorSpec
-from tensorkiln.model.model import Model, as_model
+from tensorkiln.model.call import Call, Choice, every_call
+from tensorkiln.model.inputs import parse_names
+from tensorkiln.model.model import Model
+from tensorkiln.model.opening import as_model
 from tensorkiln.quantization.pipeline import check_output, quantize_contents
 from tensorkiln.quantization.ranges import RangeMethod
 from tensorkiln.quantization.report import Report
-from tensorkiln.quantization.settings import QuantizeSettings, as_names
+from tensorkiln.quantization.settings import QuantizeSettings
 from tensorkiln.storage.destinations import Destination
 from tensorkiln.system.failures import reporting_shortages
 
@@ -26,19 +25,19 @@ from tensorkiln.system.failures import reporting_shortages
 def quantize(
     model: str | os.PathLike[str] | Model,
     output: str | os.PathLike[str],
-    calibration: Any = None,
+    calibration: object = None,
     *,
     mode: Literal["static", "dynamic", "weights"] | None = None,
     method: RangeMethod | None = None,
     percentile: float | None = None,
     exclude: str | Iterable[str] = (),
-    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    config: str | os.PathLike[str] | Mapping[str, object] | None = None,
     max_error: float | None = None,
     measure: bool = True,
     signature: str | None = None,
     feeds: Sequence[str] | None = None,
     fetches: Sequence[str] | None = None,
-    constants: Mapping[str, Any] | None = None,
+    constants: Mapping[str, object] | None = None,
     overwrite: bool = False,
     allow_read: Places = None,
 ) -> Report:
@@ -66,31 +65,17 @@ def quantize(
     settings = QuantizeSettings.parse(
         calibration is not None, mode, method, percentile, exclude, config, max_error, measure
     )
-    place, loaded = Destination.of(output, overwrite), as_model(model, allow_read, cache=False)
-    check_output(place, loaded._loader.files)
-    contents = _contents(loaded, signature, as_names("feeds", feeds), as_names("fetches", fetches), constants or {})
-    return quantize_contents(contents, loaded._loader.files, calibration, settings, place)
+    place = Destination.of(output, overwrite)
+    tensors = parse_names("feeds", feeds or ()), parse_names("fetches", fetches or ())
+    if any(tensors) and signature is not None:
+        raise errors.InvalidArgumentError("give a signature, or feeds and fetches, but not both")
+    choice = Choice(signature, *tensors, constants or {}, ignores_signatures=any(tensors))
+    return quantize_calls(every_call(as_model(model, allow_read, cache=False), choice), calibration, settings, place)
 
 
-def _contents(
-    model: Model, signature: str | None, feeds: list[str], fetches: list[str], constants: Mapping[str, Any]
-) -> Contents:
-    source = model._loader.session().source
-    if feeds or fetches:
-        if signature is not None:
-            raise errors.InvalidArgumentError("give a signature, or feeds and fetches, but not both")
-        signatures = {DEFAULT_SIGNATURE: likely_signature(source, [*feeds, *constants], fetches)}
-    elif signature is not None or (constants and source.signatures):
-        name = model._signature(signature).name
-        signatures = {name: source.signatures[name]}
-    else:
-        signatures = dict(every_signature(source))
-
-    fixed, inputs = {}, next(iter(signatures.values())).inputs
-    for name, value in constants.items():
-        tensor = full_name(inputs[name].tensors[0] if name in inputs else name)
-        type = source.tensor_type(tensor)
-        if type is None:
-            raise errors.InvalidArgumentError(f"'{name}' has no output that a constant could stand for")
-        fixed[tensor] = Converter(TensorSpec(None, storage(type.dtype), name))(value)
-    return model_contents(model._loader, signatures, constants=fixed)
+def quantize_calls(
+    calls: Sequence[Call], calibration: object, settings: QuantizeSettings, place: Destination
+) -> Report:
+    files = calls[0].loader.files
+    check_output(place, files)
+    return quantize_contents(model_contents(calls), files, calibration, settings, place)

@@ -9,8 +9,8 @@ import numpy as np
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.tensorflow.writing.contents import Contents, creator_of, import_entries, is_table
 from tensorkiln.ir.graph import Function, walk
-from tensorkiln.jit.code_cache import Jit
-from tensorkiln.jit.options import MOST_THREADS, Options
+from tensorkiln.model.opening import make_jit
+from tensorkiln.model.options import LoadOptions
 from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.lowering import evaluate
 from tensorkiln.ops.variable_use import hidden_variables, variable_use
@@ -19,7 +19,6 @@ from tensorkiln.runtime.environment import Environment
 from tensorkiln.runtime.executor import Plan
 from tensorkiln.runtime.host import LiveVariables, ModelHost
 from tensorkiln.runtime.variables import VariableStore
-from tensorkiln.system.cores import usable_cores
 
 
 class TrialRunner:
@@ -38,8 +37,7 @@ class TrialRunner:
         self.variables = VariableStore()
         self.variables.read_saved = values.get
         self.reset()
-        jit = Jit(Options(min(usable_cores(), MOST_THREADS)), None)
-        self._plan = Plan(function, Environment(jit, self.variables, {}, "", self._host))
+        self._plan = Plan(function, Environment(make_jit(LoadOptions.parse()), self.variables, {}, "", self._host))
 
     def reset(self) -> None:
         """Put variables, tables and random generators back as they were before the first call."""

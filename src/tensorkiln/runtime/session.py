@@ -1,10 +1,9 @@
-"""A model's graph with its state."""
+"""A model's `Source` with its state. It prepares the graph IR of each call, and runs the model's initialiser."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,16 +25,13 @@ from tensorkiln.runtime.variables import VariableStore
 
 
 class Session:
-    """`files` is where the model was loaded from, which decides what its ops may read."""
+    """For a traced function, `inlined` has the models that it calls, each with the trace's names for its state."""
 
-    def __init__(
-        self, source: Source, files: ModelFiles, jit: Jit, variables: VariableStore, weights_key: str, seed: int | None
-    ) -> None:
-        self.source, self._seed = source, seed
-        self.environment = Environment(jit, variables, source.variables, weights_key, ModelHost(files))
+    def __init__(self, source: Source, environment: Environment, seed: int | None = None) -> None:
+        self.source, self.environment, self._seed = source, environment, seed
+        self.inlined: dict[Session, dict[str, str]] = {}
         self.is_extended = False  # whether some call needs a composite op, which no file of the model defines
         self._init_failure: errors.Error | None = None
-        variables.read_saved = functools.partial(_read_again, source)
 
     def verify_checkpoint(self) -> None:
         """Read every variable now, so that damage shows at once. One that merely misfits matters only if it is used."""
@@ -48,7 +44,7 @@ class Session:
         function = self.source.import_initializer()
         if function is None:
             return False
-        # These failures matter only to calls that need a table. A model with no init op loads in a Session regardless.
+        # These failures are raised later, and only by the calls that need a table.
         deferred = errors.Error if self.source.initializer_may_fail else errors.UnimplementedError
         try:
             function = self._with_generators(prepare_graph(function))
@@ -95,11 +91,18 @@ class Session:
         return function
 
 
-def _read_again(source: Source, name: str) -> np.ndarray | None:
-    """The checkpoint was sound when it was loaded, so damage means that it has been overwritten since."""
-    try:
-        return source.saved_value(name)
-    except errors.DataLossError as problem:
-        raise errors.FailedPreconditionError(
-            f"the checkpoint '{source.files.checkpoint}' was overwritten after the model was loaded; load it again"
-        ) from problem
+def open_session(
+    source: Source, files: ModelFiles, jit: Jit, variables: VariableStore, weights_key: str, seed: int | None
+) -> Session:
+    """A session with state of its own. `files` are where the model came from, and decide what its ops may read."""
+
+    def read_saved(name: str) -> np.ndarray | None:
+        try:
+            return source.saved_value(name)
+        except errors.DataLossError as problem:  # the checkpoint was sound when it was loaded
+            raise errors.FailedPreconditionError(
+                f"the checkpoint '{files.checkpoint}' was overwritten after the model was loaded; load it again"
+            ) from problem
+
+    variables.read_saved = read_saved
+    return Session(source, Environment(jit, variables, source.variables, weights_key, ModelHost(files)), seed)

@@ -6,12 +6,13 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from tensorkiln import errors
 from tensorkiln.formats.read_access import Places
-from tensorkiln.model.inputs import Converter
-from tensorkiln.model.model import Model, as_model
+from tensorkiln.model.call import Call, Choice
+from tensorkiln.model.model import Model, loader_of
+from tensorkiln.model.opening import as_model
 from tensorkiln.model.signature import Signature
 from tensorkiln.system import extras
 from tensorkiln.system.failures import reporting_shortages
@@ -19,7 +20,6 @@ from tensorkiln.system.failures import reporting_shortages
 if TYPE_CHECKING:
     from tensorkiln.eager.functions import ConcreteFunction, TracedFunction
     from tensorkiln.scoring.job import Summary
-    from tensorkiln.scoring.subject import Ports
 
 
 @reporting_shortages()
@@ -31,7 +31,7 @@ def batch(
     keep: str | Sequence[str] | None = None,
     columns: Mapping[str, str | Sequence[str]] | None = None,
     signature: str | None = None,
-    constants: Mapping[str, Any] | None = None,
+    constants: Mapping[str, object] | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
     decimal_comma: bool = False,
@@ -109,7 +109,7 @@ def batch(
         progress=progress,
     )
     if isinstance(model, Signature):
-        signature, model = signature or model.name, Model(model._loader)
+        signature, model = signature or model.name, Model(loader_of(model))
     if isinstance(model, Model) and threads and not ray:
         raise errors.InvalidArgumentError("a loaded model has its threads already; give them to load")
     with _saved_if_traced(model) as source:
@@ -118,7 +118,7 @@ def batch(
             raise errors.InvalidArgumentError(
                 "the model has no signature; the command 'tensorkiln batch' takes --feed and --fetch in its place"
             )
-        return job.run(Subject(loaded, _ports(loaded._signature(signature), constants or {})))
+        return job.run(Subject.of(Call(loaded, Choice(signature, constants=constants or {}))))
 
 
 @contextlib.contextmanager
@@ -134,16 +134,3 @@ def _saved_if_traced(
     with tempfile.TemporaryDirectory(prefix="tensorkiln-") as folder:
         save(model, f"{folder}/function")
         yield f"{folder}/function"
-
-
-def _ports(signature: Signature, constants: Mapping[str, Any]) -> Ports:
-    from tensorkiln.scoring.subject import Ports
-
-    inputs, outputs = signature._loader.signatures[signature.name]
-    signature._check_names(constants)
-    values = {
-        key: Converter(signature.inputs[key])(value) if signature._input_ports[key].kind == "dense" else value
-        for key, value in constants.items()
-    }
-    by_rows = {port.key: port for port in inputs if port.key not in constants}
-    return Ports(by_rows, {port.key: port for port in outputs}, signature._feeds(values))

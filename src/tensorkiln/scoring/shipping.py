@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 import numpy as np
@@ -18,11 +18,8 @@ from tensorkiln.cache.store import Store
 from tensorkiln.codegen.targets import Target
 from tensorkiln.formats.detect import locate
 from tensorkiln.formats.location import ModelFiles
-from tensorkiln.jit.code_cache import Jit
-from tensorkiln.jit.options import Options
-from tensorkiln.model.loader import Loader
-from tensorkiln.model.model import Model
-from tensorkiln.model.snapshot import Snapshot
+from tensorkiln.model.opening import open_model
+from tensorkiln.model.options import LoadOptions
 from tensorkiln.scoring.calling import Arrays
 from tensorkiln.scoring.subject import Ports, Subject, files_fingerprint
 from tensorkiln.system.atomic import renaming
@@ -35,26 +32,21 @@ class Recipe(NamedTuple):
     """All that makes a subject, but for the content of its files."""
 
     files: ModelFiles
-    tags: tuple[str, ...] | None
-    shapes: Mapping[str, Any]
-    seed: int | None
-    options: Options
+    options: LoadOptions
     variables: Mapping[str, np.ndarray]
     ports: Ports
 
     @classmethod
     def of(cls, subject: Subject) -> Recipe:
-        loader = subject.model._loader
+        loader = subject.loader
         if not loader.jit.device.is_host:
             raise errors.UnimplementedError("a job on Ray runs on the workers' CPUs; give no --device")
-        settings = loader._tags, loader.shapes, loader._seed, loader.jit.options
-        return cls(loader.files._replace(lease=None), *settings, subject.written_variables(), subject.ports)
+        options = loader.options._replace(keeps_devices=False, cache_stores=())  # their URLs may hold credentials
+        return cls(loader.files._replace(lease=None), options, subject.written_variables(), subject.ports)
 
-    def load(self, cache: DiskCache | Store, threads: int) -> Subject:
-        snapshot = Snapshot(self.files)
-        disk = cache if isinstance(cache, DiskCache) else DiskCache(cache, snapshot.key)
-        jit = Jit(self.options._replace(threads=threads, mode="strict", symbolic=True), disk)
-        model = Model(Loader(self.files, self.tags, self.shapes, self.seed, jit, snapshot=snapshot))
+    def load(self, store: Store, threads: int, cache_stores: tuple[str, ...] = ()) -> Subject:
+        compiling = self.options.compiling._replace(threads=threads, mode="strict", symbolic=True)
+        model = open_model(self.files, self.options._replace(compiling=compiling, cache_stores=cache_stores), store)
         for name, value in self.variables.items():
             model.variables[name] = value
         return Subject(model, self.ports)
@@ -90,13 +82,16 @@ def pack(subject: Subject, example: Arrays | None, targets: Collection[Target]) 
     model = _put(recipe.files.contents, recipe.files.folder)
     with tempfile.TemporaryDirectory(prefix="tensorkiln-batch-") as name:
         folder = Path(name)
-        disk = subject.model._loader.jit.disk
-        twin = recipe.load(disk or _store_in(folder), threads=1)
-        targets = list(map(twin.model._loader.jit.as_asked, targets))
+        if disk := subject.loader.jit.disk:
+            twin = recipe.load(disk.store, 1, subject.loader.options.cache_stores)
+        else:
+            twin = recipe.load(_store_in(folder), 1)
+        jit = twin.loader.jit
+        targets = list(map(jit.as_asked, targets))
         if example is not None:
             twin.warm_up(example, targets)
-        if disk:
-            _copy_code(list(twin.model._loader.jit._caches), targets, disk, DiskCache(_store_in(folder), disk.model))
+        if disk and jit.disk:
+            _copy_code(list(jit._caches), targets, jit.disk, DiskCache(_store_in(folder), jit.disk.model))
         code = _put([path for path in folder.rglob("*") if path.is_file()], folder)
     return Parcel(folder.name, recipe, files_fingerprint(recipe.files), model, code), twin.model.stats.compilations
 

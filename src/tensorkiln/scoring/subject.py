@@ -5,20 +5,23 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import xxhash
 
 from tensorkiln import errors
 from tensorkiln.cache.keys import hash_file, key_of
-from tensorkiln.model.loader import Port
+from tensorkiln.model.inputs import parse_shape
+from tensorkiln.model.model import Model, entry_of, loader_of
+from tensorkiln.model.ports import Port
 from tensorkiln.scoring.uneven import components, described
 
 if TYPE_CHECKING:
+    from tensorkiln.codegen.targets import Target
     from tensorkiln.formats.location import ModelFiles
+    from tensorkiln.model.call import Call
     from tensorkiln.model.entry import GraphEntry
-    from tensorkiln.model.model import Model
     from tensorkiln.scoring.examples import Feature
 
 
@@ -27,12 +30,14 @@ class Ports(NamedTuple):
 
     inputs: Mapping[str, Port]
     outputs: Mapping[str, Port]
-    fixed: Mapping[str, Any]
+    fixed: Mapping[str, object]
 
 
 class Subject:
+    """A `Call` as a job makes it. Its `ports` are plain data, so that a worker can make it again on its own model."""
+
     def __init__(self, model: Model, ports: Ports) -> None:
-        self.model, self.ports = model, ports
+        self.model, self.loader, self.ports = model, loader_of(model), ports
         self.inputs, self.outputs = dict(ports.inputs), ports.outputs
         self._fetches = tuple(port.tensors[0] for port in self.outputs.values())
         for key, port in self.outputs.items():
@@ -50,10 +55,19 @@ class Subject:
             if port.kind != "dense":
                 self.inputs[key] = described(port, [specs[tensor] for tensor in port.tensors])
 
+    @classmethod
+    def of(cls, call: Call) -> Subject:
+        inputs = {
+            key: port._replace(shape=parse_shape(key, call.shapes[key])) if key in call.shapes else port
+            for key, port in call.inputs.items()
+            if key not in call.constants
+        }
+        return cls(call.model, Ports(inputs, call.outputs, call.feeds({})))
+
     def run(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return dict(zip(self.outputs, self.model.run(self._fetches, self.feeds(inputs)), strict=True))
 
-    def feeds(self, inputs: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    def feeds(self, inputs: Mapping[str, np.ndarray]) -> dict[str, object]:
         feeds = dict(self.ports.fixed)
         for key, rows in inputs.items():
             port = self.inputs[key]
@@ -61,9 +75,9 @@ class Subject:
             feeds.update(zip(port.tensors, parts, strict=True))
         return feeds
 
-    def warm_up(self, inputs: Mapping[str, np.ndarray], targets: Iterable[Any]) -> None:
+    def warm_up(self, inputs: Mapping[str, np.ndarray], targets: Iterable[Target]) -> None:
         feeds = self.feeds(inputs)
-        entry, order, _ = self.model._request(self._fetches, tuple(feeds))
+        entry, order, _ = entry_of(self.model, self._fetches, feeds)
         entry.warm_up([np.asarray(feeds[tensor]) for tensor in order], list(targets))
 
     @functools.cached_property
@@ -78,22 +92,22 @@ class Subject:
 
     def written_variables(self) -> dict[str, np.ndarray]:
         """Those that no longer have the values in the model's files."""
-        store = self.model._loader.variables
+        store = self.loader.variables
         names = self.model.variables if store.generation else ()
         return {name: self.model.variables[name] for name in names if store.is_written(name)}
 
     def fingerprint(self) -> str:
-        """Changes with anything about the model that could change a result."""
-        loader = self.model._loader
+        """Changes with anything about the model that could change a result. Unfinished jobs store it."""
+        options = self.loader.options
         values = {**self.written_variables(), **self.ports.fixed}
         contents = sorted((name, _digest(np.asarray(value))) for name, value in values.items())
         ports = [[tuple(port) for port in each.values()] for each in (self.inputs, self.outputs)]
-        settings = loader._tags, loader._seed, loader.jit.options.precision
-        return key_of(files_fingerprint(loader.files), *settings, ports, contents)
+        settings = options.tags, options.seed, options.compiling.precision
+        return key_of(files_fingerprint(self.loader.files), *settings, ports, contents)
 
     def _entry(self) -> GraphEntry:
         tensors = [tensor for port in self.inputs.values() for tensor in port.tensors]
-        return self.model._request(self._fetches, tuple(dict.fromkeys([*self.ports.fixed, *tensors]))).entry
+        return entry_of(self.model, self._fetches, dict.fromkeys([*self.ports.fixed, *tensors])).entry
 
 
 def files_fingerprint(files: ModelFiles) -> str:

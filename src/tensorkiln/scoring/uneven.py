@@ -14,7 +14,7 @@ from tensorkiln import errors
 from tensorkiln.ir.dtypes import NAMES
 from tensorkiln.ir.shapes import show_shape
 from tensorkiln.model.inputs import TensorSpec, parse_dtype
-from tensorkiln.model.loader import Port
+from tensorkiln.model.ports import Port
 from tensorkiln.scoring.bad_rows import BadRows, refusal
 from tensorkiln.scoring.cells import read_lists
 

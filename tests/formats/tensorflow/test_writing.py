@@ -12,10 +12,11 @@ from saved_models import dense_input, dense_weights, save_graph, signature
 from tensorflow.python.ops import control_flow_util
 
 import tensorkiln as tk
-from tensorkiln.export.saved_model import model_contents, tensor_signature
+from tensorkiln.export.saved_model import model_contents
 from tensorkiln.formats.tensorflow.checkpoints.reader import Checkpoint
 from tensorkiln.formats.tensorflow.checkpoints.writer import Stored, write_bundle
 from tensorkiln.formats.tensorflow.writing.frozen import write_graph_def
+from tensorkiln.model.call import Call, Choice
 from tensorkiln.storage.destinations import Destination
 
 v1 = tf.compat.v1
@@ -23,10 +24,8 @@ v1 = tf.compat.v1
 
 def freeze(model, path, feeds, fetches):
     """A function from the feeds to the fetches, as TensorFlow computes them from the frozen graph."""
-    source = model._loader.session().source
-    write_graph_def(
-        model_contents(model._loader, {"main": tensor_signature(source, feeds, fetches)}), Destination.of(path, False)
-    )
+    call = Call(model, Choice(None, feeds, fetches, takes="feeds", ignores_signatures=True))
+    write_graph_def(model_contents([call]), Destination.of(path, False))
     with tf.Graph().as_default() as graph:
         tf.import_graph_def(v1.GraphDef.FromString(path.read_bytes()), name="")
     return lambda *arrays: v1.Session(graph=graph).run(fetches, dict(zip(feeds, arrays, strict=True)))

@@ -5,21 +5,18 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import enum
+import functools
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from tensorkiln.cli.calls import Call, open_call
-from tensorkiln.cli.options import Json, ModelOptions, RunOptions, assignments, with_groups
+from tensorkiln.cli.calls import open_call
+from tensorkiln.cli.options import Json, ModelOptions, RunOptions, assignments, option, with_groups
 from tensorkiln.cli.terminal import counted, note, say, show_json
-from tensorkiln.model.inputs import parse_shape
 from tensorkiln.system import extras
-
-if TYPE_CHECKING:
-    from tensorkiln.scoring.subject import Ports
 
 _SECONDS_BETWEEN_LINES = 10  # of progress, where there is no terminal
 
@@ -35,8 +32,7 @@ class Quoting(enum.StrEnum):
     none = "none"
 
 
-def _option(name: str, metavar: str | None, help: str, **settings: Any) -> Any:
-    return typer.Option(*name.split(), metavar=metavar, help=help, rich_help_panel="Data", **settings)
+_option = functools.partial(option, "Data")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,8 +88,8 @@ def batch(options: ModelOptions, given: JobOptions, running: RunOptions, as_json
     arguments["columns"] = assignments("--column", given.columns or ())
     with _progress() as progress:
         job = BatchJob(**arguments, threads=running.threads, progress=progress)
-        call = open_call(options, **running.for_load() | {"symbolic": True})
-        summary = job.run(Subject(call.model, _ports(call)))
+        call = open_call(options, dataclasses.replace(running, symbolic=True))
+        summary = job.run(Subject.of(call))
     seconds = time.perf_counter() - start
     if as_json:
         show_json(summary._asdict() | {"seconds": seconds})
@@ -102,17 +98,6 @@ def batch(options: ModelOptions, given: JobOptions, running: RunOptions, as_json
     say(f"Wrote {counted(summary.rows, 'row')} in {seconds:.1f} s{resumed}.")
     if summary.rejected:
         note(f"warning: {counted(summary.rejected, 'row')} rejected; see '{summary.rejects}'")
-
-
-def _ports(call: Call) -> Ports:
-    from tensorkiln.scoring.subject import Ports
-
-    inputs = {
-        key: port._replace(shape=parse_shape(key, call.shapes[key])) if key in call.shapes else port
-        for key, port in call.inputs.items()
-        if key not in call.constants
-    }
-    return Ports(inputs, call.outputs, call.feeds({}))
 
 
 @contextlib.contextmanager

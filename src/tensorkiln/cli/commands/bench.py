@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from tensorkiln.cli.calls import loader_of, open_call
+from tensorkiln.cli.calls import open_call
 from tensorkiln.cli.inputs import gather_inputs
 from tensorkiln.cli.options import InputOptions, Json, ModelOptions, RunOptions, with_groups
 from tensorkiln.cli.terminal import counted, progress, say, show_json, show_seconds, show_table
@@ -23,7 +23,7 @@ def bench(
     """Measure the time to the first result, and the latency of later calls."""
     with progress("Loading"):
         start = time.perf_counter()
-        call = open_call(options, seed=given.seed, **running.for_load())
+        call = open_call(options, running, given.seed)
         load_seconds = time.perf_counter() - start
     run = call.bind(gather_inputs(call, given, random_if_none=True))
     with progress("Compiling"):
@@ -38,7 +38,7 @@ def bench(
         run()
         latencies.append(time.perf_counter() - start)
 
-    stats, threads = call.model.stats, loader_of(call.model).jit.options.threads
+    stats, threads = call.model.stats, call.loader.jit.options.threads
     percentiles = {name: float(np.percentile(latencies, share)) for name, share in _PERCENTILES.items()}
     if as_json:
         show_json(

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
-import logging
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -13,14 +12,28 @@ from tensorkiln import errors
 from tensorkiln.cache.disk_cache import DiskCache
 from tensorkiln.cache.identity import NO_MODEL, SEVERAL_MODELS, owner_of
 from tensorkiln.cache.store import CacheEntry, Store, configured_store, shared_addresses
-from tensorkiln.cli.calls import every_call, loader_of, open_call
+from tensorkiln.cli.calls import open_call, open_calls
 from tensorkiln.cli.inputs import gather_inputs
-from tensorkiln.cli.options import CacheStores, InputOptions, Json, ModelOptions, with_groups
+from tensorkiln.cli.options import CacheStores, InputOptions, Json, ModelOptions, RunOptions, with_groups
 from tensorkiln.cli.terminal import counted, progress, say, show_bytes, show_json, show_table, show_type
 from tensorkiln.codegen.targets import named_target
+from tensorkiln.system.log import logger
 
 if TYPE_CHECKING:
     from tensorkiln.cache.purge import Purge
+
+
+class _Listed(NamedTuple):
+    """A program or a download. A program's size includes its weights, which the model's other programs may share."""
+
+    kind: str
+    model: str | None
+    name: str | None
+    cpu: str | None
+    arguments: list[str]
+    bytes: int
+    last_used: str
+
 
 app = typer.Typer(help="Fill, list, clear and purge the cache of compiled code and downloaded models.")
 
@@ -44,12 +57,12 @@ def warm(
     addresses = cache_stores or shared_addresses()
     if addresses and not signing_key():
         raise errors.FailedPreconditionError(NO_KEY)
-    cpus = [named_target(name) and name for name in target_cpu or ()]
+    for name in target_cpu or ():
+        named_target(name)  # refuses an unknown CPU before the work
     with progress("Loading"):
-        calls = (
-            [open_call(options, cache_stores=addresses)] if given.input else every_call(options, cache_stores=addresses)
-        )
-    jit = loader_of(calls[0].model).jit
+        running = RunOptions(cache_stores=addresses)
+        calls = [open_call(options, running)] if given.input else open_calls(options, running)
+    jit = calls[0].loader.jit
     if jit.disk is None:
         raise errors.PermissionDeniedError("nothing was compiled, because the cache folder is not trusted")
     if addresses and not jit.disk.shared:
@@ -59,12 +72,12 @@ def warm(
         inputs = gather_inputs(call, given)
         try:
             with progress(f"Compiling {call.name or 'the graph'}"):
-                call.warm_up(inputs, cpus)
+                call.warm_up(inputs, target_cpu or ())
         except errors.Error as problem:
             failures.append(problem)
             if len(failures) == len(calls):
                 raise
-            logging.getLogger("tensorkiln").warning("'%s' was not compiled: %s", call.name, problem)
+            logger().warning("'%s' was not compiled: %s", call.name, problem)
     if jit.disk.store.has_dropped_writes:
         raise errors.FailedPreconditionError(f"the model is not in the cache at '{jit.disk.store.folder}'")
     compiled = counted(jit.stats.compilations, "program")
@@ -114,15 +127,8 @@ def list_entries(as_json: Json = False) -> None:
         show_json(described)
         return
     rows = [
-        (
-            each["last_used"],
-            each["model"] or "",
-            each["name"] or "(damaged)",
-            each["cpu"] or "",
-            show_bytes(each["bytes"]),
-            " ".join(each["arguments"]),
-        )
-        for each in described
+        (x.last_used, x.model or "", x.name or "(damaged)", x.cpu or "", show_bytes(x.bytes), " ".join(x.arguments))
+        for x in described
     ]
     show_table(rows, ("last used", "model", "name", "CPU", "size", "arguments"), right=[4])
 
@@ -170,37 +176,27 @@ def _is_program(entry: CacheEntry) -> bool:
     return entry.name.endswith(".code")
 
 
-def _describe(store: Store, entry: CacheEntry) -> dict[str, Any]:
-    """A program's size includes its weights, which the model's other programs may share."""
-    owner = owner_of(entry.name)
-    facts: dict[str, Any] = {
-        "kind": "download" if entry.is_download else "program",
-        "model": None if owner in (NO_MODEL, SEVERAL_MODELS) else owner,
-        "name": None,
-        "cpu": None,
-        "arguments": [],
-        "bytes": entry.size,
-        "last_used": datetime.datetime.fromtimestamp(entry.last_used).isoformat(" ", "seconds"),
-    }
+def _describe(store: Store, entry: CacheEntry) -> _Listed:
+    owner, time = owner_of(entry.name), datetime.datetime.fromtimestamp(entry.last_used).isoformat(" ", "seconds")
+    listed = _Listed(
+        "program", None if owner in (NO_MODEL, SEVERAL_MODELS) else owner, None, None, [], entry.size, time
+    )
     if entry.is_download:
         from tensorkiln.fetch.downloads import shown_origin
 
-        return facts | {"name": shown_origin(store, entry.name)}
+        return listed._replace(kind="download", name=shown_origin(store, entry.name))
     stored = DiskCache(store).read_program(entry.name)
     if stored is None:
-        return facts
-    return facts | {
-        "name": stored.subject,
-        "cpu": stored.fields["cpu"],
-        "arguments": [
-            show_type(dtype, [size if isinstance(size, int) else None for size in shape])
-            for dtype, shape, _ in stored.fields["arguments"]
-        ],
-        "bytes": len(stored.parts[0]) + sum(stored.fields["weights"]),
-    }
+        return listed
+    arguments = [
+        show_type(dtype, [size if isinstance(size, int) else None for size in shape])
+        for dtype, shape, _ in stored.fields["arguments"]
+    ]
+    size = len(stored.parts[0]) + sum(stored.fields["weights"])
+    return listed._replace(name=stored.subject, cpu=stored.fields["cpu"], arguments=arguments, bytes=size)
 
 
-def _describe_purge(purge: Purge) -> dict[str, Any]:
+def _describe_purge(purge: Purge) -> dict[str, object]:
     stores = [{"store": name, **dataclasses.asdict(progress)} for name, progress in purge.stores.items()]
     return {"model": purge.model, "origin": purge.origin, "state": purge.state, "stores": stores}
 

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tensorkiln.cli.calls import Call, loader_of
+from tensorkiln.cli.calls import exported_calls
 from tensorkiln.cli.options import ModelOptions, with_groups
-from tensorkiln.cli.terminal import note, progress
-from tensorkiln.formats.source import full_name
+from tensorkiln.cli.terminal import progress
 
 if TYPE_CHECKING:
     from tensorkiln.export.c.library import CompiledLibrary
@@ -33,24 +32,16 @@ def compile(
     threads: Annotated[int, typer.Option(metavar="N", help="The threads that a run may use.")] = 1,
 ) -> None:
     """Compile a model to a header and an object file, for C and C++ programs."""
-    from tensorkiln.export.c.api import write_library
-    from tensorkiln.export.c.library import BuildSettings, build_library
-    from tensorkiln.export.exported_call import refuse_repeats
-    from tensorkiln.export.requests import make_request, open_model, with_variables
+    from tensorkiln.export.c.api import compile_call, refuse_repeated_names, write_library
+    from tensorkiln.export.c.library import BuildSettings
+    from tensorkiln.export.requests import load_for_export
 
     settings = BuildSettings.parse(cpp_class, target_triple, target_cpu, threads)
-    refuse_repeats("feed", map(full_name, options.feed or ()))
-    refuse_repeats("fetch", map(full_name, options.fetch or ()))
+    refuse_repeated_names(options.feed or (), options.fetch or ())
 
     def build() -> CompiledLibrary:
-        call = Call(open_model(options.model, options.tags, options.allow_read), options)
-        session = loader_of(call.model).session()
-        if call.are_outputs_guessed:
-            note(f"No --fetch is given, so the results are: {', '.join(call.outputs)}")
-        # Arguments are numbered as --feed lists them, and the inputs that it leaves out follow.
-        inputs = [call.inputs[key] for key in dict.fromkeys([*map(call.key, options.feed or ()), *call.inputs])]
-        request = make_request(session.source, call.name, inputs, call.outputs.values(), call.constants, call.shapes)
-        return build_library(session, with_variables(request, session.source, variable or ()), settings)
+        (call,) = exported_calls(load_for_export(options.model, options.tags, options.allow_read), options)
+        return compile_call(call, settings, variable or ())
 
     with progress("Compiling"):
         write_library(build, output_prefix, settings.triple, shared)

@@ -12,9 +12,9 @@ import typer
 from typer.core import TyperCommand
 
 from tensorkiln import errors
-from tensorkiln.cli.calls import loader_of
 from tensorkiln.cli.options import AllowRead
 from tensorkiln.cli.terminal import progress
+from tensorkiln.model.call import Call, Choice
 from tensorkiln.storage.destinations import Destination, LocalDestination, outputs_at, write_outputs
 from tensorkiln.storage.sources import local_copy
 from tensorkiln.system.log import logger
@@ -46,7 +46,7 @@ class DropInCommand(TyperCommand):
         return super().parse_args(ctx, kept)
 
 
-def _flag(name: str, metavar: str, help: str) -> Any:
+def _flag(name: str, metavar: str, help: str) -> object:
     return typer.Option(f"--{name}", metavar=metavar, help=help)
 
 
@@ -77,9 +77,9 @@ def tfcompile(
 ) -> None:
     """Compile a graph as TensorFlow's tfcompile does. Its other flags are accepted with a warning."""
     from tensorkiln.codegen.objects.joining import ObjectFile
-    from tensorkiln.export.c.config import config_request, read_config
-    from tensorkiln.export.c.library import BuildSettings, build_library
-    from tensorkiln.export.requests import open_model
+    from tensorkiln.export.c.config import compile_config, read_config
+    from tensorkiln.export.c.library import BuildSettings
+    from tensorkiln.export.requests import load_for_export
 
     _is_on("gen_name_to_index", gen_name_to_index)
     with local_copy(config) as path:
@@ -94,8 +94,7 @@ def tfcompile(
     spare = filter(None, (out_metadata_object, out_constant_buffers_object))
     header, code, *empty = outputs_at([out_header, out_function_object, *spare])
     with progress("Compiling"):
-        session = loader_of(open_model(graph, None, allow_read)).session()
-        library = build_library(session, config_request(message, session.source), settings)
+        library = compile_config(message, load_for_export(graph, None, allow_read), settings)
     files = {header: library.header, code: library.object}
     write_outputs(files | dict.fromkeys(empty, ObjectFile(settings.triple).chunks()))
 
@@ -116,23 +115,17 @@ def aot_compile_cpu(
     """Compile a SavedModel as `saved_model_cli aot_compile_cpu` does."""
     from tensorkiln.codegen.objects.joining import ObjectFile
     from tensorkiln.export.c import outputs
-    from tensorkiln.export.c.library import BuildSettings, build_library
-    from tensorkiln.export.requests import make_request, open_model, with_variables
+    from tensorkiln.export.c.api import compile_with_prefixes
+    from tensorkiln.export.c.library import BuildSettings
+    from tensorkiln.export.requests import load_for_export
 
     threads = None if _is_on("multithreading", multithreading) else 1
     settings = BuildSettings.parse(cpp_class, target_triple, target_cpu, threads)
     endings = (".h", ".o", "_makefile.inc", "_metadata.o", "_constants.o")
     header, code, makefile, *empty = outputs.with_endings(output_prefix, endings)
     with progress("Compiling"):
-        model = open_model(folder, tag_set or None, allow_read, checkpoint_path)
-        name, session = model.signatures[signature_def_key].name, loader_of(model).session()
-        request = make_request(session.source, name, *loader_of(model).signatures[name], {}, {})
-        request = request._replace(
-            feeds=[feed._replace(name=f"feed_{feed.name.replace('/', '_')}") for feed in request.feeds],
-            fetches=[fetch._replace(name=f"fetch_{fetch.name.replace('/', '_')}") for fetch in request.fetches],
-        )
-        request = with_variables(request, session.source, variables_to_feed, prefix="param_")
-        library = build_library(session, request, settings)
+        model = load_for_export(folder, tag_set or None, allow_read, checkpoint_path)
+        library = compile_with_prefixes(Call(model, Choice(signature_def_key)), settings, variables_to_feed)
     files = {header: library.header, code: library.object, makefile: _makefile(header)}
     write_outputs(files | dict.fromkeys(empty, ObjectFile(settings.triple).chunks()))
 

@@ -8,13 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tensorkiln.cli.commands.export import contents_of
-from tensorkiln.cli.options import Json, ModelOptions, with_groups
+from tensorkiln.cli.calls import exported_calls, load_model
+from tensorkiln.cli.options import Json, ModelOptions, RunOptions, with_groups
 from tensorkiln.cli.terminal import counted, progress, say, show_bytes, show_json, show_seconds, show_table
-from tensorkiln.fetch.local import local_files
-from tensorkiln.formats.read_access import allowing
 from tensorkiln.storage.destinations import Destination
-from tensorkiln.storage.origins import Origin
 
 if TYPE_CHECKING:
     from tensorkiln.quantization.report import Report
@@ -51,19 +48,15 @@ def quantize(
     json: Json = False,
 ) -> None:
     """Write a model with int8 weights, and show what that costs and gains."""
-    from tensorkiln.quantization.pipeline import check_output, quantize_contents
+    from tensorkiln.quantization.api import quantize_calls
     from tensorkiln.quantization.settings import QuantizeSettings
 
     has_data = calibration is not None
     settings = QuantizeSettings.parse(has_data, mode, method, percentile, exclude, config, max_error, not no_measure)
-    place, files = (
-        Destination.of(output, overwrite),
-        allowing(local_files(Origin.of(options.model)), options.allow_read),
-    )
-    check_output(place, files)
-    contents = contents_of(options, every_signature=True)
+    place = Destination.of(output, overwrite)
+    calls = exported_calls(load_model(options, RunOptions(no_cache=True)), options, every_signature=True)
     with progress("Quantising"):
-        report = quantize_contents(contents, files, calibration, settings, place)
+        report = quantize_calls(calls, calibration, settings, place)
     if json:
         show_json(dataclasses.asdict(report))
     else:
@@ -91,7 +84,7 @@ def _show(report: Report) -> None:
     say()
     say("Layers, by the error that each adds alone" if report.outputs else "Layers", "bold")
     layers = [
-        (_percent(x.error), x.node, x.op, f"{x.weights:,}", x.mode + f" ({x.reason})" * bool(x.reason))
+        (_percent(x.error), x.node, x.op, f"{x.weights:,}", f"{x.mode} ({x.reason})" if x.reason else x.mode)
         for x in report.layers
     ]
     show_table(layers, ("Error", "Node", "Op", "Weights", "Mode"), right=(0, 3))

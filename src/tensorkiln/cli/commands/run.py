@@ -12,7 +12,7 @@ from tensorkiln.cli.calls import open_call
 from tensorkiln.cli.inputs import gather_inputs, missing_inputs
 from tensorkiln.cli.options import InputOptions, ModelOptions, RunOptions, with_groups, writable
 from tensorkiln.cli.terminal import progress, say, show_type
-from tensorkiln.cli.values import labelled, write_arrays
+from tensorkiln.cli.values import write_arrays
 from tensorkiln.ir.dtypes import is_bfloat16
 
 _MOST_VALUES_SHOWN, _LONGEST_STRING_SHOWN = 40, 60
@@ -32,13 +32,13 @@ def run(
     if place and not place.file_name.lower().endswith((".npz", ".npy")):
         raise errors.InvalidArgumentError(f"--output is '{place}'; give a name that ends in .npz or .npy")
     with progress("Loading"):
-        call = open_call(options, seed=given.seed, **running.for_load())
+        call = open_call(options, running, given.seed)
     inputs = gather_inputs(call, given)
     if not inputs and (missing := missing_inputs(call, inputs)) and not call.constants:
         listed = " ".join(f"--input {key}=VALUE" for key in missing)
         raise errors.InvalidArgumentError(f"the model needs inputs; give {listed}, or --random")
     with progress("Compiling and running"):
-        results = labelled(call.outputs, call.bind(inputs)())
+        results = call.labelled(call.bind(inputs)())
     if place:
         write_arrays(place, results)
         return
@@ -65,4 +65,4 @@ def _show_string(string: object) -> str:
         text: str | bytes = string.decode()
     except UnicodeDecodeError:
         text = string
-    return repr(text[:_LONGEST_STRING_SHOWN]) + "..." * (len(text) > _LONGEST_STRING_SHOWN)
+    return repr(text[:_LONGEST_STRING_SHOWN]) + ("..." if len(text) > _LONGEST_STRING_SHOWN else "")

@@ -1,23 +1,22 @@
-"""`compile_aot`."""
+"""`compile_aot`, and the steps that it shares with the commands `compile` and `aot_compile_cpu`."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from tensorkiln import errors
 from tensorkiln.eager.functions import TracedFunction
 from tensorkiln.export.c import outputs
 from tensorkiln.export.c.library import BuildSettings, CompiledLibrary, build_library
 from tensorkiln.export.exported_call import refuse_repeats
-from tensorkiln.export.requests import make_request, open_model, with_variables
-from tensorkiln.export.traced import TracedSession
+from tensorkiln.export.requests import load_for_export, make_request, with_variables
+from tensorkiln.export.traced import traced_model, within_traced_shapes
 from tensorkiln.formats.read_access import Places
 from tensorkiln.formats.source import full_name
-from tensorkiln.model.loader import Port
-from tensorkiln.model.variables import UnknownNameError
+from tensorkiln.model.call import Call, Choice
+from tensorkiln.model.inputs import parse_names
 from tensorkiln.storage.destinations import LocalDestination, write_outputs
 from tensorkiln.system.failures import reporting_shortages
 
@@ -32,7 +31,7 @@ def compile_aot(
     signature: str | None = None,
     feeds: Sequence[str] | None = None,
     fetches: Sequence[str] | None = None,
-    constants: Mapping[str, Any] | None = None,
+    constants: Mapping[str, object] | None = None,
     input_shapes: Mapping[str, Sequence[int | str | None]] | None = None,
     variables: str | Collection[str] = (),
     target_triple: str | None = None,
@@ -64,31 +63,51 @@ def compile_aot(
     settings = BuildSettings.parse(cpp_class, target_triple, target_cpu, threads)
 
     def build() -> CompiledLibrary:
+        shapes = {name: shape for name, shape in (input_shapes or {}).items() if shape is not None}
         if isinstance(path, TracedFunction):
-            traced, names = TracedSession(path), [each and _names(each) for each in (feeds, fetches)]
-            request = traced.request(names[0], names[1], constants or {}, input_shapes or {}, variables)
-            return build_library(traced, request, settings)
-        model, fixed = open_model(path, tags, allow_read), dict(constants or {})
-        has_signature = signature is not None or model._default or not fetches
-        if has_signature and not model.signatures:
+            concrete = path.get_concrete_function()
+            model, shapes = traced_model(concrete, signature or path.name), within_traced_shapes(concrete, shapes)
+        else:
+            model = load_for_export(path, tags, allow_read)
+        if not model.signatures and not fetches:
             raise errors.InvalidArgumentError("the model has no signature; give feeds and fetches by tensor name")
-        name = model._signature(signature).name if has_signature else None
-        inputs, results = model._loader.signatures[name] if name else ([], [])
-        refuse_repeats("fetch", map(full_name, _names(fetches or ())))
-        fed = inputs if feeds is None else [_port(inputs, each) for each in _names(feeds)]
-        fed = [*fed, *(port for each in fixed if (port := _port([*fed, *inputs], each)) not in fed)]
-
-        def by_key(given: Mapping[str, Any]) -> dict[str, Any]:
-            if unknown := [each for each in given if _port(fed, each) not in fed]:
-                raise UnknownNameError.among("input", unknown[0], {port.key: port for port in fed})
-            return {_port(fed, each).key: value for each, value in given.items() if value is not None}
-
-        session = model._loader.session()
-        fetched = [_port(results, each) for each in _names(fetches)] if fetches else results
-        request = make_request(session.source, name, fed, fetched, by_key(fixed), by_key(input_shapes or {}))
-        return build_library(session, with_variables(request, session.source, variables), settings)
+        names = parse_names("feeds", feeds or ()), parse_names("fetches", fetches or ())
+        refuse_repeated_names(*names)
+        choice = Choice(
+            signature,
+            *names,
+            constants or {},
+            shapes,
+            takes="signature" if feeds is None else "feeds",
+            prefers_keys=True,
+        )
+        return compile_call(Call(model, choice), settings, variables)
 
     return write_library(build, output_prefix, settings.triple, shared)
+
+
+def refuse_repeated_names(feeds: Iterable[str], fetches: Iterable[str]) -> None:
+    """Arguments and results go by number, so one that is listed twice would shift those after it."""
+    refuse_repeats("feed", map(full_name, feeds))
+    refuse_repeats("fetch", map(full_name, fetches))
+
+
+def compile_call(call: Call, settings: BuildSettings, variables: str | Collection[str]) -> CompiledLibrary:
+    """The arguments are numbered as the feeds were listed, and the call's other inputs follow."""
+    request = with_variables(make_request(call), call.source, variables)
+    listed = [label for name in call.choice.feeds for label in call.inputs[call.key(name)].labels]
+    feeds = sorted(request.feeds, key=lambda feed: listed.index(feed.name) if feed.name in listed else len(listed))
+    return build_library(call.session, request._replace(feeds=feeds), settings)
+
+
+def compile_with_prefixes(call: Call, settings: BuildSettings, variables: str) -> CompiledLibrary:
+    """With the names that `saved_model_cli aot_compile_cpu` gives: `feed_x`, `fetch_y` and `param_w`."""
+    request = with_variables(make_request(call), call.source, variables, prefix="param_")
+    request = request._replace(
+        feeds=[feed._replace(name=f"feed_{feed.name.replace('/', '_')}") for feed in request.feeds],
+        fetches=[fetch._replace(name=f"fetch_{fetch.name.replace('/', '_')}") for fetch in request.fetches],
+    )
+    return build_library(call.session, request, settings)
 
 
 def write_library(
@@ -103,17 +122,3 @@ def write_library(
         files[places[2]] = [outputs.link_shared(linker, places[2].file_name, library.object)]
     write_outputs(files)
     return [place.path if isinstance(place, LocalDestination) else place.name for place in places]
-
-
-def _names(names: Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
-
-
-def _is_tensor(port: Port, name: str) -> bool:
-    return list(map(full_name, port.tensors)) == [full_name(name)]
-
-
-def _port(ports: Sequence[Port], name: str) -> Port:
-    """The port with that key or that tensor, or else a new one for the tensor."""
-    known = [port for port in ports if port.key == name] or [x for x in ports if _is_tensor(x, name)]
-    return known[0] if known else Port(name, (name,), None, None, "dense", False)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 
 from tensorkiln import errors, protos
+from tensorkiln.export.c.library import BuildSettings, CompiledLibrary, build_library
 from tensorkiln.export.exported_call import refuse_repeats
 from tensorkiln.export.interface import FedVariable, Feed, Fetch, Request
 from tensorkiln.formats.source import Source
-from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES
 from tensorkiln.formats.tensorflow.messages import read_message
 from tensorkiln.ir.dtypes import NAMES, DType
+from tensorkiln.model.model import Model, loader_of
 from tensorkiln.protos.tensors import decode_dtype, decode_full_shape, decode_shape
 
 
@@ -30,13 +31,17 @@ def read_config(path: Path) -> protos.Message:
     return config
 
 
-def config_request(config: protos.Message, source: Source) -> Request:
+def compile_config(config: protos.Message, model: Model, settings: BuildSettings) -> CompiledLibrary:
+    """A config states its whole request, and may list one tensor twice under two names, which a `Call` cannot."""
+    loader = loader_of(model)
+    source = loader.session().source
     for entry in (*config.feed, *config.fetch):
         if type := source.tensor_type(_tensor(entry)):
             _check_dtype(_tensor(entry), entry, type.dtype)
     feeds = [Feed(entry.name, _tensor(entry), decode_shape(entry.shape)) for entry in config.feed]
     fetches = [Fetch(entry.name, _tensor(entry)) for entry in config.fetch]
-    return Request(source.files.graph.name, feeds, fetches, {}, [_variable(entry, source) for entry in config.variable])
+    variables = [_variable(entry, source) for entry in config.variable]
+    return build_library(loader.session(), Request(loader.files.graph.name, feeds, fetches, {}, variables), settings)
 
 
 def _tensor(entry: protos.Message) -> str:
@@ -44,11 +49,9 @@ def _tensor(entry: protos.Message) -> str:
 
 
 def _variable(entry: protos.Message, source: Source) -> FedVariable:
-    source.tensor_type(entry.node_name)  # refuses an unknown node
-    node = source.graph.node(entry.node_name)
-    if source.graph.nodes[entry.node_name][1].op not in VARIABLES:
-        raise errors.InvalidArgumentError(f"'{entry.node_name}' is a {node.op}, not a variable")
-    shared_name = node.attrs["shared_name"]
+    shared_name = source.variable_of(entry.node_name)
+    if shared_name is None:
+        raise errors.InvalidArgumentError(f"the node '{entry.node_name}' is not a variable")
     _check_dtype(entry.node_name, entry, source.variables[shared_name].dtype)
     shape = decode_full_shape(entry.shape) if entry.HasField("shape") else None
     return FedVariable(entry.name or entry.node_name, shared_name, shape, entry.readonly)

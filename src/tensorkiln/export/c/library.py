@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,9 +25,6 @@ from tensorkiln.ir.dtypes import BY_SHORT_NAME
 from tensorkiln.jit.options import MOST_THREADS
 from tensorkiln.passes.int8.use_integers import has_integer_weights
 from tensorkiln.runtime.session import Session
-
-if TYPE_CHECKING:
-    from tensorkiln.export.traced import TracedSession
 
 
 class BuildSettings(NamedTuple):
@@ -55,7 +52,7 @@ class CompiledLibrary(NamedTuple):
     object: list[Bytes]
 
 
-def build_library(session: Session | TracedSession, request: Request, settings: BuildSettings) -> CompiledLibrary:
+def build_library(session: Session, request: Request, settings: BuildSettings) -> CompiledLibrary:
     subject = ExportedCall(session, request)
     if not subject.fetches and not any(variable.is_written for variable in subject.variables):
         raise errors.InvalidArgumentError("there is nothing to compute; fetch a tensor")

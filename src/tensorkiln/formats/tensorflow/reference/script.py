@@ -8,26 +8,31 @@ from __future__ import annotations
 import os
 import pickle
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from tensorkiln.protos import Message
+
+    Packed = tuple[str, tuple[int, ...], bytes | list[bytes]]
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _FRAME_STEPS = {"Enter": 1, "RefEnter": 1, "Exit": -1, "RefExit": -1}
 
 
-def pack(array: Any) -> tuple[str, tuple[int, ...], Any]:
+def pack(value: object) -> Packed:
     """Plain data, which any release of NumPy reads."""
-    array = np.array(array, object) if isinstance(array, bytes) else np.asarray(array)
+    array = np.array(value, object) if isinstance(value, bytes) else np.asarray(value)
     if array.dtype.names:  # a quantised type
         array = array[array.dtype.names[0]]
     return array.dtype.name, array.shape, array.ravel().tolist() if array.dtype.hasobject else array.tobytes()
 
 
-def unpack(dtype: str, shape: tuple[int, ...], content: Any) -> np.ndarray:
+def unpack(dtype: str, shape: tuple[int, ...], content: bytes | list[bytes]) -> np.ndarray:
     import ml_dtypes  # noqa: F401 (it gives NumPy the name bfloat16)
 
-    return (np.array(content, object) if dtype == "object" else np.frombuffer(content, dtype)).reshape(shape)
+    return (np.array(content, object) if isinstance(content, list) else np.frombuffer(content, dtype)).reshape(shape)
 
 
 class Reference:
@@ -42,7 +47,7 @@ class Reference:
         path: str,
         checkpoint: str | None,
         tags: list[str],
-        shapes: dict[str, Any],
+        shapes: dict[str, tuple[int | None, ...] | None],
         initializers: list[str],
         named_tables: list[tuple[str, str, str]],
     ) -> str:
@@ -73,7 +78,7 @@ class Reference:
         self._start()
         return self.tf.__version__
 
-    def run(self, fetches: list[str], feeds: dict[str, Any]) -> list[Any]:
+    def run(self, fetches: list[str], feeds: dict[str, Packed]) -> list[Packed | None]:
         results = self._session.run(fetches, {name: unpack(*value) for name, value in feeds.items()})
         return [None if result is None else pack(result) for result in results]
 
@@ -111,7 +116,7 @@ class Reference:
                 session.run(self._initializers, loader_impl.get_asset_tensors(self._folder, meta))
 
 
-def _read(path: str, message_class: Any) -> Any:
+def _read(path: str, message_class: Message) -> Message:
     from google.protobuf import message, text_format
 
     with open(path, "rb") as file:
@@ -126,7 +131,7 @@ def _node_of(tensor: str) -> str:
     return tensor.lstrip("^").partition(":")[0]
 
 
-def _needed(nodes: dict[str, Any], fetches: list[str], feeds: list[str]) -> list[tuple[Any, list[str]]]:
+def _needed(nodes: dict[str, Message], fetches: list[str], feeds: list[str]) -> list[tuple[Message, list[str]]]:
     """Depth first, so that a node's ancestors lie close before it."""
     ordered, seen = [], set(map(_node_of, feeds))
     pending = [(_node_of(fetch), False) for fetch in reversed(fetches)]
@@ -141,7 +146,7 @@ def _needed(nodes: dict[str, Any], fetches: list[str], feeds: list[str]) -> list
     return ordered
 
 
-def _inline_calls(graph: Any, fetches: list[str], feeds: list[str]) -> dict[str, str]:
+def _inline_calls(graph: Message, fetches: list[str], feeds: list[str]) -> dict[str, str]:
     """Returns a description of each new node, by its name."""
     functions = {function.signature.name: function for function in graph.library.function}
     origins: dict[str, str] = {}
@@ -157,7 +162,7 @@ def _inline_calls(graph: Any, fetches: list[str], feeds: list[str]) -> dict[str,
     return origins
 
 
-def _inline(graph: Any, call: Any, function: Any, functions: dict[str, Any]) -> list[Any]:
+def _inline(graph: Message, call: Message, function: Message, functions: dict[str, Message]) -> list[Message]:
     """Add the function's nodes to the graph, and make the call an `IdentityN` of their results."""
     from tensorflow.python.framework import op_def_registry
 
@@ -208,7 +213,7 @@ def main() -> None:
         method, *arguments = pickle.load(sys.stdin.buffer)
         try:
             reference = reference or Reference()
-            answer: tuple[str | None, Any] = (None, getattr(reference, method)(*arguments))
+            answer: tuple[str | None, object] = (None, getattr(reference, method)(*arguments))
         except Exception as problem:
             answer = (f"{type(problem).__name__}: {getattr(problem, 'message', problem)}", None)
         pickle.dump(answer, answers, protocol=4)

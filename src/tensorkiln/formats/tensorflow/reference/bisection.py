@@ -11,7 +11,7 @@ from tensorkiln.formats.tensorflow.importing.nodes import reached
 def first_divergence(
     sources: Mapping[str, Sequence[str]], ends: Iterable[str], diverges: Callable[[str], bool | None]
 ) -> str | None:
-    """A node that diverges though its sources do not. `sources` lists each node after its own.
+    """A node that diverges although its sources do not. `sources` has each node after all of its sources.
 
     `diverges` gives None for a node that cannot be compared, and the search looks through it.
     """

@@ -1,0 +1,5 @@
+"""Answers questions about a `Call`, as plain records that the command line prints.
+
+`inspection.py` says what a call holds and how it will run, `verification.py` whether it agrees with TensorFlow, and
+`profiling.py` where its time goes. A record's fields are the keys of its command's `--json`.
+"""
