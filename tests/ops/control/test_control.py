@@ -264,6 +264,19 @@ def test_misuse_of_a_tensor_array(control_flow, name):
 
 
 @pytest.mark.parametrize("control_flow", ["frames"], indirect=True)
+def test_a_tensor_array_on_the_host_is_checked_too(control_flow):
+    def function(words, writes, reads):
+        empty = tf.TensorArray(tf.string, 1, dynamic_size=True)
+        (array,) = counted(3, lambda i, array: [array.write(writes[i], words[i])], empty)
+        return counted(3, lambda i, text: [text + array.read(reads[i])], tf.constant(""))
+
+    words = ["clay", "glaze", "kiln"]
+    assert_matches_tensorflow(function, words, [0, 1, 3], [3, 0, 1])
+    assert_fails_like_tensorflow(function, words, [0, 1, 1], [0, 1, 2], shapes="open", match="1 has been written")
+    assert_fails_like_tensorflow(function, words, [0, 1, 2], [0, 2, 2], shapes="open", match="2 was cleared")
+
+
+@pytest.mark.parametrize("control_flow", ["frames"], indirect=True)
 def test_what_a_tensor_array_allows(control_flow):
     def function(x, n):
         repeated = with_gradient(lambda x: filled(x, clear_after_read=False).gather([n, 0, n]))(x)

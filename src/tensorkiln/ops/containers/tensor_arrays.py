@@ -13,15 +13,14 @@ from tensorkiln.ops.array.operands import neighbours
 from tensorkiln.ops.containers import shapes
 from tensorkiln.ops.containers.list_ops import new_list, split
 from tensorkiln.ops.containers.lists import TensorList, counts_up
-from tensorkiln.ops.containers.loose import LooseList
 from tensorkiln.ops.containers.shapes import PartialShape
 from tensorkiln.ops.core.context import Cell, Context
 from tensorkiln.ops.core.registry import Effect, Trait, tf_op
 from tensorkiln.ops.core.values import narrowed
 
 _FLOW = p.constant(0, F32)
-_UNUSED, _WRITTEN, _READ = range(3)  # the stages of an element, which never goes back to an earlier one
-_STAGES = [p.constant(stage, I8) for stage in (_UNUSED, _WRITTEN, _READ)]
+UNUSED, WRITTEN, READ = range(3)  # the stages of an element, which never goes back to an earlier one
+STAGES = [p.constant(stage, I8) for stage in (UNUSED, WRITTEN, READ)]
 
 Indices: TypeAlias = "Dim | p.Tensor"  # one, or a vector
 
@@ -50,13 +49,13 @@ class TensorArray:
     def reading(self, indices: Indices, dtype: DType, hint: PartialShape, context: Context) -> TensorList:
         """The elements, once those at `indices` are marked as read."""
         items, (which, label) = self.items(dtype, context), _named(indices)
-        earliest, latest = self._advance(indices, _READ, items.length, context)
+        earliest, latest = self._advance(indices, READ, items.length, context)
         if self.clears:
-            p.require(latest < _READ, which + " was cleared when it was read before", *label)
+            p.require(latest < READ, which + " was cleared when it was read before", *label)
             _require_distinct(indices, "an element is read twice, and the first read clears it")
         has_zeros = self.keeps_shape or self.accumulates or shapes.is_full(shapes.merged(items.element_shape, hint))
         if not has_zeros:
-            p.require(earliest > _UNUSED, which + " was never written, and its shape is not fully known", *label)
+            p.require(earliest > UNUSED, which + " was never written, and its shape is not fully known", *label)
         return items
 
     def for_writing(self, dtype: DType, shape: PartialShape, context: Context) -> TensorList:
@@ -69,28 +68,22 @@ class TensorArray:
     def store(self, items: TensorList, indices: Indices, context: Context) -> None:
         """Keep `items`, in which those at `indices` have just been written."""
         context.state[self.cell], (which, label) = items, _named(indices)
-        _, latest = self._advance(indices, _WRITTEN, items.length, context)
-        p.require(latest < _READ, which + " cannot be written, because it has been read already", *label)
+        _, latest = self._advance(indices, WRITTEN, items.length, context)
+        p.require(latest < READ, which + " cannot be written, because it has been read already", *label)
         if not self.accumulates:
-            p.require(latest < _WRITTEN, which + " has been written already", *label)
+            p.require(latest < WRITTEN, which + " has been written already", *label)
             _require_distinct(indices, "an element is written twice")
 
     def _advance(self, indices: Indices, stage: int, length: Dim, context: Context) -> tuple[Dim, Dim]:
         """Move elements to a stage, and give the earliest and the latest that they were at."""
         stages = context.state[self.stages]
         stages = stages if stages.length == length else stages.grown(length)
-        if isinstance(stages, LooseList) and isinstance(indices, int) and 0 <= indices < stages.length:
-            # A loop on the host comes here at every access, and needs none of the checks of `get` and `set`.
-            old = stages.item(indices)
-            before = _UNUSED if old is None else p.sizes_of(old)[0]
-            context.state[self.stages] = stages.with_item(indices, _STAGES[stage])
-            return before, before
         if not isinstance(indices, p.Tensor):
             (before,) = p.sizes_of(stages.get(indices))
-            context.state[self.stages] = stages.set(indices, _STAGES[stage])
+            context.state[self.stages] = stages.set(indices, STAGES[stage])
             return before, before
         found = stages.gather(indices)
-        context.state[self.stages] = stages.scatter(indices, p.broadcast(_STAGES[stage], found.shape), grows=False)
+        context.state[self.stages] = stages.scatter(indices, p.broadcast(STAGES[stage], found.shape), grows=False)
         return p.size_of(p.reduce_min(found)), p.size_of(p.reduce_max(found))
 
 
