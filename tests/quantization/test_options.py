@@ -200,6 +200,7 @@ def test_the_command_line(tmp_path, capsys, monkeypatch):
     assert "--overwrite" in capsys.readouterr().err
     assert main([*command, "--overwrite", "--json", "--mode", "weights", "--max-error", "0.5"]) == 0
     report = json.loads(capsys.readouterr().out)
+    assert report["version"] == 1
     assert [layer["mode"] for layer in report["layers"]] == ["weights", "weights", "float"]
     assert 0 < report["outputs"]["y"]["error"] < 0.02
 

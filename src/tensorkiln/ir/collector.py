@@ -1,4 +1,4 @@
-"""Python's cycle collector, while IR is being built."""
+"""Pauses Python's cycle collector while IR is being built."""
 
 import gc
 from collections.abc import Iterator

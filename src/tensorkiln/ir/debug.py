@@ -6,6 +6,7 @@ IR after every pass.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import re
@@ -15,13 +16,20 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tensorkiln.ir.graph import Function, Op
+from tensorkiln.ir.printer import print_function
+from tensorkiln.ir.verifier import verify
 
 Pass = Callable[[Function], Function]
 _LARGEST_ARRAY_SHOWN = 64
 
 
+def with_options(stage: Callable[..., Function], **options: object) -> Pass:
+    """A pass with its keyword arguments filled in. It keeps its name."""
+    return functools.update_wrapper(functools.partial(stage, **options), stage)
+
+
 def run_passes(function: Function, passes: Iterable[Pass], check_op: Callable[[Op], None] | None = None) -> Function:
-    """A stage has the name of its pass."""
+    """Run the passes in order. Each one is a stage, under the name of its function."""
     for stage in passes:
         start = time.perf_counter()
         function = stage(function)
@@ -30,15 +38,9 @@ def run_passes(function: Function, passes: Iterable[Pass], check_op: Callable[[O
 
 
 def finish_stage(stage: str, function: Function, start: float, check_op: Callable[[Op], None] | None = None) -> None:
-    def text() -> str:
-        from tensorkiln.ir.printer import print_function
-
-        return print_function(function, max_elements=_LARGEST_ARRAY_SHOWN)
-
-    dump(stage, function.name, text, start)
+    """Dump and verify the IR that a stage has left, if the environment asks for that."""
+    dump(stage, function.name, lambda: print_function(function, max_elements=_LARGEST_ARRAY_SHOWN), start)
     if os.environ.get("TENSORKILN_VERIFY") == "1":
-        from tensorkiln.ir.verifier import verify
-
         verify(function, check_op, blame=stage)
 
 

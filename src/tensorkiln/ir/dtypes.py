@@ -37,7 +37,8 @@ QINT16: DType = np.dtype([("qint16", I16)])
 QUINT16: DType = np.dtype([("quint16", U16)])
 QINT32: DType = np.dtype([("qint32", I32)])
 
-# dtype, its name in IR text, TensorFlow's name, and its number in TensorFlow's DataType enum.
+# The columns: a dtype, its name in IR text, TensorFlow's name, and its number in TensorFlow's DataType enum.
+_DTYPE, _SHORT_NAME, _NAME, _NUMBER = range(4)
 _TABLE = (
     (F32, "f32", "float32", 1),
     (F64, "f64", "float64", 2),
@@ -66,32 +67,32 @@ _BFLOAT16_ROW = (None, "bf16", "bfloat16", 14)
 
 
 class _Lookup(dict[Any, Any]):
-    """From one column of the table to another. It gains the row of bfloat16 when that is asked for."""
+    """Maps one column of the table to another. It gains the row of bfloat16 when that is first asked for."""
 
     def __init__(self, keys: int, values: int) -> None:
         super().__init__((row[keys], row[values]) for row in _TABLE)
         self._keys, self._values = keys, values
 
-    def __contains__(self, key: Any) -> bool:
-        if super().__contains__(key):
-            return True
-        return key == _BFLOAT16_ROW[self._keys] if self._keys else isinstance(key, np.dtype) and is_bfloat16(key)
+    def __contains__(self, key: object) -> bool:
+        if self._keys == _DTYPE:
+            return super().__contains__(key) or (isinstance(key, np.dtype) and is_bfloat16(key))
+        return super().__contains__(key) or key == _BFLOAT16_ROW[self._keys]
 
-    def __missing__(self, key: Any) -> Any:
+    def __missing__(self, key: object) -> object:
         if key not in self:
             raise KeyError(key)
-        return self.setdefault(key, _BFLOAT16_ROW[self._values] or __getattr__("BF16"))
+        return self.setdefault(key, __getattr__("BF16") if self._values == _DTYPE else _BFLOAT16_ROW[self._values])
 
-    def get(self, key: Any, default: Any = None) -> Any:
+    def get(self, key: object, default: object = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
 
 
-SHORT_NAMES: dict[DType, str] = _Lookup(0, 1)
-NAMES: dict[DType, str] = _Lookup(0, 2)
-NUMBERS: dict[DType, int] = _Lookup(0, 3)
-BY_SHORT_NAME: dict[str, DType] = _Lookup(1, 0)
-BY_NAME: dict[str, DType] = _Lookup(2, 0)
-BY_NUMBER: dict[int, DType] = _Lookup(3, 0)
+SHORT_NAMES: dict[DType, str] = _Lookup(_DTYPE, _SHORT_NAME)
+NAMES: dict[DType, str] = _Lookup(_DTYPE, _NAME)
+NUMBERS: dict[DType, int] = _Lookup(_DTYPE, _NUMBER)
+BY_SHORT_NAME: dict[str, DType] = _Lookup(_SHORT_NAME, _DTYPE)
+BY_NAME: dict[str, DType] = _Lookup(_NAME, _DTYPE)
+BY_NUMBER: dict[int, DType] = _Lookup(_NUMBER, _DTYPE)
 
 
 def __getattr__(name: str) -> DType:
@@ -106,7 +107,7 @@ def is_bfloat16(dtype: DType) -> bool:
     return dtype.type.__name__ == "bfloat16"
 
 
-def float_info(dtype: DType) -> np.finfo[Any]:
+def float_info(dtype: DType) -> np.finfo[np.floating]:
     if not is_bfloat16(dtype):
         return np.finfo(dtype)
     import ml_dtypes
@@ -132,6 +133,11 @@ def is_integer(dtype: DType) -> bool:
 
 def is_signed(dtype: DType) -> bool:
     return dtype.kind == "i"
+
+
+def is_numeric(dtype: DType) -> bool:
+    """Whether tensors of this type hold numbers or booleans, and so can be given to native code."""
+    return dtype not in (STRING, RESOURCE, VARIANT)
 
 
 def storage(dtype: DType) -> DType:

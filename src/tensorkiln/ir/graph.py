@@ -16,7 +16,10 @@ MAX_NESTING = 100  # of regions and calls, which passes follow by recursion
 
 
 class TensorType(NamedTuple):
-    """In graph IR the rank (`shape is None`) or a size (`None`) may be unknown. Primitives know them all."""
+    """A dtype and a shape.
+
+    In graph IR the rank (`shape is None`) or a size (`None`) may be unknown. Among primitives, neither is.
+    """
 
     dtype: DType
     shape: tuple[Dim | None, ...] | None = None
@@ -46,7 +49,7 @@ class FunctionRef(NamedTuple):
     """An attribute that names a function of the library."""
 
     name: str
-    attrs: tuple[tuple[str, Any], ...] = ()
+    attrs: tuple[tuple[str, object], ...] = ()
 
 
 class Value:
@@ -120,8 +123,13 @@ def walk(region: Region) -> Iterator[Op]:
             yield from walk(inner)
 
 
+def has_op(function: Function, name: str) -> bool:
+    """Whether the body has such an op, at any depth. A pass asks so as to skip a function that it cannot change."""
+    return any(op.name == name for op in walk(function.body))
+
+
 def uses(op: Op) -> list[Value]:
-    """The operands, then the values that the op's regions capture."""
+    """The values that an op reads: its operands, then those that its regions capture."""
     return [*op.operands, *(value for region in op.regions for value in captures(region))]
 
 
@@ -132,7 +140,7 @@ def captures(region: Region) -> list[Value]:
     return [value for value in dict.fromkeys(used) if value not in defined]
 
 
-def symbols_in(item: Any) -> set[Symbol]:
+def symbols_in(item: object) -> set[Symbol]:
     """The symbols that a type, a size, a condition, or a tuple or list of those mentions."""
     if isinstance(item, Size):
         return set(item.symbols)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, get_args
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tensorkiln.ir.graph import Function, FunctionRef, Location, Op, Region, Ten
 T = TypeVar("T")
 _TOKEN = re.compile(r'b?"(?:\\.|[^"\\])*"|\d+(?:\.\d*)?(?:e[-+]?\d+)?|[%^$]?\w+|\.\.\.|[>=!]=|\n|\S')
 _WORDS = {"True": True, "False": False, "None": None, "inf": float("inf"), "nan": float("nan")}
-_CALLS: dict[str, Callable[..., Any]] = {
+_CALLS: dict[str, Callable[..., object]] = {
     "div": sizes.floor_div,
     "max": sizes.maximum,
     "min": sizes.minimum,
@@ -38,10 +38,13 @@ def parse_function(text: str) -> Function:
 
 
 class _Parser:
+    """Recursive descent, with a method for each part of the grammar. `sum`, `term` and `factor` also read numbers."""
+
     def __init__(self, text: str) -> None:
         self.tokens = [*_TOKEN.findall(text), "\n", ""]
         self.position = 0
-        self.defined: dict[str, Any] = {}
+        self.values: dict[str, Value] = {}
+        self.labels: dict[str, Op] = {}
         self.skip_blank_lines()
 
     def peek(self) -> str:
@@ -54,7 +57,8 @@ class _Parser:
 
     def accept(self, token: str) -> bool:
         found = self.peek() == token
-        self.position += found
+        if found:
+            self.position += 1
         return found
 
     def expect(self, token: str) -> None:
@@ -84,7 +88,7 @@ class _Parser:
         self.expect("func")
         self.expect("@")
         name = self.take()
-        self.defined = {}
+        self.values, self.labels = {}, {}
         return Function(json.loads(name) if name.startswith('"') else name, self.region())
 
     def region(self) -> Region:
@@ -101,14 +105,14 @@ class _Parser:
     def definition(self, op: Op | None = None) -> Value:
         name = self.take()
         self.expect(":")
-        value = self.defined[name] = Value(self.type(), op, name[1:])
+        value = self.values[name] = Value(self.type(), op, name[1:])
         return value
 
     def op(self) -> Op:
         op = Op("")
         while self.peek().startswith(("%", "^")):
             if self.peek().startswith("^"):
-                self.defined[self.take()] = op
+                self.labels[self.take()] = op
             else:
                 op.results.append(self.definition(op))
             if not self.accept(","):
@@ -125,18 +129,19 @@ class _Parser:
             op.regions.append(self.region())
         return op
 
-    def reference(self) -> Any:
-        return self.defined[self.take()] if self.peek() in self.defined else self.fail("a name defined above")
+    def reference(self, defined: dict[str, T]) -> T:
+        return defined[self.take()] if self.peek() in defined else self.fail("a name defined above")
 
     def operands(self) -> list[Value]:
         values = []
         while self.peek().startswith("%"):
-            values.append(self.reference())
+            values.append(self.reference(self.values))
             self.accept(",")
         return values
 
     def after(self) -> list[Op]:
-        return self.items(self.reference, "]") if self.accept("after") and self.accept("[") else []
+        is_listed = self.accept("after") and self.accept("[")
+        return self.items(lambda: self.reference(self.labels), "]") if is_listed else []
 
     def type(self) -> TensorType:
         dtype = BY_SHORT_NAME[self.take()] if self.peek() in BY_SHORT_NAME else self.fail("a dtype")
@@ -148,9 +153,9 @@ class _Parser:
 
     def attribute(self) -> Any:
         value = self.sum()
-        if self.peek() in (">=", "==", "!="):
-            relation: Any = self.take()
-            return sizes.claim(value - self.sum(), relation)
+        for relation in get_args(sizes.Relation):
+            if self.accept(relation):
+                return sizes.claim(value - self.sum(), relation)
         return value
 
     def sum(self) -> Any:
@@ -185,7 +190,7 @@ class _Parser:
 
     def array(self) -> np.ndarray:
         type = self.type()
-        shape: Any = type.shape
+        shape = [size if isinstance(size, int) else self.fail("a fixed shape") for size in type.dims]
         self.expect("{")
         if self.accept("..."):
             self.expect("}")

@@ -1,4 +1,4 @@
-"""IR as text, which `ir.parser` reads back.
+"""Prints IR as text, which `ir.parser` reads back. `%` marks a value, and `^` an op that another waits for.
 
 func @main(%x: f32[n,3]):
   %0: f32[3,n] = transpose %x perm=[1,0] @["flip","Transpose",""]
@@ -14,7 +14,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -71,7 +70,7 @@ class _Printer:
     def after(self, ops: list[Op]) -> str:
         return f"after[{','.join(self.labels.get(op, '<undefined>') for op in ops)}]" if ops else ""
 
-    def attribute(self, value: Any) -> str:
+    def attribute(self, value: object) -> str:
         if isinstance(value, FunctionRef):
             return f"function({json.dumps(value.name)},{self.attribute(value.attrs)})"
         if isinstance(value, np.ndarray):

@@ -56,10 +56,12 @@ class Rewriter:
 
 
 def rewrite(region: Region, visit: Callable[[Rewriter, Op], None]) -> None:
+    """Call `visit` on each op of a region, at any depth, and apply the edits that it makes."""
     Rewriter(visit).run(region)
 
 
 def count_uses(region: Region) -> Counter[Value]:
+    """How often each value is an operand or a result, at any depth."""
     counts = Counter(region.results)
     for op in walk(region):
         counts.update(op.operands)
@@ -86,4 +88,13 @@ def clone(region: Region, values: dict[Value, Value], copies: dict[Op, Op] | Non
         copy.ops.append(copies[op])
     copy.results = [values.get(result, result) for result in region.results]
     copy.after = [copies.get(op, op) for op in region.after]
+    return copy
+
+
+def extract(region: Region, values: dict[Value, Value]) -> Region:
+    """A `clone` that can stand alone: it has no control edges from ops that are outside it."""
+    copy = clone(region, values)
+    inside = set(walk(copy))
+    for op in inside:
+        op.after = [earlier for earlier in op.after if earlier in inside]
     return copy

@@ -34,7 +34,7 @@ def show_shape(shape: Shape) -> str:
 
 
 def unflatten(index: Dim, shape: Sequence[Dim]) -> list[Dim]:
-    """A row-major position as an index."""
+    """The index of the element at a row-major position."""
     digits = []
     for size in reversed(shape[1:]):
         digits.append(floor_mod(index, size))
@@ -43,6 +43,7 @@ def unflatten(index: Dim, shape: Sequence[Dim]) -> list[Dim]:
 
 
 def flatten(index: Sequence[Dim], shape: Sequence[Dim]) -> Dim:
+    """The row-major position of the element at an index."""
     position: Dim = 0
     for digit, size in zip(index, shape, strict=True):
         position = position * size + digit
@@ -50,7 +51,10 @@ def flatten(index: Sequence[Dim], shape: Sequence[Dim]) -> Dim:
 
 
 def matching_runs(shape: Sequence[Dim], other: Sequence[Dim]) -> Iterator[tuple[slice, slice]]:
-    """Two shapes of the same elements, cut into the shortest runs of axes whose products are equal."""
+    """Cut two shapes with equally many elements into the shortest runs of axes whose products are equal.
+
+    A reshape from one to the other moves elements only within each pair of runs.
+    """
     i = j = 0
     while i < len(shape) or j < len(other):
         ends = sorted(itertools.product(range(i + 1, len(shape) + 1), range(j + 1, len(other) + 1)), key=sum)

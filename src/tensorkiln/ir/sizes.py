@@ -59,7 +59,7 @@ class Symbol(Atom):
 
     @property
     def is_from_data(self) -> bool:
-        """Whether it is a run-time integer, which may be huge or negative, rather than the size of a real tensor."""
+        """Whether the symbol is an integer read from a tensor, which may be huge or negative, and not a size."""
         return self.low is None or self.text.startswith("$")
 
     @property
@@ -68,6 +68,8 @@ class Symbol(Atom):
 
 
 class Quotient(Atom):
+    """`numerator // denominator`, where that could not be simplified to a polynomial."""
+
     __slots__ = ("denominator", "numerator")
 
     def __init__(self, numerator: Dim, denominator: Dim) -> None:
@@ -109,15 +111,16 @@ class Size:
     def __repr__(self) -> str:
         text = ""
         for monomial, coefficient in self.terms:
-            factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not monomial) + [a.text for a in monomial]
+            factors = [atom.text for atom in monomial]
+            if abs(coefficient) != 1 or not monomial:
+                factors.insert(0, str(abs(coefficient)))
             text += ("-" if coefficient < 0 else "+") + "*".join(factors)
         return text.removeprefix("+")
 
     def __add__(self, other: Dim) -> Dim:
         if isinstance(other, int):  # the constant is the last term
-            varying, constant = (
-                (self.terms, other) if self.terms[-1][0] else (self.terms[:-1], self.terms[-1][1] + other)
-            )
+            last, number = self.terms[-1]
+            varying, constant = (self.terms, other) if last else (self.terms[:-1], number + other)
             return Size((*varying, ((), constant)) if constant else varying, self.symbols) if other else self
         return from_terms([*self.terms, *terms_of(other)]) if isinstance(other, _OPERANDS) else NotImplemented
 
@@ -197,6 +200,7 @@ def terms_of(dim: Dim) -> tuple[tuple[Monomial, int], ...]:
 
 
 def from_terms(terms: Iterable[tuple[Monomial, int]]) -> Dim:
+    """The sum of terms, in canonical form: like terms merged, and the rest sorted with the constant last."""
     total: dict[Monomial, int] = {}
     for monomial, coefficient in terms:
         total[monomial] = total.get(monomial, 0) + coefficient
@@ -296,6 +300,7 @@ def greatest(dim: Dim) -> float:
 
 
 def _bound(atom: Atom, lower: bool) -> Dim | None:
+    """A lower or an upper bound of an atom, in terms of simpler atoms, if it has one."""
     if isinstance(atom, Symbol):
         return atom.low if lower else atom.high
     if isinstance(atom, Ramp):
@@ -396,7 +401,10 @@ def maximum(a: Dim, b: Dim) -> Dim:
 
 
 def _ramp(operand: Size) -> Dim:
-    """max(max(n - 2, 0) - 2, 0) is max(n - 4, 0), so the size after many slices or windows is as short as after one."""
+    """`max(operand, 0)`, flattened: max(max(n - 2, 0) - 2, 0) is max(n - 4, 0).
+
+    The size after many slices or windows is then as short as after one.
+    """
     match _around_ramp(operand):
         case (at_zero, unclamped) if at_zero <= 0:
             return maximum(unclamped, 0)
@@ -426,7 +434,7 @@ def clamp(dim: Dim, low: Dim, high: Dim) -> Dim:
 
 
 def if_negative(test: Dim, then: Dim, otherwise: Dim) -> Dim:
-    """A choice that needs no guard."""
+    """`then` where `test` is negative, else `otherwise`. It is arithmetic, so it needs no guard."""
     return otherwise + (then - otherwise) * clamp(-test, 0, 1)
 
 
@@ -460,6 +468,7 @@ Claim: TypeAlias = bool | Condition
 
 
 def claim(expression: Dim, relation: Relation) -> Claim:
+    """`expression relation 0`, as a bool if the bounds settle it, and else as a `Condition`."""
     low, high = least(expression), greatest(expression)
     if relation == ">=":
         if low >= 0 or high < 0:
@@ -485,6 +494,7 @@ def is_wide(dim: Dim) -> bool:
 
 
 def fits_int64(dim: Dim) -> Claim:
+    """The claim that a size does not overflow. Only a wide one has to be tested at run time."""
     return dim < 2**63 if is_wide(dim) else least(dim) < 2**63
 
 

@@ -10,7 +10,10 @@ from tensorkiln.ir.sizes import Symbol, as_symbol
 
 
 def verify(function: Function, check_op: Callable[[Op], None] | None = None, blame: str = "") -> None:
-    """Everything is defined once, and before its use. `check_op` adds a level's own rules, and may raise anything."""
+    """Raise an `InternalError` unless everything is defined once, and before its use.
+
+    `check_op` adds the rules of one level of IR, and may raise anything. `blame` names the pass that ran last.
+    """
     for each in (function, *function.library.values()):
         try:
             _verify_region(each.body, set(), check_op)
@@ -34,6 +37,7 @@ def _verify_region(region: Region, visible: set[Value | Op | Symbol], check_op: 
                 raise InternalError(f"{user} uses {item}, which is not defined before it")
 
     def define_values(values: list[Value], may_bind: bool) -> None:
+        """With `may_bind`, a new symbol that is a whole size of a value is defined by that value."""
         for value in values:
             define(value)
             for unknown in map(as_symbol, value.type.shape or ()):

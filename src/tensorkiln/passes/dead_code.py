@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeVar
+from itertools import compress
 
 from tensorkiln.ir.graph import Function, Op, Region, Value, symbols_in, types_of, walk
 from tensorkiln.ir.sizes import Symbol, as_symbol
 
-T = TypeVar("T")
+_Live = set[Value | Symbol | Op]
 
 
 def remove_dead_code(function: Function) -> Function:
-    live: set[Value | Symbol | Op] = set(function.body.results)
+    live: _Live = set(function.body.results)
     _mark(function.body, live)
     _sweep(function.body, live)
     return function
 
 
-def _is_live(value: Value, live: set[Value | Symbol | Op], given: Sequence[Value]) -> bool:
-    """A value that defines a size is needed if the size is. The sizes of `given` are defined elsewhere."""
+def _is_live(value: Value, live: _Live, given: Sequence[Value]) -> bool:
+    """Whether a value is needed, for itself or for a size that it defines. It defines none that `given` have."""
     defined = {as_symbol(size) for size in value.type.dims} - symbols_in(types_of(given))
     return value in live or not live.isdisjoint(defined)
 
 
-def _mark(region: Region, live: set[Value | Symbol | Op]) -> None:
+def _mark(region: Region, live: _Live) -> None:
     live.update(symbols_in([value.type for value in region.results if value in live]))
     for op in reversed(region.ops):
         if op.regions:
@@ -35,8 +35,8 @@ def _mark(region: Region, live: set[Value | Symbol | Op]) -> None:
             live.update([op, *op.operands], symbols_in([*op.attrs.values(), *types_of(op.results)]))
 
 
-def _mark_control_flow(op: Op, live: set[Value | Symbol | Op]) -> None:
-    """The values of one position live or die together, which the op's result records."""
+def _mark_control_flow(op: Op, live: _Live) -> None:
+    """Mark what a loop or a branch needs. The operand, arguments and results at one position live or die together."""
     is_loop = op.name == "while"
     sources = [op.operands, op.regions[1].results] if is_loop else [region.results for region in op.regions]
     receivers = [op.results, *(region.arguments for region in op.regions if is_loop)]
@@ -60,7 +60,7 @@ def _mark_control_flow(op: Op, live: set[Value | Symbol | Op]) -> None:
             return
 
 
-def _sweep(region: Region, live: set[Value | Symbol | Op]) -> None:
+def _sweep(region: Region, live: _Live) -> None:
     region.ops = [op for op in region.ops if op in live]
     for op in region.ops:
         if not op.regions:
@@ -70,6 +70,6 @@ def _sweep(region: Region, live: set[Value | Symbol | Op]) -> None:
         if op.name == "while":
             lists = [op.results, op.operands, op.regions[1].results, *(inner.arguments for inner in op.regions)]
         for values in lists:
-            values[:] = [value for value, keep in zip(values, kept, strict=True) if keep]
+            values[:] = compress(values, kept)
         for inner in op.regions:
             _sweep(inner, live)

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tensorkiln.ir.graph import Attrs, Function, TensorType, types_of
 from tensorkiln.ir.rewriter import count_uses
-from tensorkiln.primitives.core import Application, Primitive, Tensor, Tensors, current_interpreter, interpreting
+from tensorkiln.primitives.core import Application, Primitive, Tensor, Tensors, current_interpreter
 from tensorkiln.primitives.replay import Replay
-from tensorkiln.primitives.tracing import Tracer
+from tensorkiln.primitives.tracing import Tracer, retrace
 
-Rule = TypeVar("Rule", bound=Callable[..., Tensor | None])
+_Rule = TypeVar("_Rule", bound=Callable[..., Tensor | None])
 
 
 class Pattern:
@@ -28,7 +28,8 @@ class Pattern:
     def __init__(self, primitive: str, *operands: Pattern | str, private: bool = False, **params: str) -> None:
         self.primitive, self.operands, self.private, self.params = primitive, operands, private, params
 
-    def match(self, source: Application, found: dict[str, Any]) -> bool:
+    def match(self, source: Application, found: dict[str, object]) -> bool:
+        """Whether `source` fits the pattern. If so, `found` has gained what the names in the pattern stand for."""
         if source.primitive.name != self.primitive:
             return False
         found.update({name: source.params[param] for param, name in self.params.items()})
@@ -41,13 +42,15 @@ class Pattern:
 
 
 class Rules:
+    """A set of rules, which are tried in the order of their definition."""
+
     def __init__(self) -> None:
         self._rules: defaultdict[str, list[tuple[Pattern, Callable[..., Tensor | None]]]] = defaultdict(list)
 
-    def rule(self, *patterns: Pattern) -> Callable[[Rule], Rule]:
-        """The rule returns a replacement, or None. With the parameter `source` it receives the matched op whole."""
+    def rule(self, *patterns: Pattern) -> Callable[[_Rule], _Rule]:
+        """Register a function that returns a replacement, or None. A parameter `source` receives the matched op."""
 
-        def register(rule: Rule) -> Rule:
+        def register(rule: _Rule) -> _Rule:
             for pattern in patterns:
                 self._rules[pattern.primitive].append((pattern, rule))
             return rule
@@ -56,7 +59,7 @@ class Rules:
 
     @staticmethod
     def joining(*parts: Rules) -> Rules:
-        """The rules of an earlier part are tried first."""
+        """The rules of several sets. Those of an earlier one are tried first."""
         joined = Rules()
         for part in parts:
             for name, entries in part._rules.items():
@@ -71,16 +74,14 @@ class Rules:
 
     def replacement(self, source: Application) -> Tensor | None:
         for pattern, rule in self._rules.get(source.primitive.name, ()):
-            found: dict[str, Any] = {"source": source} if "source" in rule.__annotations__ else {}
+            found: dict[str, object] = {"source": source} if "source" in rule.__annotations__ else {}
             if pattern.match(source, found) and (result := rule(**found)) is not None:
                 return result
         return None
 
     def apply(self, function: Function, tracer_class: type[RewritingTracer] | None = None) -> Function:
         tracer = (tracer_class or RewritingTracer)(self, function)
-        with interpreting(tracer):
-            results = Replay(count_uses(function.body)).region(function.body, tracer.arguments)
-            return tracer.finish(function.name, results)
+        return retrace(function, Replay(count_uses(function.body)), tracer)
 
 
 class RewritingTracer(Tracer):
@@ -91,9 +92,9 @@ class RewritingTracer(Tracer):
     def record(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
         result = self._rules.replacement(Application(primitive, operands, params))
         # Sizes that are equal may be spelled differently, and users of the old value rely on its spelling.
-        return (
-            result if result is not None and result.type == type else super().record(primitive, operands, params, type)
-        )
+        if result is not None and result.type == type:
+            return result
+        return super().record(primitive, operands, params, type)
 
 
 def local_source(x: Tensor) -> Application | None:

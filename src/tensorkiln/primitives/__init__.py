@@ -1,4 +1,9 @@
-"""The closed set of tensor operations that TensorFlow's ops are defined over. Definitions import it as `p`."""
+"""The closed set of tensor operations that TensorFlow's ops are defined over. Definitions import it as `p`.
+
+`core` has tensors and `bind`, which hands each primitive to the current interpreter. The primitives themselves are in
+`conversion`, `shaping`, `elementwise`, `reductions`, `indexing` and `random`, each of which builds on those before it.
+`control` has loops, branches and questions about sizes. `tracing` records primitives as IR, and `replay` runs that IR.
+"""
 
 from tensorkiln.primitives.control import (
     assume,
@@ -14,6 +19,7 @@ from tensorkiln.primitives.control import (
     static,
     while_loop,
 )
+from tensorkiln.primitives.conversion import as_tensor, bitcast, convert
 from tensorkiln.primitives.core import Dims, NotCompilable, Operand, Tensor, Tensors, constant, from_sizes
 from tensorkiln.primitives.elementwise import (
     abs,
@@ -26,12 +32,10 @@ from tensorkiln.primitives.elementwise import (
     atan,
     atan2,
     atanh,
-    bitcast,
     ceil,
     clip,
     complex,
     conj,
-    convert,
     cos,
     cosh,
     div,
@@ -91,7 +95,6 @@ from tensorkiln.primitives.reductions import (
     window_counts,
 )
 from tensorkiln.primitives.shaping import (
-    as_tensor,
     broadcast,
     broadcast_shapes,
     common_dims,

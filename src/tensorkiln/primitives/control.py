@@ -10,16 +10,16 @@ import numpy as np
 
 from tensorkiln.errors import Error, InvalidArgumentError
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import BOOL, is_integer
+from tensorkiln.ir.dtypes import BOOL, I64, is_integer
 from tensorkiln.ir.sizes import Claim, Condition, Dim, Size
-from tensorkiln.primitives.core import PRIMITIVES, Tensor, Tensors, bind, current_interpreter
+from tensorkiln.primitives.core import PRIMITIVES, Tensor, Tensors, bind, current_interpreter, from_sizes
 from tensorkiln.primitives.following import follow, holds_sizes
 
-_DEEPEST_SOURCE, _LARGEST_SOURCE = 6, 16
+_DEEPEST_SOURCE, _LARGEST_SOURCE = 6, 16  # how many ops `size_array` looks through, and how large their operands are
 
 
 def require(fact: Claim, message: str, *values: object, error: type[Error] = InvalidArgumentError) -> None:
-    """The user's error unless `fact` holds: now if that is known, else when the code runs.
+    """Raise `error` unless `fact` holds: now if that is known, else when the code runs.
 
     Each `{}` of the message takes one of `values`. Sizes, and sequences of them, are shown as they are at run time.
     """
@@ -146,13 +146,10 @@ class Deferred(Sequence[Tensor]):
         return self._tensors()[index]
 
 
-def for_loop(count: Dim, body: Callable[[Any, Tensors], Tensors], state: Tensors) -> list[Tensor]:
-    """`body(i, state)` for each size `i` below `count`."""
-    from tensorkiln.primitives.core import from_sizes
-
-    start = from_sizes(0, np.dtype(np.int64))
+def for_loop(count: Dim, body: Callable[[Dim, Tensors], Tensors], state: Tensors) -> list[Tensor]:
+    """Run `state = body(i, state)` for each size `i` below `count`."""
     return while_loop(
         lambda carried: carried[0] < count,
         lambda carried: [carried[0] + 1, *body(size_of(carried[0]), carried[1:])],
-        [start, *state],
+        [from_sizes(0, I64), *state],
     )[1:]

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from types import EllipsisType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +16,8 @@ from tensorkiln.ir.dtypes import STRING, DType
 from tensorkiln.ir.graph import Attrs, Location, TensorType, Value
 from tensorkiln.ir.sizes import Claim, Dim, Size, estimate, product
 
-Dims: TypeAlias = tuple[Dim, ...]
+Dims: TypeAlias = tuple[Dim, ...]  # a shape or an index, whose entries may be symbolic
+Subscript: TypeAlias = "Dim | slice | EllipsisType | None"
 Operand: TypeAlias = "Tensor | bool | int | float | complex | bytes | Size | np.generic"
 
 
@@ -29,15 +31,16 @@ class GuardFailed(Exception):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Primitive:
-    """`infer` maps operand types to the result's, and `evaluate` arrays to an array; both take the parameters too.
+    """An operation that every interpreter and back end knows. Making one enters it in `PRIMITIVES`.
 
-    `symbolic`, if present, does for object arrays of sizes what `evaluate` does for numbers, or returns None.
+    `infer` maps the operands' types to the result's, and `evaluate` maps arrays to an array. `symbolic`, if present,
+    does for object arrays of sizes what `evaluate` does for numbers, or returns None. All take the parameters too.
     """
 
     name: str
     infer: Callable[..., TensorType]
     evaluate: Callable[..., Any]
-    symbolic: Callable[..., Any] | None = None
+    symbolic: Callable[..., object] | None = None
     elementwise: bool = False
 
     def __post_init__(self) -> None:
@@ -48,10 +51,12 @@ class Primitive:
 
 
 PRIMITIVES: dict[str, Primitive] = {}
+# The functions behind the operators of `Tensor`. The modules that define them build on this one, and enter them here.
+OPERATORS: dict[str, Callable[..., Tensor]] = {}
 
 
 class Application(NamedTuple):
-    """How a recorded tensor was computed."""
+    """A primitive with its operands and parameters. That of a recorded tensor is its `source`."""
 
     primitive: Primitive
     operands: Sequence[Tensor]
@@ -59,16 +64,13 @@ class Application(NamedTuple):
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
-    def method(self: Tensor, other: Operand) -> Tensor:
-        from tensorkiln.primitives import elementwise
-
-        return getattr(elementwise, name)(*((other, self) if reflected else (self, other)))
-
-    return method
+    if reflected:
+        return lambda self, other: OPERATORS[name](other, self)
+    return lambda self, other: OPERATORS[name](self, other)
 
 
 def _unary(name: str) -> Callable[[Tensor], Tensor]:
-    return lambda self: bind(PRIMITIVES[name], self)
+    return lambda self: OPERATORS[name](self)
 
 
 class Tensor:
@@ -108,6 +110,10 @@ class Tensor:
     def size(self) -> Dim:
         return product(self.shape)
 
+    def made_by(self, *primitives: str) -> Application | None:
+        """The tensor's source, if it was recorded as the result of one of these primitives."""
+        return self.source if self.source and self.source.primitive.name in primitives else None
+
     def __repr__(self) -> str:
         return f"Tensor({self.type})"
 
@@ -117,10 +123,8 @@ class Tensor:
     def __iter__(self) -> Iterator[Tensor]:
         raise TypeError("a tensor cannot be iterated: use `unstack`")
 
-    def __getitem__(self, key: Any) -> Tensor:
-        from tensorkiln.primitives.shaping import subscript
-
-        return subscript(self, key)
+    def __getitem__(self, key: Subscript | tuple[Subscript, ...]) -> Tensor:
+        return OPERATORS["subscript"](self, key)
 
     __add__, __radd__ = _binary("add"), _binary("add", reflected=True)
     __sub__, __rsub__ = _binary("sub"), _binary("sub", reflected=True)
@@ -128,8 +132,8 @@ class Tensor:
     __truediv__, __rtruediv__ = _binary("div"), _binary("div", reflected=True)
     __floordiv__, __rfloordiv__ = _binary("floor_div"), _binary("floor_div", reflected=True)
     __mod__, __rmod__ = _binary("floor_mod"), _binary("floor_mod", reflected=True)
-    __and__, __rand__ = _binary("and_"), _binary("and_", reflected=True)
-    __or__, __ror__ = _binary("or_"), _binary("or_", reflected=True)
+    __and__, __rand__ = _binary("and"), _binary("and", reflected=True)
+    __or__, __ror__ = _binary("or"), _binary("or", reflected=True)
     __xor__, __rxor__ = _binary("xor"), _binary("xor", reflected=True)
     __lshift__, __rshift__ = _binary("shift_left"), _binary("shift_right")
     __lt__, __gt__ = _binary("lt"), _binary("lt", reflected=True)
@@ -137,13 +141,13 @@ class Tensor:
     __neg__, __abs__, __invert__ = _unary("neg"), _unary("abs"), _unary("not")
 
 
-def constant(value: Any, dtype: DType | None = None) -> Tensor:
+def constant(value: object, dtype: DType | None = None) -> Tensor:
     """A known tensor. An array is not copied."""
     array = np.asarray(value, STRING if isinstance(value, bytes) else dtype)
     return Tensor(TensorType(array.dtype, array.shape), array=array)
 
 
-def from_sizes(dims: Any, dtype: DType) -> Tensor:
+def from_sizes(dims: object, dtype: DType) -> Tensor:
     """An integer tensor that holds a size, or a nested sequence of sizes."""
     array = np.array(dims, object)
     if any(isinstance(dim, Size) for dim in array.flat):
@@ -162,6 +166,7 @@ class Interpreter:
     location: Location | None = None
 
     def apply(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
+        """The result of a primitive, whose `type` has been inferred."""
         try:
             with np.errstate(all="ignore"):
                 result = primitive.evaluate(*(operand.array for operand in operands), **params)
@@ -173,18 +178,22 @@ class Interpreter:
             raise errors.ResourceExhaustedError(f"there is not enough memory for a tensor {type}") from None
 
     def read_size(self, scalar: Tensor) -> Dim:
+        """The value of an integer or boolean scalar, as a size."""
         assert scalar.array is not None
         return int(scalar.array)
 
     def require(self, fact: Claim, message: str, values: tuple[Dim, ...], error: str) -> None:
+        """Raise the error of this name, which is the user's, in any call where `fact` does not hold."""
         if not fact:
             raise getattr(errors, error)(message.format(*values))
 
     def guard(self, fact: Claim) -> None:
+        """Make the code that is being traced good only for calls in which `fact` holds."""
         if not fact:
             raise GuardFailed
 
     def assume(self, fact: Claim) -> bool:
+        """Whether code may rely on a limit that only huge tensors break."""
         return bool(fact)
 
     def presume(self, fact: Claim) -> bool:
@@ -234,7 +243,8 @@ def interpreting(interpreter: Interpreter) -> Iterator[None]:
         _current.reset(token)
 
 
-def bind(primitive: Primitive, *operands: Tensor, **params: Any) -> Tensor:
+def bind(primitive: Primitive, *operands: Tensor, **params: object) -> Tensor:
+    """Compute or record a primitive, as the current interpreter decides."""
     type = primitive.infer(*(operand.type for operand in operands), **params)
     return current_interpreter().apply(primitive, operands, params, type)
 

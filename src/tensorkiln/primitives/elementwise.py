@@ -6,20 +6,21 @@ by zero gives some number, so definitions check for it.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import BOOL, C64, C128, F32, F64, STRING, DType, is_complex, is_half, real_part
+from tensorkiln.ir.dtypes import BOOL, C64, C128, F64, DType, is_complex, is_half, real_part
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.primitives.control import require
-from tensorkiln.primitives.core import Dims, Operand, Primitive, Tensor, bind, compact, expect
-from tensorkiln.primitives.shaping import align, as_tensor, broadcast_shapes
+from tensorkiln.primitives.conversion import as_tensor, elementwise_evaluator
+from tensorkiln.primitives.core import OPERATORS, Dims, Operand, Primitive, Tensor, bind, expect
+from tensorkiln.primitives.shaping import align, broadcast_shapes
 
 # Sets of NumPy's kind letters. bfloat16 counts as "f", and strings are "O".
 _FLOAT, _INEXACT, _INTEGER, _REAL, _NUMBER, _BITS, _ANY = "f", "fc", "iu", "iuf", "iufc", "biu", "biufcO"
@@ -49,20 +50,11 @@ def _of_one_dtype(*operands: Operand) -> list[Tensor]:
     return [as_tensor(operand, dtype) for operand in operands]
 
 
-def _keeping_broadcasts(function: Callable[..., Any]) -> Callable[..., np.ndarray]:
-    def evaluate(*arrays: np.ndarray, **params: Any) -> np.ndarray:
-        widened = [array.astype(F32) if is_half(array.dtype) else array for array in map(compact, arrays)]
-        result = function(*widened, **params)
-        result = np.asarray(result, STRING if isinstance(result, bytes) else None)
-        shape = np.broadcast_shapes(*(array.shape for array in arrays))
-        return result if result.shape == shape else np.broadcast_to(result, shape)
+def _on_each_size(function: Callable[..., object]) -> Callable[..., np.ndarray | None]:
+    """Apply a function of sizes to arrays of them. It gives up if any element is unknown, or an open condition."""
 
-    return evaluate
-
-
-def _each_size(function: Callable[..., Any], arity: int) -> Callable[..., Any]:
-    def symbolic(*arrays: np.ndarray) -> Any:
-        result = np.asarray(np.frompyfunc(function, arity, 1)(*arrays), object)
+    def symbolic(*arrays: np.ndarray) -> np.ndarray | None:
+        result = np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
         return None if any(item is None or isinstance(item, sizes.Condition) for item in result.flat) else result
 
     return symbolic
@@ -71,28 +63,25 @@ def _each_size(function: Callable[..., Any], arity: int) -> Callable[..., Any]:
 def _define(
     name: str,
     kinds: str,
-    function: Callable[..., Any],
-    on_sizes: Callable[..., Any] | None = None,
+    function: Callable[..., object],
+    on_sizes: Callable[..., object] | None = None,
     result: Callable[[DType], DType] = lambda dtype: dtype,
-    arity: int = 1,
 ) -> Callable[..., Tensor]:
+    """Make a primitive for dtypes of these `kinds`, and return the function that aligns its operands and binds it."""
+
     def infer(*types: TensorType) -> TensorType:
         dtype = types[0].dtype
         require(dtype == types[-1].dtype, "operands have different dtypes: {} and {}", dtype, types[-1].dtype)
         require(("f" if is_half(dtype) else dtype.kind) in kinds, "{} is not defined for {}", name, dtype)
         return TensorType(result(dtype), _result_shape(*types))
 
-    symbolic = _each_size(on_sizes, arity) if on_sizes else None
-    primitive = Primitive(name, infer, _keeping_broadcasts(function), symbolic, elementwise=True)
-    return lambda *operands: bind(primitive, *_aligned(*_of_one_dtype(*operands)))
+    symbolic = _on_each_size(on_sizes) if on_sizes else None
+    primitive = Primitive(name, infer, elementwise_evaluator(function), symbolic, elementwise=True)
+    OPERATORS[name] = lambda *operands: bind(primitive, *_aligned(*_of_one_dtype(*operands)))
+    return OPERATORS[name]
 
 
-def _binary(name: str, kinds: str, function: Any, on_sizes: Any = None, **options: Any) -> Callable[..., Tensor]:
-    return _define(name, kinds, function, on_sizes, arity=2, **options)
-
-
-def _comparison(name: str, kinds: str, function: Any, on_sizes: Any) -> Callable[..., Tensor]:
-    return _binary(name, kinds, function, on_sizes, result=lambda _: BOOL)
+_comparison = functools.partial(_define, result=lambda _: BOOL)
 
 
 def _from_math(function: Callable[[float], float]) -> Callable[[np.ndarray], np.ndarray]:
@@ -162,24 +151,24 @@ def _complex(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
     return result
 
 
-add = _binary("add", _NUMBER + "O", np.add, lambda a, b: a + b)
-sub = _binary("sub", _NUMBER, np.subtract, lambda a, b: a - b)
-mul = _binary("mul", _NUMBER, np.multiply, lambda a, b: a * b)
+add = _define("add", _NUMBER + "O", np.add, lambda a, b: a + b)
+sub = _define("sub", _NUMBER, np.subtract, lambda a, b: a - b)
+mul = _define("mul", _NUMBER, np.multiply, lambda a, b: a * b)
 multiply_add = _define("multiply_add", _FLOAT, lambda a, b, c: a * b + c)  # rounded once or twice
-div = _binary("div", _NUMBER, _divide, _where_positive(sizes.floor_div))  # integers are truncated
-rem = _binary("rem", _REAL, np.fmod, _where_positive(sizes.floor_mod))  # with the dividend's sign
-floor_div = _binary("floor_div", _INTEGER, np.floor_divide, sizes.floor_div)
-floor_mod = _binary("floor_mod", _INTEGER, np.mod, _remainder_of_sizes)
-pow = _binary("pow", _FLOAT, np.power)
-atan2 = _binary("atan2", _FLOAT, np.arctan2)
-maximum = _binary("max", "b" + _REAL, np.maximum, sizes.maximum)  # NaN wins
-minimum = _binary("min", "b" + _REAL, np.minimum, sizes.minimum)
-and_ = _binary("and", _BITS, np.bitwise_and)
-or_ = _binary("or", _BITS, np.bitwise_or)
-xor = _binary("xor", _BITS, np.bitwise_xor)
-shift_left = _binary("shift_left", _INTEGER, _shift(np.left_shift))  # counts are taken modulo the width
-shift_right = _binary("shift_right", _INTEGER, _shift(np.right_shift))  # arithmetic for signed types
-complex = _binary("complex", _FLOAT, _complex, result=lambda dtype: C128 if dtype == F64 else C64)
+div = _define("div", _NUMBER, _divide, _where_positive(sizes.floor_div))  # integers are truncated
+rem = _define("rem", _REAL, np.fmod, _where_positive(sizes.floor_mod))  # with the dividend's sign
+floor_div = _define("floor_div", _INTEGER, np.floor_divide, sizes.floor_div)
+floor_mod = _define("floor_mod", _INTEGER, np.mod, _remainder_of_sizes)
+pow = _define("pow", _FLOAT, np.power)
+atan2 = _define("atan2", _FLOAT, np.arctan2)
+maximum = _define("max", "b" + _REAL, np.maximum, sizes.maximum)  # NaN wins
+minimum = _define("min", "b" + _REAL, np.minimum, sizes.minimum)
+and_ = _define("and", _BITS, np.bitwise_and)
+or_ = _define("or", _BITS, np.bitwise_or)
+xor = _define("xor", _BITS, np.bitwise_xor)
+shift_left = _define("shift_left", _INTEGER, _shift(np.left_shift))  # counts are taken modulo the width
+shift_right = _define("shift_right", _INTEGER, _shift(np.right_shift))  # arithmetic for signed types
+complex = _define("complex", _FLOAT, _complex, result=lambda dtype: C128 if dtype == F64 else C64)
 eq = _comparison("eq", _ANY, np.equal, sizes.equal)
 ne = _comparison("ne", _ANY, np.not_equal, lambda a, b: sizes.negate(sizes.equal(a, b)))
 lt = _comparison("lt", "b" + _REAL, np.less, lambda a, b: a < b)
@@ -192,43 +181,13 @@ def _select_type(predicate: TensorType, a: TensorType, b: TensorType) -> TensorT
     return TensorType(a.dtype, _result_shape(predicate, a, b))
 
 
-def _convert(x: np.ndarray, dtype: DType) -> np.ndarray:
-    return (x.real if is_complex(x.dtype) and not is_complex(dtype) else x).astype(dtype)
-
-
-def _bitcast_type(x: TensorType, dtype: DType) -> TensorType:
-    expect(x.dtype.itemsize == dtype.itemsize and not {x.dtype.kind, dtype.kind} & set("bcO"), "bad bitcast")
-    return TensorType(dtype, x.shape)
-
-
-SELECT = Primitive("select", _select_type, _keeping_broadcasts(np.where), np.where, elementwise=True)
-CONVERT = Primitive(
-    "convert",
-    lambda x, dtype: TensorType(dtype, x.shape),
-    _keeping_broadcasts(_convert),
-    lambda x, dtype: x if dtype.kind == "i" and dtype.itemsize >= 4 else None,
-    elementwise=True,
-)
+SELECT = Primitive("select", _select_type, elementwise_evaluator(np.where), np.where, elementwise=True)
 LEVELS = Primitive("levels", lambda levels, x, **grid: levels, lambda levels, x, **grid: levels, elementwise=True)
-BITCAST = Primitive("bitcast", _bitcast_type, lambda x, dtype: x.view(dtype), elementwise=True)
 
 
 def select(predicate: Tensor, a: Operand, b: Operand) -> Tensor:
-    """At least one of `a` and `b` is a tensor."""
+    """`a` where `predicate` is true, else `b`. At least one of those two is a tensor."""
     return bind(SELECT, *_aligned(predicate, *_of_one_dtype(a, b)))
-
-
-def convert(x: Tensor, dtype: DType) -> Tensor:
-    """C's conversions. A complex number loses its imaginary part, and whatever is not zero is true."""
-    if x.dtype == dtype:
-        return x
-    require(STRING not in (x.dtype, dtype), "strings cannot be cast")
-    return bind(CONVERT, x, dtype=dtype)
-
-
-def bitcast(x: Tensor, dtype: DType) -> Tensor:
-    """Between integers and real floats of one width."""
-    return x if x.dtype == dtype else bind(BITCAST, x, dtype=dtype)
 
 
 def mark_levels(levels: Tensor, x: Tensor, first: int, last: int, per_unit: float | None = None) -> Tensor:

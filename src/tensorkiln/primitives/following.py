@@ -8,7 +8,6 @@ depends on it is read from its result.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -34,21 +33,22 @@ def limits(dtype: DType) -> tuple[int, int]:
     return int(low), int(high)
 
 
-def _nothing(fact: Claim) -> bool:
+def _assume_nothing(fact: Claim) -> bool:
     return False
 
 
 def follow(
-    source: Application, operands: Sequence[np.ndarray], dtype: DType, assume: Callable[[Claim], bool] = _nothing
+    source: Application, operands: Sequence[np.ndarray], dtype: DType, assume: Callable[[Claim], bool] = _assume_nothing
 ) -> np.ndarray:
     """A primitive's result as sizes, given its operands as sizes. An element that cannot be followed is None.
 
     `assume` is asked about what cannot be proved, and says whether it can be relied on all the same.
     """
     assert source.primitive.symbolic
-    result: Any = source.primitive.symbolic(*operands, **source.params)
-    if result is None or dtype == BOOL:
-        return np.asarray(result, object)
+    symbolic = source.primitive.symbolic(*operands, **source.params)
+    result = np.array(symbolic, object)
+    if symbolic is None or dtype == BOOL:
+        return result
     pairs = zip(source.operands, operands, strict=True)
     unchanged = {dim for x, dims in pairs if x.dtype.itemsize <= dtype.itemsize for dim in dims.flat}
     computed = {atom for dims in operands for dim in dims.flat for atom in sizes.atoms_of(dim)}
@@ -60,7 +60,6 @@ def follow(
         is_short = sizes.length_of(dim) <= sizes.LONGEST_KEPT
         return is_short and fits_dtype(dim, dtype, assume) and all(fits_dtype(step, I64, assume) for step in steps)
 
-    result = np.array(result, object)
     for index in np.ndindex(result.shape):
         dim = result[index]
         if not isinstance(dim, Size):
@@ -70,7 +69,7 @@ def follow(
     return result
 
 
-def fits_dtype(dim: Dim, dtype: DType, assume: Callable[[Claim], bool] = _nothing) -> bool:
+def fits_dtype(dim: Dim, dtype: DType, assume: Callable[[Claim], bool] = _assume_nothing) -> bool:
     """Whether `dtype` holds every value that `dim` can have."""
     low, high = limits(dtype)
     return (sizes.least(dim) >= low or assume(dim >= max(low, -_LARGEST_ASSUMED))) and (
@@ -86,7 +85,7 @@ def is_likely(fact: Condition) -> bool:
 
 
 def _steps(dim: Dim, computed: Collection[Atom]) -> Iterator[Dim]:
-    """What is divided or compared on the way to a value. It may overflow although the value does not."""
+    """The expressions that are divided or compared inside `dim`. One may overflow although `dim` does not."""
     for atom in sizes.atoms_of(dim):
         if not isinstance(atom, Symbol) and atom not in computed:
             for part in (part for part in atom.parts if isinstance(part, Size)):

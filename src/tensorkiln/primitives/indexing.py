@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tensorkiln.ir import sizes
@@ -11,8 +9,9 @@ from tensorkiln.ir.dtypes import I32, I64, is_integer
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim, Size
 from tensorkiln.primitives.control import require, size_of
+from tensorkiln.primitives.conversion import convert
 from tensorkiln.primitives.core import Primitive, Tensor, Tensors, bind, expect
-from tensorkiln.primitives.elementwise import convert, maximum
+from tensorkiln.primitives.elementwise import maximum
 from tensorkiln.primitives.reductions import COMBINERS, reduce_max, reduce_min
 from tensorkiln.primitives.shaping import broadcast, broadcast_shapes
 
@@ -30,7 +29,7 @@ def _gather(x: np.ndarray, *indices: np.ndarray, axis: int) -> np.ndarray:
     return x[(*[slice(None)] * axis, *clamped, ...)]
 
 
-def _gather_sizes(x: np.ndarray, *indices: np.ndarray, axis: int) -> Any:
+def _gather_sizes(x: np.ndarray, *indices: np.ndarray, axis: int) -> np.ndarray | None:
     known = not any(isinstance(item, Size) for index in indices for item in index.flat)
     return _gather(x, *indices, axis=axis) if known else None
 
@@ -81,7 +80,7 @@ def scatter(x: Tensor, updates: Tensor, *indices: Tensor, combine: str = "set") 
 
 
 def check_indices(indices: Tensor, size: Dim, what: str = "index") -> None:
-    """The user's error unless every index is in `[0, size)`."""
+    """Raise an `InvalidArgumentError` unless every index is in `[0, size)`."""
     indices = indices if indices.dtype == I32 else convert(indices, I64)
     lowest = size_of(reduce_min(indices))
     # The maximum of no indices is the least integer, with which the comparison would overflow.

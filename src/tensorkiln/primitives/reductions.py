@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,11 +15,14 @@ from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim
-from tensorkiln.primitives.control import require
+from tensorkiln.primitives.control import require, static
+from tensorkiln.primitives.conversion import bitcast, convert
 from tensorkiln.primitives.core import Dims, Primitive, Tensor, bind, expect
-from tensorkiln.primitives.elementwise import bitcast, convert, is_nan, select
+from tensorkiln.primitives.elementwise import is_nan, select
 from tensorkiln.primitives.shaping import as_dims, broadcast, broadcast_shapes, reshape, simpler, with_shape
 
+_Ints = Sequence[int]
+_Axes = int | Iterable[int] | None
 _LONGEST_NARROW_SUM = 1024
 COMBINERS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 _SIZE_COMBINERS: dict[str, Callable[[Dim, Dim], Dim]] = {
@@ -31,7 +33,7 @@ _SIZE_COMBINERS: dict[str, Callable[[Dim, Dim], Dim]] = {
 }
 
 
-def identity(combine: str, dtype: DType) -> Any:
+def identity(combine: str, dtype: DType) -> float:
     """The result of combining no elements."""
     low, high = dtypes.extremes(dtype)
     return {"add": 0, "mul": 1, "max": low, "min": high}[combine]
@@ -56,9 +58,7 @@ def _reduce_sizes(x: np.ndarray, combine: str, axes: tuple[int, ...]) -> Dim | N
     return functools.reduce(_SIZE_COMBINERS[combine], x.flat) if 0 < x.size <= most and len(axes) == x.ndim else None
 
 
-def window_counts(
-    shape: Sequence[Dim], window: Sequence[Dim], strides: Sequence[int], dilations: Sequence[int]
-) -> Dims:
+def window_counts(shape: Sequence[Dim], window: Sequence[Dim], strides: _Ints, dilations: _Ints) -> Dims:
     """How many whole windows fit along each axis. The caller has made sure that no count is negative."""
     return tuple(
         sizes.floor_div(size - (taps - 1) * dilation - 1, stride) + 1
@@ -66,19 +66,19 @@ def window_counts(
     )
 
 
-def _taps(x: np.ndarray, window: Any, strides: Any, dilations: Any) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+def _taps(x: np.ndarray, window: _Ints, strides: _Ints, dilations: _Ints) -> Iterator[tuple[_Ints, np.ndarray]]:
     """For each position in the window, the elements that it meets."""
-    counts = window_counts(x.shape, window, strides, dilations)
+    counts = list(map(static, window_counts(x.shape, window, strides, dilations)))
     for tap in np.ndindex(*window):
         spans = zip(tap, dilations, counts, strides, strict=True)
         yield tap, x[tuple(slice(at * gap, at * gap + count * step, step) for at, gap, count, step in spans)]
 
 
-def _reduce_window_type(x: TensorType, combine: str, window: Dims, strides: Any, dilations: Any) -> TensorType:
+def _reduce_window_type(x: TensorType, combine: str, window: Dims, strides: _Ints, dilations: _Ints) -> TensorType:
     return TensorType(x.dtype, window_counts(x.dims, window, strides, dilations))
 
 
-def _reduce_window(x: np.ndarray, combine: str, window: Any, strides: Any, dilations: Any) -> np.ndarray:
+def _reduce_window(x: np.ndarray, combine: str, window: _Ints, strides: _Ints, dilations: _Ints) -> np.ndarray:
     return functools.reduce(COMBINERS[combine], (part for _, part in _taps(x, window, strides, dilations)))
 
 
@@ -88,7 +88,7 @@ def _dot_type(a: TensorType, b: TensorType, sums: DType | None = None) -> Tensor
 
 
 def _conv_type(
-    x: TensorType, kernel: TensorType, strides: Any, dilations: Any, groups: int, sums: DType | None = None
+    x: TensorType, kernel: TensorType, strides: _Ints, dilations: _Ints, groups: int, sums: DType | None = None
 ) -> TensorType:
     expect(x.dims[-1] == kernel.dims[-2] * groups, f"conv of {x} and {kernel}")
     counts = window_counts(x.dims[1:-1], kernel.dims[:-2], strides, dilations)
@@ -96,21 +96,21 @@ def _conv_type(
 
 
 def _dtype_of_sums(a: TensorType, b: TensorType, sums: DType | None) -> DType:
-    """Only the compiler's last passes name one, for narrower operands with constant weights."""
+    """The dtype of a product. The last passes set `sums` where its operands are narrower, as int8 or bfloat16 are."""
     expect(sums is not None or a.dtype == b.dtype, f"product of {a} and {b}")
     return a.dtype if sums is None else sums
 
 
 def _widening(product: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-    def evaluate(*operands: np.ndarray, sums: DType | None = None, **params: Any) -> np.ndarray:
+    def evaluate(*operands: np.ndarray, sums: DType | None = None, **params: object) -> np.ndarray:
         return product(*(np.asarray(x, sums) for x in operands), **params)
 
     return evaluate
 
 
-def _conv(x: np.ndarray, kernel: np.ndarray, strides: Any, dilations: Any, groups: int) -> np.ndarray:
+def _conv(x: np.ndarray, kernel: np.ndarray, strides: _Ints, dilations: _Ints, groups: int) -> np.ndarray:
     *window, inputs, outputs = kernel.shape
-    shape: Any = (len(x), *window_counts(x.shape[1:-1], window, strides, dilations))
+    shape = (len(x), *map(static, window_counts(x.shape[1:-1], window, strides, dilations)))
     total = np.zeros((*shape, groups, outputs // groups), x.dtype)
     for tap, part in _taps(x, (1, *window, 1), (1, *strides, 1), (1, *dilations, 1)):
         weights = kernel[tap[1:-1]]
@@ -136,42 +136,43 @@ ARGSORT = Primitive(
 )
 
 
-def _bind_widened(primitive: Primitive, *operands: Tensor, **params: Any) -> Tensor:
+def _bind_widened(primitive: Primitive, *operands: Tensor, **params: object) -> Tensor:
+    """Bind a primitive, with 16-bit floats converted to float32 and its result converted back."""
     dtype = operands[0].dtype
     require(operands[-1].dtype == dtype, "operands have different dtypes: {} and {}", dtype, operands[-1].dtype)
     require(dtype != dtypes.STRING, "{} is not defined for strings", primitive.name)
     return convert(bind(primitive, *(convert(x, dtypes.widened(dtype)) for x in operands), **params), dtype)
 
 
-def reduce(x: Tensor, combine: str, axes: int | Iterable[int] | None = None, keepdims: bool = False) -> Tensor:
-    """`combine` is add, mul, max or min. On booleans, max is "any" and min is "all"."""
-    listed = range(x.rank) if axes is None else [axes] if isinstance(axes, int) else axes
-    chosen = tuple(sorted({axis % x.rank for axis in listed}))
+def reduce(x: Tensor, combine: str, axes: _Axes = None, keepdims: bool = False) -> Tensor:
+    """Combine the elements along axes by add, mul, max or min. On booleans, max is "any" and min is "all"."""
+    axes = [axes] if isinstance(axes, int) else axes
+    chosen = tuple(range(x.rank) if axes is None else sorted({axis % x.rank for axis in axes}))
     result = _bind_widened(REDUCE, x, combine=combine, axes=chosen) if chosen else x
     return reshape(result, [1 if axis in chosen else size for axis, size in enumerate(x.shape)]) if keepdims else result
 
 
-def reduce_sum(x: Tensor, axes: int | Iterable[int] | None = None, keepdims: bool = False) -> Tensor:
+def reduce_sum(x: Tensor, axes: _Axes = None, keepdims: bool = False) -> Tensor:
     return reduce(x, "add", axes, keepdims)
 
 
-def reduce_max(x: Tensor, axes: int | Iterable[int] | None = None, keepdims: bool = False) -> Tensor:
+def reduce_max(x: Tensor, axes: _Axes = None, keepdims: bool = False) -> Tensor:
     return reduce(x, "max", axes, keepdims)
 
 
-def reduce_min(x: Tensor, axes: int | Iterable[int] | None = None, keepdims: bool = False) -> Tensor:
+def reduce_min(x: Tensor, axes: _Axes = None, keepdims: bool = False) -> Tensor:
     return reduce(x, "min", axes, keepdims)
 
 
 def scan(x: Tensor, combine: str, axis: int) -> Tensor:
-    """Element `i` combines those up to and including `i`."""
+    """Running totals along an axis: element `i` combines those up to and including `i`."""
     return _bind_widened(SCAN, x, combine=combine, axis=axis % x.rank)
 
 
 def reduce_window(
-    x: Tensor, combine: str, window: Sequence[Dim], strides: Sequence[int], dilations: Sequence[int] | None = None
+    x: Tensor, combine: str, window: Sequence[Dim], strides: _Ints, dilations: _Ints | None = None
 ) -> Tensor:
-    """Over whole windows, with one entry for every axis. Pad with the `identity` first: that costs nothing."""
+    """Combine each whole window, which has a size for every axis. Pad with the `identity` first: that is free."""
     gaps = tuple(dilations or [1] * x.rank)
     return _bind_widened(
         REDUCE_WINDOW, x, combine=combine, window=as_dims(window), strides=tuple(strides), dilations=gaps
@@ -179,7 +180,7 @@ def reduce_window(
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
-    """`[..., m, k]` by `[..., k, n]`. Requires that the inner sizes agree and that the batch axes broadcast."""
+    """Multiply `[..., m, k]` by `[..., k, n]`. Requires that the inner sizes agree and the batch axes broadcast."""
     require(min(a.rank, b.rank) >= 2, "a matrix product needs matrices, not shapes {} and {}", a.shape, b.shape)
     require(sizes.equal(a.shape[-1], b.shape[-2]), "inner sizes differ: shapes {} and {}", a.shape, b.shape)
     depth = simpler(a.shape[-1], b.shape[-2])
@@ -191,9 +192,7 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
     return _bind_widened(DOT, broadcast(a, (*batch, *a.shape[-2:])), broadcast(b, (*batch, *b.shape[-2:])))
 
 
-def conv(
-    x: Tensor, kernel: Tensor, strides: Sequence[int], dilations: Sequence[int] | None = None, groups: int = 1
-) -> Tensor:
+def conv(x: Tensor, kernel: Tensor, strides: _Ints, dilations: _Ints | None = None, groups: int = 1) -> Tensor:
     """Correlate `[batch, *space, channels]` with `[*window, channels / groups, outputs]`, over whole windows.
 
     Pad first: that costs nothing. A depthwise convolution has as many groups as channels.
@@ -207,6 +206,7 @@ def argsort(x: Tensor, count: Dim | None = None, descending: bool = False) -> Te
     """The first `count` indices of a stable sort along the last axis. NaN comes last, in either direction."""
     keys = convert(x, dtypes.U8 if x.dtype == dtypes.BOOL else dtypes.widened(x.dtype))
     if dtypes.is_float(keys.dtype):
+        # Read as a sign and a magnitude, the bits of floats are integers in the same order, with both zeros equal.
         integer = np.dtype(f"i{keys.dtype.itemsize}")
         largest = dtypes.extremes(integer)[1]
         bits = bitcast(keys, integer)

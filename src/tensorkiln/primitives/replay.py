@@ -24,7 +24,10 @@ from tensorkiln.primitives.core import (
 
 
 class Replay:
-    """Maps the recorded values and symbols to what they are this time."""
+    """Maps the recorded values and symbols to what they are this time.
+
+    A pass overrides `results` to change what an op becomes. Given `uses`, tensors with several users are `shared`.
+    """
 
     def __init__(self, uses: Counter[Value] | None = None) -> None:
         self.tensors: dict[Value, Tensor] = {}
@@ -39,11 +42,14 @@ class Replay:
         return [self.tensors[value] for value in region.results]
 
     def define(self, values: Sequence[Value], tensors: Tensors, binds_sizes: bool) -> None:
+        """Note what values are. With `binds_sizes`, their shapes also give the symbols that they define."""
         for value, tensor in zip(values, tensors, strict=True):
             self.tensors[value] = tensor
             if self._uses and self._uses[value] > 1:
                 tensor.shared = True
-            for unknown, size in zip(map(as_symbol, value.type.dims), tensor.shape, strict=True) if binds_sizes else ():
+            if not binds_sizes:
+                continue
+            for unknown, size in zip(map(as_symbol, value.type.dims), tensor.shape, strict=True):
                 if unknown and (unknown not in self.sizes or self._binders.get(unknown) is value):
                     self.sizes[unknown], self._binders[unknown] = size, value
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from types import EllipsisType
+from typing import SupportsInt, TypeVar
 
 import numpy as np
 
@@ -13,35 +14,41 @@ from tensorkiln.ir.dtypes import I64, STRING, DType
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim, Size
 from tensorkiln.primitives.control import abbreviate, decide, require, static
+from tensorkiln.primitives.conversion import as_tensor, convert
 from tensorkiln.primitives.core import (
+    OPERATORS,
     Dims,
     Operand,
     Primitive,
+    Subscript,
     Tensor,
     Tensors,
     bind,
-    constant,
     current_interpreter,
     expect,
     from_sizes,
 )
 
+T = TypeVar("T")
+_Ints = Sequence[int]
 
-def as_dims(dims: Iterable[Any]) -> Dims:
+
+def as_dims(dims: Iterable[Size | SupportsInt]) -> Dims:
+    """A shape or an index as a tuple, with NumPy's integers as Python's."""
     return tuple(dim if isinstance(dim, Size) else int(dim) for dim in dims)
 
 
-def replaced(items: Sequence[Any], axis: int, item: Any) -> tuple[Any, ...]:
+def replaced(items: Sequence[T], axis: int, item: T) -> tuple[T, ...]:
     """A shape or an index with one axis changed."""
     changed = list(items)
     changed[axis] = item
     return tuple(changed)
 
 
-def _rearranging(name: str, infer: Callable[..., TensorType], evaluate: Callable[..., Any]) -> Primitive:
-    """One whose evaluator serves arrays of sizes too, unless it would need a size's value."""
+def _rearranging(name: str, infer: Callable[..., TensorType], evaluate: Callable[..., np.ndarray]) -> Primitive:
+    """A primitive that only moves elements, so that its evaluator serves arrays of sizes too, at known offsets."""
 
-    def symbolic(*arrays: np.ndarray, **params: Any) -> Any:
+    def symbolic(*arrays: np.ndarray, **params: Dims) -> np.ndarray | None:
         offsets = params.get("starts", ()) + params.get("low", ())
         return None if any(isinstance(offset, Size) for offset in offsets) else evaluate(*arrays, **params)
 
@@ -69,7 +76,9 @@ def _slice_type(x: TensorType, starts: Dims, shape: Dims, strides: tuple[int, ..
     return TensorType(x.dtype, shape)
 
 
-def _window(starts: Sequence[int], shape: Sequence[int], strides: Sequence[int]) -> tuple[Any, ...]:
+def _window(starts: _Ints, shape: _Ints, strides: _Ints) -> tuple[builtins.slice | EllipsisType, ...]:
+    """The NumPy key that takes a strided window. It ends in `...`, so that it gives an array even of rank 0."""
+
     def span(start: int, count: int, stride: int) -> builtins.slice:
         stop = start + count * stride
         return builtins.slice(start, stop if stop >= 0 else None, stride) if count else builtins.slice(0, 0)
@@ -77,9 +86,9 @@ def _window(starts: Sequence[int], shape: Sequence[int], strides: Sequence[int])
     return (*map(span, starts, shape, strides), ...)
 
 
-def _padded_shape(shape: Sequence[Dim], low: Dims, high: Dims, interior: tuple[int, ...]) -> Dims:
+def _padded_shape(shape: Sequence[Dim], low: Sequence[Dim], high: Sequence[Dim], interior: _Ints) -> Dims:
     return tuple(
-        before + size + after + (gap and gap * sizes.maximum(size - 1, 0))
+        before + size + after + (gap * sizes.maximum(size - 1, 0) if gap else 0)
         for size, before, after, gap in zip(shape, low, high, interior, strict=True)
     )
 
@@ -89,9 +98,8 @@ def _pad_type(x: TensorType, fill: TensorType, low: Dims, high: Dims, interior: 
     return TensorType(x.dtype, _padded_shape(x.dims, low, high, interior))
 
 
-def _pad(x: np.ndarray, fill: np.ndarray, low: Any, high: Any, interior: tuple[int, ...]) -> np.ndarray:
-    shape: Any = _padded_shape(x.shape, low, high, interior)
-    padded = np.full(shape, fill, x.dtype)
+def _pad(x: np.ndarray, fill: np.ndarray, low: _Ints, high: _Ints, interior: _Ints) -> np.ndarray:
+    padded = np.full(tuple(map(static, _padded_shape(x.shape, low, high, interior))), fill, x.dtype)
     padded[_window(low, x.shape, [gap + 1 for gap in interior])] = x
     return padded
 
@@ -106,7 +114,7 @@ def _update_slice_type(x: TensorType, update: TensorType, starts: Dims) -> Tenso
     return x
 
 
-def _update_slice(x: np.ndarray, update: np.ndarray, starts: Any) -> np.ndarray:
+def _update_slice(x: np.ndarray, update: np.ndarray, starts: _Ints) -> np.ndarray:
     updated = x.copy()
     updated[_window(starts, update.shape, [1] * x.ndim)] = update
     return updated
@@ -127,21 +135,7 @@ CONCAT = _rearranging("concat", _concat_type, lambda *parts, axis: np.concatenat
 UPDATE_SLICE = _rearranging("update_slice", _update_slice_type, _update_slice)
 
 
-def as_tensor(value: Operand, dtype: DType) -> Tensor:
-    """A tensor as it is, or a Python scalar or a size as a scalar of `dtype`."""
-    if isinstance(value, Tensor):
-        return value
-    if isinstance(value, Size):
-        from tensorkiln.primitives.elementwise import convert
-
-        return convert(from_sizes(value, I64), dtype)
-    with np.errstate(all="ignore"):
-        return constant(value if dtype == STRING else np.asarray(value).astype(dtype))
-
-
 def iota(size: Dim, dtype: DType = I64) -> Tensor:
-    from tensorkiln.primitives.elementwise import convert
-
     return convert(bind(IOTA, size=as_dims([size])[0]), dtype)
 
 
@@ -159,7 +153,7 @@ def zeros(shape: Sequence[Dim], dtype: DType) -> Tensor:
 
 
 def reshape(x: Tensor, shape: Sequence[Dim]) -> Tensor:
-    """The caller has made sure that the numbers of elements agree. No size may be -1."""
+    """The same elements in a new shape, with no -1. The caller has made sure that their numbers agree."""
     shape = as_dims(shape)
     return x if shape == x.shape else bind(RESHAPE, x, shape=shape)
 
@@ -180,7 +174,7 @@ def slice(x: Tensor, starts: Sequence[Dim], shape: Sequence[Dim], strides: Seque
 def pad(
     x: Tensor, low: Sequence[Dim], high: Sequence[Dim], fill: Operand = 0, interior: Sequence[int] | None = None
 ) -> Tensor:
-    """`interior` elements go between neighbours. The caller has made sure that no amount is negative."""
+    """Pad each axis at both ends, and with `interior` elements between neighbours. No amount may be negative."""
     low, high, gaps = as_dims(low), as_dims(high), tuple(map(int, interior or [0] * x.rank))
     if all(amount == 0 for amount in (*low, *high, *gaps)):
         return x
@@ -190,7 +184,7 @@ def pad(
 
 
 def concat(parts: Tensors, axis: int = 0) -> Tensor:
-    """Requires that the other axes agree."""
+    """Join tensors along an axis. Requires that their other axes agree."""
     axis = normalize_axis(axis, parts[0].rank)
     for part in parts:
         require(part.rank == parts[0].rank, "cannot join shapes {} and {}", parts[0].shape, part.shape)
@@ -241,13 +235,16 @@ def with_short_sizes(x: Tensor) -> Tensor:
 
 
 def _are_equal(a: Dim, b: Dim) -> bool:
-    """In a branch that is not taken, example sizes mean nothing, and sizes that meet are far more often equal."""
+    """Whether two sizes that meet in a broadcast are equal in this call, under a guard.
+
+    In a branch that the call does not take, their values mean nothing, so they are taken to be equal, as most are.
+    """
     fact = sizes.equal(a, b)
     return current_interpreter().presume(fact) or decide(fact)
 
 
 def broadcast_shapes(*shapes: Dims) -> Dims:
-    """NumPy's rule. A symbolic size that meets another one is guarded."""
+    """The shape to which NumPy would broadcast these. A symbolic size that meets another one is guarded."""
     result: list[Dim] = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
@@ -277,7 +274,7 @@ def align(x: Tensor, shape: Dims) -> Tensor:
 
 
 def broadcast(x: Tensor, shape: Sequence[Dim]) -> Tensor:
-    """Requires that `x` broadcasts to `shape`. The caller has made sure that no size is negative."""
+    """Repeat `x` to fill `shape`, or raise if it cannot. The caller has made sure that no size is negative."""
     shape = as_dims(shape)
     x = align(x, shape)
     return x if x.shape == shape else bind(BROADCAST, x, shape=shape)
@@ -314,23 +311,26 @@ def unstack(x: Tensor, axis: int = 0) -> list[Tensor]:
     return [x[index] for index in range(static(x.shape[0]))]
 
 
-def subscript(x: Tensor, key: Any) -> Tensor:
+def subscript(x: Tensor, key: Subscript | tuple[Subscript, ...]) -> Tensor:
     """NumPy's basic indexing, for indices that are known to be in bounds: nothing is clamped or checked."""
-    key = list(key) if isinstance(key, tuple) else [key]
-    missing = x.rank - sum(item is not None and item is not ... for item in key)
-    at = next((at for at, item in enumerate(key) if item is ...), len(key))
-    key[at : at + 1] = [builtins.slice(None)] * missing
+    items = list(key) if isinstance(key, tuple) else [key]
+    missing = x.rank - sum(item is not None and item is not ... for item in items)
+    at = next((at for at, item in enumerate(items) if item is ...), len(items))
+    items[at : at + 1] = [builtins.slice(None)] * missing
     spans: list[tuple[Dim, Dim, int]] = []
     shape: list[Dim] = []
-    for item in key:
+    for item in items:
         if item is None:
             shape.append(1)
         elif isinstance(item, builtins.slice):
             spans.append(_span(item, x.shape[len(spans)]))
             shape.append(spans[-1][1])
-        else:
+        elif item is not ...:
             spans.append((_position(item, x.shape[len(spans)]), 1, 1))
     return reshape(slice(x, *zip(*spans, strict=True)) if spans else x, shape)
+
+
+OPERATORS["subscript"] = subscript
 
 
 def _position(index: Dim, size: Dim) -> Dim:
@@ -338,6 +338,7 @@ def _position(index: Dim, size: Dim) -> Dim:
 
 
 def _span(item: builtins.slice, size: Dim) -> tuple[Dim, Dim, int]:
+    """The start, the length and the step of a slice along an axis of `size`."""
     step = item.step or 1
     first, end = (0, size) if step > 0 else (size - 1, -1)
     start = first if item.start is None else _position(item.start, size)

@@ -14,12 +14,13 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL, F32, I8, I64, STRING, U8
-from tensorkiln.ir.graph import Attrs, Function, Op, Region, TensorType, Value, symbols_in
+from tensorkiln.ir.graph import Attrs, Function, Op, Region, TensorType, Value, symbols_in, types_of
 from tensorkiln.ir.sizes import Claim, Condition, Dim, Size, Symbol
 from tensorkiln.primitives.control import decide, size_array
 from tensorkiln.primitives.core import (
     EAGER,
     Application,
+    Dims,
     GuardFailed,
     Interpreter,
     NotCompilable,
@@ -50,7 +51,7 @@ class _Scope:
 
     region: Region
     seeds: Sequence[Value] = ()  # the values that stand for its arguments in examples
-    known: dict[Hashable, Any] = field(default_factory=dict)
+    known: dict[Hashable, Any] = field(default_factory=dict)  # the ops, sizes and facts so far, to share equal ones
     facts: list[Condition] = field(default_factory=list)  # those required so far
     is_loop: bool = False
     branch: tuple[Value, int, int] | None = None  # the selector of its `case`, its own number, and how many there are
@@ -58,7 +59,10 @@ class _Scope:
 
 
 class Tracer(Interpreter):
-    """`examples` are the arguments of the call that causes the trace. Only guards depend on them."""
+    """Records primitives in a stack of scopes, one for each open region.
+
+    `examples` are the arguments of the call that causes the trace. Only guards depend on them.
+    """
 
     is_tracing = True
 
@@ -71,7 +75,7 @@ class Tracer(Interpreter):
         if self._examples and examples is not None:
             self._examples.define(self.scopes[0].region.arguments, list(map(constant, examples)), binds_sizes=True)
         self.scopes[0].evaluated = 0
-        self.arguments = [Tensor(value.type, value=value) for value in self.scopes[0].region.arguments]
+        self.arguments = _tensors(self.scopes[0].region.arguments)
 
     def finish(self, name: str, results: Tensors) -> Function:
         body = self.scopes[0].region
@@ -85,6 +89,7 @@ class Tracer(Interpreter):
         return self.record(primitive, operands, params, type) if folded is None else folded
 
     def _fold(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor | None:
+        """The result, if it can be found now from constants or sizes, and is not much larger than they are."""
         if any(x.array is None and x.sizes is None for x in operands) or symbols_in(type):
             return None
         arrays = [x.array for x in operands if x.array is not None]
@@ -168,7 +173,7 @@ class Tracer(Interpreter):
         self._depths.update(dict.fromkeys(size.symbols, depth))
         return size
 
-    def depth_of(self, item: Any) -> int:
+    def depth_of(self, item: object) -> int:
         """The outermost scope in which every symbol of `item` is defined."""
         return max((self._depths[unknown] for unknown in symbols_in(item)), default=0)
 
@@ -205,6 +210,7 @@ class Tracer(Interpreter):
             self._emit("require", [], [], {"fact": fact, "message": message, "values": values, "error": error})
 
     def _shown(self, dim: Dim) -> Dim:
+        """A size with the example's values in the place of its symbols, as far as those are known."""
         return sizes.substitute(dim, self._examples.sizes) if self._examples else dim
 
     def guard(self, fact: Claim) -> None:
@@ -289,13 +295,13 @@ class Tracer(Interpreter):
         seeds = [self.value_of(tensor) for tensor in state]
         scope = _Scope(Region([Value(tensor.type) for tensor in state]), seeds)
         with self._inside(scope):
-            return function([Tensor(value.type, value=value) for value in scope.region.arguments])
+            return function(_tensors(scope.region.arguments))
 
     def _trace_region(self, scope: _Scope, function: Callable[[Tensors], Tensors]) -> Tensors | None:
         """The results, or None for a region that fails whenever it runs."""
         with self._inside(scope):
             try:
-                return function([Tensor(value.type, value=value) for value in scope.region.arguments])
+                return function(_tensors(scope.region.arguments))
             except _DEFERRABLE as problem:
                 message = str(problem).replace("{", "{{").replace("}", "}}")
                 attrs = {"fact": False, "message": message, "values": (), "error": type(problem).__name__}
@@ -303,25 +309,23 @@ class Tracer(Interpreter):
                 return None
 
     def _close(self, scope: _Scope, results: Iterable[Tensor]) -> Region:
-        """What it takes to iterate over `results` is recorded in the region."""
+        """Give a region its results. What it takes to iterate over `results` is recorded in the region."""
         with self._inside(scope):
             scope.region.results = [self.value_of(result) for result in results]
         return scope.region
 
     def _with_new_sizes(self, types: Sequence[TensorType], axes: set[tuple[int, int]], depth: int) -> list[TensorType]:
-        return [
-            TensorType(
-                type.dtype,
-                tuple(
-                    self._new_size("_", depth) if (at, axis) in axes else size for axis, size in enumerate(type.dims)
-                ),
-            )
-            for at, type in enumerate(types)
-        ]
+        """The types with a new symbol at each of `axes`, which are pairs of a position in `types` and an axis."""
+
+        def renewed(at: int, dims: Dims) -> Dims:
+            return tuple(self._new_size("_", depth) if (at, axis) in axes else size for axis, size in enumerate(dims))
+
+        return [TensorType(type.dtype, renewed(at, type.dims)) for at, type in enumerate(types)]
 
     def while_loop(
         self, condition: Callable[[Tensors], Tensor], body: Callable[[Tensors], Tensors], state: Tensors
     ) -> list[Tensor]:
+        """Trace the body again and again, with a symbol for each size that it changes, until no more do."""
         initial, types = [self.value_of(tensor) for tensor in state], [tensor.type for tensor in state]
         outside, changing = len(self.scopes) - 1, set[tuple[int, int]]()
 
@@ -337,23 +341,24 @@ class Tracer(Interpreter):
             changing |= found
 
         def next_state() -> Iterator[Tensor]:
-            for at, argument in enumerate(scope.region.arguments):
-                result = Tensor(argument.type, value=argument) if results is None else results[at]
-                shape = [
-                    size if (at, axis) in changing else argument.type.dims[axis]
-                    for axis, size in enumerate(result.shape)
-                ]
-                yield slice(result, [0] * result.rank, shape)
+            """The body's results, with each size that does not change spelled as the argument's is."""
+            for at, result in enumerate(_tensors(scope.region.arguments) if results is None else results):
+                pairs = enumerate(zip(types[at].dims, result.shape, strict=True))
+                yield slice(
+                    result, [0] * result.rank, [new if (at, axis) in changing else old for axis, (old, new) in pairs]
+                )
 
         test = new_scope()
         verdict = self._trace_region(test, lambda arguments: [condition(arguments)]) or [constant(False)]
         regions = [self._close(test, verdict), self._close(scope, next_state())]
-        op = self._emit("while", initial, self._with_new_sizes(types, changing, outside), {}, regions)
-        return [Tensor(value.type, value=value) for value in op.results]
+        return _tensors(
+            self._emit("while", initial, self._with_new_sizes(types, changing, outside), {}, regions).results
+        )
 
     def _changing_axes(
         self, types: Sequence[TensorType], results: Tensors, known: set[tuple[int, int]]
     ) -> set[tuple[int, int]]:
+        """The axes of loop values, beyond those `known`, whose sizes the body changes."""
         found = set()
         for at, (type, result) in enumerate(zip(types, results, strict=True)):
             if (type.dtype, len(type.dims)) != (result.dtype, result.rank):
@@ -394,12 +399,15 @@ class Tracer(Interpreter):
 
         for scope, results in zip(scopes, traced, strict=True):
             self._close(scope, placeholders() if results is None else results)
-        op = self._emit("case", [selector], types, {}, [scope.region for scope in scopes])
-        return [Tensor(value.type, value=value) for value in op.results]
+        return _tensors(self._emit("case", [selector], types, {}, [scope.region for scope in scopes]).results)
+
+
+def _tensors(values: Sequence[Value]) -> list[Tensor]:
+    return [Tensor(value.type, value=value) for value in values]
 
 
 def _are_integer_weights(array: np.ndarray, converted: TensorType) -> bool:
-    """These are not turned into floats before the compiler has seen what it can do with them as they are."""
+    """Whether a conversion makes floats of int8 weights. It is not folded, so that `use_integers` can find them."""
     return array.dtype in (I8, U8) and converted.dtype == F32 and compact(array).size >= FEWEST_INTEGER_WEIGHTS
 
 
@@ -413,3 +421,10 @@ def trace(
     tracer = Tracer(types, examples)
     with interpreting(tracer):
         return tracer.finish(name, function(*tracer.arguments))
+
+
+def retrace(function: Function, replay: Replay, tracer: Tracer | None = None) -> Function:
+    """Record a function anew, as `replay` and `tracer` change it. This is how passes over primitives work."""
+    tracer = tracer or Tracer(types_of(function.body.arguments))
+    with interpreting(tracer):
+        return tracer.finish(function.name, replay.region(function.body, tracer.arguments))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tensorkiln.ir.dtypes import BOOL
-from tensorkiln.ir.graph import Op, TensorType, types_of
+from tensorkiln.ir.graph import Op, TensorType, Value, types_of
 from tensorkiln.primitives.core import PRIMITIVES, expect
 
 
@@ -24,6 +24,6 @@ def check_primitive(op: Op) -> None:
         expect(op.name in ("read_size", "require", "guard"), "there is no such primitive")
 
 
-def _expect_alike(op: Op, *groups: list) -> None:
+def _expect_alike(op: Op, *groups: list[Value]) -> None:
     kinds = [[(value.type.dtype, len(value.type.dims)) for value in group] for group in (op.results, *groups)]
     expect(all(kind == kinds[0] for kind in kinds), "its regions and results disagree in dtype or rank")

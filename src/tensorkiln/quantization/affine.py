@@ -21,7 +21,7 @@ from tensorkiln.passes.primitive.regrouping import can_move_bias, can_scale
 from tensorkiln.quantization.flow import VIEWS, Flow, known_shapes
 from tensorkiln.quantization.products import MATMULS, LayerLayout, layout_of, transposition
 
-Shapes = Mapping[Value, tuple[int | None, ...]]
+_KnownShapes = Mapping[Value, tuple[int | None, ...]]
 
 
 class _Affine(NamedTuple):
@@ -60,11 +60,11 @@ def _undo_transposition(op: Op, flow: Flow) -> None:
     weights = constant.attrs["value"]
     if weights.dtype == F32 and weights.ndim == 2 and np.isfortran(weights):
         constant.attrs["value"] = weights.T
-        op.attrs[transposition(op, 1)] ^= True
+        op.attrs[transposition(op, 1)] = not op.attrs[transposition(op, 1)]
 
 
-def _follow(op: Op, layout: LayerLayout, flow: Flow, shapes: Shapes) -> tuple[_Affine, dict[Op, int]]:
-    """What the ops that follow do to each channel, and those ops."""
+def _follow(op: Op, layout: LayerLayout, flow: Flow, shapes: _KnownShapes) -> tuple[_Affine, dict[Op, int]]:
+    """The scale and shift that the ops after a product apply to each channel, and those ops."""
     value, followers, channels = op.result, {}, layout.channels
     weights = constant_of(op.operands[layout.weights_at])
     assert channels is not None and weights is not None
@@ -92,7 +92,9 @@ def _follow(op: Op, layout: LayerLayout, flow: Flow, shapes: Shapes) -> tuple[_A
     return total, followers
 
 
-def _through_view(op: Op, channels: np.ndarray, rank: int | None, flow: Flow, shapes: Shapes) -> np.ndarray | None:
+def _through_view(
+    op: Op, channels: np.ndarray, rank: int | None, flow: Flow, shapes: _KnownShapes
+) -> np.ndarray | None:
     """Where the channels are in the view's result."""
     axes = constant_of(op.operands[-1])
     if op.name == "EnsureShape":
@@ -113,10 +115,13 @@ def _through_view(op: Op, channels: np.ndarray, rank: int | None, flow: Flow, sh
         del innermost[0]
     if 1 in innermost:
         return None
-    shape = shapes.get(op.result, ())
-    for count in range(1, len(shape) + 1):
-        if None not in shape[-count:] and math.prod(shape[-count:]) == channels.size:  # type: ignore[arg-type]
-            return channels.reshape(shape[-count:])  # type: ignore[arg-type]
+    trailing: list[int] = []
+    for size in reversed(shapes.get(op.result, ())):
+        if size is None:
+            break
+        trailing.insert(0, size)
+        if math.prod(trailing) == channels.size:
+            return channels.reshape(trailing)
     user = flow.only_user(op.result)
     if user and user.name == "BiasAdd" and user.attrs["data_format"] == "NHWC":  # which insists on its last size
         bias = constant_of(user.operands[1])
@@ -154,11 +159,12 @@ def _affine_of(op: Op, at: int, rank: int | None, flow: Flow) -> _Affine | None:
 
 
 def _by_channel(step: _Affine, channels: np.ndarray) -> _Affine | None:
-    """One scale and one shift for each channel, if that is all there is to it."""
+    """The step with one scale and one shift for each channel, or None if it varies in any other way."""
     columns = []
     for array in step:
-        fits = all(size in (1, count) for size, count in zip(array.shape[::-1], channels.shape[::-1], strict=False))
-        if not fits or array.ndim > channels.ndim or not np.isfinite(array).all():
+        pairs = zip(array.shape[::-1], channels.shape[::-1], strict=False)
+        broadcasts = all(size in (1, count) for size, count in pairs)
+        if not broadcasts or array.ndim > channels.ndim or not np.isfinite(array).all():
             return None
         column = np.empty(channels.size)
         column[channels] = array
@@ -167,6 +173,7 @@ def _by_channel(step: _Affine, channels: np.ndarray) -> _Affine | None:
 
 
 def _rebuild(rewriter: Rewriter, op: Op, layout: LayerLayout, affine: _Affine, last: Op) -> None:
+    """Replace a product by one with scaled weights and one bias. `last` is the last op that it absorbs."""
     operands, weights = list(op.operands), op.operands[layout.weights_at].op
     assert weights is not None and layout.channels is not None
     if (affine.scale != 1).any():

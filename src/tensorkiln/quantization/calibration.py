@@ -21,7 +21,7 @@ from tensorkiln.quantization.runner import TrialRunner
 
 
 class Observer:
-    """`watched` says of each value whether it needs a histogram."""
+    """Runs one signature, and gathers the extremes of the `watched` values, and histograms of those marked True."""
 
     def __init__(
         self, graph: FoldedGraph, watched: Mapping[Value, bool], contents: Contents, files: ModelFiles
@@ -31,7 +31,7 @@ class Observer:
         draft = Draft(graph.function)
         for value, is_counted in watched.items():
             run, key = draft.after(value), graph.keys[value]
-            flat = run.op("Reshape", draft.values[value], run.constant([-1], I32))
+            flat = run.op("Reshape", draft.values[value], np.array([-1], I32))
             self._track(run, _name(key, "least"), flat, "Min", "Minimum", np.inf)
             self._track(run, _name(key, "greatest"), flat, "Max", "Maximum", -np.inf)
             if is_counted:
@@ -42,12 +42,12 @@ class Observer:
         self._runner(arrays)
 
     def observations(self) -> dict[bytes, Observation]:
-        """By the values' keys. Those that were never computed, or not always finite, are left out."""
+        """What has been seen of each value, by its key. Those never computed, or not always finite, are left out."""
         found, read = {}, self._runner.variables.get
         for key in self._keys:
-            least, greatest = (float(read(_name(key, end))) for end in ("least", "greatest"))  # type: ignore[arg-type]
-            if np.isfinite([least, greatest]).all():
-                found[key] = Observation(least, greatest, read(_name(key, "counts")))
+            extremes = np.array([read(_name(key, "least")), read(_name(key, "greatest"))])
+            if np.isfinite(extremes).all():
+                found[key] = Observation(extremes[0].item(), extremes[1].item(), read(_name(key, "counts")))
         return found
 
     def _variable(self, run: Insertion, name: str, first: np.ndarray) -> Value:

@@ -25,11 +25,11 @@ _GRADIENT_HINTS = frozenset({"StopGradient", "PreventGradient", "Snapshot"})
 def read_only_variables(contents: Contents) -> dict[str, np.ndarray]:
     functions = [method.function for method in contents.methods.values()]
     written = {name for each in functions for name in variable_use(each.body.ops, each.library).writes}
-    return {name: x for name, x in contents.variables.items() if name not in written and is_numeric(x.dtype)}
+    return {name: x for name, x in contents.variables.items() if name not in written and _is_plain(x.dtype)}
 
 
 def with_constant_weights(function: Function, variables: dict[str, np.ndarray]) -> Function:
-    """A prepared copy."""
+    """A prepared copy of a function, in which these variables, and what follows from them alone, are constants."""
     function = respell(function)
     freeze_variables(function, variables)
     rewrite(function.body, _drop_gradient_hint)
@@ -43,15 +43,16 @@ def with_constant_weights(function: Function, variables: dict[str, np.ndarray]) 
 
 
 def is_dequantization(op: Op) -> bool:
-    """Whether it expands a constant that is stored as integers."""
+    """Whether the op turns a constant that is stored as integers into floats."""
     stored = constant_of(op.operands[0]) if op.name in ("Cast", "Dequantize") else None
     if stored is None or stored.size <= 1:
         return False
     return dtypes.is_integer(stored.dtype) and op.result.type.dtype == dtypes.F32
 
 
-def is_numeric(dtype: dtypes.DType) -> bool:
-    return dtype not in (dtypes.STRING, dtypes.RESOURCE, dtypes.VARIANT) and dtypes.storage(dtype) == dtype
+def _is_plain(dtype: dtypes.DType) -> bool:
+    """Whether a dtype is numeric, and not one of TensorFlow's quantised ones."""
+    return dtypes.is_numeric(dtype) and dtypes.storage(dtype) == dtype
 
 
 def _count_control_flow(function: Function) -> int:
@@ -68,7 +69,7 @@ def _fold(rewriter: Rewriter, op: Op) -> None:
     if op.regions or not op.operands or not op.results or effect_of(op.name) != Effect.NONE or is_dequantization(op):
         return
     operands = [array for array in map(constant_of, op.operands) if array is not None]
-    if len(operands) < len(op.operands) or not all(is_numeric(x.type.dtype) for x in (*op.operands, *op.results)):
+    if len(operands) < len(op.operands) or not all(_is_plain(x.type.dtype) for x in (*op.operands, *op.results)):
         return
     alone = Function(op.name, Region(op.operands, [op], op.results))
     try:

@@ -16,10 +16,10 @@ _LEAST_ROW_MAXIMUM = 1e-30  # keeps the step of a row of zeros a normal number
 
 
 class Insertion(GraphBuilder):
-    """New ops that follow one another. They are named after the node at `location`, if there is one."""
+    """New ops that go in at one place. They are named after the node at `location`, if there is one."""
 
     def rounded_by_row(self, x: Value, axes: tuple[int, ...]) -> Value:
-        """`x` through int8, with a step for each row that is found at run time."""
+        """`x` rounded to int8 and back, with a step for each row that is found at run time."""
         largest = self.op("Max", self.op("Abs", x), self.constant(axes, I32), keep_dims=True)
         largest = self.op("Maximum", largest, self.constant(_LEAST_ROW_MAXIMUM, F32))
         step = self.op("Mul", largest, self.constant(1 / WEIGHT_LIMIT, F32))
@@ -31,7 +31,7 @@ class Insertion(GraphBuilder):
 
 
 class Draft:
-    """`ops` and `values` map the original's to the copy's."""
+    """A copy of a function, with places to insert ops. `ops` and `values` map the original's to the copy's."""
 
     def __init__(self, function: Function) -> None:
         self.ops: dict[Op, Op] = {}
@@ -54,12 +54,13 @@ class Draft:
         return run
 
     def substitute(self, reader: Op, old: Value, new: Value) -> None:
+        """Let the copy of `reader` read `new` wherever the original reads `old`."""
         for at, operand in enumerate(reader.operands):
             if operand is old:
                 self.ops[reader].operands[at] = new
 
     def finish(self) -> Function:
-        """New ops that have no result are there for their effect, so they are marked as ones that must run."""
+        """The function with the new ops. Those without a result are there for their effect, so they must run."""
         self._splice(self._function.body)
         return self._function
 

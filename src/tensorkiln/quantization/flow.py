@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import xxhash
@@ -27,7 +26,10 @@ _RANKS = {"MatMul": 2, "Conv2D": 4, "DepthwiseConv2dNative": 4, "Conv2DBackpropI
 
 
 class Flow:
-    """`users` has an entry for each use: None for a region's result, or a control edge from the value's op."""
+    """Who uses each value, and which region holds each op.
+
+    `users` has an entry for each use. It is None for a region's result, or for a control edge from the value's op.
+    """
 
     def __init__(self, function: Function) -> None:
         self.users: dict[Value, list[Op | None]] = defaultdict(list)
@@ -127,12 +129,13 @@ def value_keys(function: Function, argument_names: Sequence[str]) -> dict[Value,
     return keys
 
 
-def _plain(attribute: Any) -> Any:
+def _plain(attribute: object) -> object:
+    """An attribute in a form whose `repr` is short, and says all that it holds."""
     if not isinstance(attribute, np.ndarray):
         return attribute
     content = attribute.tolist() if attribute.dtype.hasobject else xxhash.xxh3_128_digest(attribute.tobytes())
     return attribute.dtype, attribute.shape, content
 
 
-def _digest(*parts: Any) -> bytes:
+def _digest(*parts: object) -> bytes:
     return xxhash.xxh3_128_digest(ascii(parts).encode())

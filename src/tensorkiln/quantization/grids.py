@@ -17,7 +17,7 @@ _OFF_GRID = 0.02  # of a step: more than rounding to float32 explains
 
 
 class ActivationRange(NamedTuple):
-    """It includes zero."""
+    """The least and the greatest value that an int8 activation can hold. Zero lies between them."""
 
     low: float
     high: float
@@ -47,7 +47,7 @@ class Quantized(NamedTuple):
 
 
 def weight_steps(weights: np.ndarray, shared: tuple[int, ...], may_be_rounded: bool) -> np.ndarray:
-    """Those that take each channel's largest weight to 127, unless training has rounded the channel already."""
+    """The step of each channel: one that takes its largest weight to 127, unless training has rounded it already."""
     steps = np.abs(weights).max(shared, keepdims=True) / np.float32(WEIGHT_LIMIT)
     if may_be_rounded:
         steps = _trained_steps(weights, shared, steps)
@@ -57,14 +57,15 @@ def weight_steps(weights: np.ndarray, shared: tuple[int, ...], may_be_rounded: b
 
 
 def _trained_steps(weights: np.ndarray, shared: tuple[int, ...], steps: np.ndarray) -> np.ndarray:
+    """The steps, replaced for each channel whose weights already lie on a grid by the finest such grid."""
     rows = np.abs(np.moveaxis(weights, shared, range(-len(shared), 0))).reshape(steps.size, -1)
     found, largest = steps.ravel().copy(), rows.max(1)
     undecided = np.flatnonzero(largest > 0)
     for count in range(WEIGHT_LIMIT, 0, -1):  # the level of the largest weight
         levels = rows[undecided] * (count / largest[undecided, None])
-        fits = np.abs(levels - np.rint(levels)).max(1) < _OFF_GRID
-        found[undecided[fits]] = largest[undecided[fits]] / count
-        undecided = undecided[~fits]
+        on_grid = np.abs(levels - np.rint(levels)).max(1) < _OFF_GRID
+        found[undecided[on_grid]] = largest[undecided[on_grid]] / count
+        undecided = undecided[~on_grid]
     return found.reshape(steps.shape)
 
 

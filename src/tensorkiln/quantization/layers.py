@@ -24,7 +24,7 @@ _TRAINED_ROUNDING = ("FakeQuant", "QuantizeAndDequantize")
 
 
 class LayerWeights:
-    """An array that any number of layers use in one layout."""
+    """A weight array, which any number of layers may use in one layout. It is rounded only once."""
 
     def __init__(self, values: np.ndarray, shared: tuple[int, ...], may_be_rounded: bool) -> None:
         self.values, self._shared, self._may_be_rounded = values, shared, may_be_rounded
@@ -36,7 +36,7 @@ class LayerWeights:
 
 @dataclass(eq=False)
 class Layer:
-    """Signatures that compute the same thing have one layer for it. `function` is the name that it is lifted under."""
+    """An op with weights. Signatures that compute the same thing share a layer, which is lifted as `function`."""
 
     location: Location
     function: str
@@ -49,7 +49,7 @@ class Layer:
 
 
 class LayerSite(NamedTuple):
-    """A layer in one graph. `bias` adds a constant for each channel."""
+    """Where a layer is in one graph. `bias` is the op that adds a constant for each channel."""
 
     layer: Layer
     op: Op
@@ -101,7 +101,8 @@ def find_layers(contents: Contents) -> tuple[list[FoldedGraph], list[Layer]]:
             key = graph.keys[(bias or op).results[0]]
             if key not in layers:
                 operand = op.operands[layout.weights_at]
-                weights = LayerWeights(constant_of(operand), layout.shared, is_trained)  # type: ignore[arg-type]
+                assert operand.op is not None
+                weights = LayerWeights(operand.op.attrs["value"], layout.shared, is_trained)
                 weights = arrays.setdefault((graph.keys[operand], layout.shared), weights)
                 name = _function_name(op, bias, activation, len(layers) + 1)
                 location = (op.location or Location(op.name, op.name))._replace(op=op.name)
@@ -111,19 +112,19 @@ def find_layers(contents: Contents) -> tuple[list[FoldedGraph], list[Layer]]:
 
 
 def _bias_of(op: Op, layout: LayerLayout, flow: Flow) -> Op | None:
-    """Folding leaves it in one of two forms."""
+    """The op that adds a bias to a product. `fold_affine` leaves it as a `BiasAdd` or an `AddV2`."""
     user = flow.only_user(op.results[0])
     if layout.channels is None or user is None or user.name not in ("BiasAdd", "AddV2"):
         return None
     bias, shape = constant_of(user.operands[1]), layout.channels.shape
     if user.name == "BiasAdd":
-        shape = (
-            (layout.channels.size,) if user.attrs["data_format"] == "NHWC" and shape[-1:] == (np.prod(shape),) else ()
-        )
+        is_last_axis = user.attrs["data_format"] == "NHWC" and shape[-1:] == (layout.channels.size,)
+        shape = shape[-1:] if is_last_axis else ()
     return user if bias is not None and bias.shape == shape and np.isfinite(bias).all() else None
 
 
 def _function_name(op: Op, bias: Op | None, activation: Iterable[Op], number: int) -> str:
     steps = [each.name for each in activation if each.name not in VIEWS]
-    parts = ["bias"] * bool(bias) + (["activation"] if len(steps) > 1 else steps)
-    return identifier(f"quantized {op.name}{' with ' * bool(parts)}{' and '.join(parts)} {number}")
+    parts = [*(["bias"] if bias else []), *(["activation"] if len(steps) > 1 else steps)]
+    extras = f" with {' and '.join(parts)}" if parts else ""
+    return identifier(f"quantized {op.name}{extras} {number}")

@@ -14,7 +14,7 @@ from tensorkiln.quantization.flow import value_keys
 
 
 class LayerOps(NamedTuple):
-    """Ops in order, of which only the last gives what others use. Their call is the node at `location`."""
+    """A layer's ops in order, of which only the last gives what others use. Their call is the node at `location`."""
 
     name: str
     ops: list[Op]
@@ -22,14 +22,16 @@ class LayerOps(NamedTuple):
 
 
 class Lifter:
+    """Replaces layers by calls, and gathers the `functions` that they call. Equal layers share a function."""
+
     def __init__(self) -> None:
         self.functions: dict[str, Function] = {}
         self._names = Names(separator="_")
         self._known: dict[tuple[str, bytes], str] = {}
 
-    def lift(self, function: Function, patterns: list[LayerOps]) -> None:
-        inside = {op for pattern in patterns for op in pattern.ops if not _is_passed(op)}
-        by_last = {pattern.ops[-1]: pattern for pattern in patterns}
+    def lift(self, function: Function, layers: list[LayerOps]) -> None:
+        inside = {op for layer in layers for op in layer.ops if not _is_passed(op)}
+        by_last = {layer.ops[-1]: layer for layer in layers}
 
         def visit(rewriter: Rewriter, op: Op) -> None:
             if op in by_last:
@@ -40,8 +42,8 @@ class Lifter:
 
         rewrite(function.body, visit)
 
-    def _call(self, pattern: LayerOps) -> Op:
-        ops = [op for op in pattern.ops if not _is_passed(op)]
+    def _call(self, layer: LayerOps) -> Op:
+        ops = [op for op in layer.ops if not _is_passed(op)]
         body, copies, passed = Region(), dict[Value, Value](), []
         for op in ops:
             for value in op.operands:
@@ -58,9 +60,9 @@ class Lifter:
             copies.update(zip(op.results, body.ops[-1].results, strict=True))
         body.arguments, body.results = [copies[value] for value in passed], body.ops[-1].results
 
-        location = pattern.location and pattern.location._replace(op="PartitionedCall")
+        location = layer.location and layer.location._replace(op="PartitionedCall")
         outputs = tuple(value.type.dtype for value in body.results)
-        callee = FunctionRef(self._name_of(Function(pattern.name, body)))
+        callee = FunctionRef(self._name_of(Function(layer.name, body)))
         after = list(dict.fromkeys(earlier for op in ops for earlier in op.after))
         return GraphBuilder(None, location, after).add("PartitionedCall", *passed, Tout=outputs, f=callee)
 
@@ -74,6 +76,6 @@ class Lifter:
 
 
 def _is_passed(op: Op) -> bool:
-    """Large constants are arguments, since a file holds each of those once, however many functions use it."""
+    """Whether an op is a large constant. It is passed in, so that the file holds it once for all functions."""
     array = constant_of(op.results[0]) if op.results else None
     return array is not None and array.nbytes > SMALL_BYTES

@@ -19,7 +19,7 @@ from tensorkiln.quantization.runner import TrialRunner
 from tensorkiln.quantization.samples import Samples
 from tensorkiln.quantization.switches import Switchboard
 
-Arrays = Sequence[np.ndarray]
+_Arrays = Sequence[np.ndarray]
 _MOST_BYTES_OF_RESULTS = 1 << 28
 # Ranking runs the model once for each layer and sample. The samples are limited by an estimate of the work in weights
 # read, and not by a clock, so that the same data always gives the same model.
@@ -28,6 +28,8 @@ _TIMED_SECONDS, _FEWEST_TIMED_CALLS = 0.3, 5
 
 
 class Meter:
+    """Compares quantised forms of one signature with the float one, on some of the calibration calls."""
+
     def __init__(self, plan: LayerPlan, graph: FoldedGraph, samples: Samples) -> None:
         self.name, self._plan, self._graph = graph.name, plan, graph
         self._float = self.runner(plan.contents)
@@ -40,14 +42,14 @@ class Meter:
         return TrialRunner(contents.methods[self.name].function, contents, self._plan.files)
 
     def errors(self, runner: TrialRunner) -> dict[str, OutputError]:
-        """By the signature's names."""
+        """The error of each output of `runner`, by the signature's names."""
         method = self._graph.method
         by_tensor = dict(zip(method.fetches, _compare(_sweep(runner, self.calls), self._expected), strict=True))
         outputs = method.signature.outputs.items()
         return {key: max((by_tensor[x] for x in info.tensors), key=lambda x: x.error) for key, info in outputs}
 
     def simulated_error(self, in_float: Collection[Layer]) -> float:
-        """That of the worst output, with these layers left in float. It needs no compilation of its own."""
+        """The worst output's error with these layers left in float. It needs no compilation of its own."""
         return _worst(_sweep(self._board.runner, self.calls, self._board.without(in_float)), self._expected)
 
     def added_errors(self) -> dict[Layer, float]:
@@ -80,19 +82,21 @@ class Meter:
 
 
 def _spread(calls: list[list[np.ndarray]], most: float) -> list[list[np.ndarray]]:
+    """At most `most` of the calls, evenly spread, but at least one."""
     return calls[:: math.ceil(len(calls) / max(most, 1))]
 
 
-def _sweep(runner: TrialRunner, calls: Sequence[Arrays], extra: Arrays = ()) -> Iterable[Arrays]:
+def _sweep(runner: TrialRunner, calls: Sequence[_Arrays], extra: _Arrays = ()) -> Iterable[_Arrays]:
+    """The results of each call in turn, starting from the model's first state."""
     runner.reset()
     return (runner([*call, *extra]) for call in calls)
 
 
-def _worst(results: Iterable[Arrays], expected: Sequence[Arrays]) -> float:
+def _worst(results: Iterable[_Arrays], expected: Sequence[_Arrays]) -> float:
     return max((output.error for output in _compare(results, expected)), default=0)
 
 
-def _compare(results: Iterable[Arrays], expected: Sequence[Arrays]) -> list[OutputError]:
+def _compare(results: Iterable[_Arrays], expected: Sequence[_Arrays]) -> list[OutputError]:
     tallies = [_Tally() for _ in expected[0]]
     for got, wanted in zip(results, expected, strict=True):
         for tally, *pair in zip(tallies, got, wanted, strict=True):
@@ -101,7 +105,7 @@ def _compare(results: Iterable[Arrays], expected: Sequence[Arrays]) -> list[Outp
 
 
 class _Tally:
-    """A result of another shape, or one that is no longer finite, counts as wholly wrong."""
+    """Sums one output's error. A result of another shape, or one that is no longer finite, is wholly wrong."""
 
     def __init__(self) -> None:
         self._wrong, self._total = 0.0, 0.0

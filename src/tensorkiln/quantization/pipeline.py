@@ -7,7 +7,6 @@ import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from tensorkiln import errors
 from tensorkiln.formats.location import ModelFiles
@@ -24,6 +23,7 @@ from tensorkiln.storage.urls import Url
 
 
 def check_output(place: Destination, files: ModelFiles) -> None:
+    """Refuse an output that would change the source model, or replace something that is no SavedModel."""
     if isinstance(place, LocalDestination):
         output, folder = Path(os.path.realpath(place.path)), Path(os.path.realpath(files.folder))
         sources = [folder, *map(Path.resolve, files.contents)]
@@ -44,7 +44,7 @@ def _as_path(address: str) -> Path:
 
 
 def quantize_contents(
-    contents: Contents, files: ModelFiles, calibration: Any, settings: QuantizeSettings, place: Destination
+    contents: Contents, files: ModelFiles, calibration: object, settings: QuantizeSettings, place: Destination
 ) -> Report:
     samples = None if calibration is None else Samples(calibration, contents.methods)
     plan = LayerPlan(contents, files, settings)
@@ -79,7 +79,7 @@ def _size(files: ModelFiles) -> int:
 
 
 def _meters(plan: LayerPlan, samples: Samples) -> list[Meter]:
-    """One for each signature that has data, and outputs of its own."""
+    """A meter for each signature that has data, and outputs that no earlier one has."""
     meters, seen = list[Meter](), set[bytes]()
     for graph in plan.graphs:
         outputs = {graph.keys[value] for value in graph.function.body.results}

@@ -45,7 +45,10 @@ class _Step(NamedTuple):
 
 @dataclass
 class Roundings:
-    """The `readers` of a value read it rounded to its range. A value in `inherited` is so already."""
+    """A graph's int8 activations.
+
+    The `readers` of a value read it rounded to its range. A value in `inherited` is moved from one that is rounded.
+    """
 
     readers: dict[Value, list[Op]] = field(default_factory=dict)
     ranges: dict[Value, ActivationRange] = field(default_factory=dict)
@@ -76,7 +79,7 @@ def candidates(graph: FoldedGraph, sites: Collection[LayerSite]) -> list[Value]:
 def place(
     graph: FoldedGraph, sites: Collection[LayerSite], range_of: Callable[[Value], ActivationRange | None]
 ) -> Roundings:
-    """`sites` are the static layers. The input of each must have a range, or be rounded already."""
+    """Choose the int8 activations around the static layers, each of whose inputs has a range or is rounded."""
     inputs = {site.op: site.input for site in sites if site.input and not is_rounded_already(site.input)}
     steps = {op: step for op, step in _steps(graph).items() if all(map(range_of, step.inputs))}
     _keep_paths(steps, inputs, {site.ops[-1].result for site in sites}, graph)
@@ -131,6 +134,7 @@ def _steps(graph: FoldedGraph) -> dict[Op, _Step]:
 
 
 def _is_spatial(mean: Op) -> bool:
+    """Whether a `Mean` is a global pool: one over neither the batch nor the channels."""
     axes = constant_of(mean.operands[1])
     return axes is not None and axes.size > 0 and not {0, -1} & set(axes.ravel().tolist())
 

@@ -31,7 +31,7 @@ FEWEST_WEIGHTS = 1024
 
 
 class LayerPlan:
-    """`reasons` says why a layer's mode is not the model's."""
+    """The mode of each layer, and the range of each activation. `reasons` says why a layer's mode is unusual."""
 
     def __init__(self, contents: Contents, files: ModelFiles, settings: QuantizeSettings) -> None:
         self.contents, self.files, self.settings = contents, files, settings
@@ -86,8 +86,8 @@ class LayerPlan:
             return self.contents
         lifter, methods = Lifter(), {}
         for graph in self.graphs:
-            function, patterns = rewrite_graph(graph, modes, self.placement(graph, in_float))
-            lifter.lift(function, patterns)
+            function, layers = rewrite_graph(graph, modes, self.placement(graph, in_float))
+            lifter.lift(function, layers)
             function.library = function.library | lifter.functions
             prune(function).library = graph.function.library
             methods[graph.name] = graph.method._replace(function=function)
@@ -97,7 +97,10 @@ class LayerPlan:
         return [site for site in graph.sites if self.modes[site.layer] == "static"]
 
     def _unwatched(self, graph: FoldedGraph, watched: Collection[bytes]) -> dict[Value, RangeMethod]:
-        """An override's method is for the tensor that its layer reads, wherever that is rounded."""
+        """The values whose ranges are needed and not yet `watched`, each with its method.
+
+        An override's method is for the tensor that its layer reads, wherever that is rounded.
+        """
         sites = self._static_sites(graph)
         methods = dict.fromkeys(candidates(graph, sites), self.settings.method)
         for site in sites:
@@ -111,10 +114,10 @@ class LayerPlan:
     def _choose_mode(self, layer: Layer) -> None:
         asked = self._overrides[layer].mode if layer in self._overrides else None
         mode, weights = asked or self.settings.mode, layer.weights.values
+        reason = {None: "", "float": "excluded"}.get(asked, "overridden")
         if mode == "dynamic" and layer in self._trained:
-            self.set_mode(layer, mode := "static", "its input is quantised by training")
-        else:
-            self.set_mode(layer, mode, "excluded" if asked == "float" else "overridden" if asked else "")
+            mode, reason = "static", "its input is quantised by training"
+        self.set_mode(layer, mode, reason)
         if mode == "float":
             return
         if weights.size < FEWEST_WEIGHTS and not asked:

@@ -33,8 +33,9 @@ _NARROWEST_SCALED_ROW = 24  # elements; in a narrower row, a scale of its own wo
 
 
 class LayerLayout(NamedTuple):
-    """`weights_at` and `input_at` number the operands. The weights have one scale across their `shared` axes.
+    """How an op lays out its weights, its input and its result.
 
+    `weights_at` and `input_at` number the operands. The weights have one scale across their `shared` axes.
     `row_axes` are those of the input that one row or batch item spans. `channels` broadcasts against the result, and
     holds the number of each element's scale.
     """
@@ -47,9 +48,9 @@ class LayerLayout(NamedTuple):
 
 
 def layout_of(op: Op) -> LayerLayout | None:
-    """None unless the op has constant float32 weights."""
+    """The op's layout, or None unless it has constant float32 weights."""
     if op.name in MATMULS or (op.name == "Einsum" and len(op.operands) == 2):
-        at = int(constant_of(op.operands[1]) is not None)
+        at = 0 if constant_of(op.operands[1]) is None else 1
     elif op.name in _CONVOLUTIONS:
         at = 1
     elif op.name in LOOKUPS or op.name in _STORED:
@@ -87,8 +88,8 @@ def _numbered(shape: Sequence[int]) -> np.ndarray:
 def _matmul(op: Op, at: int, shape: tuple[int, ...]) -> LayerLayout | None:
     if len(shape) < 2:
         return None
-    summed = [-2 if op.attrs[transposition(op, side)] != bool(side) else -1 for side in (0, 1)]
-    count = shape[-3 - summed[at]]
+    summed = (-2 if op.attrs[transposition(op, 0)] else -1, -1 if op.attrs[transposition(op, 1)] else -2)
+    count = shape[-1] if summed[at] == -2 else shape[-2]
     channels = _numbered((*shape[:-2], *((1, count) if at else (count, 1))))
     return LayerLayout(at, (len(shape) + summed[at],), 1 - at, (summed[1 - at],), channels)
 
@@ -128,7 +129,7 @@ def _convolution(op: Op, shape: tuple[int, ...]) -> LayerLayout | None:
 
 
 def _lookup(op: Op, shape: tuple[int, ...]) -> LayerLayout | None:
-    """Each row has a scale or, if rows are narrow, each column."""
+    """The layout of an embedding table. Each row has a scale or, if rows are narrow, each column."""
     axis = lookup_axis(op, len(shape))
     if axis is None or op.attrs.get("batch_dims"):
         return None

@@ -21,7 +21,7 @@ _CLIPS_TRIED = 160  # on each side: five powers of two below the extreme
 
 
 class Observation(NamedTuple):
-    """`counts` is None unless a method needs it."""
+    """What calibration saw of one tensor. The histogram, `counts`, is None unless a method needs it."""
 
     least: float
     greatest: float
@@ -73,7 +73,10 @@ def _without(side: _Side, outliers: float) -> float:
 
 
 def _least_squares(below: _Side, above: _Side) -> tuple[float, float]:
-    """Rounding errs by a twelfth of the step squared, and by at most the value; clipping errs by the distance."""
+    """The magnitudes at which to clip each side, for the least squared error.
+
+    Rounding errs by a twelfth of the step squared, and by at most the value; clipping errs by the distance.
+    """
     lows, highs = (side.ends[-_CLIPS_TRIED:] if side.ends.size else np.zeros(1) for side in (below, above))
     clipping = _clipping_error(below, lows)[:, None] + _clipping_error(above, highs)
     rounding = ((lows[:, None] + highs) / STEPS) ** 2 / 12

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+REPORT_VERSION = 1  # of the JSON, which has the fields of `Report`. A new field keeps it; any other change raises it.
+
 
 @dataclass(frozen=True)
 class OutputError:
@@ -35,6 +37,7 @@ class LayerReport:
 class Report:
     """Sizes are in bytes on disk, and times in seconds for a call. The layers that add most error come first."""
 
+    version: int = field(default=REPORT_VERSION, init=False)
     path: str
     mode: str
     size_before: int

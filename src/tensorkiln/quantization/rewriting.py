@@ -35,14 +35,14 @@ def rewrite_graph(
             if set(users) == set(readers) and value.op and len(value.op.results) == 1:
                 closing[value] = run.region.ops
 
-    patterns = []
+    layers = []
     for site in graph.sites:
         mode, last = modes[site.layer], site.ops[-1]
         if mode != "float":
             bounds = placement.ranges.get(site.input) if site.input and mode == "static" else None
             ops = _lookup(draft, site) if site.op.name in LOOKUPS else _product(draft, site, mode, bounds)
-            patterns.append(LayerOps(site.layer.function, ops + closing.get(last.results[0], []), last.location))
-    return draft.finish(), patterns
+            layers.append(LayerOps(site.layer.function, ops + closing.get(last.results[0], []), last.location))
+    return draft.finish(), layers
 
 
 def _expanded(run: Insertion, quantized: Quantized) -> Value:
@@ -50,7 +50,7 @@ def _expanded(run: Insertion, quantized: Quantized) -> Value:
 
 
 def _product(draft: Draft, site: LayerSite, mode: LayerMode, bounds: ActivationRange | None) -> list[Op]:
-    """`bounds` are those of a calibrated input, which makes the bias an integer."""
+    """The ops of a matmul or a convolution. If its input has calibrated `bounds`, its bias is stored as integers."""
     run, layout, op = draft.before(site.op), site.layer.layout, draft.ops[site.op]
     weights = site.layer.weights.quantized
     if site.bias and bounds:
@@ -70,7 +70,7 @@ def _product(draft: Draft, site: LayerSite, mode: LayerMode, bounds: ActivationR
 
 
 def _lookup(draft: Draft, site: LayerSite) -> list[Op]:
-    """Rows are gathered before they are expanded, so that TensorFlow never holds the table in float."""
+    """The ops of an embedding. Rows are gathered and then expanded, so the table is never held in float."""
     run, op, (levels, steps) = draft.before(site.op), draft.ops[site.op], site.layer.weights.quantized
     axis = lookup_axis(site.op, levels.ndim)
     assert axis is not None

@@ -22,21 +22,22 @@ _MOST_KEPT_CALLS, _MOST_KEPT_BYTES = 256, 1 << 26
 
 
 class Samples:
-    """Iterate once for the calls. `kept` then has an evenly spread few of them, to measure errors on.
+    """Calibration data as calls of the model, to be iterated once. `kept` then has a few, to measure errors on.
 
     `signatures` are the names of those for which the data has every input, and `unused` those of its other arrays.
     """
 
-    def __init__(self, data: Any, methods: Mapping[str, Method]) -> None:
+    def __init__(self, data: object, methods: Mapping[str, Method]) -> None:
         if isinstance(data, str | os.PathLike):
             data = read_file(data)
             data = data if isinstance(data, dict | np.ndarray) else {_only_input(methods): data}
         self._is_whole = isinstance(data, Mapping) or hasattr(data, "__array__")
-        if not self._is_whole and (isinstance(data, bytes) or not isinstance(data, Iterable)):
+        batches = [data] if self._is_whole else data
+        if isinstance(batches, bytes) or not isinstance(batches, Iterable):
             raise errors.InvalidArgumentError(
                 f"the calibration data is a {type(data).__name__}; give a .npz file, a dict of arrays, or batches"
             )
-        batches = iter([data] if self._is_whole else data)
+        batches = iter(batches)
         self._methods, self._specs = methods, dict[str, list[TensorSpec]]()
         first = self._named(next(batches, {}))
         self._batches = itertools.chain([first], map(self._named, batches))
@@ -78,7 +79,7 @@ class Samples:
                 f"the model fails on calibration call {self.count}, where {shapes}: {problem}"
             ) from None
 
-    def _named(self, batch: Any) -> dict[str, Any]:
+    def _named(self, batch: object) -> dict[str, object]:
         """The values by input. One may also go by its tensor's name, and the only one by none."""
         if not isinstance(batch, Mapping):
             return {_only_input(self._methods): batch}
@@ -90,7 +91,8 @@ class Samples:
             raise errors.InvalidArgumentError(f"the calibration data has an input under two names: {_listed(batch)}")
         return named
 
-    def _admit(self, method: Method, batch: Mapping[str, Any]) -> bool:
+    def _admit(self, method: Method, batch: Mapping[str, object]) -> bool:
+        """Whether the batch has every input of a signature, in types that agree with those admitted before."""
         types = dict(zip(method.feeds, (value.type for value in method.function.body.arguments), strict=True))
         specs = {}
         for key, info in method.signature.inputs.items():
@@ -106,13 +108,14 @@ class Samples:
         self._specs |= specs
         return True
 
-    def _refuse_names(self, batch: Mapping[str, Any]) -> NoReturn:
+    def _refuse_names(self, batch: Mapping[str, object]) -> NoReturn:
         signature = next(iter(self._methods.values())).signature
         inputs = self._specs or signature.inputs
         missing = [key for key in inputs if key not in batch and (self._specs or key not in signature.defaults)]
         unknown = [key for key in batch if key not in inputs]
-        faults = [f"lacks the input {_listed(missing)}"] * bool(missing)
-        faults += [f"has {_listed(unknown)}, which the model does not take"] * bool(unknown)
+        faults = [f"lacks the input {_listed(missing)}"] if missing else []
+        if unknown:
+            faults.append(f"has {_listed(unknown)}, which the model does not take")
         fault = " and ".join(faults) if batch else "is empty"
         raise errors.InvalidArgumentError(f"the calibration data {fault}; the inputs are {_listed(inputs)}")
 
@@ -150,12 +153,12 @@ class Samples:
             yield {key: [each[at if key in counts else 0]] for key, each in pieces.items()}
 
 
-def _pieces(array: np.ndarray, spec: TensorSpec) -> Sequence[Any]:
+def _pieces(array: np.ndarray, spec: TensorSpec) -> Sequence[np.ndarray]:
     """Each call's part of an array: some of its rows or, if it has an axis more than the input, one of its items."""
     declared = (None,) * array.ndim if spec.shape is None else spec.shape
     if not array.ndim and not declared:
         return [array]
-    size = (declared and declared[0]) or 1
+    size = (declared[0] or 1) if declared else 1
     if declared and fits(array.shape, (None, *declared[1:])) and len(array) >= size:
         starts = (min(start, len(array) - size) for start in range(0, len(array), size))  # the last two may overlap
         return [array[start : start + size] for start in starts]
@@ -167,7 +170,7 @@ def _pieces(array: np.ndarray, spec: TensorSpec) -> Sequence[Any]:
     )
 
 
-def _converted(key: str, value: Any, specs: list[TensorSpec]) -> list[np.ndarray]:
+def _converted(key: str, value: object, specs: list[TensorSpec]) -> list[np.ndarray]:
     parts = [value] if len(specs) == 1 else value
     if not isinstance(parts, tuple | list) or len(parts) != len(specs):
         raise errors.InvalidArgumentError(f"'{key}' must be a tuple of its {len(specs)} tensors")

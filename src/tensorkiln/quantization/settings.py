@@ -7,8 +7,8 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, get_args
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from tensorkiln import errors
 from tensorkiln.credentials import redact
@@ -17,14 +17,21 @@ from tensorkiln.quantization.layers import Layer, LayerMode
 from tensorkiln.quantization.ranges import RangeMethod
 from tensorkiln.storage.sources import local_copy
 
+T = TypeVar("T", bound=str)
 CONFIG_VERSION = 1
-DEFAULT_METHOD, _DEFAULT_PERCENTILE = "mse", 99.99
+DEFAULT_METHOD: RangeMethod = "mse"
+_DEFAULT_PERCENTILE = 99.99
+_MODEL_MODES: tuple[LayerMode, ...] = ("static", "dynamic", "weights")
+_METHODS: tuple[RangeMethod, ...] = get_args(RangeMethod)
 _SELECTORS = ("op", "node", "function")
 _MOST_NODES_SHOWN = 5
 
 
 class Override(NamedTuple):
-    """For the layers that all its `selectors` match or, if `is_guessed`, the first selector that matches any."""
+    """A mode or a method for the layers that all `selectors` match.
+
+    An exclusion does not say what its pattern is for: it `is_guessed`, and the first selector that matches any is used.
+    """
 
     source: str
     selectors: dict[str, str]
@@ -51,18 +58,18 @@ class QuantizeSettings(NamedTuple):
     def parse(
         cls,
         has_data: bool,
-        mode: Any,
-        method: Any,
-        percentile: Any,
-        exclude: Any,
-        config: Any,
-        max_error: Any,
+        mode: str | None,
+        method: str | None,
+        percentile: float | None,
+        exclude: str | Iterable[str] | None,
+        config: object,
+        max_error: float | None,
         measure: bool,
     ) -> QuantizeSettings:
-        mode = _choice("the mode", mode, ("static", "dynamic", "weights")) or ("static" if has_data else "dynamic")
-        method = _choice("the method", method, get_args(RangeMethod)) or (
-            DEFAULT_METHOD if percentile is None else "percentile"
-        )
+        """Check what the user gave, and fill in the defaults."""
+        chosen_mode = _choice("the mode", mode, _MODEL_MODES) or ("static" if has_data else "dynamic")
+        implied: RangeMethod = DEFAULT_METHOD if percentile is None else "percentile"
+        chosen_method = _choice("the method", method, _METHODS) or implied
         if percentile is not None and not (isinstance(percentile, numbers.Real) and 50 < float(percentile) <= 100):
             raise errors.InvalidArgumentError(f"the percentile is {percentile!r}; give a number over 50, up to 100")
         if max_error is not None:
@@ -71,7 +78,8 @@ class QuantizeSettings(NamedTuple):
             if not has_data or not measure:
                 raise errors.InvalidArgumentError("a maximum error needs calibration data, and measuring switched on")
         overrides = [*map(_exclusion, as_names("exclude", exclude)), *([] if config is None else _read_config(config))]
-        return cls(mode, method, float(percentile or _DEFAULT_PERCENTILE), overrides, max_error, bool(measure))
+        percentile = float(percentile or _DEFAULT_PERCENTILE)
+        return cls(chosen_mode, chosen_method, percentile, overrides, max_error, bool(measure))
 
     def assign(self, layers: Sequence[Layer]) -> dict[Layer, Override]:
         """The first override that matches each layer."""
@@ -82,13 +90,13 @@ class QuantizeSettings(NamedTuple):
                 types = sorted({layer.op for layer in layers})
                 raise errors.InvalidArgumentError(
                     f"{override.source} matches no layer; the op types are {', '.join(types)}, "
-                    f"and the nodes {', '.join(nodes)}{', ...' * (len(layers) > len(nodes))}"
+                    f"and the nodes {', '.join(nodes)}{', ...' if len(layers) > len(nodes) else ''}"
                 )
             assigned = dict.fromkeys(chosen, override) | assigned
         return assigned
 
 
-def as_names(option: str, given: Any) -> list[str]:
+def as_names(option: str, given: str | Iterable[str] | None) -> list[str]:
     return [] if given is None else parse_names(option, given)
 
 
@@ -99,13 +107,13 @@ def _matches(layer: Layer, selector: str, pattern: str) -> bool:
     return any(re.search(pattern, name) for name in names if name)
 
 
-def _choice(subject: str, given: Any, choices: Sequence[str]) -> Any:
+def _choice(subject: str, given: object, choices: Sequence[T]) -> T | None:
     if given is not None and given not in choices:
         raise errors.InvalidArgumentError(f"{subject} is {given!r}; choose from {', '.join(choices)}")
-    return given
+    return None if given is None else choices[choices.index(given)]
 
 
-def _check_pattern(source: str, pattern: Any) -> None:
+def _check_pattern(source: str, pattern: object) -> None:
     if not isinstance(pattern, str) or not pattern:
         raise errors.InvalidArgumentError(f"{source} has {pattern!r} where a name must be")
     try:
@@ -120,7 +128,7 @@ def _exclusion(pattern: str) -> Override:
     return Override(source, dict.fromkeys(_SELECTORS, pattern), "float", is_guessed=True)
 
 
-def _read_config(config: Any) -> list[Override]:
+def _read_config(config: object) -> list[Override]:
     place = "the config"
     if isinstance(config, str | os.PathLike):
         place = f"'{redact(os.fsdecode(config))}'"
@@ -129,31 +137,31 @@ def _read_config(config: Any) -> list[Override]:
                 config = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as problem:
             raise errors.InvalidArgumentError(f"{place} is not valid JSON: {problem}") from None
-    _check_keys(place, config, ("version", "overrides"))
-    if config.get("version", CONFIG_VERSION) != CONFIG_VERSION:
-        raise errors.UnimplementedError(
-            f"{place} has version {config['version']!r}; this release reads {CONFIG_VERSION}"
-        )
-    if not isinstance(config.get("overrides"), list | tuple):
+    fields = _fields(place, config, ("version", "overrides"))
+    if (version := fields.get("version", CONFIG_VERSION)) != CONFIG_VERSION:
+        raise errors.UnimplementedError(f"{place} has version {version!r}; this release reads {CONFIG_VERSION}")
+    if not isinstance(fields.get("overrides"), list | tuple):
         raise errors.InvalidArgumentError(f'{place} must have a list of "overrides"')
-    return [_override(f"override {at} of {place}", entry) for at, entry in enumerate(config["overrides"], 1)]
+    return [_override(f"override {at} of {place}", entry) for at, entry in enumerate(fields["overrides"], 1)]
 
 
-def _override(source: str, entry: Any) -> Override:
-    _check_keys(source, entry, (*_SELECTORS, "mode", "method"))
+def _override(source: str, given: object) -> Override:
+    entry = _fields(source, given, (*_SELECTORS, "mode", "method"))
     selectors = {name: entry[name] for name in _SELECTORS if name in entry}
     for pattern in selectors.values():
         _check_pattern(source, pattern)
     mode = _choice(f"in {source}, the mode", entry.get("mode"), get_args(LayerMode))
-    method = _choice(f"in {source}, the method", entry.get("method"), get_args(RangeMethod))
+    method = _choice(f"in {source}, the method", entry.get("method"), _METHODS)
     if not selectors or not (mode or method):
         raise errors.InvalidArgumentError(f"{source} needs an op, a node or a function, and a mode or a method")
     return Override(f"{source}, {json.dumps(selectors)},", selectors, mode, method)
 
 
-def _check_keys(source: str, entry: Any, keys: Sequence[str]) -> None:
+def _fields(source: str, entry: object, keys: Sequence[str]) -> Mapping[str, Any]:
+    """`entry`, which must be a JSON object with no other keys than these."""
     if not isinstance(entry, Mapping):
         raise errors.InvalidArgumentError(f"{source} must be an object with the keys {', '.join(keys)}")
     for key in entry:
         if key not in keys:
             raise errors.InvalidArgumentError(f"{source} has the unknown key {key!r}; the keys are {', '.join(keys)}")
+    return entry

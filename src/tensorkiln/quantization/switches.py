@@ -29,14 +29,15 @@ class Switchboard:
         self._plan, self._graph = plan, graph
         self._sites = [site for site in graph.sites if plan.modes[site.layer] != "float"]
         self._all = self._edges(plan.placement(graph), self._sites)
-        self._arrays = functools.cache(_both_arrays)
+        self._array = functools.cache(_array)
 
         draft, dynamic = Draft(graph.function), {site.op: site for site in self._sites if self._is_dynamic(site)}
         for site in self._sites:
             draft.arguments.append(Value(TensorType(F32, site.layer.weights.values.shape)))
             draft.ops[site.op].operands[site.layer.layout.weights_at] = draft.arguments[-1]
         for reader, value in self._all:
-            draft.arguments.extend([low := Value(TensorType(F32, ())), high := Value(TensorType(F32, ()))])
+            low, high = Value(TensorType(F32, ())), Value(TensorType(F32, ()))
+            draft.arguments.extend([low, high])
             run, x = draft.before(reader), draft.values[value]
             if reader in dynamic:
                 rounded = run.rounded_by_row(x, dynamic[reader].layer.layout.row_axes)
@@ -58,7 +59,7 @@ class Switchboard:
         return self._arguments(sites, edges)
 
     def without(self, in_float: Collection[Layer]) -> list[np.ndarray]:
-        """The extra arguments for the model that `Plan.quantized` would give."""
+        """The extra arguments for the model that `LayerPlan.quantized` would give."""
         sites = [site for site in self._sites if site.layer not in in_float]
         return self._arguments(sites, self._edges(self._plan.placement(self._graph, in_float), sites))
 
@@ -71,9 +72,9 @@ class Switchboard:
 
     def _arguments(self, sites: Sequence[LayerSite], edges: Edges) -> list[np.ndarray]:
         rounded = {site.op for site in sites}
-        weights = [self._arrays(site.layer.weights)[site.op in rounded] for site in self._sites]
+        weights = [self._array(site.layer.weights, site.op in rounded) for site in self._sites]
         return [*weights, *(np.array(end, F32) for edge in self._all for end in edges.get(edge, (0, 0)))]
 
 
-def _both_arrays(weights: LayerWeights) -> tuple[np.ndarray, np.ndarray]:
-    return np.require(weights.values, requirements=["C", "A"]), weights.quantized.values()
+def _array(weights: LayerWeights, is_rounded: bool) -> np.ndarray:
+    return weights.quantized.values() if is_rounded else np.require(weights.values, requirements=["C", "A"])

@@ -15,7 +15,7 @@ from tensorkiln.ir.graph import Op, Region
 from tensorkiln.ops.core.names import DIFFERENTIATION
 from tensorkiln.ops.effects import Effect, effect_of
 
-Resolver = Callable[[str], str]  # to the one name of a device, or to "" for the default one
+Resolver = Callable[[str], str]  # from any name of a device to its canonical one, which is "" for the default device
 
 
 class Assignment(NamedTuple):
@@ -27,7 +27,7 @@ class Assignment(NamedTuple):
 
 def assign_devices(body: Region, resolve: Resolver) -> Assignment:
     assignment = Assignment({}, [])
-    _assign(body, "", functools.cache(resolve), assignment)
+    _assign(body, "", functools.cache(lambda name: "" if name == VIRTUAL_DEVICE else resolve(name)), assignment)
     return assignment
 
 
@@ -39,7 +39,7 @@ def _assign(region: Region, inherited: str, resolve: Resolver, assignment: Assig
         if op.name == "Const" or (not op.regions and effect_of(op.name) == Effect.NAMES):
             continue  # these are at home anywhere
         try:
-            device = inherited if name is None else "" if name == VIRTUAL_DEVICE else resolve(name)
+            device = inherited if name is None else resolve(name)
         except errors.Error as problem:
             raise type(problem)(f"{op.location or op.name}: {problem}") from None
         inner = set().union(*(_assign(each, device, resolve, assignment) for each in op.regions))

@@ -7,10 +7,12 @@ Assumes prepared graph IR. In the result each op is one of:
 - a host op, with the attribute `_host_reason`; if it is control flow, its regions are clustered too;
 - a constant, a variable's handle or a read of a variable, which the executor looks up for host ops.
 
-Levels belong in turn to the default device, to the host, and to any other devices. Each op takes one of its own, host
-ops as early as they can, and the ops of a device's level are one cluster. That closes no cycle and takes linear time.
-What depends only on constants and on variables that the function does not write is copied into each cluster that needs
-it, so that weights stay constants there. A cluster for another device has the attribute `_device`; no op in it has.
+The idea is to give each op a level, no lower than those of the ops that it waits for. Levels belong in turn to the
+default device, to the host, and to any other devices. Host ops take the lowest level that they can, and the ops of a
+device's level are one cluster. That closes no cycle and takes linear time.
+
+An op *floats* if it depends only on constants and on variables that the function does not write. It is copied into each
+cluster that needs it, so that weights stay constants there. A cluster for another device has the attribute `_device`.
 """
 
 from __future__ import annotations
@@ -21,9 +23,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tensorkiln.ir.attributes import DEVICE, HOST_REASON
 from tensorkiln.ir.debug import finish_stage
-from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT
+from tensorkiln.ir.dtypes import RESOURCE, is_numeric
 from tensorkiln.ir.graph import Function, Op, Region, Value, captures, uses, walk
-from tensorkiln.ir.rewriter import clone
+from tensorkiln.ir.rewriter import clone, extract
 from tensorkiln.ops.core.names import DIFFERENTIATION
 from tensorkiln.ops.effects import is_repeatable
 from tensorkiln.ops.lowering import name_of
@@ -62,6 +64,7 @@ def host_ops(function: Function) -> list[tuple[Op, str]]:
 class _Clusterer:
     def __init__(self, function: Function, forced: dict[Op, str], devices: dict[Op, str]) -> None:
         self.function, self.reasons, self.devices = function, forced, devices
+        # The order in which levels are dealt out: "" is the default device, and None the host.
         self.turns = {device: turn for turn, device in enumerate(dict.fromkeys(["", None, *devices.values()]))}
         self.written = set(variable_use(function.body.ops, function.library).writes)
         self.floating: dict[Op, int] = {}  # the ops that are copied, each with the length of its chain
@@ -70,8 +73,8 @@ class _Clusterer:
     def run(self) -> None:
         body = self.function.body
         self._find_host_ops(body)
-        is_numeric = all(value.type.dtype not in (STRING, RESOURCE, VARIANT) for value in body.results)
-        if body.ops and is_numeric and not self.devices and not any(op in self.reasons for op in body.ops):
+        gives_numbers = all(is_numeric(value.type.dtype) for value in body.results)
+        if body.ops and gives_numbers and not self.devices and not any(op in self.reasons for op in body.ops):
             used = {*body.results, *(value for op in body.ops for value in uses(op))}
             cluster = _outline(body.ops, [value for value in body.arguments if value in used], body.results)
             body.ops, body.results, body.after = [cluster], list(cluster.results), [cluster]
@@ -83,6 +86,7 @@ class _Clusterer:
         return self.turns[None if op in self.reasons else self.devices.get(op, "")]
 
     def _find_host_ops(self, region: Region) -> None:
+        """Give a reason to each op of the region that must run on the host."""
         for op in region.ops:
             reason = self.reasons.get(op) or host_reason(op, self.function.library)
             if reason and not (reason == WORKS_ON_STRINGS and moves_strings(op)):
@@ -157,6 +161,7 @@ class _Clusterer:
         region.ops = ops
 
     def _anchor(self, value: Value, source: Op) -> Op:
+        """An op that gives the executor a floating value: a constant if that is cheap to find, else a native copy."""
         if source not in self.devices and (array := folded(value)) is not None:
             op = Op("Const", [], [value.type], {"value": array, "dtype": value.type.dtype}, (), source.location)
             self.floating[op] = 1
@@ -180,6 +185,7 @@ class _Clusterer:
                 self._leave_on_host(group)
 
     def _earliest(self, region: Region, predecessors: dict[Op, list[Op]], groups: list[list[Op]]) -> dict[Op, int]:
+        """The lowest level that each op can take. The ops of a group are given one level, where a few tries find it."""
         levels = dict.fromkeys(region.ops, 0)
         for _ in range(_ROUNDS + len(groups).bit_length()):
             for group in groups:
@@ -212,6 +218,7 @@ class _Clusterer:
         return levels
 
     def _rebuild(self, region: Region, stages: list[list[Op]]) -> None:
+        """Replace the region's ops by a cluster for each native stage, and the ops of each host stage."""
         stage_of = {op: number for number, stage in enumerate(stages) for op in stage}
         crossing = set(region.results)
         for op, number in stage_of.items():
@@ -251,6 +258,7 @@ class _Clusterer:
         return sorted(found, key=self.positions.__getitem__)
 
     def _outline_stage(self, stage: list[Op], crossing: set[Value]) -> Op:
+        """The cluster of a stage, with copies of the floating ops that it needs. It gives the `crossing` values."""
         needed = [value for op in stage for value in uses(op)]
         roots = [*(value.op for value in needed), *(earlier for op in stage for earlier in op.after)]
         ops = sorted([*self._floating_under(roots, ordering=True), *stage], key=self.positions.__getitem__)
@@ -281,8 +289,5 @@ def _predecessors(region: Region) -> dict[Op, list[Op]]:
 def _outline(ops: Sequence[Op], operands: Sequence[Value], results: Sequence[Value]) -> Op:
     """A cluster of copies of the ops."""
     values = {value: Value(value.type, name=name_of(value)) for value in operands}
-    region = clone(Region(list(operands), list(ops), list(results)), values)
-    inside = set(walk(region))
-    for op in inside:
-        op.after = [earlier for earlier in op.after if earlier in inside]
+    region = extract(Region(list(operands), list(ops), list(results)), values)
     return Op(CLUSTER, operands, [value.type for value in results], regions=[region])

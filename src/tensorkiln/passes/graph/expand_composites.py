@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tensorkiln.ir.attributes import hints_of
 from tensorkiln.ir.graph import Function, FunctionRef, Op, walk
 from tensorkiln.ops.catalog import definitions
 from tensorkiln.ops.core.registry import CUSTOM_OPS, find_custom_op
@@ -23,7 +24,7 @@ def expand_composites(function: Function) -> Function:
 
 
 def become_call(op: Op, callee: Function, owner: Function) -> None:
+    """Turn `op` into a call of `callee`, which joins the library of `owner`."""
     name = f"{callee.name} {len(owner.library)}"  # no file's function has a space in its name
     owner.library[name] = Function(name, callee.body)
-    hints = {key: value for key, value in op.attrs.items() if key.startswith("_")}
-    op.name, op.attrs, op.regions = "StatefulPartitionedCall", hints | {"f": FunctionRef(name)}, []
+    op.name, op.attrs, op.regions = "StatefulPartitionedCall", hints_of(op) | {"f": FunctionRef(name)}, []

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir.attributes import DEVICE
-from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT, storage
+from tensorkiln.ir.dtypes import is_numeric, storage
 from tensorkiln.ir.graph import Op, Region
 from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.ops.catalog import definitions
@@ -33,12 +33,11 @@ def fold_host_ops(body: Region) -> None:
 
 
 def _results(op: Op) -> list[np.ndarray] | None:
-    """None for an op that is not folded. One that fails is left to fail when the model runs."""
+    """The op's results, or None if it is not to be folded. One that fails is left to fail when the model runs."""
     definition = definitions().get(op.name)
     if not (definition and definition.host_reason) or "context" in definition.keywords or DEVICE in op.attrs:
         return None
-    is_numeric = all(value.type.dtype not in (STRING, RESOURCE, VARIANT) for value in (*op.operands, *op.results))
-    if not is_numeric or effect_of(op.name) != Effect.NONE:
+    if effect_of(op.name) != Effect.NONE or not all(is_numeric(x.type.dtype) for x in (*op.operands, *op.results)):
         return None
     operands = [array for array in map(folded, op.operands) if array is not None]
     if len(operands) != len(op.operands) or sum(array.nbytes for array in operands) > _LARGEST_BYTES:

@@ -1,4 +1,4 @@
-"""Values that only respell constants, such as a parser's reshaped defaults, as constants of their own.
+"""Evaluates the values that only reshape or cast a constant, such as a parser's defaults.
 
 A host op can then prepare for them once, and no cluster has to be compiled or called to make them.
 """

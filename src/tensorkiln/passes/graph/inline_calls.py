@@ -7,14 +7,15 @@ functions that other ops, such as datasets, still name. The given function is no
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.attributes import DEVICE, JIT_COMPILED, OUTSIDE_COMPILATION
-from tensorkiln.ir.graph import MAX_NESTING, Attrs, Function, FunctionRef, Op, Region, TensorType, Value, walk
+from tensorkiln.ir.attributes import DEVICE, JIT_COMPILED, OUTSIDE_COMPILATION, hints_of
+from tensorkiln.ir.dtypes import DType
+from tensorkiln.ir.graph import MAX_NESTING, Attrs, Function, FunctionRef, Op, Region, TensorType, Value, types_of, walk
+from tensorkiln.ops.core.builder import GraphBuilder
 
 MAX_OPS = 2_000_000
 _CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"})
@@ -22,6 +23,7 @@ _IFS = frozenset({"If", "StatelessIf", "XlaIf"})
 _CASES = frozenset({"Case", "StatelessCase"})
 _WHILES = frozenset({"While", "StatelessWhile", "XlaWhile"})
 
+_DTypes = list[DType]
 Expansion = tuple[list[Value], list[Op]]  # what stands for an op's results, and for the op in control edges
 
 
@@ -107,7 +109,7 @@ class _Inliner:
         if op.name in _WHILES:
             test = self._loop_region(op, op.attrs["cond"], operands, None)
             body = self._loop_region(op, op.attrs["body"], operands, _dtypes(operands))
-            return self._emit(op, "While", operands, after, _hints(op), [test, body])
+            return self._emit(op, "While", operands, after, hints_of(op), [test, body])
         if op.name == "For":
             return self._counted_loop(op, operands, after)
         return self._emit(op, op.name, operands, after, op.attrs, [])
@@ -115,8 +117,7 @@ class _Inliner:
     def _emit(
         self, op: Op, name: str, operands: list[Value], after: list[Op], attrs: Attrs, regions: list[Region]
     ) -> Expansion:
-        new = Op(name, operands, [result.type for result in op.results], dict(attrs), regions, op.location, after)
-        self.current.ops.append(new)
+        new = self._add(Op(name, operands, types_of(op.results), dict(attrs), regions, op.location, after))
         return new.results, [new]
 
     def _enter(self, name: str, op: Op) -> None:
@@ -129,51 +130,51 @@ class _Inliner:
         self.active.append(name)
 
     def _call(
-        self, op: Op, reference: FunctionRef, operands: list[Value], after: list[Op], expected: list[Any] | None
+        self, op: Op, reference: FunctionRef, operands: list[Value], after: list[Op], expected: _DTypes | None
     ) -> Expansion:
-        """`expected` is the dtypes of the results, or None for a condition: one result of any type."""
+        """Inline one call. `expected` has the dtypes of the results, or is None for a condition, which has one."""
         body = self.find(reference.name, op).body
         _check_types(op, f"the arguments of '{reference.name}'", operands, _dtypes(body.arguments))
         if expected is None and len(body.results) != 1:
             raise errors.InvalidArgumentError(f"{op.location}: the condition '{reference.name}' must have one result")
-        gate = [self._make(op, "NoOp", [], after=after)] if after else []
+        gate = [self._join(op, after)] if after else []
         self._enter(reference.name, op)
         start = len(self.current.ops)
         results, effects = self._expand(body, self._behind(op, operands, gate), _Scope(), gate)
         self.active.pop()
-        if OUTSIDE_COMPILATION in op.attrs:
-            for inner in self.current.ops[start:]:
-                inner.attrs[OUTSIDE_COMPILATION] = op.attrs[OUTSIDE_COMPILATION]
-        if op.attrs.get(JIT_COMPILED):
-            for inner in walk(Region(ops=self.current.ops[start:])):
-                if inner.name == "StatelessMultinomial":  # XLA draws other classes from the same seed
-                    inner.attrs[JIT_COMPILED] = True
-        if DEVICE in op.attrs:
-            for inner in self.current.ops[start:]:
-                inner.attrs.setdefault(DEVICE, op.attrs[DEVICE])
+        _inherit_hints(op, self.current.ops[start:])
         if expected is not None:
             _check_types(op, f"the results of '{reference.name}'", results, expected)
         if not effects:  # then to wait for the call is to wait for its results
-            copies = [self._make(op, "Identity", [result], result.type.dtype, gate) for result in results]
+            copies = [self._identity(op, result, gate) for result in results]
             return [copy.result for copy in copies], copies or gate
-        done = self._make(op, "NoOp", [], after=[*gate, *effects])
+        done = self._join(op, [*gate, *effects])
         return self._behind(op, results, [done]), [done]
 
     def _behind(self, origin: Op, values: list[Value], after: list[Op]) -> list[Value]:
         """The values, for users that must wait for `after`."""
-        if not after:
-            return values
-        return [self._make(origin, "Identity", [value], value.type.dtype, after).result for value in values]
+        return [self._identity(origin, value, after).result for value in values] if after else values
 
-    def _make(self, origin: Op, name: str, operands: list[Value], dtype: Any = None, after: Sequence[Op] = ()) -> Op:
-        attrs = {"T": operands[0].type.dtype} if operands and not name.startswith("Logical") else {}
-        op = Op(name, operands, [] if dtype is None else [TensorType(dtype)], attrs, (), origin.location, after)
+    def _identity(self, origin: Op, value: Value, after: list[Op]) -> Op:
+        dtype = value.type.dtype
+        return self._add(Op("Identity", [value], [TensorType(dtype)], {"T": dtype}, (), origin.location, after))
+
+    def _join(self, origin: Op, after: list[Op]) -> Op:
+        return self._add(Op("NoOp", location=origin.location, after=after))
+
+    def _add(self, op: Op) -> Op:
         self.current.ops.append(op)
         return op
 
     def _region(
-        self, op: Op, reference: FunctionRef, arguments: list[Value], operands: list[Value], expected: list[Any] | None
+        self,
+        op: Op,
+        reference: FunctionRef,
+        arguments: list[Value],
+        operands: list[Value],
+        expected: _DTypes | None,
     ) -> Region:
+        """A region that calls a function, as a branch or a part of a loop does."""
         outer, region = self.current, Region(arguments)
         self.current = region
         region.results, done = self._call(op, reference, operands, [], expected)
@@ -181,7 +182,7 @@ class _Inliner:
         self.current = outer
         return region
 
-    def _loop_region(self, op: Op, reference: FunctionRef, values: list[Value], expected: list[Any] | None) -> Region:
+    def _loop_region(self, op: Op, reference: FunctionRef, values: list[Value], expected: _DTypes | None) -> Region:
         arguments = _arguments_like(values)
         return self._region(op, reference, arguments, arguments, expected)
 
@@ -191,49 +192,49 @@ class _Inliner:
         if not branches:
             raise errors.InvalidArgumentError(f"{op.location}: it has no branches")
         regions = [self._region(op, branch, [], operands[1:], _dtypes(op.results)) for branch in branches]
-        return self._emit(op, name, operands[:1], after, _hints(op), regions)
+        return self._emit(op, name, operands[:1], after, hints_of(op), regions)
 
     def _counted_loop(self, op: Op, operands: list[Value], after: list[Op]) -> Expansion:
         """`For` counts up or down, so its index and limit are compared after multiplying by the step's sign."""
         start, limit, delta, *values = operands
+        graph = GraphBuilder(self.current, op.location)
+        sign = graph.op("Sign", delta)
+        empty, end = graph.op("Equal", start, limit), graph.op("Mul", limit, sign)
+        is_valid = graph.op("LogicalOr", empty, graph.op("Less", graph.op("Mul", start, sign), end))
+        check = graph.add("Assert", is_valid, np.array(b"Invalid start/limit/delta", object))
 
-        def compute(name: str, *inputs: Value, dtype: Any = dtypes.I32) -> Value:
-            return self._make(op, name, list(inputs), dtype).result
-
-        sign = compute("Sign", delta)
-        empty = compute("Equal", start, limit, dtype=dtypes.BOOL)
-        forward = compute("Less", compute("Mul", start, sign), end := compute("Mul", limit, sign), dtype=dtypes.BOOL)
-        message = self._make(op, "Const", [], dtypes.STRING)
-        message.attrs = {"value": np.array(b"Invalid start/limit/delta", object), "dtype": dtypes.STRING}
-        check = self._make(op, "Assert", [compute("LogicalOr", empty, forward, dtype=dtypes.BOOL), message.result])
-        check.attrs = {"T": (dtypes.STRING,), "summarize": 3}
-
-        outer, test = self.current, Region(_arguments_like([start, *values]))
-        self.current = test
-        test.results = [compute("Less", compute("Mul", test.arguments[0], sign), end, dtype=dtypes.BOOL)]
-        self.current = body = self._loop_region(op, op.attrs["body"], [start, *values], _dtypes(values))
-        body.results = [compute("AddV2", body.arguments[0], delta), *body.results]
-        self.current = outer
-        types = [TensorType(dtypes.I32), *(result.type for result in op.results)]
-        loop = Op("While", [start, *values], types, _hints(op), [test, body], op.location, [*after, check])
-        self.current.ops.append(loop)
+        test = Region(_arguments_like([start, *values]))
+        graph = GraphBuilder(test, op.location)
+        test.results = [graph.op("Less", graph.op("Mul", test.arguments[0], sign), end)]
+        body = self._loop_region(op, op.attrs["body"], [start, *values], _dtypes(values))
+        body.results = [GraphBuilder(body, op.location).op("AddV2", body.arguments[0], delta), *body.results]
+        types = [TensorType(dtypes.I32), *types_of(op.results)]
+        loop = self._add(Op("While", [start, *values], types, hints_of(op), [test, body], op.location, [*after, check]))
         return loop.results[1:], [loop]
 
 
-def _hints(op: Op) -> Attrs:
-    return {name: value for name, value in op.attrs.items() if name.startswith("_")}
+def _inherit_hints(call: Op, inlined: list[Op]) -> None:
+    for op in inlined:
+        if OUTSIDE_COMPILATION in call.attrs:
+            op.attrs[OUTSIDE_COMPILATION] = call.attrs[OUTSIDE_COMPILATION]
+        if DEVICE in call.attrs:
+            op.attrs.setdefault(DEVICE, call.attrs[DEVICE])
+    if call.attrs.get(JIT_COMPILED):
+        for op in walk(Region(ops=inlined)):
+            if op.name == "StatelessMultinomial":  # XLA draws other classes from the same seed
+                op.attrs[JIT_COMPILED] = True
 
 
 def _arguments_like(values: Sequence[Value]) -> list[Value]:
     return [Value(TensorType(value.type.dtype)) for value in values]
 
 
-def _dtypes(values: Sequence[Value]) -> list[Any]:
+def _dtypes(values: Sequence[Value]) -> _DTypes:
     return [value.type.dtype for value in values]
 
 
-def _check_types(op: Op, subject: str, values: Sequence[Value], expected: list[Any]) -> None:
-    """An unknown op's results are typed as variants, so a variant passes for anything: it is refused later."""
+def _check_types(op: Op, subject: str, values: Sequence[Value], expected: _DTypes) -> None:
+    """Raise unless the values have these dtypes. A variant passes: an unknown op gives those, and is refused later."""
     found = _dtypes(values)
     differ = any(a != b and dtypes.VARIANT not in (a, b) for a, b in zip(found, expected, strict=False))
     if differ or len(found) != len(expected):

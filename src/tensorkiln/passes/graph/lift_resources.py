@@ -26,7 +26,7 @@ class _Lifter:
     def __init__(self) -> None:
         self.handles: dict[tuple[str, str], Op] = {}
         self.aliases: dict[Value, Value] = {}  # to a value that is equal, and defined before it
-        self.copies: dict[Value, Value] = {}
+        self.copies: dict[Value, Value] = {}  # to the `Identity` that replaces an aliased result
 
     def origin(self, value: Value) -> Value:
         while value in self.aliases:
@@ -95,6 +95,7 @@ def _has_edges(op: Op) -> bool:
 
 
 def _returns_its_reference(op: Op) -> bool:
+    """Whether the op is like `Assign`, whose result is the reference that it was given."""
     if not (op.operands and op.results and op.results[0].type.dtype == RESOURCE):
         return False
     signature = find_signature(op.name)

@@ -5,7 +5,6 @@ Reshaping, slicing or gathering strings then costs what it does for integers, an
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +14,19 @@ from tensorkiln.ir.graph import Function, Op, TensorType, Value
 from tensorkiln.ir.rewriter import clone
 
 # Each string that these give is one of the strings that they take. Ops that fill with "" are not among them.
-_MOVERS = re.compile(
-    r"Identity|Rank|Size|ShapeN?|EnsureShape|Reshape|Squeeze|ExpandDims|Transpose|ReverseV2|Tile|Fill|BroadcastTo|PadV2"
-    r"|(Strided)?Slice|Pack|Unpack|Concat(V2)?|SplitV?|Gather(V2|Nd)?|Select(V2)?|DynamicPartition|SparseToDense"
-    r"|TensorScatterUpdate|MirrorPad|Reverse(Sequence)?|Roll|(Sparse|Ragged)FillEmptyRows"
+_MOVERS = frozenset(
+    """BroadcastTo Concat ConcatV2 DynamicPartition EnsureShape ExpandDims Fill Gather GatherNd GatherV2 Identity
+    MirrorPad Pack PadV2 RaggedFillEmptyRows Rank Reshape Reverse ReverseSequence ReverseV2 Roll Select SelectV2 Shape
+    ShapeN Size Slice SparseFillEmptyRows SparseToDense Split SplitV Squeeze StridedSlice TensorScatterUpdate Tile
+    Transpose Unpack""".split()  # noqa: SIM905
 )
 
 
 class NumberedCluster(NamedTuple):
-    """The string `constants` follow the function's own arguments. The other two list where strings were."""
+    """A cluster with numbers for its strings.
+
+    It takes the string `constants` after its own arguments. `arguments` and `results` say where strings were.
+    """
 
     function: Function
     constants: list[np.ndarray]
@@ -34,7 +37,7 @@ class NumberedCluster(NamedTuple):
 def moves_strings(op: Op) -> bool:
     if op.name == "GatherNd" and op.attrs.get("bad_indices_policy") == "IGNORE":  # which fills with ""
         return False
-    return any(value.type.dtype == STRING for value in op.operands) and bool(_MOVERS.fullmatch(op.name))
+    return op.name in _MOVERS and any(value.type.dtype == STRING for value in op.operands)
 
 
 def number_strings(function: Function) -> NumberedCluster | None:

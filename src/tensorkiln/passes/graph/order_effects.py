@@ -18,7 +18,7 @@ from tensorkiln.ops.effects import Effect, effect_of
 
 @dataclass
 class _Effects:
-    """The values of `writes` say whether a resource is written, or only read."""
+    """The resources that an op touches. The values of `writes` say whether each is written, or only read."""
 
     writes: dict[Hashable, bool] = field(default_factory=dict)
     is_barrier: bool = False
@@ -35,6 +35,7 @@ def order_effects(function: Function) -> Function:
 
 
 def _order(region: Region, resources: dict[Value, Hashable]) -> _Effects:
+    """Add a region's edges, and return its effects. `resources` maps each handle that is known to its resource."""
     total = _Effects()
     barrier: list[Op] = []
     last_write: dict[Hashable, list[Op]] = {}
@@ -61,7 +62,7 @@ def _order(region: Region, resources: dict[Value, Hashable]) -> _Effects:
 
 
 def _effects(op: Op, resources: dict[Value, Hashable]) -> _Effects | None:
-    """Also records the resource behind each handle that the op gives."""
+    """What the op reads and writes, or None if nothing. Also notes the resource behind a handle that it gives."""
     if op.regions:
         effects = _Effects()
         for region in op.regions:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import partial, update_wrapper
 
 from tensorkiln.ir.collector import collector_paused
-from tensorkiln.ir.debug import Pass, run_passes
+from tensorkiln.ir.debug import Pass, run_passes, with_options
 from tensorkiln.ir.graph import Function
 from tensorkiln.ir.verifier import verify
 from tensorkiln.ops.core import extensions
@@ -21,7 +20,7 @@ from tensorkiln.passes.graph.refuse_unsupported import refuse_unsupported
 from tensorkiln.passes.graph.remove_identities import remove_identities
 from tensorkiln.passes.graph.share_ops import share_ops
 
-# An optimiser may switch these off. What completes "It cannot be switched off, because" is given for the others.
+# A user's graph optimiser may switch off the optional passes, by name. The others are listed with why it may not.
 OPTIONAL_PASSES = frozenset({"choose_branches", "narrow_gradients", "share_ops"})
 NEEDED_PASSES = {
     "expand_composites": "a composite op has no other way to run",
@@ -33,32 +32,40 @@ NEEDED_PASSES = {
 }
 
 
-def _pipeline(preserved: Collection[str]) -> tuple[Pass, ...]:
-    """What each function goes through once its calls are inlined."""
-    return (
-        remove_identities,  # first, so that constants and handles are seen for what they are
-        choose_branches,
-        remove_identities,
+def _pipeline(preserved: Collection[str]) -> tuple[list[Pass], list[Pass]]:
+    """The passes in order: those that run once, then those that run on the function and on each in its library."""
+    once: list[Pass] = [
+        expand_composites,  # first, since it makes calls
+        inline_calls,  # so that the others see across calls, and meet control flow only as regions
+    ]
+    return once, [
+        remove_identities,  # so that constants and handles are seen for what they are
+        choose_branches,  # before resources are lifted, since a branch may choose one
+        remove_identities,  # choose_branches and lift_resources leave new ones, to carry control edges
         lift_resources,
         remove_identities,
-        update_wrapper(partial(prune, preserved=preserved), prune),
-        narrow_gradients,
+        with_options(prune, preserved=preserved),  # after lift_resources, which leaves loop values unread
+        narrow_gradients,  # before order_effects, since it moves ops out of regions
         order_effects,  # after pruning, since its edges would keep unread reads alive
         share_ops,  # last: the edges tell which reads see the same value
-    )
+    ]
 
 
 @collector_paused()
 def simplify_graph(function: Function, preserved: Collection[str] = (), disabled: Collection[str] = ()) -> Function:
     """A prepared copy of a function, which may still hold unsupported ops. `preserved` op types are not pruned."""
-    function = run_passes(function, [expand_composites, inline_calls])
+    once, on_each = _pipeline(preserved)
+    function = run_passes(function, once)
     for each in (*function.library.values(), function):
-        run_passes(each, [stage for stage in _pipeline(preserved) if stage.__name__ not in disabled])
+        run_passes(each, [stage for stage in on_each if stage.__name__ not in disabled])
     return function
 
 
 def prepare_graph(function: Function, preserved: Collection[str] = (), device_type: str | None = None) -> Function:
-    """With a `device_type`, the optimisers that are registered for it have their turn, each on a copy."""
+    """Simplify a function, and refuse it if it needs an unsupported op.
+
+    With a `device_type`, the optimisers that are registered for it have their turn, each on a copy.
+    """
     optimizers = extensions.optimizers(device_type) if device_type else []
     disabled = {name for optimizer in optimizers for name in optimizer.disabled}
     function = simplify_graph(function, preserved, disabled)

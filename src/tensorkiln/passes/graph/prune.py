@@ -7,13 +7,11 @@ type. Being stateful is not enough. A loop value that only its own update reads 
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TypeVar
+from itertools import compress
 
 from tensorkiln.ir.graph import Function, Op, Region, Value, walk
 from tensorkiln.ops.core.names import DIFFERENTIATION
 from tensorkiln.passes.graph.inline_calls import named_functions
-
-T = TypeVar("T")
 
 
 def prune(function: Function, preserved: Collection[str] = ()) -> Function:
@@ -79,21 +77,14 @@ def _needed(body: Region) -> set[Op | Value]:
 def _sweep(region: Region, needed: set[Op | Value]) -> None:
     region.ops = [op for op in region.ops if op in needed]
     for op in region.ops:
-        if op.name in DIFFERENTIATION:
-            _sweep(op.regions[0], needed)
-        if not op.regions or op.name in DIFFERENTIATION:
-            continue
-        keep = [result in needed for result in op.results]
-        op.results = _select(op.results, keep)
-        if op.name == "While":
-            op.operands = _select(op.operands, keep)
-        for number, inner in enumerate(op.regions):
+        if op.regions and op.name not in DIFFERENTIATION:
+            keep = [result in needed for result in op.results]
+            op.results = list(compress(op.results, keep))
             if op.name == "While":
-                inner.arguments = _select(inner.arguments, keep)
-            if op.name != "While" or number == 1:
-                inner.results = _select(inner.results, keep)
+                op.operands = list(compress(op.operands, keep))
+                for inner in op.regions:
+                    inner.arguments = list(compress(inner.arguments, keep))
+            for inner in op.regions[1:] if op.name == "While" else op.regions:  # a loop's test keeps its one result
+                inner.results = list(compress(inner.results, keep))
+        for inner in op.regions:
             _sweep(inner, needed)
-
-
-def _select(items: list[T], keep: list[bool]) -> list[T]:
-    return [item for item, wanted in zip(items, keep, strict=True) if wanted]

@@ -24,10 +24,10 @@ def remove_identities(function: Function) -> Function:
 
 class _Sweep:
     def __init__(self) -> None:
-        self.values: dict[Value, Value] = {}
+        self.values: dict[Value, Value] = {}  # from the result of a removed op to its operand
         self.debts: dict[Value, tuple[Region, list[Op]]] = {}  # what a value's users must wait for, and where that is
-        self.stand_ins: dict[Op, list[Op]] = {}
-        self.owed: dict[Region, list[Op]] = {}  # by the op that is being visited in each open region
+        self.stand_ins: dict[Op, list[Op]] = {}  # what to wait for in the place of an op
+        self.owed: dict[Region, list[Op]] = {}  # for each open region, what its current op must wait for
         self.homes: dict[Op, Region] = {}
 
     def region(self, region: Region) -> None:
@@ -42,14 +42,12 @@ class _Sweep:
             self._place(op, region)
         self.owed[region] = []
         region.results = self._use(region.results)
-        region.after = self._edges(region, region.after, [] if self._is_inner(region) else region.results)
+        is_inner = len(self.owed) > 1  # then a result can be pruned, so it is no substitute for an edge
+        region.after = self._edges(region, region.after, [] if is_inner else region.results)
         del self.owed[region]
 
-    def _is_inner(self, region: Region) -> bool:
-        """An inner region's result can be pruned, so it is no substitute for an edge."""
-        return next(iter(self.owed)) is not region
-
     def _use(self, values: list[Value]) -> list[Value]:
+        """What stands for these values. Their debts pass to the ops that are being visited."""
         for value in values:
             if value in self.debts:
                 home, awaited = self.debts[value]
@@ -57,6 +55,7 @@ class _Sweep:
         return [self.values.get(value, value) for value in values]
 
     def _edges(self, region: Region, after: Iterable[Op], used: list[Value]) -> list[Op]:
+        """The control edges of an op, without those that its use of the values `used` implies."""
         edges = [*self.owed[region], *(new for op in after for new in self.stand_ins.get(op, (op,)))]
         if not edges:
             return edges
@@ -64,6 +63,7 @@ class _Sweep:
         return [op for op in dict.fromkeys(edges) if op not in implied]
 
     def _place(self, op: Op, region: Region) -> None:
+        """Keep the op or drop it, and note what takes its place in control edges."""
         effect = Effect.UNKNOWN if op.regions else effect_of(op.name)
         is_copy = _does_nothing(op)
         is_source = op.name == "Const" or (effect == Effect.NAMES and not op.operands)

@@ -7,7 +7,6 @@ Random ops are never equal. Nor are those that make containers, each of which ca
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 
@@ -40,8 +39,8 @@ def share_ops(function: Function) -> Function:
     return function
 
 
-def _comparable(value: Any) -> Hashable:
-    """Unlike `==`, this tells 0.0 from -0.0."""
+def _comparable(value: object) -> Hashable:
+    """An attribute's value as a key. Unlike `==`, it tells 0.0 from -0.0."""
     if isinstance(value, np.ndarray):
         if value.size > _LARGEST_CONSTANT_COMPARED:
             return id(value)

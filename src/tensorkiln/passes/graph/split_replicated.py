@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tensorkiln.ir.attributes import DEVICE, VIRTUAL_DEVICE
 from tensorkiln.ir.dtypes import RESOURCE, VARIANT
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, uses, walk
-from tensorkiln.ir.rewriter import clone
+from tensorkiln.ir.rewriter import extract
 from tensorkiln.ops.effects import is_repeatable
 from tensorkiln.ops.variable_use import variable_name, variable_use
 from tensorkiln.passes.graph.prune import prune
@@ -29,20 +29,21 @@ class Replicated(NamedTuple):
 
 def split_replicated(function: Function, varying: Collection[int], frozen: Collection[str] = ()) -> Replicated:
     """`varying` has the positions of the arguments that differ among replicas. `frozen` variables are constants."""
-    body = function.body
+    body, library = function.body, function.library
     constant, hoisted = _classify(function, varying, frozen)
     staying = [op for op in body.ops if op not in hoisted]
     wanted = dict.fromkeys([*(value for op in staying for value in uses(op)), *body.results])
     crossing = [value for value in wanted if value.op in hoisted]
 
     shared = [op for op in body.ops if op in hoisted or op in constant]
-    prelude = _function(f"{function.name}.hoisted", Region(body.arguments, shared, crossing), {}, function)
+    prelude = Function(f"{function.name}.hoisted", extract(Region(body.arguments, shared, crossing), {}), library)
     passed = {value: Value(TensorType(value.type.dtype), name=value.name) for value in crossing}
     region = Region([*body.arguments, *crossing], staying, body.results, [x for x in body.after if x not in hoisted])
-    return Replicated(prelude, _function(function.name, region, passed, function))
+    return Replicated(prune(prelude), prune(Function(function.name, extract(region, passed), library)))
 
 
 def _classify(function: Function, varying: Collection[int], frozen: Collection[str]) -> tuple[set[Op], set[Op]]:
+    """The ops that follow from constants alone, and the others that are the same in every replica."""
     body, library = function.body, function.library
     frozen = set(frozen).difference(variable_use(body.ops, library).writes)
     invariant = {value for at, value in enumerate(body.arguments) if at not in varying}
@@ -71,11 +72,3 @@ def _is_movable(op: Op) -> bool:
             return False
     is_handle = not op.operands and len(op.results) == 1 and variable_name(op.result)
     return bool(is_handle) or all(value.type.dtype not in (RESOURCE, VARIANT) for value in op.results)
-
-
-def _function(name: str, region: Region, values: dict[Value, Value], origin: Function) -> Function:
-    copy = clone(region, values)
-    inside = set(walk(copy))
-    for op in inside:
-        op.after = [earlier for earlier in op.after if earlier in inside]
-    return prune(Function(name, copy, origin.library))

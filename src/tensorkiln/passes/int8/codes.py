@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I8, I16, U8, DType
 from tensorkiln.ir.shapes import matching_runs
+from tensorkiln.ir.sizes import Dim
 from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, bind, compact
 
 LEVELS = 256
@@ -53,7 +54,7 @@ def least_code(storage: DType) -> int:
 
 
 def from_bytes(x: Tensor, storage: DType) -> Coded:
-    """Weights become int8, and other codes what the target's products take."""
+    """A tensor of bytes as codes. Weights become int8, and others the `storage` that the target's products take."""
     wanted = I8 if x.array is not None else storage
     shift = least_code(wanted) - least_code(x.dtype)
     return Coded.of(p.convert(p.convert(x, I16) + shift if shift else x, wanted), zero=shift)
@@ -63,7 +64,7 @@ def follow(source: Application, operands: Sequence[Coded | None]) -> Coded | Non
     """What a primitive gives, if that is coded too. `operands` are the coded forms that its operands have."""
     name, params, (first, *others) = source.primitive.name, source.params, operands
     if name in ("mul", "div", "add", "sub"):
-        at = int(first is None and name in ("mul", "add"))
+        at = 1 if first is None and name in ("mul", "add") else 0
         coded = operands[at]
         return coded and _rescaled(name, coded, source.operands[1 - at])
     if name == "select":
@@ -90,9 +91,9 @@ def follow(source: Application, operands: Sequence[Coded | None]) -> Coded | Non
 
 
 def _only_replaces_nan(select: Application) -> bool:
-    """As a max pool does first, with `x if lowest < x else lowest`."""
-    test, x = select.operands[0].source, select.operands[1]
-    return bool(test and test.primitive.name == "lt" and is_lowest(test.operands[0]) and test.operands[1] is x)
+    """Whether a `select` is `x if lowest < x else lowest`, by which a max pool passes over NaN."""
+    test, x = select.operands[0].made_by("lt"), select.operands[1]
+    return bool(test and is_lowest(test.operands[0]) and test.operands[1] is x)
 
 
 def _masked_for_maximum(x: Coded, select: Application) -> Coded | None:
@@ -107,6 +108,7 @@ def is_lowest(x: Tensor) -> bool:
 
 
 def _is_uniform(x: Coded) -> bool:
+    """Whether all elements share one positive scale and one zero, so that codes are ordered as their values are."""
     return (only_number(x.scale) or 0) > 0 and only_number(x.zero) is not None
 
 
@@ -116,11 +118,12 @@ def _share_grid(a: Coded, b: Coded) -> bool:
 
 
 def _rescaled(name: str, x: Coded, other: Tensor) -> Coded | None:
-    """`other` must be a scale or a shift: one that is not as large as the tensor, and does not stretch it."""
+    """`x` after arithmetic with `other`, if that is a scale or a shift: a constant, or a number for each row."""
     other = p.constant(compact(other.array)) if other.array is not None else other
     shape = (*[1] * (x.codes.rank - other.rank), *other.shape)
-    fits = len(shape) == x.codes.rank and all(size in (1, own) for size, own in zip(shape, x.codes.shape, strict=True))
-    if not fits or (other.array is None and (shape[-1:] != (1,) or x.codes.array is not None)):
+    if len(shape) != x.codes.rank or any(size not in (1, own) for size, own in zip(shape, x.codes.shape, strict=True)):
+        return None
+    if other.array is None and (shape[-1:] != (1,) or x.codes.array is not None):
         return None
     if other.array is not None and not np.isfinite(other.array).all():
         return None
@@ -133,9 +136,12 @@ def _rescaled(name: str, x: Coded, other: Tensor) -> Coded | None:
 
 
 def reshaped_part(part: Tensor, old: Dims, new: Dims) -> Tensor:
-    """A scale is spelled out only along the axes that are merged with one along which it varies."""
-    before: list[Any] = []
-    after: list[Any] = []
+    """Reshape a scale or a mask along with the tensor that it broadcasts to, from `old` to `new`.
+
+    It is spelled out only along the axes that are merged with one along which it varies.
+    """
+    before: list[Dim] = []
+    after: list[Dim] = []
     for mine, theirs in matching_runs(old, new):
         varies = any(size != 1 for size in part.shape[mine])
         before += old[mine] if varies else part.shape[mine]
@@ -144,12 +150,13 @@ def reshaped_part(part: Tensor, old: Dims, new: Dims) -> Tensor:
 
 
 def sliced_part(part: Tensor, starts: Dims, shape: Dims, strides: Sequence[int]) -> Tensor:
+    """Slice a scale or a mask along with the tensor that it broadcasts to."""
     spans = [(0, 1, 1) if size == 1 else span for size, *span in zip(part.shape, starts, shape, strides, strict=True)]
     return p.slice(part, *zip(*spans, strict=True)) if spans else part
 
 
 def _padded(x: Coded, fill: float | None, low: Dims, high: Dims, interior: Sequence[int]) -> Coded | None:
-    """Only with zeros, where zero is a code."""
+    """The padded tensor, if the fill is zero and some code stands for zero."""
     padded = [axis for axis, amounts in enumerate(zip(low, high, interior, strict=True)) if amounts != (0, 0, 0)]
     zero, least = only_number(x.zero), least_code(x.codes.dtype)
     if fill != 0 or zero is None or x.varies_along(padded):

@@ -18,14 +18,14 @@ from typing import NamedTuple
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL
-from tensorkiln.ir.graph import Function, Op, Region, Value, types_of, walk
+from tensorkiln.ir.graph import Function, Op, Region, Value, has_op
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.passes.int8.codes import is_lowest, reshaped_part, sliced_part
 from tensorkiln.passes.int8.magnitudes import values_without_nan
 from tensorkiln.passes.int8.use_integers import has_integer_weights
-from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, Tensors, bind, interpreting
+from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, Tensors, bind
 from tensorkiln.primitives.replay import Replay
-from tensorkiln.primitives.tracing import Tracer
+from tensorkiln.primitives.tracing import retrace
 
 _MOST_TAPS_AT_ONCE = 9
 _ARITHMETIC = ("abs", "add", "ceil", "convert", "div", "floor", "max", "min", "mul", "multiply_add", "neg", "sub")
@@ -33,19 +33,19 @@ _KEEPING_NAN = (*_ARITHMETIC, "erf", "erfc", "exp", "expm1", "log", "log1p", "lo
 
 
 class _Mask(NamedTuple):
-    """Where a tensor is truly NaN, or else `lowest`, as in a max pool. `places` has its rank, and broadcasts to it."""
+    """The `places` at which a tensor's true value is NaN or, if `lowest` is given, that number.
+
+    A max pool first replaces NaN by the lowest float. `places` has the tensor's rank, and broadcasts to it.
+    """
 
     places: Tensor
     lowest: Tensor | None = None
 
 
 def divert_nan(function: Function) -> Function:
-    if not any(op.name == "levels" for op in walk(function.body)) or not has_integer_weights(function):
+    if not has_op(function, "levels") or not has_integer_weights(function):
         return function
-    tracer = Tracer(types_of(function.body.arguments))
-    with interpreting(tracer):
-        replay = _Masking(values_without_nan(function.body))
-        return tracer.finish(function.name, replay.region(function.body, tracer.arguments))
+    return retrace(function, _Masking(values_without_nan(function.body)))
 
 
 class _Masking(Replay):
@@ -85,6 +85,7 @@ class _Masking(Replay):
         return super().results(op, [levels, x])
 
     def _restored(self, value: Value) -> Tensor:
+        """The tensor with its NaNs put back."""
         x, mask = self.tensors[value], self._masks.get(value)
         return p.select(mask.places, math.nan if mask.lowest is None else mask.lowest, x) if mask else x
 
@@ -160,7 +161,10 @@ def _joined(masks: Sequence[_Mask | None], parts: Tensors, axis: int) -> Tensor:
 
 
 def _any(places: Tensor, axes: Sequence[int]) -> Tensor:
-    """With the axes kept. Where it can, it reduces what a mask was made of, so that a wide one is never stored."""
+    """Whether a mask is true anywhere along axes, which are kept with size 1.
+
+    Where it can, it reduces what the mask was made of, so that a wide one is never stored.
+    """
     axes = [axis % places.rank for axis in axes if places.shape[axis] != 1]
     if not axes:
         return places
@@ -176,7 +180,7 @@ def _any(places: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def _by_group(places: Tensor, groups: int, outputs: Dim) -> Tensor:
-    """From a convolution's input channels to the output channels that they reach."""
+    """Spread a mask from a convolution's input channels to the output channels that they reach."""
     *outer, channels = places.shape
     if groups == 1 or channels == 1:
         return _any(places, [-1])
@@ -187,13 +191,14 @@ def _by_group(places: Tensor, groups: int, outputs: Dim) -> Tensor:
 def _over_windows(
     places: Tensor, combine: str, window: Dims, strides: Sequence[int], dilations: Sequence[int]
 ) -> Tensor:
-    """An axis along which the mask is the same has nothing to combine. A large window is taken axis by axis."""
+    """Combine each window of a mask. Axes along which it is the same are skipped, and large windows taken by axis."""
     window = tuple(1 if size == 1 else taps for size, taps in zip(places.shape, window, strict=True))
     wide = [axis for axis, taps in enumerate(window) if taps != 1]
     if len(wide) > 1 and sizes.estimate(sizes.product(window)) > _MOST_TAPS_AT_ONCE:
         axis, ones = wide[0], [1] * places.rank
-        steps = (p.replaced(ones, axis, each[axis]) for each in (window, strides, dilations))
-        rest = (p.replaced(each, axis, 1) for each in (window, strides, dilations))
-        return _over_windows(p.reduce_window(places, combine, *steps), combine, *rest)
+        steps = [p.replaced(ones, axis, each[axis]) for each in (strides, dilations)]
+        places = p.reduce_window(places, combine, p.replaced(ones, axis, window[axis]), *steps)
+        rest = [p.replaced(each, axis, 1) for each in (strides, dilations)]
+        return _over_windows(places, combine, p.replaced(window, axis, 1), *rest)
     is_idle = all(size == 1 for size in (*window, *strides))
     return places if is_idle else p.reduce_window(places, combine, window, strides, dilations)

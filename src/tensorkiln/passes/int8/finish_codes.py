@@ -1,10 +1,10 @@
-"""The 8-bit weights that `use_integers` has left become floats, and marks go. Assumes no dead code."""
+"""Turns the 8-bit weights that `use_integers` has left into floats, and drops each `levels`. Assumes no dead code."""
 
 from __future__ import annotations
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ir.graph import Function, walk
+from tensorkiln.ir.graph import Function, has_op
 from tensorkiln.passes.int8.use_integers import has_integer_weights
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
@@ -14,8 +14,7 @@ RULES = Rules()
 
 
 def finish_codes(function: Function) -> Function:
-    is_marked = any(op.name == "levels" for op in walk(function.body))
-    return RULES.apply(function) if is_marked or has_integer_weights(function) else function
+    return RULES.apply(function) if has_op(function, "levels") or has_integer_weights(function) else function
 
 
 @RULES.rule(P("levels", "levels"))

@@ -18,7 +18,7 @@ _CHOOSING = ("broadcast", "concat", "gather", "max", "min", "pad", "reshape", "s
 
 
 def values_without_nan(body: Region) -> set[Value]:
-    """Those that surely hold no NaN, provided that each `levels` gives only its levels."""
+    """The float values that surely hold no NaN, provided that each `levels` gives only its levels."""
     bounds: dict[Value, float] = {}  # one that is infinite still rules out NaN
     for op in walk(body):
         if op.regions or not op.results or not dtypes.is_float(op.result.type.dtype):

@@ -14,7 +14,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import F32, F64, I8, I32, I64, DType
-from tensorkiln.ir.graph import Function, Op, Value, types_of, walk
+from tensorkiln.ir.graph import Function, Op, Value, walk
 from tensorkiln.ir.rewriter import count_uses
 from tensorkiln.passes.int8.codes import (
     LEVELS,
@@ -27,15 +27,16 @@ from tensorkiln.passes.int8.codes import (
     padded_for_maximum,
 )
 from tensorkiln.passes.int8.requantize import requantize
-from tensorkiln.primitives.core import Application, Tensor, Tensors, bind, interpreting
+from tensorkiln.primitives.core import Application, Tensor, Tensors, bind
 from tensorkiln.primitives.replay import Replay
-from tensorkiln.primitives.tracing import Tracer
+from tensorkiln.primitives.tracing import retrace
 
-_DEEPEST_SUM = 2**31 // (255 * 128)
+_DEEPEST_SUM = 2**31 // (255 * 128)  # with more products of codes, a sum could overflow int32
 _MOVING_CODES = ("concat", "gather", "pad", "reduce_window")  # unlike views, these would store their floats
 
 
 def has_integer_weights(function: Function) -> bool:
+    """Whether the function converts constant bytes to floats. If not, the int8 passes have nothing to do."""
     converted = (op.operands[0] for op in walk(function.body) if op.name == "convert" and op.result.type.dtype == F32)
     return any(is_bytes(x.type.dtype) and x.op and x.op.name == "constant" for x in converted)
 
@@ -44,11 +45,9 @@ def use_integers(function: Function, storage: DType) -> Function:
     """`storage` is the dtype in which the target's products take the codes of activations."""
     if not has_integer_weights(function):
         return function
-    tracer = Tracer(types_of(function.body.arguments))
+    # A mark takes the place of another user, so it does not count as a use.
     marks = Counter(op.operands[1] for op in walk(function.body) if op.name == "levels")
-    with interpreting(tracer):
-        replay = _Coding(count_uses(function.body) - marks, storage)  # a mark takes the place of another user
-        return tracer.finish(function.name, replay.region(function.body, tracer.arguments))
+    return retrace(function, _Coding(count_uses(function.body) - marks, storage))
 
 
 class _Coding(Replay):
@@ -70,6 +69,7 @@ class _Coding(Replay):
         return [better] if better is not None and better.type == results[0].type else results
 
     def _rewritten(self, op: Op, source: Application) -> Tensor | None:
+        """Note the codes of an op's result, if it has any, and return a cheaper way to compute it, if there is one."""
         operands = [self._coded.get(value) for value in op.operands]
         if op.name in ("conv", "dot"):
             return _product(source, operands[0], operands[1], self._storage)
@@ -88,6 +88,7 @@ class _Coding(Replay):
         return self._coded[op.result].value() if is_recomputed else None
 
     def _rounded(self, op: Op, operands: Tensors, per_unit: float | None, first: int, last: int) -> Coded:
+        """The codes of the result of `levels`."""
         (levels, x), zero = operands, least_code(self._storage) - first
         if per_unit and last - first == LEVELS - 1 and (coded := self._coded.get(op.operands[1])):
             grid = coded.codes.dtype, only_number(coded.zero)
@@ -100,6 +101,7 @@ class _Coding(Replay):
 
 
 def _product(source: Application, left: Coded | None, right: Coded | None, storage: DType) -> Tensor | None:
+    """A dot or a convolution over the codes of its weights, and of its input if that has any, or else None."""
     (x, weights), params, is_conv = source.operands, source.params, source.primitive.name == "conv"
     if not is_conv and left and left.is_constant and not (right and right.is_constant):
         swapped = source._replace(operands=[_transposed(weights), _transposed(x)])
@@ -123,7 +125,7 @@ def _product(source: Application, left: Coded | None, right: Coded | None, stora
     sums = I32 if left.codes.dtype != F32 and codes.dtype == I8 else F32
 
     def product(matrix: np.ndarray) -> tuple[Tensor, Tensor]:
-        """Over the codes, and what their zero point adds to that."""
+        """The product of the input's codes with `matrix`, and what their zero point adds to that."""
         total = p.convert(bind(source.primitive, left.codes, p.constant(matrix), **params, sums=sums), F32)
         return total, p.constant(matrix.sum(summed, F64, keepdims=True), F32) * -left.zero
 
@@ -152,7 +154,7 @@ def _evaluated(x: Coded) -> np.ndarray | None:
 
 
 def _sum(source: Application, x: Coded) -> Tensor | None:
-    """The codes are read as they are stored, and scaled once."""
+    """A sum or a sum pool that reads the codes as they are stored, and scales once."""
     scale, zero = only_number(x.scale), only_number(x.zero)
     if scale is None or zero is None or x.codes.array is not None:
         return None

@@ -13,17 +13,18 @@ from typing import NamedTuple
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
-from tensorkiln.ir.graph import Function, Op, Value, types_of, with_sizes
+from tensorkiln.ir.graph import Function, Op, Value, with_sizes
 from tensorkiln.ir.rewriter import count_uses
 from tensorkiln.ir.shapes import flatten, matching_runs, unflatten
 from tensorkiln.ir.sizes import Dim, Symbol, estimate
-from tensorkiln.primitives.core import PRIMITIVES, Dims, Tensor, Tensors, bind, interpreting
+from tensorkiln.primitives.core import PRIMITIVES, Dims, Tensor, Tensors, bind
 from tensorkiln.primitives.replay import Replay
-from tensorkiln.primitives.tracing import Tracer
+from tensorkiln.primitives.tracing import retrace
 
 LARGE_BYTES = 8 << 20  # a value that will have left the last cache before it is read
 BAND_BYTES = 2 << 20
 FEWEST_ROWS = 64
+_BAND_LENGTHS = (256, 64, 32, 16, 8, 4, 2)
 _TYPICAL_OPEN_SIZE = 8
 _MOST_OPS = 1000
 _STORED = ("conv", "dot", "reduce", "reduce_window")  # the results of other ops are mostly fused away
@@ -41,7 +42,10 @@ _Boxes = dict[Op, tuple[_Box, list[_Box]]]
 
 
 class _Stretch(NamedTuple):
-    """`boxes` has, for each op from the last to the first, its result's box and its operands'."""
+    """Ops that run as one loop of `bands` iterations. `saving` estimates the bytes that then stay in the caches.
+
+    `boxes` has, for each op from the last to the first, its result's box and its operands'.
+    """
 
     bands: Dim
     boxes: _Boxes
@@ -50,11 +54,7 @@ class _Stretch(NamedTuple):
 
 def split_into_bands(function: Function) -> Function:
     stretches = _Planner(function).stretches()
-    if not stretches:
-        return function
-    tracer = Tracer(types_of(function.body.arguments))
-    with interpreting(tracer):
-        return tracer.finish(function.name, _Banding(stretches).region(function.body, tracer.arguments))
+    return retrace(function, _Banding(stretches)) if stretches else function
 
 
 def _bytes(value: Value, shape: Dims | None = None) -> int:
@@ -70,16 +70,13 @@ class _Planner:
         self.taken: set[Op] = set()
 
     def stretches(self) -> dict[Op, _Stretch]:
-        """By their last op."""
+        """The stretches that are worth a loop, each under its last op."""
         found = {}
         for op in reversed(self.ops):
             if op.name in _STORED and op not in self.taken and max(map(_bytes, op.operands)) >= LARGE_BYTES:
                 last = self._end_of_epilogue(op)
-                best = max(
-                    (self._grow(last, *way) for way in _ways_to_split(last.result)),
-                    key=lambda way: way.saving,
-                    default=None,
-                )
+                ways = (self._grow(last, count, box) for count, box in _ways_to_split(last.result))
+                best = max(ways, key=lambda way: way.saving, default=None)
                 # The loop clears its result and then copies each band there.
                 if best and best.saving > 2 * _bytes(last.result):
                     found[last] = best
@@ -130,14 +127,13 @@ class _Planner:
 
 
 def _ways_to_split(value: Value) -> Iterator[tuple[Dim, _Box]]:
-    """From the coarsest: one position along the axes before some axis, a part of that, and all of the rest."""
+    """Each way to cut a value into bands, from the coarsest: their number, and the box of one.
+
+    A band has one position along the axes before some axis, a part of that axis, and all of the rest.
+    """
     shape = value.type.dims
     for axis, size in enumerate(shape[:-1]):
-        lengths = [
-            length
-            for length in (256, 64, 32, 16, 8, 4, 2)
-            if isinstance(size, int) and size > length and size % length == 0
-        ]
+        lengths = [n for n in _BAND_LENGTHS if isinstance(size, int) and size > n and size % n == 0]
         for length in [*lengths, 1] if size != 1 else ():
             counts = [*shape[:axis], size // length]
             *outer, number = unflatten(_BAND.size, counts)
@@ -164,7 +160,7 @@ def _operand_boxes(op: Op, box: _Box) -> list[_Box] | None:
     split = [axis for axis, size in enumerate(shape) if box.shape[axis] != size]
 
     def following(operand: Dims, axes: Sequence[int | None]) -> _Box:
-        """For each axis of the operand, the result's axis that it goes with."""
+        """The box of an operand. `axes` has, for each of its axes, the result's axis that it goes with."""
         spans = [
             (box.starts[at], box.shape[at]) if at is not None and at in split else (0, size)
             for at, size in zip(axes, operand, strict=True)
@@ -172,9 +168,8 @@ def _operand_boxes(op: Op, box: _Box) -> list[_Box] | None:
         return _Box(tuple(start for start, _ in spans), tuple(size for _, size in spans))
 
     def stretched(operand: Dims) -> _Box:
-        return following(
-            operand, [None if size == 1 else at for at, size in enumerate(operand, len(shape) - len(operand))]
-        )
+        first = len(shape) - len(operand)
+        return following(operand, [None if size == 1 else at for at, size in enumerate(operand, first)])
 
     axes, last = list(range(len(shape))), len(shape) - 1
     if _is_elementwise(op) or op.name == "broadcast":
@@ -198,6 +193,7 @@ def _operand_boxes(op: Op, box: _Box) -> list[_Box] | None:
 
 
 def _passes_through(op: Op, axis: int) -> bool:
+    """Whether an op that moves elements leaves this axis as it is."""
     unmoved = op.name != "slice" or (op.attrs["starts"][axis], op.attrs["strides"][axis]) == (0, 1)
     same_size = op.operands[0].type.dims[axis] == op.result.type.dims[axis]
     return unmoved and same_size and op.attrs.get("axis") != axis
@@ -226,6 +222,8 @@ def _reshaped(box: _Box, shape: Dims, other: Dims) -> _Box | None:
 
 
 class _Banding(Replay):
+    """Replays each stretch as a loop, in the place of its last op."""
+
     def __init__(self, stretches: dict[Op, _Stretch]) -> None:
         super().__init__()
         self._stretches = stretches

@@ -9,18 +9,17 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.graph import Attrs, Function, Op, TensorType, symbols_in, types_of, walk
-from tensorkiln.ir.sizes import Size
+from tensorkiln.ir.sizes import Dim, Size
 from tensorkiln.passes.dead_code import remove_dead_code
-from tensorkiln.primitives.core import GuardFailed, NotCompilable, Primitive, Tensor, Tensors, interpreting
+from tensorkiln.primitives.core import Dims, GuardFailed, NotCompilable, Primitive, Tensor, Tensors
 from tensorkiln.primitives.replay import Replay, evaluate
-from tensorkiln.primitives.tracing import Tracer
+from tensorkiln.primitives.tracing import Tracer, retrace
 
 MOST_UNROLLED = 64  # iterations, of all the loops of a function together
 _SIZE_PARAMS = frozenset({"shape", "size", "low", "high", "window", "count"})
@@ -47,8 +46,7 @@ def fix_sizes(function: Function, examples: Sequence[np.ndarray]) -> Function:
 def _replay(function: Function, examples: Sequence[np.ndarray], unrolls: Callable[[Op], bool]) -> Function:
     tracer = _Fixer(types_of(function.body.arguments), examples)
     try:
-        with interpreting(tracer):
-            return tracer.finish(function.name, _Flattening(unrolls).region(function.body, tracer.arguments))
+        return retrace(function, _Flattening(unrolls), tracer)
     except NotCompilable as problem:
         raise UnfixedSize(f"{tracer.location or 'an op'} has no fixed size: {problem}") from None
 
@@ -58,18 +56,21 @@ def _has_open_size(op: Op) -> bool:
 
 
 class _Fixer(Tracer):
+    """Records each primitive with the examples' values for the sizes of its result."""
+
     def apply(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
         params = {name: self._fixed(value) if name in _SIZE_PARAMS else value for name, value in params.items()}
-        return super().apply(primitive, operands, params, TensorType(type.dtype, self._fixed(type.dims)))
+        return super().apply(primitive, operands, params, TensorType(type.dtype, tuple(map(self._number, type.dims))))
 
-    def _fixed(self, item: Any) -> Any:
-        if isinstance(item, tuple):
-            return tuple(map(self._fixed, item))
-        if isinstance(item, Size):
+    def _fixed(self, param: Dim | Dims) -> Dim | Dims:
+        return tuple(map(self._number, param)) if isinstance(param, tuple) else self._number(param)
+
+    def _number(self, size: Dim) -> int:
+        if isinstance(size, Size):
             # With the requirements so far, which are what makes the sizes of an op agree with each other.
             assert self._examples
             self._evaluate_examples(self._examples, len(self.scopes) - 1)
-        return p.static(item)
+        return p.static(size)
 
 
 class _Flattening(Replay):

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
-from tensorkiln.ir.graph import Function, walk
+from tensorkiln.ir.graph import Function, has_op
 from tensorkiln.ir.shapes import same_axis
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.passes.primitive import simplify
@@ -28,9 +28,8 @@ _SLICE = P("slice", "x", starts="starts", shape="shape", strides="strides")
 
 
 def narrow_slices(function: Function) -> Function:
-    has_slices = any(op.name == "slice" for op in walk(function.body))
     views = simplify.RULES.only(simplify.drop_idle_view, simplify.merge_reshapes, simplify.drop_idle_slice)
-    return Rules.joining(RULES, views).apply(function) if has_slices else function
+    return Rules.joining(RULES, views).apply(function) if has_op(function, "slice") else function
 
 
 @RULES.rule(_SLICE)
@@ -132,7 +131,7 @@ def _axis_before(source: Application, shape: Dims, axis: int) -> int | None:
 @RULES.rule(P("concat", axis="axis"))
 def rejoin_neighbouring_slices(source: Application, axis: int) -> Tensor | None:
     """Slices that are put back together in order are one slice, and no copy."""
-    cuts = [part.source for part in source.operands if part.source and part.source.primitive.name == "slice"]
+    cuts = [cut for part in source.operands if (cut := part.made_by("slice"))]
     if len(cuts) != len(source.operands):
         return None
     whole, corner = cuts[0].operands[0], cuts[0].params["starts"]

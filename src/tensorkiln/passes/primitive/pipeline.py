@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import time
-from collections.abc import Sequence
 
-from tensorkiln.ir.debug import Pass, finish_stage, run_passes
+from tensorkiln.ir.debug import finish_stage, run_passes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Function
 from tensorkiln.passes.dead_code import remove_dead_code
-from tensorkiln.passes.int8.divert_nan import divert_nan
-from tensorkiln.passes.int8.finish_codes import finish_codes
-from tensorkiln.passes.int8.use_integers import use_integers
+from tensorkiln.passes.int8.pipeline import int8_passes
 from tensorkiln.passes.primitive.bands import split_into_bands
 from tensorkiln.passes.primitive.hoist_from_loops import hoist_from_loops
 from tensorkiln.passes.primitive.multiply_in_parts import multiply_in_parts
@@ -24,12 +20,12 @@ from tensorkiln.passes.primitive.use_bfloat16 import use_bfloat16
 from tensorkiln.primitives.verification import check_primitive
 
 PIPELINE = (
-    split_complex,
-    unify_sizes,
+    split_complex,  # first, so that no other pass meets a complex number
+    unify_sizes,  # before simplify, which drops the views that this makes idle
     remove_dead_code,  # before simplify, whose rules count uses
     simplify,
     remove_dead_code,
-    narrow_slices,
+    narrow_slices,  # after simplify, which merges the views between a slice and its source
     remove_dead_code,
     multiply_in_parts,  # after narrow_slices, which leaves a product as the only user of a cache's concat
     remove_dead_code,
@@ -39,21 +35,17 @@ PIPELINE = (
 
 
 def optimize(function: Function) -> Function:
-    """The function itself is used up."""
+    """Run the passes that suit every target. They may change `function`, so only the result is to be used."""
     finish_stage("lower", function, time.perf_counter(), check_primitive)
     return run_passes(function, PIPELINE, check_primitive)
 
 
 def specialize(function: Function, codes: DType, bfloat16: bool = False) -> Function:
     """The passes after `optimize`, which depend on what a target multiplies. They leave the function as it is."""
-    passes: Sequence[Pass] = (
-        divert_nan,
-        remove_dead_code,  # before use_integers, which counts uses
-        functools.update_wrapper(functools.partial(use_integers, storage=codes), use_integers),
-        remove_dead_code,  # before finish_codes, which would turn unused weights into floats
-        finish_codes,
-        *[use_bfloat16] * bfloat16,
+    passes = [
+        *int8_passes(codes),
+        *([use_bfloat16] if bfloat16 else []),  # on the products that have stayed in float
         remove_dead_code,
         split_into_bands,  # last, because no rule sees across its loops
-    )
+    ]
     return run_passes(function, passes, check_primitive)

@@ -19,8 +19,10 @@ from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
 from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, bind, compact
 
+Ints = tuple[int, ...]
 RULES = Rules()
 rule = RULES.rule
+_LARGEST_TESTED, _MOST_PARTS_SEARCHED = 4096, 64
 _LONGEST_UNROLLED_REDUCTION = 4
 _LONGEST_REDUCTION, _REDUCTION_BLOCK = 1 << 15, 1 << 11
 
@@ -30,7 +32,8 @@ def simplify(function: Function) -> Function:
 
 
 def _is(x: Tensor, number: float) -> bool:
-    return x.array is not None and compact(x.array).size <= 4096 and bool(np.all(compact(x.array) == number))
+    """Whether `x` is a small constant whose every element is `number`."""
+    return x.array is not None and compact(x.array).size <= _LARGEST_TESTED and bool(np.all(compact(x.array) == number))
 
 
 # Views
@@ -63,18 +66,18 @@ def transpose_of_unit_axes_is_reshape(x: Tensor, perm: tuple[int, ...]) -> Tenso
 
 
 @rule(P("slice", "x", starts="starts", shape="shape", strides="strides"))
-def drop_idle_slice(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Tensor | None:
+def drop_idle_slice(x: Tensor, starts: Dims, shape: Dims, strides: Ints) -> Tensor | None:
     return x if shape == x.shape and all(start == 0 for start in starts) and set(strides) <= {1} else None
 
 
 @rule(P("slice", P("slice", "x", starts="origin", strides="steps"), starts="starts", shape="shape", strides="strides"))
-def merge_slices(x: Tensor, origin: Dims, steps: Dims, starts: Dims, shape: Dims, strides: Dims) -> Tensor:
+def merge_slices(x: Tensor, origin: Dims, steps: Ints, starts: Dims, shape: Dims, strides: Ints) -> Tensor:
     corner = [first + start * step for first, start, step in zip(origin, starts, steps, strict=True)]
-    return p.slice(x, corner, shape, [a * b for a, b in zip(steps, strides, strict=True)])  # type: ignore[misc]
+    return p.slice(x, corner, shape, [a * b for a, b in zip(steps, strides, strict=True)])
 
 
 @rule(P("slice", "x", starts="starts", shape="shape", strides="strides"))
-def slice_one_part_of_concat(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Tensor | None:
+def slice_one_part_of_concat(x: Tensor, starts: Dims, shape: Dims, strides: Ints) -> Tensor | None:
     """Goes down through nested concats in a loop, since an unrolled sequence nests them too deeply to recurse."""
     whole = x
     while found := _part_that_holds(x, starts, shape, strides):
@@ -82,12 +85,12 @@ def slice_one_part_of_concat(x: Tensor, starts: Dims, shape: Dims, strides: tupl
     return None if x is whole else p.slice(x, starts, shape, strides)
 
 
-def _part_that_holds(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> tuple[Tensor, Dims] | None:
+def _part_that_holds(x: Tensor, starts: Dims, shape: Dims, strides: Ints) -> tuple[Tensor, Dims] | None:
     """The operand of a concat in which a slice lies, and where it starts there."""
-    if not x.source or x.source.primitive.name != "concat" or strides[axis := x.source.params["axis"]] != 1:
+    if not (concat := x.made_by("concat")) or strides[axis := concat.params["axis"]] != 1:
         return None
     start = starts[axis]
-    for part in x.source.operands[:64]:
+    for part in concat.operands[:_MOST_PARTS_SEARCHED]:
         if sizes.all_of(start >= 0, start + shape[axis] <= part.shape[axis]) is True:
             return part, p.replaced(starts, axis, start)
         start -= part.shape[axis]
@@ -120,7 +123,7 @@ def update_of_everything(x: Tensor, update: Tensor) -> Tensor | None:
 @rule(*(P(name) for name, primitive in PRIMITIVES.items() if primitive.elementwise))
 def compute_before_broadcasting(source: Application) -> Tensor | None:
     operands = source.operands
-    narrow = [x.source.operands[0] if x.source and x.source.primitive.name == "broadcast" else x for x in operands]
+    narrow = [broadcast.operands[0] if (broadcast := x.made_by("broadcast")) else x for x in operands]
     if all(x is original for x, original in zip(narrow, operands, strict=True)):
         return None
     shape = source.primitive.infer(*(x.type for x in operands), **source.params).dims
@@ -152,23 +155,25 @@ def multiply_by_reciprocal(x: Tensor, divisor: Tensor, source: Application) -> T
 
 @rule(P("select", "condition", "a", "b"))
 def select_by_constant(condition: Tensor, a: Tensor, b: Tensor) -> Tensor | None:
-    return a if _is(condition, True) else b if _is(condition, False) else None
+    if _is(condition, True):
+        return a
+    return b if _is(condition, False) else None
 
 
 @rule(P("reduce", "x", combine="combine", axes="axes"))
 def unroll_short_reduction(x: Tensor, combine: str, axes: tuple[int, ...]) -> Tensor | None:
-    """As elementwise ops it fuses with a longer reduction around it."""
+    """A reduction of a few elements becomes elementwise ops, which fuse with a longer reduction around them."""
     shape = [x.shape[axis] for axis in axes]
     if x.rank == len(axes) or sizes.product(shape) not in range(1, _LONGEST_UNROLLED_REDUCTION + 1):
         return None
-    indices = (dict(zip(axes, index, strict=True)) for index in np.ndindex(*shape))  # type: ignore[arg-type]
+    indices = (dict(zip(axes, index, strict=True)) for index in np.ndindex(*map(p.static, shape)))
     parts = [x[tuple(index.get(axis, slice(None)) for axis in range(x.rank))] for index in indices]
     return functools.reduce(functools.partial(bind, PRIMITIVES[combine]), parts)
 
 
 @rule(P("reduce", "x", combine="combine", axes="axes"))
 def reduce_in_stages(x: Tensor, combine: str, axes: tuple[int, ...]) -> Tensor | None:
-    """Threads can share the first stage."""
+    """A long reduction becomes one of each block, which threads can share, and then one of the blocks."""
     count = sizes.product(x.shape[axis] for axis in axes)
     if not isinstance(count, int) and (combine != "add" or x.dtype.kind != "f"):
         return None
@@ -188,7 +193,7 @@ def reduce_in_stages(x: Tensor, combine: str, axes: tuple[int, ...]) -> Tensor |
 
 
 def _reduce_as_it_is(x: Tensor, combine: str, axis: int) -> Tensor:
-    """With an axis beside it, an open size does not count as long again."""
+    """Reduce in one stage. The extra axis keeps `reduce_in_stages` from taking an open size for long again."""
     return p.reduce(x[..., None], combine, axis)[..., 0]
 
 

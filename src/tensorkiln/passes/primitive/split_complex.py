@@ -148,6 +148,7 @@ def _flattened(tensors: Tensors) -> list[Tensor]:
 
 
 def _regrouped(flat: Tensors, like: Tensors) -> list[Tensor]:
+    """Undo `_flattened`: pair up the parts wherever `like` has a complex tensor."""
     remaining = iter(flat)
 
     def pair() -> Tensor:
@@ -183,9 +184,8 @@ class _Splitter(Tracer):
             traced.append(branch())
             return _flattened(traced[-1])
 
-        return _regrouped(
-            super().case(index, [functools.partial(flat_results, branch) for branch in branches]), traced[0]
-        )
+        flat = super().case(index, [functools.partial(flat_results, branch) for branch in branches])
+        return _regrouped(flat, traced[0])
 
 
 def _interleaved(type: TensorType) -> TensorType:

@@ -27,14 +27,14 @@ def unify_sizes(function: Function) -> Function:
 
 
 def _solve(fact: object, entry: set[Symbol]) -> dict[Symbol, Dim] | None:
-    """`n == 3` or `n == m`, as a replacement for one symbol."""
+    """The replacement for one of the symbols in `entry`, if the fact is like `n == 3` or `n == m`."""
     if not isinstance(fact, Condition) or fact.relation != "==" or not fact.expression.symbols <= entry:
         return None
     unknown = max(fact.expression.symbols, key=lambda symbol: symbol.key)
     scale, rest = sizes.factor_out(fact.expression, unknown)
-    value = rest if scale == -1 else -rest if scale == 1 else None
-    simple = (isinstance(value, int) and value > 1) or sizes.as_symbol(value)
-    return {unknown: value} if simple and value is not None else None
+    value = -rest * scale  # the solution, if the scale is 1 or -1
+    is_simple = (isinstance(value, int) and value > 1) or sizes.as_symbol(value)
+    return {unknown: value} if scale in (1, -1) and is_simple else None
 
 
 def _substitute(op: Op, solved: dict[Symbol, Dim]) -> None:

@@ -31,7 +31,7 @@ def multiply_in_pairs(x: Tensor, weights: Tensor, source: Application) -> Tensor
 
 @RULES.rule(*(P("convert", P(name, private=True), dtype="dtype") for name in ("pad", "concat")))
 def round_before_moving(dtype: dtypes.DType, source: Application) -> Tensor | None:
-    """Then whatever computes a part writes it rounded."""
+    """A pad or a concat moves rounded parts, so that whatever computes a part writes it as bfloat16."""
     moved = source.operands[0].source
     if not moved or not dtypes.is_bfloat16(dtype):
         return None
