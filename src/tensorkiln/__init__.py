@@ -51,8 +51,10 @@ def _home(name: str) -> ModuleType:
     """The module that defines a name. Each is imported alone, so that loading a model waits for no other."""
     home: ModuleType
     match name:
-        case "Model" | "load":
+        case "Model":
             import tensorkiln.model.model as home
+        case "load":
+            import tensorkiln.model.opening as home
         case "Signature":
             import tensorkiln.model.signature as home
         case "TensorSpec":
