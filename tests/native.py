@@ -4,6 +4,8 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.codegen.compiler import compile_function
+from tensorkiln.codegen.kernels.table import choose_variants
+from tensorkiln.codegen.kernels.winograd import Winograd
 from tensorkiln.codegen.targets import ROWS, can_run, host_target
 from tensorkiln.ir.dtypes import is_float
 from tensorkiln.ir.graph import TensorType
@@ -40,6 +42,14 @@ def compile_for(function, arrays, symbolic=(), target=None):
     ]
     traced = trace(lambda *xs: _listed(function(*xs)), types, arrays)
     return Executable(compile_function(traced, target or host_target()), threads=2)
+
+
+def winograd_side(function, array):
+    """The side of the output squares, where a function's one convolution gets Winograd's method. Otherwise it is 0."""
+    traced = trace(lambda x: [function(x)], [TensorType(array.dtype, array.shape)])
+    (conv,) = (op for op in traced.body.ops if op.name == "conv")
+    (variant,) = choose_variants(conv, has_amx=False)
+    return variant.scheme.side if isinstance(variant, Winograd) else 0
 
 
 def _listed(results):

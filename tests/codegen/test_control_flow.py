@@ -125,6 +125,6 @@ def test_a_branch_inside_a_loop_updates_in_place(capsys, monkeypatch):
 
         return p.for_loop(x.shape[0], step, [p.zeros(x.shape, F32)])
 
-    monkeypatch.setenv("TENSORKILN_DUMP", "fuse")
+    monkeypatch.setenv("TENSORKILN_DUMP", "schedule")
     check(keep_positive, normal(25, 4))
     assert not re.search(r"copy .* 400", capsys.readouterr().err)

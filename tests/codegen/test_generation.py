@@ -10,7 +10,8 @@ from oracle import assert_matches_tensorflow, assert_same, build_graph
 from tensorflow.compiler.tf2xla.python import xla
 
 from tensorkiln.codegen import compiler
-from tensorkiln.codegen.schedule.steps import Copy, Launch, Loop, Wave, all_steps
+from tensorkiln.codegen.kernels.family import Launch
+from tensorkiln.codegen.schedule.steps import Copy, Loop, Wave, all_steps
 from tensorkiln.ir import sizes
 
 WORDS, HEADS, DEPTH, PROMPT, STEPS = 50, 2, 8, 20, 5
@@ -92,7 +93,7 @@ def elements_written(step):
         return step.bytes // step.source.type.dtype.itemsize
     if not isinstance(step, Launch):
         return 0
-    return sizes.substitute(sizes.product(axis.high + 1 for axis in step.kernel.axes), step.sizes)
+    return sizes.substitute(sizes.product(step.bound.kernel.shape), step.bound.sizes)
 
 
 @pytest.mark.parametrize("symbolic", [False, True])

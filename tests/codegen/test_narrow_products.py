@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from aarch64 import check_on_aarch64, needs_emulator
 from instructions import emulate
-from native import EVERY_ROW, assert_agrees, check, normal
+from native import EVERY_ROW, assert_agrees, check, normal, winograd_side
 
 from tensorkiln import primitives as p
 from tensorkiln.codegen.compiler import compile_function
-from tensorkiln.codegen.kernels.winograd_schemes import choose_scheme
 from tensorkiln.codegen.targets import named_target, runnable_targets
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import F32, I8, I16, I32
@@ -103,7 +102,7 @@ def test_deep_products_of_any_number_of_rows(target):
 def test_winograd_is_exact(target):
     layers = [((1, 18, 14, 32), weights(3, 3, 32, 45)), ((2, 5, 33, 130), weights(3, 3, 130, 144))]
     if target.codes == I16:
-        assert [choose_scheme((n, h - 2, w - 2), kernel, I16).side for (n, h, w, _), kernel in layers] == [4, 2]
+        assert [winograd_side(conv(kernel), np.zeros(shape, I16)) for shape, kernel in layers] == [4, 2]
     arrays = [codes(target, *shape) for shape, _ in layers]
     check(together(*(conv(kernel) for _, kernel in layers)), *arrays, target=target)
 
@@ -113,7 +112,7 @@ def test_winograd_at_the_limits_of_its_integers(channels, side):
     """The weights are as large as they can be, and the pixels are 0 or 255."""
     target = REAL.get("haswell") or list(REAL.values())[-1]
     kernel = np.tile(np.array([-128, 127], np.int8), (3, 3, channels, 8))
-    assert choose_scheme((1, 40, 40), kernel, I16).side == side
+    assert winograd_side(conv(kernel), np.zeros((1, 42, 42, channels), I16)) == side
     image = np.where(np.arange(42)[:, None] < 6, 255, RNG.integers(0, 2, (42, 42)) * 255)
     check(conv(kernel), np.repeat(image[None, ..., None], channels, -1).astype(I16), target=target)
 
@@ -126,7 +125,7 @@ def test_winograd_with_open_sizes(target):
 
 def test_winograd_over_weights_that_stay_bytes():
     kernel = weights(3, 3, 20, 40)
-    assert choose_scheme((1, 30, 30), kernel, F32)
+    assert winograd_side(conv(kernel, sums=F32), normal(1, 32, 32, 20))
     executable = check(conv(kernel, sums=F32), normal(1, 32, 32, 20) / 1000)
     assert sum(blob.nbytes for blob in executable.program.weights) < 3 * kernel.nbytes
 

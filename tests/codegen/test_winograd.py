@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from native import TARGETS, assert_agrees, check, compile_for, normal
+from native import TARGETS, assert_agrees, check, compile_for, normal, winograd_side
 
 from tensorkiln import primitives as p
 from tensorkiln.codegen.kernels import winograd
 from tensorkiln.codegen.kernels.winograd_safety import are_ordinary
-from tensorkiln.codegen.kernels.winograd_schemes import choose_scheme
 from tensorkiln.ir.dtypes import BF16, F32
 
 every_target = pytest.mark.parametrize(
@@ -33,7 +32,7 @@ def layer(window, channels, outputs):
     ],
 )
 def test_awkward_sizes(target, pixels, window, channels, outputs, side):
-    assert choose_scheme(pixels, normal(window, window, channels, outputs), F32).side == side
+    assert winograd_side(layer(window, channels, outputs), normal(*pixels, channels)) == side
     check(layer(window, channels, outputs), normal(*pixels, channels), target=target)
 
 
@@ -65,7 +64,7 @@ def assert_errors_stay_in_their_windows(executable, kernel, x):
 )
 def test_an_outlier_reaches_only_its_own_windows(pixels, window, channels, target):
     kernel, ordinary = normal(window, window, channels, 45), normal(*pixels, channels)
-    assert choose_scheme(pixels, kernel, F32) and are_ordinary(kernel)
+    assert winograd_side(bare_layer(kernel), ordinary)
     executable = compile_for(bare_layer(kernel), [ordinary], target=TARGETS[target])
     for bad in (np.nan, np.inf, -1e30, -9999):
         for row, column in np.ndindex(min(pixels[1], 6), 6):

@@ -14,7 +14,8 @@ from tensorkiln.codegen.formula.weights import Weights
 from tensorkiln.codegen.llvm.backend import compile_module
 from tensorkiln.codegen.llvm.builder import Module
 from tensorkiln.codegen.program import ArraySpec, Program
-from tensorkiln.codegen.schedule.memory import Layout, lay_out, remove_copies
+from tensorkiln.codegen.schedule.fusion import fuse, print_fusion
+from tensorkiln.codegen.schedule.memory import ArenaLayout, lay_out, remove_copies
 from tensorkiln.codegen.schedule.scheduler import Schedule, schedule
 from tensorkiln.codegen.schedule.steps import Loop, all_steps, print_steps
 from tensorkiln.codegen.schedule.waves import form_waves
@@ -26,12 +27,12 @@ from tensorkiln.ir.graph import Function, TensorType
 from tensorkiln.passes.int8.use_integers import has_integer_weights
 from tensorkiln.passes.primitive.pipeline import optimize, specialize
 
-_FEWEST_LONG_CYCLES = 50_000
+_FEWEST_LONG_CYCLES = 50_000  # a shorter run does not release the interpreter's lock
 
 
 @collector_paused()
 def compile_function(function: Function, target: Target, symbol: str = "program", profiled: bool = False) -> Program:
-    """A `profiled` program records each launch in its context's trace."""
+    """The program for one target. A `profiled` one records each launch in its context's trace."""
     return compile_for_targets(function, {symbol: target}, Weights(), profiled)[0]
 
 
@@ -44,8 +45,8 @@ def compile_for_targets(
     is_quantized = has_integer_weights(function)
 
     @functools.cache
-    def plan(codes: DType, bfloat16: bool, has_amx: bool) -> tuple[Schedule, Layout]:
-        return _plan(specialize(function, codes, bfloat16), weights, has_amx)
+    def plan(codes: DType, bfloat16: bool, has_amx: bool) -> tuple[Schedule, ArenaLayout]:
+        return plan_steps(specialize(function, codes, bfloat16), weights, has_amx)
 
     plans = [plan(each.codes if is_quantized else I8, each.uses_bfloat16, each.has_amx) for each in targets.values()]
     return [
@@ -54,18 +55,22 @@ def compile_for_targets(
     ]
 
 
-def _plan(function: Function, weights: Weights, has_amx: bool) -> tuple[Schedule, Layout]:
+def plan_steps(function: Function, weights: Weights, has_amx: bool) -> tuple[Schedule, ArenaLayout]:
+    """All that is decided before any code is written."""
     start = time.perf_counter()
-    plan = schedule(function, weights, has_amx)
+    fusion = fuse(function.body)
+    dump("fuse", function.name, lambda: print_fusion(function.body, fusion), start)
+    start = time.perf_counter()
+    plan = schedule(function, fusion, weights, has_amx)
     remove_copies(plan.steps, plan.results)
     form_waves(plan.steps)
     layout = lay_out(plan.steps, plan.results)
-    dump("fuse", function.name, lambda: print_steps([*plan.checks, *plan.steps]), start)
+    dump("schedule", function.name, lambda: print_steps([*plan.checks, *plan.steps]), start)
     return plan, layout
 
 
 def _generate(
-    name: str, plan: Schedule, layout: Layout, dtypes: Sequence[DType], target: Target, symbol: str, profiled: bool
+    name: str, plan: Schedule, layout: ArenaLayout, dtypes: Sequence[DType], target: Target, symbol: str, profiled: bool
 ) -> Program:
     arrays = [(type, False) for type in plan.arguments] + [(each.type, each.kind == "block") for each in plan.results]
     specs = [_spec(dtype, type, late) for dtype, (type, late) in zip(dtypes, arrays, strict=True)]
@@ -98,6 +103,7 @@ def _spec(dtype: DType, type: TensorType, late: bool) -> ArraySpec:
 
 @functools.cache
 def _support(triple: str) -> bytes:
+    """The thread pool and the entry from Python, which are the same for all programs of an architecture."""
     baseline = baseline_target(triple)
     module = Module()
     emit_pool(module, baseline, "tk")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 
 from tensorkiln.codegen.abi import Context, Pool
@@ -12,22 +13,10 @@ from tensorkiln.codegen.llvm import arithmetic, system
 from tensorkiln.codegen.llvm.builder import POINTER, Builder, Module, Reg, Variable
 from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.codegen.program import CANCELLED, MISMATCH, MOST_DETAILS, SUCCESS, Failure
-from tensorkiln.codegen.schedule.memory import Layout, Slot
+from tensorkiln.codegen.schedule import steps
+from tensorkiln.codegen.schedule.memory import ArenaLayout, Slot
 from tensorkiln.codegen.schedule.scheduler import Schedule
-from tensorkiln.codegen.schedule.steps import (
-    Branch,
-    Check,
-    Copy,
-    GetSizes,
-    Loop,
-    ReadSize,
-    Reserve,
-    SetSizes,
-    Step,
-    Wave,
-    WriteSizes,
-    all_steps,
-)
+from tensorkiln.codegen.schedule.steps import Step, all_steps
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F64, I32, I64, U64
 from tensorkiln.ir.graph import TensorType
@@ -40,23 +29,26 @@ _ITERATIONS_BETWEEN_POLLS = 16
 _MOST_OPTIMISED_STEPS = 150  # LLVM is slow on long functions, and their time is spent in kernels anyway
 
 
-def out_of_memory(buffer: Buffer | None) -> Failure:
+def _out_of_memory(buffer: Buffer | None) -> Failure:
     where = f"{buffer.origin}: " if buffer and buffer.origin else ""
     message = f"{where}there is not enough memory" + (f" for a tensor {buffer.type}" if buffer else "")
     return Failure("ResourceExhaustedError", message.replace("{", "{{").replace("}", "}}"))
 
 
 def emit_entry_points(
-    module: Module, symbol: str, plan: Schedule, layout: Layout, launcher: Launcher, ranks: Sequence[int]
+    module: Module, symbol: str, plan: Schedule, layout: ArenaLayout, launcher: Launcher, ranks: Sequence[int]
 ) -> list[Failure]:
-    """`ranks` say how many sizes each argument and result shows to the caller. The first failure is lack of memory."""
+    """Write both entry points, and return the failures that they can end in. The first is lack of memory.
+
+    `ranks` say how many sizes each argument and result shows to the caller: a complex array hides its last one.
+    """
     fixed = [buffer for buffer in plan.results if buffer.kind == "result"]
     fixed += [buffer for slot in layout.slots for buffer in slot.buffers]
-    failures = {out_of_memory(max(fixed, key=lambda buffer: estimate(buffer.bytes), default=None)): 1}
+    failures = {_out_of_memory(max(fixed, key=lambda buffer: estimate(buffer.bytes), default=None)): 1}
     emit_reserve(module)
     with module.function(f"{symbol}_shapes", [POINTER, POINTER], I32, "external") as b:
         _Driver(b, plan, launcher, ranks, failures).emit_shapes()
-    flags = "noinline" + " optnone" * (sum(1 for _ in all_steps(plan.steps)) > _MOST_OPTIMISED_STEPS)
+    flags = "noinline optnone" if len(list(all_steps(plan.steps))) > _MOST_OPTIMISED_STEPS else "noinline"
     with module.function("steps", [POINTER, POINTER, POINTER], I32, flags=flags) as b:
         _Driver(b, plan, launcher, ranks, failures).emit_run(layout)
     with module.function(f"{symbol}_run", [POINTER, POINTER, POINTER], I32, "external") as b:
@@ -80,9 +72,9 @@ def emit_reserve(module: Module) -> None:
         with b.when(wanted < MOST_BYTES):
             size = (b.intrinsic("smax", wanted.cast("fptosi", I64), capacity + (capacity >> 1)) + 63) & -_ALIGNMENT
             new = system.call(b, "aligned_alloc", _ALIGNMENT, size)
-            with b.when(new.ne(b.constant(None, POINTER))):
+            with b.when(new.ne(b.null)):
                 b.copy(new, old, capacity)
-                system.call(b, "free", old)
+                system.free(b, old)
                 b.store(block, new)
                 b.store(b.offset(block, 1), size)
                 b.ret(b.constant(1, I32))
@@ -90,6 +82,8 @@ def emit_reserve(module: Module) -> None:
 
 
 class _Driver(Indices):
+    """Writes one entry point. `shown` has, for each argument and result, the address and the value of each size."""
+
     def __init__(
         self, b: Builder, plan: Schedule, launcher: Launcher, ranks: Sequence[int], failures: dict[Failure, int]
     ) -> None:
@@ -104,7 +98,7 @@ class _Driver(Indices):
         ]
         self.changing: dict[Symbol, Variable] = {}
         self.slots: list[Reg] = []
-        self.scratch = b.constant(None, POINTER)
+        self.scratch = b.null
 
     def leave_if(self, condition: Reg, status: int) -> None:
         with self.builder.when(condition):
@@ -133,18 +127,18 @@ class _Driver(Indices):
         self.write_result_sizes("result")
         self.builder.ret(self.builder.constant(SUCCESS, I32))
 
-    def emit_run(self, layout: Layout) -> None:
-        b, steps = self.builder, list(all_steps(self.plan.steps))
+    def emit_run(self, layout: ArenaLayout) -> None:
+        b, every_step = self.builder, list(all_steps(self.plan.steps))
         self.data = b.parameters[1]
-        waves = [step.launches for step in steps if isinstance(step, Wave)]
+        waves = [step.launches for step in every_step if isinstance(step, steps.Wave)]
         self.launcher.compile(launch for wave in waves for launch in wave)
         self.frame = b.stack(8 * max(map(frame_words, waves), default=1))
-        assigned = (unknown for step in steps if isinstance(step, SetSizes) for unknown, _ in step.values)
+        assigned = (unknown for step in every_step if isinstance(step, steps.SetSizes) for unknown, _ in step.values)
         self.changing = {unknown: b.variable(b.constant(0)) for unknown in dict.fromkeys(assigned)}
         self.iterations = b.variable(b.constant(0))
         self.read_argument_sizes(testing=False)
         self.reserve_arena(layout.slots)
-        self.leave_if(self.data.eq(b.constant(None, POINTER)), SUCCESS)
+        self.leave_if(self.data.eq(b.null), SUCCESS)
         self.emit_steps(self.plan.steps)
         self.write_result_sizes("block")
         for number, buffer in enumerate(self.plan.results, len(self.plan.arguments)):
@@ -158,8 +152,9 @@ class _Driver(Indices):
         return self.builder.offset(self.context, Context.BLOCKS + 2 * number)
 
     def float_bytes(self, type: TensorType) -> Reg:
+        """The size of a tensor as a float64, which cannot wrap around."""
         b = self.builder
-        known = sizes.product(size for size in type.dims if isinstance(size, int)) * type.dtype.itemsize
+        known = math.prod(size for size in type.dims if isinstance(size, int)) * type.dtype.itemsize
         unknown = [b.intrinsic("smax", self.value(size), 0) for size in type.dims if not isinstance(size, int)]
         return functools.reduce(lambda a, n: a * n.cast("sitofp", F64), unknown, b.constant(min(known, 2**100), F64))
 
@@ -172,7 +167,7 @@ class _Driver(Indices):
         for slot in slots:
             if all(isinstance(buffer.bytes, int) for buffer in slot.buffers):
                 offsets[slot] = b.constant(fixed)
-                fixed += -(-slot.size // _ALIGNMENT) * _ALIGNMENT + _SLOT_GAP * (slot.size >= 4096)
+                fixed += -(-slot.size // _ALIGNMENT) * _ALIGNMENT + (_SLOT_GAP if slot.size >= 4096 else 0)
         end = b.constant(min(fixed, 2**100), F64)
         for slot in slots:
             if slot not in offsets:
@@ -191,7 +186,7 @@ class _Driver(Indices):
     def count_threads(self) -> Reg:
         b = self.builder
         pool, threads = b.load(b.offset(self.context, Context.POOL), POINTER), b.variable(b.constant(1))
-        with b.when(pool.ne(b.constant(None, POINTER))):
+        with b.when(pool.ne(b.null)):
             threads.set(b.load(b.offset(pool, Pool.THREADS)))
         return threads.get()
 
@@ -203,9 +198,8 @@ class _Driver(Indices):
             case "block":
                 base = b.load(self.block(buffer.number), POINTER)
             case "weight":
-                base = b.load(
-                    b.offset(b.load(b.offset(self.context, Context.WEIGHTS), POINTER), buffer.number), POINTER
-                )
+                table = b.load(b.offset(self.context, Context.WEIGHTS), POINTER)
+                base = b.load(b.offset(table, buffer.number), POINTER)
             case _:
                 first = len(self.plan.arguments) if buffer.kind == "result" else 0
                 base = b.load(b.offset(self.data, first + buffer.number), POINTER)
@@ -213,46 +207,46 @@ class _Driver(Indices):
 
     # Steps
 
-    def emit_steps(self, steps: Sequence[Step]) -> None:
-        for step in steps:
+    def emit_steps(self, block: Sequence[Step]) -> None:
+        for step in block:
             self.emit_step(step)
 
     def emit_step(self, step: Step) -> None:
         b = self.builder
         match step:
-            case Wave(launches):
+            case steps.Wave(launches):
                 self.launcher.emit(launches, self, self.context, self.frame, self.scratch, self.pointer)
-            case Reserve(buffer, type):
-                self.reserve(buffer.merged.number, self.float_bytes(type), self.status_of(out_of_memory(buffer)))
-            case Copy(source, destination, size):
+            case steps.Reserve(buffer, type):
+                self.reserve(buffer.merged.number, self.float_bytes(type), self.status_of(_out_of_memory(buffer)))
+            case steps.Copy(source, destination, size):
                 b.copy(self.pointer(Address(destination)), self.pointer(Address(source)), self.value(size))
-            case WriteSizes(address, dims, dtype):
+            case steps.WriteSizes(address, dims, dtype):
                 for at, size in enumerate(dims):
                     b.store(b.offset(self.pointer(address), at, dtype.itemsize), self.value(size).resized(dtype))
-            case ReadSize(address, dtype, unknown):
+            case steps.ReadSize(address, dtype, unknown):
                 stored = b.load(self.pointer(address), arithmetic.memory_dtype(dtype))
                 read = b.intrinsic("umin", stored, 2**63 - 1) if dtype == U64 else arithmetic.from_memory(stored, dtype)
                 self.registers[unknown] = read.resized(I64)
-            case Check():
+            case steps.Check():
                 self.emit_check(step)
-            case SetSizes(values):
+            case steps.SetSizes(values):
                 for unknown, size in values:
                     self.changing[unknown].set(self.value(size))
-            case GetSizes(names):
+            case steps.GetSizes(names):
                 self.registers.update({name: self.changing[unknown].get() for name, unknown in names})
-            case Loop():
+            case steps.Loop():
                 with b.forever() as leave_if:
                     self.emit_steps(step.head)
                     leave_if(self.registers[step.verdict].eq(0))
                     self.emit_steps(step.body)
                     self.emit_poll()
-            case Branch(index, blocks, _):
+            case steps.Branch(index, blocks, _):
                 chosen = b.intrinsic("umin", self.registers[index], len(blocks) - 1)
                 for number, block in enumerate(blocks):
                     with b.when(chosen.eq(number)):
                         self.emit_steps(block)
 
-    def emit_check(self, check: Check) -> None:
+    def emit_check(self, check: steps.Check) -> None:
         b = self.builder
         with b.when(~self.holds(check.fact)):
             for at, size in enumerate(check.values[:MOST_DETAILS]):
@@ -260,9 +254,10 @@ class _Driver(Indices):
             b.ret(b.constant(self.status_of(check.failure) if check.failure else MISMATCH, I32))
 
     def emit_poll(self) -> None:
+        """Every few iterations of a loop, let the context's owner cancel the run."""
         b = self.builder
         self.iterations.set(self.iterations.get() + 1)
         with b.when((self.iterations.get() & (_ITERATIONS_BETWEEN_POLLS - 1)).eq(0)):
             poll = b.load(b.offset(self.context, Context.POLL), POINTER)
-            with b.when(poll.ne(b.constant(None, POINTER))):
+            with b.when(poll.ne(b.null)):
                 self.leave_if(b.call(poll, I32, self.context).ne(0), CANCELLED)

@@ -9,13 +9,12 @@ from typing import NamedTuple
 from tensorkiln.codegen.abi import Context, Trace
 from tensorkiln.codegen.formula.buffers import Address
 from tensorkiln.codegen.formula.kernel import Kernel
-from tensorkiln.codegen.kernels import plan_kernel
 from tensorkiln.codegen.kernels.elements import Elements
+from tensorkiln.codegen.kernels.family import Family, Launch
 from tensorkiln.codegen.llvm import system
 from tensorkiln.codegen.llvm.builder import POINTER, Module, Reg
 from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.codegen.program import KernelInfo
-from tensorkiln.codegen.schedule.steps import Launch
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64
@@ -31,6 +30,8 @@ _PAGE_BYTES = 4096  # a gap of one keeps a core's prefetcher out of the next thr
 
 
 class _Function(NamedTuple):
+    """A compiled routine, with the sizes that decide how threads share it."""
+
     name: str
     tasks: Dim
     cycles: Dim
@@ -41,7 +42,7 @@ class _Function(NamedTuple):
 
 
 class _Compiled(NamedTuple):
-    """`sizes` are in the order of the frame."""
+    """A compiled kernel. `sizes` are in the order of its frame."""
 
     sizes: list[Symbol]
     functions: list[_Function]
@@ -50,7 +51,7 @@ class _Compiled(NamedTuple):
 
 def frame_words(launches: Sequence[Launch]) -> int:
     """A wave's frame holds its kernels' frames, then a table with (function, frame, tasks) for each routine."""
-    own = sum(len(launch.pointers) + len(launch.kernel.sizes) + _SCRATCH_WORDS for launch in launches)
+    own = sum(len(launch.bound.pointers) + len(launch.bound.kernel.sizes) + _SCRATCH_WORDS for launch in launches)
     return own + 1 + 3 * _MOST_ROUTINES * len(launches)
 
 
@@ -65,7 +66,7 @@ def _emit_wave(module: Module) -> None:
 
 
 def _store_words(start: Reg, words: Sequence[Reg]) -> Reg:
-    """Returns the address after them."""
+    """Store words from `start` on, and return the address after them."""
     for at, word in enumerate(words):
         start.builder.store(start.builder.offset(start, at), word)
     return start.builder.offset(start, len(words))
@@ -78,27 +79,28 @@ class Launcher:
         self.module, self.target, self.profiled = module, target, profiled
         self.launched: list[KernelInfo] = []
         self.cycles = self.scratch_bytes = 0
-        self._compiled: dict[Kernel, _Compiled] = {}
+        self._compiled: dict[tuple[Family, Kernel], _Compiled] = {}
         with module.function("share", [POINTER, POINTER, POINTER, I64, I64, I64]) as b:
             context, kernel, frame, tasks, cycles, chunks = b.parameters
             parallel = b.load(b.offset(context, Context.PARALLEL), POINTER)
-            with b.when(parallel.eq(b.constant(None, POINTER)) | (tasks < 2) | (cycles < _FEWEST_PARALLEL_CYCLES)):
+            with b.when(parallel.eq(b.null) | (tasks < 2) | (cycles < _FEWEST_PARALLEL_CYCLES)):
                 b.call(kernel, None, frame, 0, tasks, 0)
                 b.ret()
             b.call(parallel, None, b.load(b.offset(context, Context.POOL), POINTER), kernel, frame, tasks, chunks)
 
     def compile(self, launches: Iterable[Launch]) -> None:
-        """Comes before the first `emit`, with all launches."""
-        self._compiled = {kernel: self._compile(kernel) for kernel in dict.fromkeys(each.kernel for each in launches)}
+        """Write the functions of all kernels. This comes before the first `emit`."""
+        distinct = dict.fromkeys((launch.family, launch.bound.kernel) for launch in launches)
+        self._compiled = {key: self._compile(*key) for key in distinct}
         most = max((compiled.scratch for compiled in self._compiled.values()), default=0)
         self.scratch_bytes = (math.ceil(most / _PAGE_BYTES) + 1) * _PAGE_BYTES if most else 0
 
-    def _compile(self, kernel: Kernel) -> _Compiled:
-        kernel, routines = plan_kernel(kernel, self.target)
-        functions = []
+    def _compile(self, family: Family, kernel: Kernel) -> _Compiled:
+        kernel = family.prepare(kernel)
+        routines, functions = family.routines(kernel, self.target), []
         for routine in routines:
             chunks = routine.cycles // _CYCLES_PER_CHUNK if routine.most_chunks is None else routine.most_chunks
-            name = f"{kernel.family}{len(self.module.definitions)}"
+            name = f"{type(family).__name__.lower()}{len(self.module.definitions)}"
             functions.append(_Function(name, routine.tasks, routine.cycles, chunks))
             with self.module.function(name, _KERNEL_PARAMETERS, flags="noinline") as b:
                 elements = Elements(b, kernel, has_scratch=routine.scratch > 0)
@@ -116,11 +118,12 @@ class Launcher:
         scratch: Reg,
         pointer: Callable[[Address], Reg],
     ) -> None:
+        """Fill the frames of one wave and run it: on this thread if it is short, and otherwise through the pool."""
         b, calls = indices.builder, list[tuple[_Function, Reg]]()
         for launch in launches:
-            unknowns, functions, needs_scratch = self._compiled[launch.kernel]
-            calls += [(function.given(launch.sizes), frame) for function in functions]
-            words = [*map(pointer, launch.pointers), *(indices.value(launch.sizes[x]) for x in unknowns)]
+            unknowns, functions, needs_scratch = self._compiled[launch.family, launch.bound.kernel]
+            calls += [(function.given(launch.bound.sizes), frame) for function in functions]
+            words = [*map(pointer, launch.bound.pointers), *(indices.value(launch.bound.sizes[x]) for x in unknowns)]
             frame = _store_words(frame, [*words, scratch, b.constant(self.scratch_bytes)] if needs_scratch else words)
         start = system.nanoseconds(b) if self.profiled else None
         cycles = sizes.total(function.cycles for function, _ in calls)
@@ -149,12 +152,13 @@ class Launcher:
         b.call("share", None, context, b.address_of("wave"), table, _WAVE_TASKS, *work)
 
     def _record(self, launches: Sequence[Launch], indices: Indices, context: Reg, start: Reg) -> None:
+        """Add an event to the trace, under the name of the wave's heaviest launch."""
         b = indices.builder
         event = [b.constant(len(self.launched)), start, system.nanoseconds(b)]
-        event += [indices.value(sizes.total(launch.flops for launch in launches))]
-        event += [indices.value(sizes.total(launch.bytes_moved for launch in launches))]
-        ranked = sorted(launches, key=lambda launch: (-estimate(launch.flops), -estimate(launch.bytes_moved)))
-        nodes = dict.fromkeys(origin.node for launch in ranked for origin in launch.origins)
+        event += [indices.value(sizes.total(launch.bound.flops for launch in launches))]
+        event += [indices.value(sizes.total(launch.bound.bytes_moved for launch in launches))]
+        ranked = sorted(launches, key=lambda each: (-estimate(each.bound.flops), -estimate(each.bound.bytes_moved)))
+        nodes = dict.fromkeys(origin.node for launch in ranked for origin in launch.bound.origins)
         self.launched.append(KernelInfo(ranked[0].kind, tuple(nodes)))
         trace = b.load(b.offset(context, Context.TRACE), POINTER)
         count = b.load(b.offset(trace, Trace.COUNT))

@@ -16,7 +16,7 @@ from tensorkiln.codegen.program import CANCELLED, MISMATCH, MOST_DETAILS, OUT_OF
 from tensorkiln.ir.dtypes import I32, I64, U8
 
 # Words of a PyArrayObject after the header that every object has, and of a PyArray_Descr.
-_DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = 0, 1, 2, 5, 6
+_TYPE, _DATA, _RANK, _SHAPE, _DTYPE, _FLAGS = -1, 0, 1, 2, 5, 6
 _ITEM_SIZE = 3
 _HEADER = object.__basicsize__ // 8
 _CONTIGUOUS_AND_ALIGNED = 0x101
@@ -26,7 +26,7 @@ _POLL_NANOSECONDS = 50_000_000
 def emit_python_entry(module: Module) -> None:
     """Defines `tk_call`, a METH_FASTCALL function, and `tk_poll`, for `Context.POLL`."""
     with module.function("tk_call", [POINTER, POINTER, I64], POINTER, "external") as b:
-        _Call(b).emit()
+        _EntryWriter(b).emit()
     with module.function("tk_poll", [POINTER], I32, "external") as b:
         last, now = b.offset(b.parameters[0], Context.LAST_POLL), system.nanoseconds(b)
         with b.when(now - b.load(last) < _POLL_NANOSECONDS):
@@ -37,16 +37,17 @@ def emit_python_entry(module: Module) -> None:
         with b.when(interrupted.get().eq(0)):  # a Python function may stop the run too, by raising
             on_poll = b.load(b.offset(b.parameters[0], Context.ON_POLL), POINTER)
             answer = b.call("PyObject_CallNoArgs", POINTER, on_poll)
-            interrupted.set(b.select(answer.eq(b.constant(None, POINTER)), b.constant(1, I32), 0))
+            interrupted.set(b.select(answer.eq(b.null), b.constant(1, I32), 0))
             b.call("Py_DecRef", None, answer)
         b.call("PyGILState_Release", None, state)
         b.ret(interrupted.get())
 
 
-class _Call:
+class _EntryWriter:
+    """Writes `tk_call`. It returns a tuple of results, or None if the arguments do not fit the program."""
+
     def __init__(self, b: Builder) -> None:
         self.b = b
-        self.null = b.constant(None, POINTER)
         self.table = self.field(b.parameters[0], _DATA)
         self.arguments, self.results = self.number(Entry.ARGUMENTS), self.number(Entry.RESULTS)
         self.context = self.take_context()
@@ -89,7 +90,7 @@ class _Call:
         result_sizes = self.end_of_sizes
         outputs, status = b.call("PyTuple_New", POINTER, self.results), b.variable(b.constant(OUT_OF_MEMORY, I32))
         with b.forever() as finish_if:
-            finish_if(outputs.eq(self.null))
+            finish_if(outputs.eq(b.null))
             status.set(b.call(self.pointer(Entry.SHAPES), I32, self.context, self.sizes))
             finish_if(status.get().ne(0))
             self.make_results(outputs, result_sizes, False, status)
@@ -108,30 +109,29 @@ class _Call:
             self.decline()
         with self.each_array(0, self.arguments, self.sizes) as (at, dtype, rank, _, shape):
             array = b.load(b.offset(objects, at), POINTER)
-            with b.when(self.field(array, -1).ne(self.pointer(Entry.ARRAY_TYPE))):
+            with b.when(self.field(array, _TYPE).ne(self.pointer(Entry.ARRAY_TYPE))):
                 self.decline()
             its_rank, flags = (b.load(b.offset(array, _HEADER + word), I32) for word in (_RANK, _FLAGS))
             with b.when(its_rank.resized(I64).ne(rank) | (flags & _CONTIGUOUS_AND_ALIGNED).ne(_CONTIGUOUS_AND_ALIGNED)):
                 self.decline()
             its_dtype = self.field(array, _DTYPE)
-            with (
-                b.when(its_dtype.ne(dtype)),
-                b.when(b.call(self.pointer(Entry.SAME_DTYPE), U8, its_dtype, dtype).eq(0)),
-            ):
-                self.decline()
+            with b.when(its_dtype.ne(dtype)):
+                is_equivalent = b.call(self.pointer(Entry.SAME_DTYPE), U8, its_dtype, dtype)
+                with b.when(is_equivalent.eq(0)):
+                    self.decline()
             b.store(b.offset(self.data, at), self.field(array, _DATA))
             with b.loop(0, rank) as axis:
                 b.store(b.offset(shape, axis), b.load(b.offset(self.field(array, _SHAPE), axis)))
 
     def take_context(self) -> Reg:
-        """Its memory goes on with the run's `data` and `sizes`, which may be too many for a small stack."""
+        """An idle context or a new one. After it lie the run's `data` and `sizes`, which may not fit on a stack."""
         b = self.b
         context = b.variable(self.pointer(Entry.IDLE))
-        with b.when(context.get().eq(self.null)):
+        with b.when(context.get().eq(b.null)):
             size = self.number(Entry.CONTEXT_BYTES)
             words = self.arguments + self.results + self.number(Entry.SIZES)
             context.set(system.call(b, "malloc", size + words * 8))
-            with b.when(context.get().eq(self.null)):
+            with b.when(context.get().eq(b.null)):
                 b.ret(b.call("PyErr_NoMemory", POINTER))
             b.copy(context.get(), self.pointer(Entry.TEMPLATE), size)
         b.store(b.offset(self.table, Entry.IDLE), b.load(b.offset(context.get(), Context.NEXT)))
@@ -142,14 +142,15 @@ class _Call:
         self.b.store(self.b.offset(self.table, Entry.IDLE), self.context)
 
     def make_results(self, outputs: Reg, sizes: Reg, late: bool, status: Variable) -> None:
-        b, null = self.b, self.null
+        """Allocate the results whose sizes are known before the run, or after it, copy the `late` ones."""
+        b = self.b
         arrays = self.each_array(self.arguments, self.arguments + self.results, sizes)
         with arrays as (at, dtype, rank, is_late, shape), b.when(is_late.eq(late) & status.get().eq(0)):
             b.call("Py_IncRef", None, dtype)  # the array takes this reference
-            layout = (rank.resized(I32), shape, null, null, b.constant(0, I32), null)
+            layout = (rank.resized(I32), shape, b.null, b.null, b.constant(0, I32), b.null)
             array = b.call(self.pointer(Entry.NEW_ARRAY), POINTER, self.pointer(Entry.ARRAY_TYPE), dtype, *layout)
-            status.set(b.select(array.eq(null), b.constant(OUT_OF_MEMORY, I32), 0))
-            with b.when(array.ne(null)):
+            status.set(b.select(array.eq(b.null), b.constant(OUT_OF_MEMORY, I32), 0))
+            with b.when(array.ne(b.null)):
                 b.call("PyTuple_SetItem", I32, outputs, at - self.arguments, array)
                 if late:
                     self.copy_result(array, b.load(b.offset(self.data, at), POINTER), dtype, rank, shape)
@@ -165,7 +166,7 @@ class _Call:
 
     def run(self) -> Reg:
         b = self.b
-        thread, is_long = b.variable(self.null), self.number(Entry.IS_LONG).ne(0)
+        thread, is_long = b.variable(b.null), self.number(Entry.IS_LONG).ne(0)
         with b.when(is_long):
             thread.set(b.call("PyEval_SaveThread", POINTER))
         status = b.call(self.pointer(Entry.RUN), I32, self.context, self.data, self.sizes)
@@ -183,11 +184,11 @@ class _Call:
         with b.when(status.eq(MISMATCH)):
             self.return_none()
         with b.when(status.eq(CANCELLED)):  # a signal's handler has raised, or ON_POLL
-            b.ret(self.null)
+            b.ret(b.null)
         b.call("PyErr_Clear", None)
         report = b.call("PyBytes_FromStringAndSize", POINTER, details, 8 * (MOST_DETAILS + 1))
-        with b.when(report.eq(self.null)):
-            b.ret(self.null)
+        with b.when(report.eq(b.null)):
+            b.ret(b.null)
         result = b.call("PyObject_CallOneArg", POINTER, self.pointer(Entry.ON_FAILURE), report)
         b.call("Py_DecRef", None, report)
         b.ret(result)

@@ -36,7 +36,7 @@ def emit_pool(module: Module, target: Target, prefix: str, linkage: str = "exter
             _update(b, _share(b, pool, number), Share.JOB, "add", 1)
         _wake_sleepers(b, pool)
         with b.loop(1, _get(b, pool, Pool.STARTED) + 1) as number:
-            system.call(b, "pthread_join", _get(b, _share(b, pool, number), Share.HANDLE), b.constant(None, POINTER))
+            system.call(b, "pthread_join", _get(b, _share(b, pool, number), Share.HANDLE), b.null)
 
 
 def _get(b: Builder, base: Reg, word: int) -> Reg:
@@ -48,7 +48,7 @@ def _set(b: Builder, base: Reg, word: int, value: Reg | int) -> None:
 
 
 def _update(b: Builder, base: Reg, word: int, operation: str, value: Reg | int) -> Reg:
-    """Returns the old value."""
+    """Change a word atomically, and return its old value."""
     return b.effect(f"atomicrmw {operation} {b.offset(base, word)}, {b.like(value, I64)} seq_cst", I64)
 
 
@@ -57,6 +57,7 @@ def _share(b: Builder, pool: Reg, number: Reg) -> Reg:
 
 
 def _drain(b: Builder, pool: Reg, me: Reg) -> None:
+    """Run the chunks of one's own share, and then those that are left of the others."""
     threads = _get(b, pool, Pool.THREADS)
     # In a job too small to have several chunks a share, only the caller looks at the others'.
     steals = me.eq(0) | (_get(b, _share(b, pool, me), Share.CHUNKS) > 1)
@@ -86,6 +87,7 @@ def _spin_round(b: Builder, target: Target, arrived: Callable[[], Reg]) -> Reg:
 
 
 def _work(b: Builder, target: Target, prefix: str, share: Reg) -> None:
+    """A worker's life: run a job, spin for the next, and sleep if none comes."""
     pool, me = b.load(b.offset(share, Share.POOL), POINTER), _get(b, share, Share.NUMBER)
     mutex, condition = b.offset(pool, Pool.MUTEX), b.offset(pool, Pool.CONDITION)
     system.flush_denormals(b, target)
@@ -106,7 +108,7 @@ def _work(b: Builder, target: Target, prefix: str, share: Reg) -> None:
                     system.call(b, "pthread_cond_wait", condition, mutex)
                 _update(b, pool, Pool.SLEEPERS, "sub", 1)
                 system.call(b, "pthread_mutex_unlock", mutex)
-    b.ret(b.constant(None, POINTER))
+    b.ret(b.null)
 
 
 def _wake_sleepers(b: Builder, pool: Reg) -> None:
@@ -118,7 +120,7 @@ def _wake_sleepers(b: Builder, pool: Reg) -> None:
 
 
 def _start_workers(b: Builder, prefix: str, pool: Reg) -> None:
-    """The shares of any that the system refuses are taken by the others."""
+    """Start the threads. If the system refuses some, the others take their shares."""
     _set(b, pool, Pool.TRIED, 1)
     with b.forever() as leave_if:
         number = _get(b, pool, Pool.STARTED) + 1
@@ -126,7 +128,7 @@ def _start_workers(b: Builder, prefix: str, pool: Reg) -> None:
         share = _share(b, pool, number)
         b.store(b.offset(share, Share.POOL), pool)
         _set(b, share, Share.NUMBER, number)
-        worker, default = b.address_of(f"{prefix}_worker"), b.constant(None, POINTER)
+        worker, default = b.address_of(f"{prefix}_worker"), b.null
         leave_if(system.call(b, "pthread_create", b.offset(share, Share.HANDLE), default, worker, share).ne(0))
         _set(b, pool, Pool.STARTED, number)
 
@@ -134,6 +136,7 @@ def _start_workers(b: Builder, prefix: str, pool: Reg) -> None:
 def _run_job(
     b: Builder, target: Target, prefix: str, pool: Reg, kernel: Reg, frame: Reg, tasks: Reg, chunks: Reg
 ) -> None:
+    """The caller's part: hand out the shares, work on its own, and wait for the rest."""
     with b.when(_update(b, pool, Pool.BUSY, "xchg", 1).ne(0)):  # another caller has the workers
         b.call(kernel, None, frame, 0, tasks, 0)
         b.ret()

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Literal, TypeAlias
 
 from tensorkiln.codegen.formula.kernel import Kernel, axis, extent
 from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim, Quotient, Ramp, Symbol, estimate
 
-Group: TypeAlias = Literal["axes", "inner"]
+
+def simplify_axes(kernel: Kernel, *, inner: bool) -> Kernel:
+    """The same kernel with better outer axes, or with better `inner` ones."""
+    kernel, counters = _merge_neighbours(*_split_divided(kernel, list(kernel.inner if inner else kernel.axes)))
+    return replace(kernel, inner=tuple(counters)) if inner else replace(kernel, axes=tuple(counters))
 
 
-def simplify_axes(kernel: Kernel, group: Group) -> Kernel:
-    return _merge_neighbours(_split_divided(kernel, group), group)
+def _reindexed(kernel: Kernel, values: Mapping[Symbol, Dim]) -> Kernel:
+    nodes = (replace(node, index=sizes.substitute(node.index, values)) for node in kernel.nodes)
+    return replace(kernel, nodes=tuple(nodes))
 
 
 def _quotients(dim: Dim) -> Iterator[Quotient]:
@@ -26,42 +30,35 @@ def _quotients(dim: Dim) -> Iterator[Quotient]:
             yield from _quotients(atom.operand)
 
 
-def _divisions(kernel: Kernel, counter: Symbol) -> list[Quotient]:
-    return [found for node in kernel.nodes for found in _quotients(node.index) if counter in found.symbols]
-
-
-def _split_divided(kernel: Kernel, group: Group) -> Kernel:
+def _split_divided(kernel: Kernel, counters: list[Symbol]) -> tuple[Kernel, list[Symbol]]:
     """An axis that is divided by a factor of its extent becomes two."""
     at = 0
-    while at < len(counters := getattr(kernel, group)):
+    while at < len(counters):
         counter, whole = counters[at], extent(counters[at])
-        factors = [
-            found.denominator
-            for found in _divisions(kernel, counter)
-            if found.numerator == counter.size and found.denominator != whole and whole % found.denominator == 0
-        ]
-        if not factors:
+        quotients = (found for node in kernel.nodes for found in _quotients(node.index))
+        divisors = (found.denominator for found in quotients if found.numerator == counter.size)
+        factor = next((each for each in divisors if each != whole and whole % each == 0), None)
+        if factor is None:
             at += 1
             continue
-        outer, inner = axis(f"{counter}a", whole // factors[0]), axis(f"{counter}b", factors[0])
-        split = (*counters[:at], outer, inner, *counters[at + 1 :])
-        kernel = kernel.reindexed({counter: outer.size * factors[0] + inner.size}, **{group: split})
-    return kernel
+        outer, inner = axis(f"{counter}a", whole // factor), axis(f"{counter}b", factor)
+        counters[at : at + 1] = outer, inner
+        kernel = _reindexed(kernel, {counter: outer.size * factor + inner.size})
+    return kernel, counters
 
 
-def _merge_neighbours(kernel: Kernel, group: Group) -> Kernel:
+def _merge_neighbours(kernel: Kernel, counters: list[Symbol]) -> tuple[Kernel, list[Symbol]]:
     """Two axes become one if no index then needs a division."""
-    for at in reversed(range(len(getattr(kernel, group)) - 1)):
-        counters = getattr(kernel, group)
+    for at in reversed(range(len(counters) - 1)):
         outer, inner = counters[at : at + 2]
         if all(is_contiguous(node.index, outer, inner) for node in kernel.nodes):
-            joined = axis(outer.text, extent(outer) * extent(inner))
-            merged = (*counters[:at], joined, *counters[at + 2 :])
-            kernel = kernel.reindexed({outer: 0, inner: joined.size}, **{group: merged})
-    return kernel
+            counters[at : at + 2] = [axis(outer.text, extent(outer) * extent(inner))]
+            kernel = _reindexed(kernel, {outer: 0, inner: counters[at].size})
+    return kernel, counters
 
 
 def is_contiguous(index: Dim, outer: Symbol, inner: Symbol) -> bool:
+    """Whether one step of `outer` moves an index as far as a whole run of `inner`."""
     outer_stride, inner_stride = stride(index, outer), stride(index, inner)
     return outer_stride is not None and inner_stride is not None and outer_stride == inner_stride * extent(inner)
 
@@ -76,7 +73,7 @@ def stride(index: Dim, counter: Symbol) -> Dim | None:
 
 def in_store_order(kernel: Kernel) -> Kernel:
     """The axes of an elementwise kernel in the order in which it fills its result."""
-    steps = {counter: stride(kernel.nodes[-1].index, counter) for counter in kernel.axes}
+    steps = {counter: stride(kernel.store.index, counter) for counter in kernel.axes}
     known = {counter: abs(estimate(step)) for counter, step in steps.items() if step is not None}
     if kernel.inner or len(known) < len(steps):
         return kernel

@@ -13,8 +13,9 @@ from tensorkiln.ir.sizes import Dim
 
 @dataclass(eq=False)
 class Buffer:
-    """A temporary is in the arena if its size is known on entry, and otherwise in a growable block of its own.
+    """The memory of one tensor.
 
+    A temporary is in the arena if its size is known on entry, and otherwise in a growable block of its own.
     `number` and `start` say which argument, result, weight or block it is, and at which byte of that.
     """
 
@@ -31,7 +32,7 @@ class Buffer:
 
     @property
     def merged(self) -> Buffer:
-        """The buffer that this one has become."""
+        """The buffer that took this one's place when a copy between them was removed, or else itself."""
         buffer = self
         while buffer.merged_into:
             buffer = buffer.merged_into
@@ -46,7 +47,7 @@ class Address(NamedTuple):
 
 
 class Placement(NamedTuple):
-    """Where the elements of a value are, counted in elements."""
+    """Where in a buffer the elements of a value lie. `strides` and `start` count elements, not bytes."""
 
     buffer: Buffer
     strides: tuple[Dim, ...]

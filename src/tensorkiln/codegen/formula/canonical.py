@@ -19,7 +19,7 @@ def canonicalize(kernel: Kernel, extents: Iterable[Dim]) -> tuple[Kernel, dict[S
     """The kernel, and the values of its new symbols. `extents` cannot be negative."""
     if not kernel.sizes:
         return kernel, {}
-    own = [*kernel.axes, *kernel.inner, *(node.data for node in kernel.nodes if node.op == "lookup")]
+    own = [*kernel.axes, *kernel.inner, *kernel.lookups.values()]
     values: dict[Symbol, Dim] = {}
     changes: list[dict[Atom, Dim]] = []
 
@@ -31,26 +31,23 @@ def canonicalize(kernel: Kernel, extents: Iterable[Dim]) -> tuple[Kernel, dict[S
         values[unknown] = value
         return unknown.size
 
-    for size in extents:
+    for size in extents:  # each becomes one symbol, if it can be solved for one of its atoms
         for atom in _outer_atoms(dim := respelled(size), own):
             scale, rest = sizes.factor_out(dim, atom)
             if atom not in values and scale in (1, -1):
                 changes.append({atom: (new_symbol(size, 0) - rest) * scale})
                 break
-    for dim in [*map(extent, own), *(node.index for node in kernel.nodes)]:
+    for dim in [*map(extent, own), *(node.index for node in kernel.nodes)]:  # then all other atoms
         for atom in dict.fromkeys(_outer_atoms(respelled(dim), own)):
             if atom not in values:
                 value = sizes.from_terms([((atom,), 1)])
                 changes.append({atom: new_symbol(value, 0 if sizes.least(value) >= 0 else None)})
     renamed = {counter: axis(counter.text, respelled(extent(counter))) for counter in own}
     counters = {old: new.size for old, new in renamed.items()}
+    indices = (sizes.substitute(respelled(node.index), counters) for node in kernel.nodes)
     nodes = tuple(
-        replace(
-            node,
-            index=sizes.substitute(respelled(node.index), counters),
-            data=renamed[node.data] if node.op == "lookup" else node.data,
-        )
-        for node in kernel.nodes
+        replace(node, index=index, symbol=renamed[node.symbol] if node.symbol else None)
+        for node, index in zip(kernel.nodes, indices, strict=True)
     )
     axes, inner = (tuple(renamed[counter] for counter in group) for group in (kernel.axes, kernel.inner))
     return replace(kernel, axes=axes, inner=inner, nodes=nodes), values
@@ -66,6 +63,8 @@ def _outer_atoms(dim: Dim, own: Collection[Symbol]) -> Iterator[Atom]:
 
 
 def _replace(dim: Dim, change: Mapping[Atom, Dim], own: Collection[Symbol]) -> Dim:
+    """`dim` with some of its outer atoms changed. Unlike `sizes.substitute`, this takes quotients and ramps too."""
+
     def replaced(atom: Atom) -> Dim:
         if isinstance(atom, Quotient) and not atom.symbols.isdisjoint(own):
             return sizes.floor_div(_replace(atom.numerator, change, own), _replace(atom.denominator, change, own))

@@ -5,10 +5,9 @@ A kernel names no buffer, only numbered pointers, so kernels that do the same wo
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import SHORT_NAMES, DType
@@ -26,15 +25,19 @@ def extent(counter: Symbol) -> Dim:
     return counter.high + 1
 
 
+def count_points(counters: Iterable[Symbol]) -> Dim:
+    return sizes.product(map(extent, counters))
+
+
 @dataclass(frozen=True, slots=True)
 class Node:
     """An elementwise primitive of the earlier nodes `operands`, or one of these:
 
-    literal   the number whose bytes are `data`
+    literal   the number whose bytes are `literal`
     size      the value of `index`
-    load      element `index` of pointer number `data`
+    load      element `index` of pointer number `pointer`
     store     writes its last operand there
-    lookup    clamps its operand to the bounds of the symbol `data`, which later indices may then mention
+    lookup    clamps its operand to the bounds of `symbol`, which later indices may then mention
     combined  the kernel's operands, combined over its inner axes
 
     A node whose `index` mentions a lookup's symbol has that lookup among its operands.
@@ -44,19 +47,45 @@ class Node:
     dtype: DType
     operands: tuple[int, ...] = ()
     index: Dim = 0
-    data: Any = None
+    pointer: int = 0
+    literal: bytes = b""
+    symbol: Symbol | None = None
+
+    @property
+    def is_access(self) -> bool:
+        return self.op in ("load", "store")
+
+    def __str__(self) -> str:
+        place = f"p{self.pointer}[{self.index}]" if self.is_access else self.index if self.op == "size" else ""
+        parts = [self.op, place, self.literal.hex(), self.symbol or "", *(f"%{at}" for at in self.operands)]
+        return " ".join(filter(None, map(str, parts)))
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """`family` generates the code. The last node stores the result, and `inputs` are nodes that the family consumes."""
+    """A formula for each point of `axes`, whose last node stores the result.
 
-    family: str
+    The kernel's family runs through the `inner` axes, and makes the `combined` node of the nodes in `inputs`.
+    """
+
     axes: tuple[Symbol, ...]
     inner: tuple[Symbol, ...]
     nodes: tuple[Node, ...]
     inputs: tuple[int, ...] = ()
-    options: tuple[Any, ...] = ()
+
+    @property
+    def store(self) -> Node:
+        return self.nodes[-1]
+
+    @property
+    def shape(self) -> list[Dim]:
+        """The extents of the outer axes."""
+        return list(map(extent, self.axes))
+
+    @cached_property
+    def lookups(self) -> dict[int, Symbol]:
+        """The symbol of each lookup, by the number of its node."""
+        return {at: node.symbol for at, node in enumerate(self.nodes) if node.symbol}
 
     @cached_property
     def dependencies(self) -> list[frozenset[Symbol]]:
@@ -70,13 +99,13 @@ class Kernel:
     @cached_property
     def sizes(self) -> list[Symbol]:
         """The symbols whose values the kernel is given."""
-        own = {*self.axes, *self.inner, *(node.data for node in self.nodes if node.op == "lookup")}
-        mentioned = symbols_in([*(node.index for node in self.nodes), *(symbol.high for symbol in own), self.options])
+        own = {*self.axes, *self.inner, *self.lookups.values()}
+        mentioned = symbols_in([*(node.index for node in self.nodes), *(symbol.high for symbol in own)])
         return sorted(mentioned - own, key=lambda symbol: symbol.key)
 
     @property
     def pointer_count(self) -> int:
-        return 1 + max(node.data for node in self.nodes if node.op in ("load", "store"))
+        return 1 + max(node.pointer for node in self.nodes)
 
     def reached(self, *roots: int) -> list[int]:
         """The nodes that `roots` need, themselves included."""
@@ -86,17 +115,8 @@ class Kernel:
                 needed.update(self.nodes[at].operands)
         return sorted(needed)
 
-    def reindexed(self, values: Mapping[Symbol, Dim], **changes: Any) -> Kernel:
-        nodes = tuple(replace(node, index=sizes.substitute(node.index, values)) for node in self.nodes)
-        return replace(self, nodes=nodes, **changes)
-
     def lines(self) -> Iterator[str]:
         axes, inner = (", ".join(f"{each}<{extent(each)}" for each in group) for group in (self.axes, self.inner))
-        inputs = "".join(f" %{at}" for at in self.inputs)
-        yield f"{self.family}{list(self.options) or ''} for {axes or 'one point'}" + f", over {inner}:{inputs}" * bool(
-            inputs
-        )
-        for at, node in enumerate(self.nodes):
-            detail = {"load": f"p{node.data}[{node.index}]", "store": f"p{node.data}[{node.index}]", "size": node.index}
-            shown = detail.get(node.op, node.data.hex() if node.op == "literal" else node.data or "")
-            yield f"  %{at}: {SHORT_NAMES[node.dtype]} = {node.op} {shown} {' '.join(f'%{x}' for x in node.operands)}"
+        inputs = " ".join(f"%{at}" for at in self.inputs)
+        yield f"for {axes or 'one point'}" + (f", over {inner}: {inputs}" if inputs else "")
+        yield from (f"%{at}: {SHORT_NAMES[node.dtype]} = {node}" for at, node in enumerate(self.nodes))

@@ -13,12 +13,15 @@ _SMALLEST_BLOB = 256 << 10  # smaller constants share the first blob, so that a 
 
 
 def aligned_bytes(count: int) -> np.ndarray:
+    """Zeros that start on a cache line."""
     memory = np.zeros(count + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
     return memory[start : start + count]
 
 
 class Weights:
+    """The constants of one or more programs. Equal arrays are stored once."""
+
     def __init__(self) -> None:
         self._buffers: dict[tuple[str, TensorType], Buffer] = {}
         self._small: list[np.ndarray] = []

@@ -1,7 +1,9 @@
-"""Products of bytes or of bfloat16s on Intel's matrix unit, for the kernels that `contraction` describes.
+"""Products of bytes or of bfloat16s on Intel's matrix unit: the routines of a `contraction` on CPUs that have one.
 
-A matrix register holds 16 rows of up to 16 words, so 16 steps of a packed panel are one already. The left-hand rows,
-which in a convolution are not evenly spaced, are gathered in scratch space a block at a time.
+A matrix register holds 16 rows of up to 16 words, so 16 steps of a packed panel are one already.
+
+The catch is that the unit loads only evenly spaced rows, and a convolution's left-hand rows are not. So they are first
+gathered in scratch space, a block at a time, and that pays only for products with enough rows and depth.
 """
 
 from __future__ import annotations
@@ -11,9 +13,10 @@ import struct
 from collections.abc import Sequence
 
 from tensorkiln.codegen.formula.axes import is_contiguous
-from tensorkiln.codegen.formula.kernel import Kernel, extent
-from tensorkiln.codegen.kernels.contraction import divides_rows, streams_weights
-from tensorkiln.codegen.kernels.elements import Elements, Point, Routine, lanes
+from tensorkiln.codegen.formula.kernel import Kernel, count_points, extent
+from tensorkiln.codegen.kernels.blocking import divides_rows, streams_weights
+from tensorkiln.codegen.kernels.elements import Elements, Point, lanes
+from tensorkiln.codegen.kernels.family import Routine
 from tensorkiln.codegen.kernels.multipliers import WORD_BYTES
 from tensorkiln.codegen.kernels.tiles import PANEL_BYTES, vector_runs
 from tensorkiln.codegen.llvm.builder import Builder, Reg
@@ -33,11 +36,11 @@ _MOST_GATHERED_BYTES = 512 << 10
 
 
 def routines(kernel: Kernel, target: Target) -> list[Routine]:
-    """There are none if vectors suit the product better."""
+    """The routine for the matrix unit, or none if vectors suit the product better."""
     left = kernel.nodes[kernel.inputs[0]].dtype
     if not target.has_amx or not (left == U8 or is_bfloat16(left)) or len(kernel.inner) < 2:
         return []
-    product = _Product(kernel, target)
+    product = _MatrixProduct(kernel, target)
     return [product.routine()] if product.is_worthwhile() else []
 
 
@@ -55,7 +58,7 @@ def _issue(b: Builder, instruction: str, registers: Sequence[int], *memory: Reg 
     b.call(f"llvm.x86.{instruction}", None, *(b.constant(number, I8) for number in registers), *memory)
 
 
-class _Product:
+class _MatrixProduct:
     """A task is one block of rows against a tile's width of columns. Successive ones reuse the gathered rows."""
 
     def __init__(self, kernel: Kernel, target: Target) -> None:
@@ -64,7 +67,7 @@ class _Product:
         *self.steps, self.within = kernel.inner
         self.rows, self.columns = extent(self.row), estimate(extent(self.column))
         self.sums, self.instruction = (I32, "tdpbusd") if kernel.nodes[self.left].dtype == U8 else (F32, "tdpbf16ps")
-        self.depth = estimate(sizes.product(map(extent, self.steps)))
+        self.depth = estimate(count_points(self.steps))
         self.steps_at_once = max(count for count in range(1, _SIDE + 1) if self.depth % count == 0)
         self.row_bytes = (-(-self.depth // _SIDE) | 1) * PANEL_BYTES  # an odd number of lines fills all cache sets
         streams = streams_weights(kernel, target)  # then reading them takes the time, so threads share them out
@@ -85,7 +88,7 @@ class _Product:
         )
 
     def routine(self) -> Routine:
-        matrices = sizes.product(map(extent, self.batch))
+        matrices = count_points(self.batch)
         instructions = -(-self.columns // _SIDE) * (self.depth // self.steps_at_once + 4)  # 4 stand for the epilogue
         cycles = matrices * sizes.ceil_div(self.rows, _SIDE) * instructions * _INSTRUCTION_CYCLES
         blocks = matrices * self.blocks
@@ -116,9 +119,11 @@ class _Product:
             b.call("llvm.x86.tilerelease", None)  # or the system saves 8 kB at every switch
 
     def _start_of(self, block: Dim) -> Dim:
+        """The first row of a block. Blocks differ by at most one register's rows."""
         return sizes.minimum(block * sizes.ceil_div(self.rows, _SIDE) // self.blocks * _SIDE, self.rows)
 
     def _gather(self, e: Elements, point: Point, row: Dim) -> None:
+        """Copy the whole depth of the left-hand row at `point` to `row` of the scratch space."""
         counts, group = [estimate(extent(step)) for step in self.steps], estimate(extent(self.within))
         with contextlib.ExitStack() as loops:
             outer = [loops.enter_context(e.loop(0, count)) for count in counts[:-1]]

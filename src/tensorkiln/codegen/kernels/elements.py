@@ -1,37 +1,32 @@
-"""Emits a kernel's formula at a point of its loops, for one element or for a vector of them."""
+"""Emits a kernel's formula at a point of its loops, for one element or for a vector of them.
+
+A family writes the loops, and asks here for its inputs at a *point*, a position for each axis. A position that holds
+`lanes(n)` makes the point a vector. Adjacent elements are then loaded at once, and others lane by lane.
+
+Each node is emitted once for each position along the axes that it varies on. That is safe because no kernel writes
+what its formula reads; a family that needs what it has written must use `read_back`.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from tensorkiln.codegen.formula.axes import stride
-from tensorkiln.codegen.formula.kernel import Kernel, Node
+from tensorkiln.codegen.formula.kernel import Kernel, Node, extent
 from tensorkiln.codegen.llvm import arithmetic, transcendental
 from tensorkiln.codegen.llvm.builder import POINTER, Builder, Reg
 from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import F32, I64, DType, widened
+from tensorkiln.ir.dtypes import F32, I64, widened
+from tensorkiln.ir.shapes import unflatten
 from tensorkiln.ir.sizes import Dim, Symbol
 
 Point: TypeAlias = Mapping[Symbol, Dim]
 INTERLEAVED = 4  # vectors whose epilogues are computed together
-
-
-class Routine(NamedTuple):
-    """Code for a kernel, as independent tasks. `emit` writes the code of one task, given its number.
-
-    A caller's stack may be small, so anything larger than a register tile goes in `Elements.scratch`.
-    """
-
-    tasks: Dim
-    cycles: Dim  # an estimate for all tasks together, which decides whether threads are worth waking
-    emit: Callable[[Elements, Dim], None]
-    most_chunks: Dim | None = None  # where a run of tasks shares work, so that cutting it finer would repeat that
-    scratch: int = 0  # bytes for each thread, which keep their content through a run of tasks
 
 
 @functools.cache
@@ -44,14 +39,15 @@ def _lane_of(dim: Dim) -> Symbol | None:
     return next((unknown for unknown in sizes.symbols_of(dim) if unknown.text == ".lane"), None)
 
 
-def _width(dims: list[Dim]) -> int:
+def _width(dims: Iterable[Dim]) -> int:
     return max((lane.high + 1 for lane in map(_lane_of, dims) if lane and isinstance(lane.high, int)), default=1)
 
 
 class Elements(Indices):
-    """A kernel's frame is its pointers, then its sizes, in 64-bit words.
+    """The formula of one routine, which starts by reading its frame.
 
-    If it declares scratch space, two more follow: the first thread's, and the distance to the next one's.
+    A frame is the kernel's pointers, then its sizes, in 64-bit words. If the routine declares scratch space, two more
+    follow: the first thread's, and the distance to the next one's.
     """
 
     def __init__(self, builder: Builder, kernel: Kernel, has_scratch: bool) -> None:
@@ -69,29 +65,32 @@ class Elements(Indices):
 
     @functools.cached_property
     def long_chains(self) -> list[int]:
+        """The nodes of the epilogue, such as `tanh`, that are long chains of dependent instructions."""
         nodes = self.kernel.nodes
-        epilogue = self.kernel.reached(nodes[-1].operands[-1])
+        epilogue = self.kernel.reached(self.kernel.store.operands[-1])
         return [at for at in epilogue if nodes[at].op in transcendental.FUNCTIONS and nodes[at].dtype == F32]
+
+    def point_of(self, task: Dim) -> Point:
+        """The position along the outer axes, where there is one task for each."""
+        return dict(zip(self.kernel.axes, unflatten(task, self.kernel.shape), strict=True))
 
     def _key(self, node: int, point: Point) -> tuple[Dim, ...]:
         return (node, *(point[counter] for counter in self._varying[node]))
 
     def at(self, node: int, point: Point, combined: Reg | None = None) -> Reg:
-        """A node that does not vary along the vector's axis is a scalar."""
-        return self.builder.once(
-            self._key(node, point), lambda: self._compute(self.kernel.nodes[node], point, combined)
-        )
+        """A node's value at a point. It is a scalar if the node does not vary along the vector's axis."""
+        return self.builder.once(self._key(node, point), lambda: self._compute(node, point, combined))
 
     def bits_at(self, node: int, point: Point) -> Reg:
-        """A node as memory holds it."""
+        """A node's value as memory holds it, so that a bfloat16 is not widened."""
         found = self.kernel.nodes[node]
-        return (
-            self._load(found, point) if found.op == "load" else arithmetic.to_memory(self.at(node, point), found.dtype)
-        )
+        if found.op == "load":
+            return self._load(found, point)
+        return arithmetic.to_memory(self.at(node, point), found.dtype)
 
     def results(self, points: Sequence[Point], combined: Sequence[Reg | None]) -> list[Reg]:
-        """The values to store at several points."""
-        result = self.kernel.nodes[-1].operands[-1]
+        """The values to store at several points: the epilogue of what the family has `combined` at each."""
+        result = self.kernel.store.operands[-1]
         for node in self.long_chains:
             self._interleave(node, points, combined)
         return [self.at(result, point, total) for point, total in zip(points, combined, strict=True)]
@@ -112,9 +111,7 @@ class Elements(Indices):
         width = max(operand.lanes for operand in operands.values())
         alike = [key for key, operand in operands.items() if operand.lanes == width]
         if width > 1 and len(alike) in (2, 4):
-            joined = arithmetic.apply(
-                chain.op, chain.dtype, [b.concatenate([operands[key] for key in alike])], chain.dtype
-            )
+            joined = arithmetic.compute(chain.op, b.concatenate([operands[key] for key in alike]))
             for at, key in enumerate(alike):
                 b.once(key, functools.partial(b.shuffle, joined, range(at * width, (at + 1) * width)))
 
@@ -125,54 +122,51 @@ class Elements(Indices):
         offsets = [self._offsets(load, point)[0] for point in points]
         if width % 4 or any(each != [offset + at for offset in offsets[0]] for at, each in enumerate(offsets)):
             return
-        rows = [
-            b.concatenate([self._read(load.data, at, load.dtype, 4) for at in offsets[0][row::4]]) for row in range(4)
-        ]
+        rows = [b.concatenate([self._read(load, at, 4) for at in offsets[0][row::4]]) for row in range(4)]
 
         def mixed(first: Reg, second: Reg, pattern: Sequence[int]) -> Reg:
             picks = [block + at % 4 + at // 4 * width for block in range(0, width, 4) for at in pattern]
             return b.shuffle(first, picks, second)
 
         halves = [mixed(rows[at], rows[at + 1], pattern) for pattern in ((0, 4, 1, 5), (2, 6, 3, 7)) for at in (0, 2)]
-        columns = [
-            mixed(halves[at], halves[at + 1], pattern) for at in (0, 2) for pattern in ((0, 1, 4, 5), (2, 3, 6, 7))
-        ]
+        columns = [mixed(halves[at], halves[at + 1], picks) for at in (0, 2) for picks in ((0, 1, 4, 5), (2, 3, 6, 7))]
         for point, column in zip(points, columns, strict=True):
             b.once(self._key(node, point), functools.partial(arithmetic.from_memory, column, load.dtype))
 
     def write(self, point: Point, value: Reg) -> None:
-        store, b = self.kernel.nodes[-1], self.builder
+        store, b = self.kernel.store, self.builder
         width = self.width_of(point)
         value = b.like(arithmetic.to_memory(value, store.dtype), arithmetic.memory_dtype(store.dtype), width)
         offsets, _ = self._offsets(store, point)
         for lane, offset in enumerate(offsets):
             part = value if len(offsets) == 1 else value.lane(lane)
-            b.store(self.address(self.pointers[store.data], offset, store.dtype.itemsize), part)
+            b.store(self._address(store, offset), part)
 
     def read_back(self, point: Point) -> Reg:
         """What `write` would replace, where the lanes are adjacent."""
-        store, width = self.kernel.nodes[-1], self.width_of(point)
+        store, width = self.kernel.store, self.width_of(point)
         (offset,), _ = self._offsets(store, point)
-        address = self.address(self.pointers[store.data], offset, store.dtype.itemsize)
-        return arithmetic.from_memory(
-            self.builder.load(address, arithmetic.memory_dtype(store.dtype), width), store.dtype
-        )
+        bits = self.builder.load(self._address(store, offset), arithmetic.memory_dtype(store.dtype), width)
+        return arithmetic.from_memory(bits, store.dtype)
 
     def width_of(self, point: Point) -> int:
-        return _width(list(point.values()))
+        return _width(point.values())
 
     def address_of(self, node: int, point: Point) -> Reg:
         access = self.kernel.nodes[node]
-        return self.address(self.pointers[access.data], sizes.substitute(access.index, point), access.dtype.itemsize)
+        return self._address(access, sizes.substitute(access.index, point))
 
-    def _compute(self, node: Node, point: Point, combined: Reg | None) -> Reg:
-        b = self.builder
+    def _address(self, access: Node, offset: Dim) -> Reg:
+        return self.address(self.pointers[access.pointer], offset, access.dtype.itemsize)
+
+    def _compute(self, number: int, point: Point, combined: Reg | None) -> Reg:
+        b, node = self.builder, self.kernel.nodes[number]
         match node.op:
             case "combined":
                 assert combined is not None
                 return combined
             case "literal":
-                return b.constant(np.frombuffer(node.data, node.dtype)[0].item(), widened(node.dtype))
+                return b.constant(np.frombuffer(node.literal, node.dtype)[0].item(), widened(node.dtype))
             case "load":
                 return arithmetic.from_memory(self._load(node, point), node.dtype)
             case "size":
@@ -181,18 +175,15 @@ class Elements(Indices):
                     return self.value(offsets[0]) + b.vector([b.constant(lane) for lane in range(width)])
                 return b.vector([self.value(offset) for offset in offsets])
             case "lookup":
-                index = self.at(node.operands[0], point).resized(I64)
-                return b.intrinsic("smax", b.intrinsic("smin", index, self.value(node.data.high)), 0)
+                index, last = self.at(node.operands[0], point).resized(I64), extent(self.kernel.lookups[number]) - 1
+                return b.intrinsic("smax", b.intrinsic("smin", index, self.value(last)), 0)
         operands = [self.at(operand, point, combined) for operand in node.operands]
         return arithmetic.apply(node.op, node.dtype, operands, self.kernel.nodes[node.operands[-1]].dtype)
 
-    def _lookups(self, node: Node, point: Point) -> dict[Symbol, Reg]:
-        nodes = self.kernel.nodes
-        return {nodes[at].data: self.at(at, point) for at in node.operands if nodes[at].op == "lookup"}
-
     def _offsets(self, node: Node, point: Point) -> tuple[list[Dim], int]:
         """Where each lane is (only the first, if the others follow it), and how many lanes there are."""
-        lookups, index = self._lookups(node, point), sizes.substitute(node.index, point)
+        lookups = {self.kernel.lookups[at]: self.at(at, point) for at in node.operands if at in self.kernel.lookups}
+        index = sizes.substitute(node.index, point)
         lane = _lane_of(index)
         if not lane and not lookups:
             return [index], 1
@@ -211,12 +202,8 @@ class Elements(Indices):
     def _load(self, node: Node, point: Point) -> Reg:
         offsets, width = self._offsets(node, point)
         each = width // len(offsets)
-        return self.builder.vector([self._read(node.data, offset, node.dtype, each) for offset in offsets])
+        return self.builder.vector([self._read(node, offset, each) for offset in offsets])
 
-    def _read(self, pointer: int, offset: Dim, dtype: DType, width: int) -> Reg:
-        # No kernel writes what its formula reads, so a load need not be repeated.
-        def load() -> Reg:
-            address = self.address(self.pointers[pointer], offset, dtype.itemsize)
-            return self.builder.load(address, arithmetic.memory_dtype(dtype), width)
-
-        return self.builder.once(("load", pointer, offset, width), load)
+    def _read(self, access: Node, offset: Dim, width: int) -> Reg:
+        b, key, dtype = self.builder, ("load", access.pointer, offset, width), arithmetic.memory_dtype(access.dtype)
+        return b.once(key, lambda: b.load(self._address(access, offset), dtype, width))

@@ -1,6 +1,8 @@
 """The instructions that multiply and add in a register tile, for each type of operand.
 
 Bytes and bfloat16s are taken a *group* at a time along the depth. A column's weights of one group are one 32-bit word.
+
+The weights are packed alike for every CPU, so one that lacks the instruction for a whole group widens them as it goes.
 """
 
 from __future__ import annotations
@@ -24,7 +26,7 @@ _DOT_PRODUCTS = {
 
 
 class Multiplier:
-    """For floats."""
+    """How a tile takes one step along the depth. This base class is for plain floats."""
 
     group = 1
     parts = 1  # registers for each vector of sums
@@ -35,7 +37,7 @@ class Multiplier:
 
     @property
     def spare_registers(self) -> int:
-        """For the left-hand element, and for a product that is not fused with its sum."""
+        """Those that hold no sum: for the left-hand element, and for a product that is not fused with its sum."""
         return 1 if self.target.has_fma else 2
 
     def width(self, columns: int) -> int:
@@ -47,12 +49,14 @@ class Multiplier:
         return left
 
     def split(self, weights: Reg) -> list[Reg]:
+        """A vector of packed weights, as one factor for each of the `parts`."""
         return [weights]
 
     def add_products(self, total: Reg, left: Reg, weights: Reg) -> Reg:
         return total.builder.multiply_add(left, weights, total)
 
     def joined(self, parts: Sequence[Reg]) -> Reg:
+        """The vector of sums that its `parts` add up to."""
         return parts[0]
 
 
@@ -143,7 +147,7 @@ def group_size(left: DType, right: DType) -> int:
 
 
 def multiplier_of_pairs(target: Target) -> Multiplier:
-    """For two 16-bit operands."""
+    """The multiplier for two 16-bit integer operands."""
     return _DotProducts(I32, target, 2, "vpdpwssd") if target.byte_dot == "vpdpbusd" else _PairSums(I32, target)
 
 

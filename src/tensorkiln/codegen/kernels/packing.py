@@ -1,17 +1,30 @@
-"""The layout in which tiles read a right-hand operand. It is the same on every target."""
+"""Lays a product's right-hand operand out as tiles read it.
+
+The columns are cut into *panels* one cache line wide, and each panel is stored whole, so a tile reads it as one stream.
+The layout is the same on every target, so one copy of the weights serves them all.
+
+A constant is packed at compile time. Any other operand is packed by a kernel of its own, in every call.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from tensorkiln.codegen.formula.buffers import Buffer
+from tensorkiln.codegen.formula.composer import Composer, Index
+from tensorkiln.codegen.kernels.family import Launch, Surroundings
+from tensorkiln.codegen.kernels.loops import Loops
+from tensorkiln.codegen.kernels.multipliers import group_size
+from tensorkiln.codegen.kernels.products import constant_of
 from tensorkiln.codegen.kernels.tiles import panel_columns
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I32, DType
-from tensorkiln.ir.shapes import unflatten
+from tensorkiln.ir.graph import Op, TensorType, Value
+from tensorkiln.ir.shapes import flatten, unflatten
 from tensorkiln.ir.sizes import Dim, estimate
 
 
@@ -62,6 +75,7 @@ class Groups(NamedTuple):
         return (*self.outer, -(-self.length // self.size))
 
     def _place(self, group: Dim, within: Dim) -> Dim:
+        """The position in the run of one member of a group."""
         if self.length < self.size:
             return sizes.minimum(within, self.length - 1)
         start = group * self.size
@@ -80,3 +94,48 @@ class Groups(NamedTuple):
             runs = np.insert(runs, [at] * spare, 0, axis=1)
         grouped = np.ascontiguousarray(runs.reshape(count, -1, self.size, columns).swapaxes(2, 3))
         return grouped.view(I32)[..., 0]
+
+
+class Matrices(NamedTuple):
+    """A right-hand operand as `[matrices, depth, columns]`: by an index function, or for a constant, by a view."""
+
+    value: Value
+    shape: tuple[Dim, ...]
+    source: Callable[[Index], Index]
+    view: Callable[[np.ndarray], np.ndarray]
+
+
+def step_along(
+    op: Op, c: Composer, around: Surroundings, right: Matrices, depth: Sequence[Dim], matrix: Dim, column: Dim
+) -> tuple[Index, int]:
+    """Adds the inner axes. Returns their position in the shape `depth`, and the packed weights there."""
+    array, sums = constant_of(right.value), op.result.type.dtype
+    size = group_size(*(operand.type.dtype for operand in op.operands))
+    if size > 1:
+        assert array is not None
+        groups = Groups.of(depth, size)
+        steps, within = c.loop_over(groups.steps, inner=True), c.counter(size, inner=True)
+        array = groups.words(right.view(array))
+        position, step, shape = groups.position(steps, within), flatten(steps, groups.steps), array.shape
+    else:
+        position = c.loop_over(depth, inner=True)
+        array, step, shape = None if array is None else right.view(array), flatten(position, depth), right.shape
+    buffer = _pack_at_run_time(around, op, right) if array is None else around.weights.add(pack_panels(array, sums))
+    return position, c.load(buffer, packed_offset([matrix, step, column], shape, sums), buffer.type.dtype)
+
+
+def _pack_at_run_time(around: Surroundings, op: Op, right: Matrices) -> Buffer:
+    dtype = right.value.type.dtype
+    panels, *panel = packed_shape(right.shape, dtype)
+    # A tile may read on past the last panel, into columns whose sums are dropped.
+    buffer = around.temporary(TensorType(dtype, (panels + (0 if isinstance(right.shape[2], int) else 8), *panel)), op)
+    # The whole panels are apart from the last, so that no index holds a division.
+    (count, depth, columns), width = right.shape, panel_columns(dtype)
+    for first, run in ((0, (columns // width, width)), (columns // width, (1, columns % width))):
+        c = around.composer()
+        c.note(op)
+        matrix, step, number, within = c.loop_over([count, depth, *run])
+        element = c.element(right.value, right.source([matrix, step, (first + number) * width + within]))
+        offset = flatten([matrix, first + number, step, within], [count, sizes.ceil_div(columns, width), depth, width])
+        around.launch(Launch(Loops(), c.finish(buffer, offset, element), "pack"))
+    return buffer

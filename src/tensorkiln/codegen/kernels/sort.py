@@ -1,25 +1,37 @@
-"""The first indices of a stable sort: a heap keeps the best so far, and is then sorted in place."""
+"""The first indices of a stable sort, for a top-k or for a whole sort.
+
+Each row is a task. A heap keeps the best indices so far, in the result's own memory, and is then sorted in place.
+
+A heap is not stable by itself, so equal keys are ordered by their indices.
+"""
 
 from __future__ import annotations
 
-from tensorkiln.codegen.formula.kernel import Kernel, extent
-from tensorkiln.codegen.kernels.elements import Elements, Point, Routine
+from dataclasses import dataclass
+
+from tensorkiln.codegen.formula.composer import Composer
+from tensorkiln.codegen.formula.kernel import Kernel, count_points, extent
+from tensorkiln.codegen.kernels.elements import Elements, Point
+from tensorkiln.codegen.kernels.family import Anchored, Family, Routine, Surroundings
 from tensorkiln.codegen.llvm.builder import Reg
 from tensorkiln.codegen.targets import Target
-from tensorkiln.ir import sizes
-from tensorkiln.ir.shapes import unflatten
-from tensorkiln.ir.sizes import Dim
+from tensorkiln.ir.graph import Op
 
 
-def routines(kernel: Kernel, target: Target) -> list[Routine]:
+@dataclass(frozen=True)
+class Sort(Family):
     """The inner axes are the position of a key and the position of a result."""
-    shape = [extent(counter) for counter in kernel.axes]
 
-    def emit(e: Elements, task: Dim) -> None:
-        _Heap(e, dict(zip(kernel.axes, unflatten(task, shape), strict=True))).sort()
+    primitives = ("argsort",)
 
-    length, count = map(extent, kernel.inner)
-    return [Routine(sizes.product(shape), sizes.product(shape) * (4 * length + 100 * count), emit)]
+    def compose(self, op: Op, c: Composer, around: Surroundings) -> Anchored:
+        *rows, length = op.operands[0].type.dims
+        row, source, place = c.loop_over(rows), c.counter(length, inner=True), c.counter(op.attrs["count"], inner=True)
+        return Anchored([*row, place], [c.element(op.operands[0], [*row, source])], "sort")
+
+    def routines(self, kernel: Kernel, target: Target) -> list[Routine]:
+        rows, (length, count) = count_points(kernel.axes), map(extent, kernel.inner)
+        return [Routine(rows, rows * (4 * length + 100 * count), lambda e, task: _Heap(e, e.point_of(task)).sort())]
 
 
 class _Heap:
@@ -58,6 +70,7 @@ class _Heap:
         return (a < b) | (a.eq(b) & (first < second))
 
     def sink(self, index: Reg, start: Reg, size: Reg) -> None:
+        """Put `index` in the hole at `start`, and move it down to its place in a heap of `size`."""
         b = self.b
         hole = b.variable(start)
         with b.forever() as leave_if:

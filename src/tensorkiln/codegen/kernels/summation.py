@@ -2,7 +2,9 @@
 
 A running sum loses more of each term the larger it grows: four million 0.1s, added in turn, come out 4% short. So the
 accumulators are emptied into totals after every stretch of terms, and keep only what that addition rounded away. The
-error is then that of one stretch, however long the sum. A short sum needs no totals.
+error is then that of one stretch, however long the sum.
+
+The totals cost time and would crowd the registers, so they stay in memory, and a short sum has none.
 """
 
 from __future__ import annotations

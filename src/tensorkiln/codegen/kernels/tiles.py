@@ -1,4 +1,10 @@
-"""The register tile that every matrix product is made of, and the choice of its shape."""
+"""The register tile that every matrix product is made of, and the choice of its shape.
+
+A tile keeps a few rows of a few vectors of sums in registers. Each step along the depth loads one element for each row
+and one vector for each column, and multiplies them all, so a larger tile needs fewer loads for each product.
+
+The catch is the number of registers, and the rows and columns left over. A small cost model weighs both.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +23,7 @@ from tensorkiln.ir.sizes import Dim, estimate
 
 PANEL_BYTES = 64  # packed weights are columns of this width, on every target
 MOST_ROWS = 14
+MANY_ROWS = 840  # stands for an open number: a multiple of every likely tile's
 _FMA_LATENCY, _ISSUE_WIDTH = 4, 2
 _BROADCAST_CYCLES = 0.8
 
@@ -47,6 +54,7 @@ class Tile(NamedTuple):
         return 4 if self.rows * self.vectors <= (12 if estimate(depth) >= 128 else 4) else 2
 
     def widths(self, columns: int) -> list[int]:
+        """The lanes in use of each vector, where only so many columns are left."""
         return [min(self.lanes, columns - at) for at in range(0, columns, self.lanes)]
 
 
@@ -55,7 +63,7 @@ def panel_columns(sums: DType) -> int:
 
 
 def _step_cycles(rows: int, vectors: int, multiplier: Multiplier) -> float:
-    """One step along the depth. Ties go to fewer streams of rows, and to fewer vectors from L2."""
+    """The time of one step along the depth. Ties go to fewer streams of rows, and to fewer vectors from L2."""
     if not rows or not vectors:
         return 0.0
     registers = vectors * multiplier.parts
@@ -84,7 +92,7 @@ def choose_tile(rows: int, columns: int, multiplier: Multiplier, most_rows: int 
 
 
 def narrow_tile(rows: int, multiplier: Multiplier) -> Tile:
-    """For so few rows that loading the weights takes all the time: L2 delivers one stream far faster than several."""
+    """A tile one panel wide, for so few rows that loading weights takes all the time. L2 delivers one stream best."""
     return Tile(rows, 1, multiplier.lanes, max(_FMA_LATENCY * _ISSUE_WIDTH // (rows * multiplier.parts), 1))
 
 
@@ -151,12 +159,15 @@ class Accumulators:
         return [[self.multiplier.joined(row[at : at + count]) for at in range(0, len(row), count)] for row in rows]
 
     def totals(self) -> list[list[Reg]]:
+        """The sums without their padding."""
+
         def cut(total: Reg, width: int) -> Reg:
             return total if width == self.lanes else self.builder.shuffle(total, range(width))
 
         return [list(map(cut, row, self.widths)) for row in self.vectors()]
 
     def add_products(self, left: Callable[[int], Reg], right: Sequence[Reg]) -> None:
+        """One step along the depth. `left` loads the element of a row."""
         weights = [part for vector in right for part in self.multiplier.split(vector)]
         for row, sums in enumerate(next(self._turns)):
             elements = self.multiplier.spread(left(row))

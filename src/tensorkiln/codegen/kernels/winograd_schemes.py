@@ -1,4 +1,6 @@
-"""The points at which Winograd's method evaluates, the transforms that follow from them, and the choice among them.
+"""The points at which Winograd's method evaluates, the transforms that follow from them, and what they cost.
+
+More points give a larger square for each multiplication, but larger weights, and in floats larger rounding errors.
 
 In integers, the weights are scaled to whole numbers, sums wrap around, and the scale is divided out at the end. That
 is exact if every transformed operand fits in 16 bits, and the scaled result, but for its odd factor, in 32.
@@ -12,32 +14,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorkiln.codegen.kernels.products import MEMORY_BYTES_PER_CYCLE
 from tensorkiln.codegen.llvm.builder import Reg
-from tensorkiln.ir.dtypes import F32, I16, I64, U8, DType
-from tensorkiln.ir.sizes import Dim, estimate
+from tensorkiln.ir.dtypes import F32, I16, I32, I64, U8, DType
+from tensorkiln.ir.graph import Op
+from tensorkiln.ir.sizes import estimate
 
 # The points are zero, infinity, and each of these with both signs. The pairs for floats lose the fewest digits.
 _MAGNITUDES = {F32: ((1.0,), (0.625, 1.5)), I16: ((1.0,), (1.0, 2.0))}
 _MOST_SCRATCH_BYTES = 720 << 10
-_MEMORY_BYTES_PER_CYCLE = 4.5  # for each core, when weights do not fit in a cache
-_FEWEST_CHANNELS = 8
+_FEWEST_CHANNELS, _FEWEST_SQUARES = 8, 6
 _WIDEST_LIKELY_TILE = 64
 _GREATEST_CODE = 255
 
 
-class _Rates(NamedTuple):
-    """Of a typical CPU that is given an input of some dtype. The first two are products in a cycle."""
-
-    direct: int
-    transformed: int
-    lanes: int
-
-
-_RATES = {F32: _Rates(16, 16, 8), I16: _Rates(22, 24, 8), U8: _Rates(120, 60, 16)}
+# By the input's dtype, for a typical CPU: the transformed terms in a cycle, and the lanes of the transforms.
+_RATES = {F32: (16, 8), I16: (24, 8), U8: (60, 16)}
 
 
 class Scheme(NamedTuple):
-    """`dtype` is that of the transformed input and weights."""
+    """One form of the method. `dtype` is that of the transformed input and weights."""
 
     magnitudes: tuple[float, ...]
     window: int
@@ -53,8 +49,23 @@ class Scheme(NamedTuple):
         """The side of an output square."""
         return self.points - self.window + 1
 
+    @property
+    def sums(self) -> DType:
+        return F32 if self.dtype == F32 else I32
+
+    def cycles(self, conv: Op) -> float:
+        """The time to compute a convolution, or to read its transformed weights if that is longer."""
+        (x, kernel), (batch, *sides, _) = (operand.type for operand in conv.operands), conv.result.type.dims
+        (terms_per_cycle, lanes), (channels, outputs) = _RATES[x.dtype], map(estimate, kernel.dims[2:])
+        squares = estimate(batch, unknown=1) * math.prod(-(-estimate(size) // self.side) for size in sides)
+        transforms = 3.5 * (channels * self.dtype.itemsize / F32.itemsize + outputs) / lanes
+        compute = squares * (channels * outputs / terms_per_cycle + transforms)
+        if self.dtype == F32 and kernel.dtype != F32:  # these stay bytes, and are transformed in each call
+            compute += 2 * self.window**2 * channels * outputs / terms_per_cycle
+        return self.points**2 * max(compute, channels * outputs * self.dtype.itemsize / MEMORY_BYTES_PER_CYCLE)
+
     def most_squares(self, channels: int, columns: int = _WIDEST_LIKELY_TILE) -> int:
-        """Each needs room for its channels, and for its row of a tile."""
+        """How many fit in scratch space. Each needs room for its channels, and for its row of a tile."""
         return _MOST_SCRATCH_BYTES // (self.points**2 * (channels * self.dtype.itemsize + columns * F32.itemsize))
 
     @property
@@ -64,7 +75,7 @@ class Scheme(NamedTuple):
 
     @property
     def _scale(self) -> int:
-        """Of the results along each axis."""
+        """The factor, along each axis, that makes the transformed weights whole numbers."""
         return 1 if self.dtype == F32 else math.lcm(*map(round, self._denominators.values()))
 
     @property
@@ -78,7 +89,7 @@ class Scheme(NamedTuple):
 
     @property
     def window_transform(self) -> np.ndarray:
-        """`[points * points, window * window]`"""
+        """The matrix `[points * points, window * window]` that transforms a window of weights."""
         one_axis = self._weight_transform() if self.dtype == F32 else self._weight_transform().round()
         return np.kron(one_axis, one_axis).astype(F32)
 
@@ -88,7 +99,7 @@ class Scheme(NamedTuple):
         return np.asarray(self.window_transform @ taps, self.dtype)
 
     def is_exact_for(self, kernel: np.ndarray) -> bool:
-        """For int8 weights, whatever the codes are."""
+        """Whether nothing overflows with these int8 weights, whatever the input's codes are."""
         gain = np.abs(self._weight_transform()).sum(1).max() ** 2
         greatest_sum = max(
             abs(half.sum((0, 1, 2), I64)).max() for half in (np.maximum(kernel, 0), np.minimum(kernel, 0))
@@ -111,11 +122,12 @@ class Scheme(NamedTuple):
         parts = [[a + b for a, b in pairs], [a - b for a, b in pairs]]
         results = []
         for power in range(self.side):
-            terms = [
-                (part, magnitude**power) for part, magnitude in zip(parts[power % 2], self.magnitudes, strict=True)
-            ]
-            terms += [(row[0], 1.0)] * (power == 0) + [(row[-1], self._last_factor)] * (power == self.side - 1)
-            results.append(_weighted(*zip(*terms, strict=True)))
+            terms = dict(zip(parts[power % 2], (magnitude**power for magnitude in self.magnitudes), strict=True))
+            if power == 0:
+                terms[row[0]] = 1.0
+            if power == self.side - 1:
+                terms[row[-1]] = self._last_factor
+            results.append(_weighted(list(terms), list(terms.values())))
         return results
 
     def unscaled(self, result: Reg) -> Reg:
@@ -126,30 +138,14 @@ class Scheme(NamedTuple):
         return result if even == 1 else result >> (even.bit_length() - 1)
 
 
-def choose_scheme(pixels: Sequence[Dim], kernel: np.ndarray, inputs: DType) -> Scheme | None:
-    """The fastest scheme for `[batch, height, width]` outputs, if it clearly beats a direct convolution.
-
-    The choice is the same for every target that takes such `inputs`, so that one copy of the weights serves them all.
-    """
-    batch, height, width = estimate(pixels[0], unknown=1), estimate(pixels[1]), estimate(pixels[2])
-    (_, window, channels, outputs), dtype = kernel.shape, F32 if inputs == F32 else I16
+def schemes_for(conv: Op) -> list[Scheme]:
+    """Those that fit a convolution's dtypes and sizes, and in scratch space."""
+    inputs, (_, window, channels, outputs) = conv.operands[0].type.dtype, map(estimate, conv.operands[1].type.dims)
+    dtype, shortest = F32 if inputs == F32 else I16, min(map(estimate, conv.result.type.dims[1:3]))
     if inputs not in _RATES or min(channels, outputs) < _FEWEST_CHANNELS or (dtype == I16 and channels % 2):
-        return None
-    rates, weights = _RATES[inputs], channels * outputs
-
-    def cycles(scheme: Scheme) -> float:
-        squares = batch * -(-height // scheme.side) * -(-width // scheme.side)
-        transforms = 3.5 * (channels * dtype.itemsize / F32.itemsize + outputs) / rates.lanes
-        compute = squares * (weights / rates.transformed + transforms)
-        if kernel.dtype != dtype == F32:  # these stay bytes, and are transformed in each call
-            compute += 2 * kernel.size / rates.transformed
-        return scheme.points**2 * max(compute, weights * dtype.itemsize / _MEMORY_BYTES_PER_CYCLE)
-
+        return []
     schemes = [Scheme(magnitudes, window, dtype) for magnitudes in _MAGNITUDES[dtype]]
-    schemes = [each for each in schemes if 1 < each.side <= min(height, width) and each.most_squares(channels) >= 6]
-    best = min((each for each in schemes if dtype == F32 or each.is_exact_for(kernel)), key=cycles, default=None)
-    direct = kernel.size * max(batch * height * width / rates.direct, kernel.itemsize / _MEMORY_BYTES_PER_CYCLE)
-    return best if best and cycles(best) < 0.85 * direct else None
+    return [each for each in schemes if 1 < each.side <= shortest and each.most_squares(channels) >= _FEWEST_SQUARES]
 
 
 def _even_part(number: int) -> int:
@@ -157,6 +153,7 @@ def _even_part(number: int) -> int:
 
 
 def _weighted(values: Sequence[Reg], weights: Sequence[float]) -> Reg:
+    """The sum of `values` times their `weights`. Weights of one come first, and cost no multiplication."""
     terms = sorted(zip(weights, values, strict=True), key=lambda term: term[0] != 1)
     total = terms[0][1] if terms[0][0] == 1 else terms[0][1] * terms[0][0]
     for weight, value in terms[1:]:

@@ -57,6 +57,7 @@ def apply(name: str, dtype: DType, operands: Sequence[Reg], source: DType) -> Re
 
 
 def compute(name: str, *operands: Reg) -> Reg:
+    """A primitive in the dtype of its registers, with no rounding to 16 bits."""
     x, b = operands[0], operands[0].builder
     if name in _OPERATORS:
         return _OPERATORS[name](*operands)
@@ -75,7 +76,7 @@ def compute(name: str, *operands: Reg) -> Reg:
         return transcendental.FUNCTIONS[name](x)
     if name == "logistic":
         return 1.0 / (1.0 + compute("exp", -x))
-    return _call_libm(b, name + "f" * (x.dtype == F32), b.alike(*operands))
+    return _call_libm(b, f"{name}f" if x.dtype == F32 else name, b.alike(*operands))
 
 
 def _call_libm(b: Builder, function: str, operands: Sequence[Reg]) -> Reg:
@@ -87,7 +88,7 @@ def _call_libm(b: Builder, function: str, operands: Sequence[Reg]) -> Reg:
 
 
 def _extreme(name: str, x: Reg, y: Reg) -> Reg:
-    """NaN wins. Against a constant that takes one instruction, since a failed comparison keeps the other operand."""
+    """`max` or `min`, in which NaN wins. A failed comparison keeps `x`, so a constant `y` needs no test for NaN."""
     b = x.builder
     if x.dtype == BOOL:
         return x | y if name == "max" else x & y
@@ -116,6 +117,7 @@ def memory_dtype(dtype: DType) -> DType:
 
 
 def from_memory(bits: Reg, dtype: DType) -> Reg:
+    """What memory holds for a `dtype`, as a register to compute with."""
     if dtype == BOOL:
         return bits.ne(0)
     if not is_half(dtype):
@@ -130,7 +132,7 @@ def from_memory(bits: Reg, dtype: DType) -> Reg:
 
 
 def to_memory(x: Reg, dtype: DType) -> Reg:
-    """Rounds to the nearest, with ties to even."""
+    """A register as memory holds a `dtype`. It rounds to the nearest, with ties to even."""
     if dtype == BOOL:
         return x.resized(U8)
     if not is_half(dtype):

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import functools
 import time
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tensorkiln.codegen.llvm.builder import Module
 from tensorkiln.codegen.targets import AARCH64, Target
 from tensorkiln.errors import InternalError
 from tensorkiln.ir.debug import dump
 
+if TYPE_CHECKING:
+    from llvmlite.binding import TargetMachine
+
 
 @functools.cache
-def _machine(triple: str, features: tuple[str, ...]) -> Any:
+def _machine(triple: str, features: tuple[str, ...]) -> TargetMachine:
     from llvmlite import binding
 
     binding.initialize_all_targets()

@@ -11,7 +11,7 @@ import itertools
 import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -30,25 +30,34 @@ def spell(dtype: DType, lanes: int = 1) -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
-def _operator(floating: str, signed: str, unsigned: str = "", reflected: bool = False) -> Callable[[Reg, Any], Reg]:
-    def method(self: Reg, other: Any) -> Reg:
-        kind = self.dtype.kind
-        opcode = floating if kind == "f" else (unsigned or signed) if kind in "ub" else signed
-        a, b = self.builder.alike(*((other, self) if reflected else (self, other)))
-        dtype = BOOL if "cmp" in opcode else a.dtype
-        return self.builder.pure(f"{opcode} {a}, {b.name}", dtype, a.lanes, a, b)
+def _operator(
+    floating: str, signed: str, unsigned: str = "", reflected: bool = False, compares: bool = False
+) -> Callable[[Reg, Reg | float], Reg]:
+    """A method of `Reg`, from LLVM's opcodes for each kind of number."""
+    opcodes = {"f": floating, "u": unsigned or signed, "b": unsigned or signed}
+
+    def method(self: Reg, other: Reg | float) -> Reg:
+        a, b = self.builder.alike(other, self) if reflected else self.builder.alike(self, other)
+        text = f"{opcodes.get(self.dtype.kind, signed)} {a}, {b.name}"
+        return self.builder.pure(text, BOOL if compares else a.dtype, a.lanes, a, b)
 
     return method
 
 
+def _order(relation: str) -> Callable[[Reg, Reg | float], Reg]:
+    return _operator(f"fcmp o{relation}", f"icmp s{relation}", f"icmp u{relation}", compares=True)
+
+
+@dataclass(eq=False, slots=True)
 class Reg:
     """An SSA value or a constant, with the operators of its dtype. Python numbers and scalars are splatted."""
 
-    __slots__ = ("builder", "depth", "dtype", "lanes", "name", "number")
-
-    def __init__(self, builder: Builder, name: str, dtype: DType, lanes: int, depth: int, number: Any = None) -> None:
-        self.builder, self.name, self.dtype, self.lanes, self.depth = builder, name, dtype, lanes, depth
-        self.number = number  # of a constant
+    builder: Builder
+    name: str
+    dtype: DType
+    lanes: int
+    depth: int  # of the scope that defines it
+    number: float | None = None  # of a constant
 
     @property
     def type(self) -> str:
@@ -64,9 +73,8 @@ class Reg:
     __mod__ = _operator("frem", "srem", "urem")
     __and__, __or__, __xor__ = _operator("", "and"), _operator("", "or"), _operator("", "xor")
     __lshift__, __rshift__ = _operator("", "shl"), _operator("", "ashr", "lshr")
-    __lt__, __le__ = _operator("fcmp olt", "icmp slt", "icmp ult"), _operator("fcmp ole", "icmp sle", "icmp ule")
-    __gt__, __ge__ = _operator("fcmp ogt", "icmp sgt", "icmp ugt"), _operator("fcmp oge", "icmp sge", "icmp uge")
-    eq, ne = _operator("fcmp oeq", "icmp eq"), _operator("fcmp une", "icmp ne")
+    __lt__, __le__, __gt__, __ge__ = _order("lt"), _order("le"), _order("gt"), _order("ge")
+    eq, ne = _operator("fcmp oeq", "icmp eq", compares=True), _operator("fcmp une", "icmp ne", compares=True)
 
     def __neg__(self) -> Reg:
         return self.builder.pure(f"fneg {self}", self.dtype, self.lanes, self) if self.dtype.kind == "f" else 0 - self
@@ -94,9 +102,9 @@ class Reg:
         return self.cast("sext" if self.dtype.kind == "i" else "zext", dtype)
 
     def lane(self, index: int) -> Reg:
-        return (
-            self if self.lanes == 1 else self.builder.pure(f"extractelement {self}, i32 {index}", self.dtype, 1, self)
-        )
+        if self.lanes == 1:
+            return self
+        return self.builder.pure(f"extractelement {self}, i32 {index}", self.dtype, 1, self)
 
 
 @dataclass
@@ -120,7 +128,9 @@ class Variable:
 @dataclass
 class _Scope:
     lines: list[str] = field(default_factory=list)
-    known: dict[Hashable, Any] = field(default_factory=dict)
+    known: dict[Hashable, Any] = field(default_factory=dict)  # for `pure` and `once`
+    addresses: set[str] = field(default_factory=set)  # the offsets computed here, inner scopes included
+    has_loop: bool = False
 
 
 class Module:
@@ -139,7 +149,7 @@ class Module:
         linkage: str = "internal",
         flags: str = "",
     ) -> Iterator[Builder]:
-        """A function with a result must end in `ret`."""
+        """Define a function with the yielded builder. One that has a result must end in `ret`."""
         builder = Builder(self, parameters)
         yield builder
         header = f"define {linkage} {spell(result) if result else 'void'} @{name}"
@@ -153,11 +163,14 @@ class Module:
 
 
 class Builder:
+    """Writes the body of one function. `scopes` are the loops and branches that are open, outermost first."""
+
     def __init__(self, module: Module, parameters: Sequence[DType]) -> None:
         self.module = module
         self.scopes = [_Scope()]
         self.allocations: list[str] = []
         self.parameters = [Reg(self, f"%p{at}", dtype, 1, 0) for at, dtype in enumerate(parameters)]
+        self.null = Reg(self, "null", POINTER, 1, 0)
         self._numbers = itertools.count()
 
     # Instructions
@@ -166,6 +179,7 @@ class Builder:
         self.scopes[-1].lines.append(text)
 
     def effect(self, text: str, dtype: DType, lanes: int = 1, depth: int = -1) -> Reg:
+        """An instruction with a result, which stays where it is written: in the innermost scope, by default."""
         depth %= len(self.scopes)
         name = f"%v{next(self._numbers)}"
         self.scopes[depth].lines.append(f"{name} = {text}")
@@ -189,12 +203,12 @@ class Builder:
 
     # Values
 
-    def constant(self, number: Any, dtype: DType = I64, lanes: int = 1) -> Reg:
+    def constant(self, number: float, dtype: DType = I64, lanes: int = 1) -> Reg:
         if dtype.kind == "f":
             with np.errstate(all="ignore"):
                 name = "0x" + struct.pack(">d", float(dtype.type(number))).hex()
         elif dtype == POINTER:
-            name = number or "null"
+            name = "null"
         elif dtype == BOOL:
             name = "true" if number else "false"
         else:
@@ -202,7 +216,7 @@ class Builder:
             name = str((int(number) + half) % (2 * half) - half)
         return Reg(self, name if lanes == 1 else f"splat ({spell(dtype)} {name})", dtype, lanes, 0, number)
 
-    def like(self, value: Any, dtype: DType, lanes: int = 1) -> Reg:
+    def like(self, value: Reg | float, dtype: DType, lanes: int = 1) -> Reg:
         """A number or a scalar, in every lane."""
         if not isinstance(value, Reg):
             return self.constant(value, dtype, lanes)
@@ -213,7 +227,8 @@ class Builder:
         first = self.pure(f"insertelement {spell(dtype, lanes)} poison, {value}, i32 0", dtype, lanes, value)
         return self.shuffle(first, [0] * lanes)
 
-    def alike(self, *values: Any) -> list[Reg]:
+    def alike(self, *values: Reg | float) -> list[Reg]:
+        """Numbers and registers, all with the dtype and the lanes of the widest register."""
         widest = max((value for value in values if isinstance(value, Reg)), key=lambda value: value.lanes)
         return [self.like(value, widest.dtype, widest.lanes) for value in values]
 
@@ -222,13 +237,12 @@ class Builder:
             return scalars[0]
         vector = Reg(self, "poison", scalars[0].dtype, len(scalars), 0)
         for at, scalar in enumerate(scalars):
-            vector = self.pure(
-                f"insertelement {vector}, {scalar}, i32 {at}", vector.dtype, vector.lanes, vector, scalar
-            )
+            text = f"insertelement {vector}, {scalar}, i32 {at}"
+            vector = self.pure(text, vector.dtype, vector.lanes, vector, scalar)
         return vector
 
     def shuffle(self, vector: Reg, lanes: Sequence[int], other: Reg | None = None) -> Reg:
-        """The lanes of `other` are numbered after those of `vector`."""
+        """A vector of the chosen `lanes`. Those of `other` are numbered after those of `vector`."""
         if len(lanes) == 1 and not other:
             return vector.lane(lanes[0])
         other = other or Reg(self, "poison", vector.dtype, vector.lanes, 0)
@@ -241,41 +255,42 @@ class Builder:
         if len(vectors) == 1:
             return vectors[0]
         first, second = self.concatenate(vectors[:half]), self.concatenate(vectors[half:])
-        # A shuffle takes two vectors of one width.
-        padded = (
-            second
-            if second.lanes == first.lanes
-            else self.shuffle(second, np.resize(range(second.lanes), first.lanes).tolist())
-        )
-        return self.shuffle(first, range(first.lanes + second.lanes), padded)
+        lanes = range(first.lanes + second.lanes)
+        if second.lanes != first.lanes:  # a shuffle takes two vectors of one width
+            second = self.shuffle(second, [at % second.lanes for at in range(first.lanes)])
+        return self.shuffle(first, lanes, second)
 
-    def select(self, condition: Reg, a: Any, b: Any) -> Reg:
+    def select(self, condition: Reg, a: Reg | float, b: Reg | float) -> Reg:
         a, b = self.alike(a, b)
         if condition.lanes > a.lanes:
             a, b = (self.like(value, a.dtype, condition.lanes) for value in (a, b))
         return self.pure(f"select {condition}, {a}, {b}", a.dtype, a.lanes, condition, a, b)
 
-    def intrinsic(self, name: str, *operands: Any) -> Reg:
+    def intrinsic(self, name: str, *operands: Reg | float) -> Reg:
         """One of LLVM's pure intrinsics whose operands and result have one type."""
         values = self.alike(*operands)
         dtype, lanes = values[0].dtype, values[0].lanes
-        suffix = f"{f'v{lanes}' * (lanes > 1)}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+        element = f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+        suffix = f"v{lanes}{element}" if lanes > 1 else element
         return self.instruction(f"{name}.{suffix}", dtype, lanes, *values)
 
     def instruction(self, intrinsic: str, dtype: DType, lanes: int, *operands: Reg) -> Reg:
         """Any pure intrinsic, by its whole name."""
         return self.pure(self._call(f"llvm.{intrinsic}", spell(dtype, lanes), operands), dtype, lanes, *operands)
 
-    def multiply_add(self, a: Any, b: Any, c: Any) -> Reg:
+    def multiply_add(self, a: Reg | float, b: Reg | float, c: Reg | float) -> Reg:
         return self.intrinsic("fmuladd", a, b, c)
 
     # Memory
 
     def offset(self, pointer: Reg, count: Reg | int, itemsize: int = 8) -> Reg:
+        """The address `count` items after `pointer`. By default they are 64-bit words."""
         if isinstance(count, int) and not count:
             return pointer
         index = self.like(count, I64)
-        return self.pure(f"getelementptr [{itemsize} x i8], {pointer}, {index}", POINTER, 1, pointer, index)
+        address = self.pure(f"getelementptr [{itemsize} x i8], {pointer}, {index}", POINTER, 1, pointer, index)
+        self.scopes[address.depth].addresses.add(address.name)
+        return address
 
     def load(self, pointer: Reg, dtype: DType = I64, lanes: int = 1, alignment: int = 8) -> Reg:
         alignment = min(dtype.itemsize, alignment)
@@ -293,11 +308,11 @@ class Builder:
         self.call("llvm.memcpy.p0.p0.i64", None, destination, source, size, self.constant(False, BOOL))
 
     def stack(self, size: int) -> Reg:
-        """`size` bytes that last for the call, aligned to a cache line."""
+        """`size` bytes that last for the call. More than a few vectors start on a cache line."""
         return self._allocate(f"[{size} x i8], align 64" if size > 256 else f"[{size} x i8], align 16")
 
     def variable(self, initial: Reg, in_memory: bool = False) -> Variable:
-        """One that is seldom used can be kept `in_memory`, where it does not compete for registers."""
+        """A new variable. One that is seldom used can be kept `in_memory`, where it does not compete for registers."""
         qualifier = "volatile " if in_memory else ""
         variable = Variable(self, self._allocate(initial.type), initial.dtype, initial.lanes, qualifier)
         variable.set(initial)
@@ -317,14 +332,21 @@ class Builder:
         target = f"@{callee}" if isinstance(callee, str) else callee.name
         return f"call {result} {target}({', '.join(map(str, arguments))})"
 
-    def call(self, callee: str | Reg, result: DType | None, *arguments: Reg | int) -> Any:
+    @overload
+    def call(self, callee: str | Reg, result: None, *arguments: Reg | int) -> None: ...
+    @overload
+    def call(self, callee: str | Reg, result: DType, *arguments: Reg | int) -> Reg: ...
+    def call(self, callee: str | Reg, result: DType | None, *arguments: Reg | int) -> Reg | None:
         """Call a function by name or through a pointer. Python integers are passed as int64."""
         values = [argument if isinstance(argument, Reg) else self.constant(argument) for argument in arguments]
         text = self._call(callee, spell(result) if result else "void", values)
-        return self.effect(text, result) if result else self.line(text)
+        if result:
+            return self.effect(text, result)
+        self.line(text)
+        return None
 
     def address_of(self, function: str) -> Reg:
-        return self.constant(f"@{function}", POINTER)
+        return Reg(self, f"@{function}", POINTER, 1, 0)
 
     def ret(self, value: Reg | None = None) -> None:
         self.line(f"ret {value or 'void'}")
@@ -334,25 +356,27 @@ class Builder:
         return f"L{next(self._numbers)}"
 
     @contextlib.contextmanager
-    def _nested(self) -> Iterator[list[str]]:
-        """The lines of an inner scope, which the caller adds once all that they hoisted is in place."""
+    def _nested(self) -> Iterator[_Scope]:
+        """An inner scope, whose lines the caller adds once all that they hoisted is in place."""
         self.scopes.append(_Scope())
-        yield self.scopes[-1].lines
-        self.scopes.pop()
+        yield self.scopes[-1]
+        inner = self.scopes.pop()
+        self.scopes[-1].addresses |= inner.addresses
+        self.scopes[-1].has_loop |= inner.has_loop
 
     @contextlib.contextmanager
     def apart(self) -> Iterator[None]:
         """Loads inside are not shared with, or moved among, later ones, which would keep them in registers too long."""
-        with self._nested() as lines:
+        with self._nested() as body:
             yield
-        self.scopes[-1].lines += [*lines, 'fence syncscope("singlethread") seq_cst']
+        self.scopes[-1].lines += [*body.lines, 'fence syncscope("singlethread") seq_cst']
 
     @contextlib.contextmanager
     def when(self, condition: Reg) -> Iterator[None]:
         then, end = self._label(), self._label()
-        with self._nested() as lines:
+        with self._nested() as body:
             yield
-        self.scopes[-1].lines += [f"br {condition}, label %{then}, label %{end}", f"{then}:", *lines]
+        self.scopes[-1].lines += [f"br {condition}, label %{then}, label %{end}", f"{then}:", *body.lines]
         self.scopes[-1].lines += [f"br label %{end}", f"{end}:"]
 
     @contextlib.contextmanager
@@ -364,27 +388,28 @@ class Builder:
             onward = self._label()
             self.scopes[-1].lines += [f"br {condition}, label %{end}, label %{onward}", f"{onward}:"]
 
-        with self._nested() as lines:
+        with self._nested() as body:
             yield leave_if
-        self.scopes[-1].lines += [f"br label %{top}", f"{top}:", *lines, f"br label %{top}", f"{end}:"]
+        self.scopes[-1].lines += [f"br label %{top}", f"{top}:", *body.lines, f"br label %{top}", f"{end}:"]
 
     @contextlib.contextmanager
     def loop(self, start: Reg | int, stop: Reg | int) -> Iterator[Reg]:
         """Count from `start` up to, but without, `stop`."""
         first, last = self.like(start, I64), self.like(stop, I64)
         before, top, latch, end = (self._label() for _ in range(4))
-        with self._nested() as lines:
+        with self._nested() as body:
             yield Reg(self, f"%{top}.counter", I64, 1, len(self.scopes) - 1)
         # LLVM's strength reduction takes longer than all else, and pays only in small innermost loops. Elsewhere two
         # freezes hide the counter from it; it would move a single one out of the loop.
-        accesses = sum("getelementptr" in line for line in lines)
-        hidden = accesses > _MOST_REDUCED_ACCESSES or any(" = phi " in line for line in lines)
+        hidden = body.has_loop or len(body.addresses) > _MOST_REDUCED_ACCESSES
+        self.scopes[-1].has_loop = True
         counter = f"%{top}.index" if hidden else f"%{top}.counter"
-        freezes = [f"%{top}.frozen = freeze i64 {counter}", f"%{top}.counter = freeze i64 %{top}.frozen"] * hidden
-        lines[:0] = [f"{counter} = phi i64 [{first.name}, %{before}], [%{top}.next, %{latch}]", *freezes]
+        freezes = [f"%{top}.frozen = freeze i64 {counter}", f"%{top}.counter = freeze i64 %{top}.frozen"]
+        phi = f"{counter} = phi i64 [{first.name}, %{before}], [%{top}.next, %{latch}]"
+        body.lines[:0] = [phi, *freezes] if hidden else [phi]
         certain = isinstance(start, int) and isinstance(stop, int) and start < stop
         entry = f"br label %{before}" if certain else f"br {first < last}, label %{before}, label %{end}"
-        self.scopes[-1].lines += [entry, f"{before}:", f"br label %{top}", f"{top}:", *lines]
+        self.scopes[-1].lines += [entry, f"{before}:", f"br label %{top}", f"{top}:", *body.lines]
         self.scopes[-1].lines += [
             f"br label %{latch}",
             f"{latch}:",

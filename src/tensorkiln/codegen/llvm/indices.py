@@ -44,8 +44,12 @@ class Indices:
         with self.builder.loop(*(dim if isinstance(dim, int) else self.value(dim) for dim in (start, stop))) as counter:
             yield self.name(counter, high=stop - 1 if isinstance(stop, int) else None)
 
+    def when(self, fact: Claim) -> contextlib.AbstractContextManager[None]:
+        """Code that runs only if a fact holds. One that is known to hold is not tested."""
+        return contextlib.nullcontext() if fact is True else self.builder.when(self.holds(fact))
+
     def parts(self, number: Dim, size: Dim, step: int) -> Iterator[Dim]:
-        """Of `size` cut into steps, yields the length of part `number`, under a test for each that it can have."""
+        """Cuts `size` into parts of `step`, and yields each length that part `number` can have, under a test for it."""
         whole, rest = size // step, size % step
         if rest == 0 or whole == 0:
             yield step if rest == 0 else rest
@@ -59,6 +63,7 @@ class Indices:
         return functools.reduce(operator.add, terms) if terms else self.builder.constant(0, dtype)
 
     def address(self, pointer: Reg, offset: Dim, itemsize: int) -> Reg:
+        """Adds the terms of `offset` one scope at a time, so that each partial address leaves the loops inside it."""
         for _, terms in itertools.groupby(self._terms(offset, I64), lambda term: (term.depth, term.number is None)):
             pointer = self.builder.offset(pointer, functools.reduce(operator.add, terms), itemsize)
         return pointer
@@ -70,11 +75,11 @@ class Indices:
         return value >= 0 if fact.relation == ">=" else value.eq(0) if fact.relation == "==" else value.ne(0)
 
     def _terms(self, dim: Dim, dtype: DType) -> list[Reg]:
-        """Outermost first, so that partial sums leave inner loops, and the constant last, for addressing modes."""
+        """A sum's terms: outermost first, so that partial sums leave inner loops; the constant last, for addressing."""
         terms, constant = [], []
         for monomial, coefficient in sizes.terms_of(dim):
             if not monomial:
-                constant = [self.builder.constant(coefficient, dtype)] * (coefficient != 0)
+                constant = [self.builder.constant(coefficient, dtype)] if coefficient else []
                 continue
             factors = sorted((self._atom(atom, dtype) for atom in monomial), key=operator.attrgetter("depth"))
             if coefficient != 1:
@@ -98,7 +103,7 @@ class Indices:
 
 
 def truncate_divide(a: Reg, b: Reg) -> Reg:
-    """Never traps: a divisor of zero counts as one, and the least integer divided by -1 wraps around."""
+    """A division that never traps: a divisor of zero counts as one, and the least integer over -1 wraps around."""
     builder = a.builder
     if b.number is not None and b.number > 0:
         return a / b

@@ -6,10 +6,9 @@ from tensorkiln.codegen.llvm.builder import POINTER, Builder, Reg
 from tensorkiln.codegen.targets import AARCH64, Target
 from tensorkiln.ir.dtypes import I32, I64, DType
 
-_RESULTS: dict[str, DType | None] = {
+_RESULTS: dict[str, DType] = {
     "aligned_alloc": POINTER,
     "malloc": POINTER,
-    "free": None,
     "memset": POINTER,
     "clock_gettime": I32,
     "getauxval": I64,
@@ -30,7 +29,12 @@ _X86_FLUSH_DENORMALS, _AARCH64_FLUSH_DENORMALS = 0x9FC0, 1 << 24  # with traps m
 
 
 def call(b: Builder, function: str, *arguments: Reg | int) -> Reg:
+    """Call a function of the C library that has a result."""
     return b.call(function, _RESULTS[function], *arguments)
+
+
+def free(b: Builder, memory: Reg) -> None:
+    b.call("free", None, memory)
 
 
 def nanoseconds(b: Builder) -> Reg:
@@ -54,7 +58,7 @@ def pause(b: Builder, target: Target) -> None:
 
 
 def flush_denormals(b: Builder, target: Target) -> Reg:
-    """Returns the floating-point state to restore."""
+    """Treat denormals as zero, as TensorFlow does. Returns the floating-point state to restore."""
     if target.triple == AARCH64:
         saved = b.call("llvm.aarch64.get.fpcr", I64)
         set_float_state(b, target, b.constant(_AARCH64_FLUSH_DENORMALS))

@@ -1,0 +1,4 @@
+"""Object files, handled without LLVM or a system linker.
+
+`elf` reads them, `linker` loads one into this process, and `joining` makes one of several, for export.
+"""

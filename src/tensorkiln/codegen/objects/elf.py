@@ -44,11 +44,9 @@ class Elf:
         ]
 
     def content(self, section: SectionHeader) -> bytes:
-        return (
-            bytes(section.size)
-            if section.kind == NOBITS
-            else self._code[section.offset : section.offset + section.size]
-        )
+        if section.kind == NOBITS:
+            return bytes(section.size)
+        return self._code[section.offset : section.offset + section.size]
 
     def name(self, section: SectionHeader) -> bytes:
         return self._string(self._names, section.name)

@@ -9,19 +9,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from tensorkiln.codegen.objects.elf import (
-    ALLOC,
-    FILE_HEADER,
-    NOBITS,
-    PROGBITS,
-    RELA,
-    RELOCATION,
-    SECTION_HEADER,
-    STRTAB,
-    SYMBOL,
-    SYMTAB,
-    Elf,
-)
+from tensorkiln.codegen.objects import elf
+from tensorkiln.codegen.objects.elf import ALLOC, FILE_HEADER, RELOCATION, SECTION_HEADER, SYMBOL
 from tensorkiln.codegen.targets import AARCH64, X86_64
 
 Bytes: TypeAlias = bytes | memoryview
@@ -58,51 +47,53 @@ class _Symbol:
 
 
 class ObjectFile:
-    """Global symbols of the parts find each other by name. In the whole, all but the exported ones are local."""
+    """An object made of parts, whose global symbols find each other by name. Only those exported stay global."""
 
     def __init__(self, triple: str) -> None:
         self._triple = triple
-        self._sections = [_Section(b".note.GNU-stack", PROGBITS)]  # without it, the stack becomes executable
+        self._sections = [_Section(b".note.GNU-stack", elf.PROGBITS)]  # without it, the stack becomes executable
         self._locals: list[_Symbol] = []
         self._globals: dict[bytes, _Symbol] = {}
 
     def add_object(self, image: bytes) -> None:
-        elf = Elf(image)
+        part = elf.Elf(image)
         sections = {
-            at: _Section(elf.name(each), each.kind, each.flags, each.alignment, each.entry_size, [elf.content(each)])
-            for at, each in enumerate(elf.sections)
+            at: _Section(part.name(each), each.kind, each.flags, each.alignment, each.entry_size, [part.content(each)])
+            for at, each in enumerate(part.sections)
             if each.flags & ALLOC
         }
-        assert all(section.kind != NOBITS for section in sections.values()), "generated code has no mutable globals"
+        assert all(section.kind != elf.NOBITS for section in sections.values()), "generated code has no mutable globals"
         self._sections += sections.values()
 
         symbols = []
-        for name, info, home, value, size in elf.symbols():
+        for name, info, home, value, size in part.symbols():
             symbol = _Symbol(name, info & 0xF, sections.get(home), value, size)
             if info >= _GLOBAL:
                 symbol = self._declare(symbol)
             elif symbol.section:
                 self._locals.append(symbol)
             symbols.append(symbol)
-        for number, entries in elf.relocations():
+        for number, entries in part.relocations():
             sections[number].relocations += [(at, kind, symbols[to], add) for at, kind, to, add in entries]
 
     def add_function(self, name: str, machine_code: bytes) -> None:
-        self._sections.append(_Section(b".text", PROGBITS, ALLOC | _EXECUTABLE, 16, chunks=[machine_code]))
+        self._sections.append(_Section(b".text", elf.PROGBITS, ALLOC | _EXECUTABLE, 16, chunks=[machine_code]))
         self._declare(_Symbol(name.encode(), _FUNCTION, self._sections[-1], 0, len(machine_code)))
 
     def add_constants(self, blobs: Mapping[str, Bytes]) -> None:
         """Read-only data, which is not copied. On x86-64 it is kept out of the 2 GiB that code must lie within."""
         name, flags = (b".lrodata", ALLOC | _X86_64_LARGE) if self._triple == X86_64 else (b".rodata", ALLOC)
-        section, end = _Section(name, PROGBITS, flags, _DATA_ALIGNMENT), 0
+        section, end = _Section(name, elf.PROGBITS, flags, _DATA_ALIGNMENT), 0
         for label, blob in blobs.items():
             self._declare(_Symbol(label.encode(), _OBJECT, section, end, len(blob)))
             padding = bytes(-len(blob) % _DATA_ALIGNMENT)
             section.chunks += [blob, padding]
             end += len(blob) + len(padding)
-        self._sections += [section] * bool(blobs)
+        if blobs:
+            self._sections.append(section)
 
     def _declare(self, symbol: _Symbol) -> _Symbol:
+        """The one record for a global name. Earlier relocations refer to it, so a definition fills it in."""
         known = self._globals.setdefault(symbol.name, symbol)
         if symbol.section:
             vars(known).update(vars(symbol))
@@ -112,7 +103,7 @@ class ObjectFile:
         """The file, in pieces."""
         sections = [*self._sections, *self._tables({name.encode() for name in exports})]
         names = _Strings()
-        sections.append(_Section(b".shstrtab", STRTAB))
+        sections.append(_Section(b".shstrtab", elf.STRTAB))
         name_offsets = [names.add(section.name) for section in sections]
         sections[-1].chunks = [bytes(names.data)]
 
@@ -136,16 +127,16 @@ class ObjectFile:
         numbers = {symbol: number for number, symbol in enumerate(symbols)}
         homes = {section: number for number, section in enumerate([None, *self._sections])}
         names, table = _Strings(), len(self._sections) + 1
-        rows: list[Bytes] = [
-            SYMBOL.pack(names.add(x.name), x.kind | _GLOBAL * (x in visible), 0, homes[x.section], x.value, x.size)
-            for x in symbols
-        ]
-        yield _Section(b".symtab", SYMTAB, 0, 8, SYMBOL.size, rows, table + 1, len(symbols) - len(visible))
-        yield _Section(b".strtab", STRTAB, chunks=[bytes(names.data)])
+        rows: list[Bytes] = []
+        for symbol in symbols:
+            info = symbol.kind | _GLOBAL if symbol in visible else symbol.kind
+            rows.append(SYMBOL.pack(names.add(symbol.name), info, 0, homes[symbol.section], symbol.value, symbol.size))
+        yield _Section(b".symtab", elf.SYMTAB, 0, 8, SYMBOL.size, rows, table + 1, len(symbols) - len(visible))
+        yield _Section(b".strtab", elf.STRTAB, chunks=[bytes(names.data)])
         for each in self._sections:
             if each.relocations:
                 rows = [RELOCATION.pack(at, kind, numbers[to], add) for at, kind, to, add in each.relocations]
-                yield _Section(b".rela" + each.name, RELA, _INFO_LINK, 8, RELOCATION.size, rows, table, homes[each])
+                yield _Section(b".rela" + each.name, elf.RELA, _INFO_LINK, 8, RELOCATION.size, rows, table, homes[each])
 
 
 class _Strings:

@@ -21,6 +21,8 @@ _X86_STUB = bytes.fromhex("ff2502000000cccc")  # jmp *2(%rip)
 _ARM_STUB = struct.pack("<II", 0x58000050, 0xD61F0200)  # ldr x16, .+8; br x16
 _SLOT = 8
 
+# The kinds of relocation, by their numbers in each architecture's ELF supplement.
+_FIRST_ARM_KIND = 257
 _PC_RELATIVE = {2, 4, 261}  # R_X86_64_PC32 and PLT32, R_AARCH64_PREL32
 _THROUGH_SLOT = {9, 41, 42, 311, 312}  # R_X86_64_GOTPCREL and its relaxable forms; AArch64's page and offset of a slot
 _ARM_BRANCH = {282, 283}
@@ -37,6 +39,7 @@ class Image(NamedTuple):
 
 
 def link(code: bytes) -> Image:
+    """Lay an object's sections end to end, add a stub for each import, and resolve the relocations."""
     elf, image = Elf(code), Image(bytearray(), {}, {})
 
     def append(content: bytes, alignment: int) -> int:
@@ -47,16 +50,15 @@ def link(code: bytes) -> Image:
     starts = {at: append(elf.content(each), each.alignment) for at, each in sections if each.flags & ALLOC}
     symbols = elf.symbols()
     places = [starts.get(symbol.section, 0) + symbol.value for symbol in symbols]
-    image.symbols.update(
-        {each.name.decode(): place for each, place in zip(symbols, places, strict=True) if each.section}
-    )
+    image.symbols.update({each.name.decode(): places[at] for at, each in enumerate(symbols) if each.section})
     for section, relocations in elf.relocations():
         for offset, kind, number, addend in relocations if section in starts else ():
             target = places[number]
             if not symbols[number].section:
                 name = symbols[number].name.decode()
                 if name not in image.imports:
-                    image.imports[name] = append((_ARM_STUB if kind > 256 else _X86_STUB) + bytes(8), 8) + _SLOT
+                    stub = _ARM_STUB if kind >= _FIRST_ARM_KIND else _X86_STUB
+                    image.imports[name] = append(stub + bytes(8), 8) + _SLOT
                 target = image.imports[name] - (0 if kind in _THROUGH_SLOT else _SLOT)
             elif kind in _THROUGH_SLOT:
                 raise InternalError(f"{symbols[number].name!r} is defined here, but is reached as an import")
@@ -65,7 +67,7 @@ def link(code: bytes) -> Image:
 
 
 def _patch(content: bytearray, place: int, kind: int, target: int) -> None:
-    if kind in _PC_RELATIVE or (kind in _THROUGH_SLOT and kind < 256):
+    if kind in _PC_RELATIVE or (kind in _THROUGH_SLOT and kind < _FIRST_ARM_KIND):
         return _SIGNED_WORD.pack_into(content, place, target - place)
     if kind in _ARM_BRANCH:
         bits = (target - place >> 2) & 0x3FFFFFF
@@ -85,7 +87,7 @@ def _process_symbol(name: str) -> int:
 
 
 class Library:
-    """Maps a symbol to its address, which is good for as long as this object lives."""
+    """Loaded code. It maps a symbol to its address, which is good for as long as this object lives."""
 
     def __init__(self, code: bytes) -> None:
         content, imports, self._symbols = link(code)

@@ -1,24 +1,28 @@
-"""Finds the parts of each concat and pad that can be computed straight into their place in its result."""
+"""Finds the parts of each concat and pad that can be computed straight into their place in its result.
+
+That result, the *container*, is then reserved before its first part is computed. If its size is symbolic, that is sound
+only where no check between the two could still find the size to be nonsense.
+"""
 
 from __future__ import annotations
 
 import itertools
 
-from tensorkiln.ir.graph import Op, Region, Value, symbols_in, walk
-from tensorkiln.ir.sizes import Dim, Symbol
+from tensorkiln.ir.graph import Op, Region, Value, symbols_in, types_of, walk
+from tensorkiln.ir.sizes import Dim
 from tensorkiln.primitives import replaced
 
 _NOT_WRITTEN_BY_A_KERNEL = frozenset({"constant", "iota", "sizes", "while", "case", "scatter", "update_slice"})
 _DEEPEST_NESTING = 32
 
 
-def entry_checks(body: Region, known: set[Symbol]) -> dict[Op, None]:
+def entry_checks(body: Region) -> dict[Op, None]:
     """The guards and requirements that can be tested before any work, in order.
 
     A requirement may rest on the guards before it, so none moves ahead of a guard that has to wait for data.
     """
     found: dict[Op, None] = {}
-    waiting = False
+    known, waiting = symbols_in(types_of(body.arguments)), False
     for op in body.ops:
         testable = op.name == "guard" or (op.name == "require" and not waiting)
         if testable and symbols_in(list(op.attrs.values())) <= known:
@@ -31,10 +35,10 @@ def entry_checks(body: Region, known: set[Symbol]) -> dict[Op, None]:
 class Containers:
     """`homes` maps a part to its container and its corner there. `growing` ops only append to a changing value."""
 
-    def __init__(self, body: Region, tested: dict[Op, None], known: set[Symbol]) -> None:
+    def __init__(self, body: Region) -> None:
         self.homes: dict[Value, tuple[Value, tuple[Dim, ...]]] = {}
         self.growing: set[Op] = set()
-        self._tested, self._known = tested, known
+        self._tested, self._known = entry_checks(body), symbols_in(types_of(body.arguments))
         self._visit(body)
 
     def starts(self, op: Op) -> list[tuple[Dim, ...]]:
@@ -46,11 +50,12 @@ class Containers:
         return [replaced(origin, axis, edge) for edge in edges]
 
     def _visit(self, region: Region) -> None:
-        # A symbolic container is only known to be sound once every check before it has passed.
+        # Ops are in one phase if no check, loop or branch lies between them.
         phases: dict[Op, int] = {}
         phase = 0
         for op in region.ops:
-            phase += bool(op.regions or not op.results) and op not in self._tested
+            if (op.regions or not op.results) and op not in self._tested:
+                phase += 1
             phases[op] = phase
             for inner in op.regions:
                 self._visit(inner)
@@ -73,6 +78,7 @@ class Containers:
                     self.homes[part], outermost[part] = (op.result, starts), (top, depth + 1)
 
     def _only_appends(self, op: Op) -> bool:
+        """Whether the op only adds rows to a value whose size depends on data, whose block can then just grow."""
         first, result = op.operands[0].type, op.result.type
         at_start = all(start == 0 for start in self.starts(op)[0])
         return at_start and first.dims[1:] == result.dims[1:] and not symbols_in(first) <= self._known

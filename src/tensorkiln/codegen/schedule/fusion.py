@@ -1,17 +1,24 @@
 """Decides which values are stored, each by a kernel of its own. The rest are computed in the kernels that use them.
 
-A value that is not stored is a function of its index, so fusing is composing. A kernel holds at most one *anchor*
-(a product, convolution or reduction); what comes after it is its epilogue.
+A value that is not stored is a function of its index, so fusing is composing. A kernel holds at most one *anchor*, an
+op such as a product, which a kernel family computes; what comes after it is its *epilogue*.
+
+The catch is that a value is computed again for each use. So it is stored if any element is needed more than once,
+unless computing it is cheaper than reading it.
 """
 
 from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from tensorkiln.codegen.formula.composer import Index, reshaped_index
+from tensorkiln.codegen.kernels.table import ANCHORS
 from tensorkiln.codegen.llvm import arithmetic
+from tensorkiln.codegen.schedule.containers import Containers
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I8, I16, U8
 from tensorkiln.ir.graph import Op, Region, Value
@@ -19,8 +26,9 @@ from tensorkiln.ir.shapes import matching_runs
 from tensorkiln.ir.sizes import Dim, estimate
 from tensorkiln.primitives.core import PRIMITIVES
 
-VIEWS = frozenset({"broadcast", "reshape", "slice", "transpose"})
-ANCHORS = frozenset({"conv", "dot", "reduce", "reduce_window"})
+_VIEWS = frozenset({"broadcast", "reshape", "slice", "transpose"})
+_TAKE_EPILOGUES = frozenset({"conv", "dot", "reduce", "reduce_window"})  # the results of other anchors are stored
+_ALWAYS_STORED = frozenset({"concat", "pad", "while", "case"})
 _MOST_OPS = 96  # in one kernel, which also bounds the depth of its formula
 _MOST_USES = 12
 _MOST_DIVISIONS = 3  # reshapes on the way to one value that divide its index; each may double the index's length
@@ -34,11 +42,15 @@ class Hop(NamedTuple):
     kind: str
     source: tuple[Dim, ...]
     result: tuple[Dim, ...]
-    detail: Any = None
+    perm: tuple[int, ...] = ()  # of a transpose
+    op: Op | None = None  # tells two slices or gathers of one shape apart
 
 
 class _Use(NamedTuple):
-    """`repeats` is how often each element is needed on average. An anchor's operand is `enclosed`."""
+    """A need for a value in the kernel that stores `root`.
+
+    `repeats` is how often each element is needed on average. An anchor's operand is `enclosed`.
+    """
 
     root: Value
     path: tuple[Hop, ...] = ()
@@ -48,17 +60,67 @@ class _Use(NamedTuple):
 
 @dataclass
 class Fusion:
+    """The values that are stored, where they go, and the anchor of each one's kernel."""
+
+    containers: Containers
     stored: set[Value] = field(default_factory=set)
     anchors: dict[Value, tuple[Op, tuple[Hop, ...]]] = field(default_factory=dict)  # by root, with the path to it
 
 
 def fuse(body: Region) -> Fusion:
-    planner = _Planner()
+    planner = _Planner(Fusion(Containers(body)))
     planner.visit(body)
     return planner.fusion
 
 
-def is_pointwise(op: Op) -> bool:
+def carried_index(index: Index, path: Sequence[Hop]) -> Index:
+    """Where an element of an anchor's result ends up after the reshapes and transposes of its epilogue."""
+    for hop in path:
+        index = [index[at] for at in hop.perm] if hop.perm else reshaped_index(index, hop.source, hop.result)
+    return index
+
+
+def print_fusion(body: Region, fusion: Fusion) -> str:
+    """A line for each stored value: the ops that its kernel computes, what it reads, and the container it lies in."""
+    names: dict[Value, str] = {}
+
+    def name(value: Value) -> str:
+        return names.setdefault(value, f"%{len(names)}")
+
+    def lines(region: Region) -> Iterator[str]:
+        yield f"given ({', '.join(map(name, region.arguments))})"
+        for op in region.ops:
+            if op.operands and (op.name in _ALWAYS_STORED or not fusion.stored.isdisjoint(op.results)):
+                fused, read = _fused_into(op, fusion)
+                text = f"{' '.join(each.name for each in fused)} ({', '.join(map(name, read))})"
+                homes = [fusion.containers.homes[value] for value in op.results if value in fusion.containers.homes]
+                results = ", ".join(f"{name(value)}: {value.type}" for value in op.results)
+                yield f"{results} = {text}" + "".join(f" in {name(whole)} at {list(corner)}" for whole, corner in homes)
+            yield from (f"  {line}" for inner in op.regions for line in lines(inner))
+
+    return "".join(f"{line}\n" for line in lines(body))
+
+
+def _fused_into(root: Op, fusion: Fusion) -> tuple[list[Op], list[Value]]:
+    """The ops of a kernel, each after its operands, and the stored values that it reads. Constants are left out."""
+    ops: dict[Op, None] = {}
+    read: dict[Value, None] = {}
+
+    def visit(op: Op) -> None:
+        for value in op.operands:
+            if value.op and not value.op.operands:
+                continue
+            if not value.op or value in fusion.stored or value.op.name in _ALWAYS_STORED:
+                read[value] = None
+            elif value.op not in ops:
+                visit(value.op)
+        ops[op] = None
+
+    visit(root)
+    return list(ops), list(read)
+
+
+def _is_pointwise(op: Op) -> bool:
     return op.name == "gather" or (op.name in PRIMITIVES and PRIMITIVES[op.name].elementwise)
 
 
@@ -78,8 +140,8 @@ def _count_divisions(path: tuple[Hop, ...]) -> int:
 class _Planner:
     """Visits users before their operands, so that each value knows every kernel that wants it."""
 
-    def __init__(self) -> None:
-        self.fusion = Fusion()
+    def __init__(self, fusion: Fusion) -> None:
+        self.fusion = fusion
         self.uses: defaultdict[Value, set[_Use]] = defaultdict(set)
         self.regions: dict[Value, Region] = {}
         self.op_counts: Counter[Value] = Counter()
@@ -99,16 +161,12 @@ class _Planner:
                     self.fusion.stored.add(op.result)
             for inner in op.regions:
                 self.visit(inner)
-            if op.name in ("concat", "pad", "while", "case", "read_size"):
-                self._store_operands(op)
+            if op.name in ("case", "read_size"):
+                self.uses[op.operands[0]].add(_Use(op.operands[0], repeats=_FROM_MEMORY))
+            elif op.name in _ALWAYS_STORED:
+                self.fusion.stored.update(op.operands)
             elif op.results:
                 self._place(op, region)
-
-    def _store_operands(self, op: Op) -> None:
-        if op.name in ("case", "read_size"):
-            self.uses[op.operands[0]].add(_Use(op.operands[0], repeats=_FROM_MEMORY))
-        else:
-            self.fusion.stored.update(op.operands)
 
     def _place(self, op: Op, region: Region) -> None:
         value = op.result
@@ -134,12 +192,12 @@ class _Planner:
             return False
         if op.name == "reshape" and _divides(op.operands[0].type.dims, op.result.type.dims):
             return all(_count_divisions(use.path) < _MOST_DIVISIONS for use in uses)
-        if op.name in VIEWS:
+        if op.name in _VIEWS:
             return True
         repeats = sum(use.repeats for use in uses)
-        if op.name in ANCHORS:
+        if op.name in _TAKE_EPILOGUES:
             return len(uses) == 1 and repeats == 1 and self._can_anchor(*uses)
-        if not is_pointwise(op) or repeats == _FROM_MEMORY:
+        if not _is_pointwise(op) or repeats == _FROM_MEMORY:
             return False
         stretched = all(any(hop.kind == "stretch" for hop in use.path) for use in uses)
         shared = stretched and repeats <= _MOST_SHARED_REPEATS + 0.01 and len({use.root for use in uses}) == 1
@@ -150,13 +208,14 @@ class _Planner:
         return undoable and not use.enclosed and use.root not in self.fusion.anchors
 
     def _is_cheaper_than_memory(self, op: Op) -> bool:
-        """One instruction on operands that are much smaller than its result."""
+        """Whether the op is one instruction, on operands that are much smaller than its result."""
         if op.name == "convert" and op.operands[0].type.dtype in (I8, U8, I16):
             return op.result.type.dtype.itemsize > op.operands[0].type.dtype.itemsize
         cheap = op.name != "gather" and arithmetic.cost(op.name, op.result.type.dtype) == 1
         return cheap and all(4 * _size(operand) <= _size(op.result) for operand in op.operands)
 
     def _passed_on(self, use: _Use, op: Op, position: int) -> _Use:
+        """What a use of an op's result asks of one of its operands."""
         operand = op.operands[position]
         source, result = operand.type.dims, op.result.type.dims
         if op.name in ("reduce", "scan") or (op.name == "philox" and position):
@@ -164,12 +223,12 @@ class _Planner:
         if op.name == "reduce_window":
             overlap = estimate(sizes.product(op.attrs["window"])) * _size(op.result) / _size(operand)
             return _Use(use.root, (*use.path, Hop(op.name, source, result)), use.repeats * overlap, enclosed=True)
-        if (op.name == "gather" and not position) or not (op.name in VIEWS or is_pointwise(op)):
+        if (op.name == "gather" and not position) or not (op.name in _VIEWS or _is_pointwise(op)):
             if op.name in ("scatter", "update_slice") and not position:
                 self.fusion.stored.add(operand)
             return _Use(use.root, repeats=_FROM_MEMORY, enclosed=True)
         if op.name in ("transpose", "slice", "gather"):
-            hop = Hop(op.name, source, result, op.attrs.get("perm") or op)
+            hop = Hop(op.name, source, result, op.attrs.get("perm", ()), None if op.name == "transpose" else op)
         elif source == result:
             return use
         elif op.name == "reshape" or sizes.product(source) == sizes.product(result):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -16,16 +16,13 @@ _LARGEST_UNDIVIDED = 32 << 10
 
 def remove_copies(steps: list[Step], results: Sequence[Buffer]) -> None:
     """Merge the two sides of a copy wherever their contents are never both needed. This is how updates go in place."""
-    totals: defaultdict[Buffer, int] = defaultdict(int)
-    for step in all_steps(steps):
-        for buffer in buffers_of(step):
-            totals[buffer] += 1
-    for buffer in results:
-        totals[buffer] += 1  # the caller reads it
+    totals = Counter(buffer for step in all_steps(steps) for buffer in buffers_of(step))
+    totals.update(results)  # the caller reads them
     _merge_in_block(steps, totals, ())
 
 
-def _merge_in_block(block: list[Step], totals: dict[Buffer, int], carried: Sequence[Buffer]) -> None:
+def _merge_in_block(block: list[Step], totals: Counter[Buffer], carried: Sequence[Buffer]) -> None:
+    """`totals` counts each buffer's uses in the whole program. The `carried` ones outlive the block."""
     touches: defaultdict[Buffer, list[int]] = defaultdict(list)
     for position, step in enumerate(block):
         for inner in all_steps([step]):
@@ -37,7 +34,7 @@ def _merge_in_block(block: list[Step], totals: dict[Buffer, int], carried: Seque
         return buffer.kind in ("arena", "block") and len(touches[buffer]) == totals[buffer]
 
     def can_take_over(source: Buffer, destination: Buffer, position: int) -> bool:
-        """Whether a new buffer can go on in one that is not needed any more."""
+        """Whether a destination that starts with this copy can live on in the source, which nothing reads later."""
         if not is_local(destination) or touches[destination][0] != position:
             return False
         later = [at for at in touches[source] if at > position]
@@ -91,19 +88,22 @@ class Slot:
 
 
 @dataclass
-class Layout:
+class ArenaLayout:
+    """The slots of the arena, and the number of growable blocks."""
+
     slots: list[Slot]
     blocks: int  # the arena is block 0
 
 
-def lay_out(steps: Sequence[Step], results: Sequence[Buffer]) -> Layout:
+def lay_out(steps: Sequence[Step], results: Sequence[Buffer]) -> ArenaLayout:
     """Gives every temporary the number of its slot or block."""
     events: defaultdict[int, tuple[list[Buffer], list[Buffer]]] = defaultdict(lambda: ([], []))
     kept = {buffer.merged for buffer in results}
     for buffer, (first, last) in _lifetimes(steps).items():
         if buffer.kind in ("arena", "block"):
             events[first][0].append(buffer)
-            events[last][1].extend([] if buffer in kept else [buffer])
+            if buffer not in kept:
+                events[last][1].append(buffer)
     slots: list[Slot] = []
     free_slots: list[int] = []
     free_blocks: list[int] = []
@@ -118,12 +118,13 @@ def lay_out(steps: Sequence[Step], results: Sequence[Buffer]) -> Layout:
                 buffer.number, blocks = blocks, blocks + 1
         for buffer in dead:
             (free_slots if buffer.kind == "arena" else free_blocks).append(buffer.number)
-    return Layout(slots, blocks)
+    return ArenaLayout(slots, blocks)
 
 
 def _can_share(a: int, b: int) -> bool:
-    """Buffers of about one size are divided alike among threads, so no line has to leave the core that last wrote it.
+    """Whether buffers of these sizes may take turns in a slot.
 
+    Buffers of about one size are divided alike among threads, so no line has to leave the core that last wrote it.
     That matters neither for small ones, nor for those that do not stay in a cache anyway.
     """
     small, large = sorted((a, b))
@@ -146,6 +147,7 @@ def _take_slot(buffer: Buffer, slots: list[Slot], free: list[int]) -> int:
 
 
 def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, list[int]]:
+    """The first and the last step at which each buffer's content is needed."""
     lifetimes: dict[Buffer, list[int]] = {}
     position = 0
 

@@ -8,18 +8,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tensorkiln.codegen.formula.buffers import Address, Buffer, Placement
+from tensorkiln.codegen.formula.composer import Composer, uniform_bytes
 from tensorkiln.codegen.formula.weights import Weights
+from tensorkiln.codegen.kernels.family import Family, Launch
+from tensorkiln.codegen.kernels.table import UNANCHORED, choose_variants
 from tensorkiln.codegen.program import Failure
-from tensorkiln.codegen.schedule.anchors import Anchored, choose_winograd, compose_anchor, compose_winograd
-from tensorkiln.codegen.schedule.composer import Composer, carried_index, uniform_bytes
-from tensorkiln.codegen.schedule.containers import Containers, entry_checks
-from tensorkiln.codegen.schedule.fusion import fuse
+from tensorkiln.codegen.schedule.containers import entry_checks
+from tensorkiln.codegen.schedule.fusion import Fusion, carried_index
 from tensorkiln.codegen.schedule.steps import (
     Branch,
     Check,
     Copy,
     GetSizes,
-    Launch,
     Loop,
     ReadSize,
     Reserve,
@@ -30,7 +30,6 @@ from tensorkiln.codegen.schedule.steps import (
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import is_bfloat16
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, symbols_in, types_of
-from tensorkiln.ir.shapes import unflatten
 from tensorkiln.ir.sizes import Dim, Symbol
 from tensorkiln.primitives import replaced
 from tensorkiln.primitives.core import compact
@@ -38,7 +37,10 @@ from tensorkiln.primitives.core import compact
 
 @dataclass
 class Schedule:
-    """`checks` need only the arguments' sizes. A result's buffer is a block if its size depends on data."""
+    """A function as steps.
+
+    `checks` need only the arguments' sizes. A result's buffer is a block if its size depends on data.
+    """
 
     arguments: list[TensorType]
     results: list[Buffer]
@@ -47,8 +49,8 @@ class Schedule:
     weights: Weights
 
 
-def schedule(function: Function, weights: Weights, has_amx: bool) -> Schedule:
-    return _Scheduler(function.body, weights, has_amx).run()
+def schedule(function: Function, fusion: Fusion, weights: Weights, has_amx: bool) -> Schedule:
+    return _Scheduler(function.body, fusion, weights, has_amx).run()
 
 
 def _check_of(op: Op) -> Check:
@@ -59,12 +61,13 @@ def _check_of(op: Op) -> Check:
 
 
 class _Scheduler:
-    def __init__(self, body: Region, weights: Weights, has_amx: bool) -> None:
+    """Appends the steps for each op in turn. It is also the `Surroundings` of the kernel families."""
+
+    def __init__(self, body: Region, fusion: Fusion, weights: Weights, has_amx: bool) -> None:
         self.body, self.weights, self.has_amx = body, weights, has_amx
         self.entry_sizes = symbols_in(types_of(body.arguments))
-        self.entry_checks = entry_checks(body, self.entry_sizes)
-        self.fusion = fuse(body)
-        self.containers = Containers(body, self.entry_checks, self.entry_sizes)
+        self.entry_checks = entry_checks(body)
+        self.fusion, self.containers = fusion, fusion.containers
         self.placements: dict[Value, Placement] = {}  # of the values that have been computed
         self.destinations: dict[Value, Placement] = {}
         self.steps: list[Step] = []
@@ -86,9 +89,8 @@ class _Scheduler:
     # Buffers
 
     def _buffer(self, type: TensorType, op: Op | None) -> Buffer:
-        return Buffer(
-            "arena" if symbols_in(type) <= self.entry_sizes else "block", type, origin=op.location if op else None
-        )
+        is_known_on_entry = symbols_in(type) <= self.entry_sizes
+        return Buffer("arena" if is_known_on_entry else "block", type, origin=op.location if op else None)
 
     def temporary(self, type: TensorType, op: Op | None) -> Buffer:
         buffer = self._buffer(type, op)
@@ -100,9 +102,10 @@ class _Scheduler:
             self.steps.append(Reserve(buffer, type))
 
     def find(self, value: Value) -> Placement | None:
+        """Where a value is stored, if it is. A constant becomes a weight, unless it is one number."""
         if value not in self.placements and value.op and value.op.name == "constant":
             array = value.op.attrs["value"]
-            if uniform_bytes(array) is None:
+            if not uniform_bytes(array):
                 kept = compact(array)
                 dense = Placement.dense(self.weights.add(kept), kept.shape)
                 strides = tuple(0 if size == 1 else step for size, step in zip(kept.shape, dense.strides, strict=True))
@@ -142,7 +145,7 @@ class _Scheduler:
         return Composer(self.find)
 
     def launch(self, launch: Launch) -> None:
-        if all(counter.high != -1 for counter in launch.kernel.axes):
+        if all(counter.high != -1 for counter in launch.bound.kernel.axes):  # none is empty
             self.steps.append(launch)
 
     def _write(
@@ -153,24 +156,17 @@ class _Scheduler:
         index = c.loop_over(value.type.dims if shape is None else shape)
         element = c.element(value, index if shape is None else [])
         kind = "elementwise" if shape is None else "fill"
-        launch = c.finish("loops", place.buffer, place.offset(index), value.type.dtype, element, kind=kind)
-        self.launch(launch._replace(overwrites=overwrites))
+        self.launch(Launch(UNANCHORED, c.finish(place.buffer, place.offset(index), element), kind, overwrites))
 
     def _ops(self, region: Region) -> None:
-        special: dict[str, Callable[[Op], None]] = {
-            "concat": self._concat,
-            "pad": self._pad,
-            "update_slice": self._update_slice,
-            "scatter": self._scatter,
-            "scan": self._scan,
-            "argsort": self._argsort,
-            "philox": self._philox,
-            "while": self._while,
-            "case": self._case,
-        }
+        special = {"concat": self._concat, "pad": self._pad, "while": self._while, "case": self._case}
         for op in region.ops:
             if op.name in special:
                 special[op.name](op)
+            elif op.name == "update_slice":
+                self._write(op.operands[1], self._copy_to_update(op).shifted(op.attrs["starts"]), overwrites=True)
+            elif op.name == "scatter":
+                self._anchored(op.result, self._copy_to_update(op), overwrites=True)
             elif op.name == "read_size":
                 self._read_size(op.operands[0], *op.attrs["symbol"].symbols)
             elif op.name in ("guard", "require"):
@@ -182,38 +178,37 @@ class _Scheduler:
 
     def _compute(self, value: Value) -> None:
         if value in self.fusion.anchors:
-            self._anchored(value)
+            self._anchored(value, self._destination(value))
         elif value not in self.containers.homes and (buffer := self._reshaped_buffer(value)):
             self.destinations[value] = Placement.dense(buffer, value.type.dims)
         else:
             self._write(value, self._destination(value))
         self.placements[value] = self.destinations[value]
 
-    def _anchored(self, value: Value) -> None:
-        (op, path), place = self.fusion.anchors[value], self._destination(value)
+    def _anchored(self, value: Value, place: Placement, overwrites: bool = False) -> None:
+        """Store a value that is an anchor's result, or an epilogue of one."""
+        op, path = self.fusion.anchors[value]
+        if _bytes(value) == 0:
+            return
 
-        def compose(method: Callable[..., Anchored], *arguments: object) -> Launch:
+        def compose(family: Family) -> Launch:
             c = self.composer()
-            family, anchor_index, inputs, options = method(op, c, self, *arguments)
-            index = carried_index(anchor_index, path)
-            element, dtype = c.element(value, index), value.type.dtype
-            return c.finish(
-                family, place.buffer, place.offset(index), dtype, element, inputs, options, _kind(op, family)
-            )
+            c.anchor(op)
+            position, inputs, kind, flops = family.compose(op, c, self)
+            index = carried_index(position, path)
+            bound = c.finish(place.buffer, place.offset(index), c.element(value, index), inputs)
+            bound = bound if flops is None else bound._replace(flops=flops)
+            return Launch(family, bound, (kind or op.name) + _narrow_suffix(op), overwrites)
 
-        scheme = choose_winograd(op, self.has_amx)
-        if scheme is None:
-            return self.launch(compose(compose_anchor))
-        fast = compose(compose_winograd, scheme)._replace(flops=_direct_flops(op))
-        shortfall = sizes.maximum(scheme.side - sizes.minimum(*op.result.type.dims[1:3]), 0)
-        if shortfall == 0:
-            return self.launch(fast)
-        # An image of open size may turn out smaller than a square.
+        best, *fallback = map(compose, choose_variants(op, self.has_amx))
+        if not fallback:
+            return self.launch(best)
         choice = Symbol(f".r{next(self.numbers)}")
-        self.steps += [SetSizes(((choice, shortfall),)), GetSizes(((choice, choice),))]
-        self.steps.append(Branch(choice, [[fast], [compose(compose_anchor)]]))
+        self.steps += [SetSizes(((choice, best.family.shortfall(op)),)), GetSizes(((choice, choice),))]
+        self.steps.append(Branch(choice, [[best], [*fallback]]))
 
     def _reshaped_buffer(self, value: Value) -> Buffer | None:
+        """The buffer that already holds a value, because it is only a reshape of another."""
         while value not in self.placements and value.op and value.op.name == "reshape":
             value = value.op.operands[0]
         return self._whole_buffer(value)
@@ -247,12 +242,12 @@ class _Scheduler:
         (x, fill), low, shape = op.operands, op.attrs["low"], op.result.type.dims
         place, started = self._container(op)
         inside = place.shifted(low)
-        if any(op.attrs["interior"]):
+        if any(op.attrs["interior"]):  # fill it all, then write the elements apart
             self._write(fill, place, shape)
             gaps = zip(inside.strides, op.attrs["interior"], strict=True)
             spread = inside._replace(strides=tuple(stride * (gap + 1) for stride, gap in gaps))
             self._write(x, spread, overwrites=True)
-        else:
+        else:  # fill a slab at each end of each axis
             for axis, (before, after) in enumerate(zip(low, op.attrs["high"], strict=True)):
                 corner = [*low[:axis], *[0] * (len(shape) - axis)]
                 slab = [*x.type.dims[:axis], *shape[axis:]]
@@ -264,65 +259,28 @@ class _Scheduler:
         self.placements[op.result] = place
 
     def _copy_to_update(self, op: Op) -> Placement:
+        """An update starts as a copy of its first operand, which `remove_copies` drops where it can."""
         buffer = self._buffer(op.result.type, op)
         self._assign(buffer, op.operands[0])
         self.placements[op.result] = Placement.dense(buffer, op.result.type.dims)
         return self.placements[op.result]
 
-    def _update_slice(self, op: Op) -> None:
-        self._write(op.operands[1], self._copy_to_update(op).shifted(op.attrs["starts"]), overwrites=True)
-
-    def _scatter(self, op: Op) -> None:
-        (x, updates, *indices), place, c = op.operands, self._copy_to_update(op), self.composer()
-        c.note(op)
-        update_shape, element_shape = indices[0].type.dims, x.type.dims[len(indices) :]
-        update = unflatten(c.counter(sizes.product(update_shape)).size, update_shape)
-        element = unflatten(c.counter(sizes.product(element_shape), inner=True).size, element_shape)
-        chosen = [c.element(index, update) for index in indices]
-        inputs = [c.element(updates, [*update, *element]), *chosen]
-        index = [*(c.lookup(node, size) for node, size in zip(chosen, x.type.dims, strict=False)), *element]
-        launch = c.finish(
-            "scatter", place.buffer, place.offset(index), x.type.dtype, None, inputs, [op.attrs["combine"]]
-        )
-        if sizes.product(x.type.dims) != 0:
-            self.launch(launch._replace(overwrites=True))
-
-    def _finish_alone(self, op: Op, c: Composer, family: str, index: Sequence[Dim], inputs: Sequence[int]) -> None:
-        c.note(op)
-        place = self.placements[op.result] = self._destination(op.result)
-        options = [op.attrs["combine"]] if "combine" in op.attrs else []
-        self.launch(c.finish(family, place.buffer, place.offset(index), op.result.type.dtype, None, inputs, options))
-
-    def _scan(self, op: Op) -> None:
-        c, axis = self.composer(), op.attrs["axis"]
-        index = [c.counter(size, inner=at == axis).size for at, size in enumerate(op.result.type.dims)]
-        self._finish_alone(op, c, "scan", index, [c.element(op.operands[0], index)])
-
-    def _argsort(self, op: Op) -> None:
-        c, (*rows, length) = self.composer(), op.operands[0].type.dims
-        row, source, place = c.loop_over(rows), c.counter(length, inner=True), c.counter(op.attrs["count"], inner=True)
-        self._finish_alone(op, c, "sort", [*row, place.size], [c.element(op.operands[0], [*row, source.size])])
-
-    def _philox(self, op: Op) -> None:
-        c, (key, low, high) = self.composer(), op.operands
-        index = unflatten(c.counter(sizes.product(low.type.dims)).size, low.type.dims)
-        inputs = [c.element(key, []), c.element(low, index), c.element(high, index)]
-        self._finish_alone(op, c, "philox", [*index, c.counter(4, inner=True).size], inputs)
-
     # Control flow
 
     def _read_size(self, scalar: Value, unknown: Symbol | None = None) -> Symbol:
+        """A symbol for the value of a scalar, which is read where it lies, or else computed first."""
         unknown = unknown or Symbol(f".r{next(self.numbers)}", low=None)
         c, dtype = self.composer(), scalar.type.dtype
         buffer = self._buffer(scalar.type, scalar.op)
-        copy = c.finish("loops", buffer, 0, dtype, c.element(scalar, []))
+        copy = c.finish(buffer, 0, c.element(scalar, []))
         if [node.op for node in copy.kernel.nodes] == ["load", "store"]:
             self.steps.append(ReadSize(copy.pointers[0], dtype, unknown))
         else:
-            self.steps += [copy, ReadSize(Address(buffer), dtype, unknown)]
+            self.steps += [Launch(UNANCHORED, copy, "elementwise"), ReadSize(Address(buffer), dtype, unknown)]
         return unknown
 
     def _block(self, fill: Callable[[], object]) -> list[Step]:
+        """The steps that `fill` appends."""
         outer, self.steps = self.steps, []
         fill()
         inner, self.steps = self.steps, outer
@@ -382,7 +340,6 @@ class _Scheduler:
 
     def _case(self, op: Op) -> None:
         buffers = [self._buffer(result.type, op) for result in op.results]
-
         index, updated = self._read_size(op.operands[0]), _updated_in_every_branch(op, self.containers.growing)
         # Such a value moves into the result's buffer first, so that the branches can work on it in place.
         for value, at in updated.items():
@@ -416,15 +373,12 @@ def _updated_in_every_branch(op: Op, growing: set[Op]) -> dict[Value, int]:
     return found
 
 
-def _kind(anchor: Op, family: str) -> str:
-    """What a profile calls its kernel."""
-    name = family if family == "winograd" else anchor.name
+def _narrow_suffix(anchor: Op) -> str:
+    """What a profile adds to the name of a product whose operands are narrower than its sums."""
     narrow = [x.type.dtype for x in anchor.operands if x.type.dtype != anchor.result.type.dtype]
-    return f"{name} {'bfloat16' if is_bfloat16(narrow[0]) else 'int8'}" if narrow else name
-
-
-def _direct_flops(conv: Op) -> Dim:
-    return 2 * sizes.product([*conv.result.type.dims, *conv.operands[1].type.dims[:-1]])
+    if anchor.name not in ("dot", "conv") or not narrow:
+        return ""
+    return " bfloat16" if is_bfloat16(narrow[0]) else " int8"
 
 
 def _bytes(value: Value) -> Dim:

@@ -7,22 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from tensorkiln.codegen.formula.buffers import Address, Buffer
-from tensorkiln.codegen.formula.kernel import Kernel
+from tensorkiln.codegen.kernels.family import Launch
 from tensorkiln.codegen.program import Failure
 from tensorkiln.ir.dtypes import DType
-from tensorkiln.ir.graph import Location, TensorType
+from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Claim, Dim, Symbol
-
-
-class Launch(NamedTuple):
-    kernel: Kernel
-    pointers: tuple[Address, ...]
-    sizes: dict[Symbol, Dim]
-    kind: str
-    origins: tuple[Location, ...]
-    flops: Dim
-    bytes_moved: Dim
-    overwrites: bool = False  # what an earlier launch has put in the same buffer
 
 
 class Wave(NamedTuple):
@@ -47,19 +36,23 @@ class Copy(NamedTuple):
 
 
 class WriteSizes(NamedTuple):
+    """Store sizes as a tensor of integers."""
+
     address: Address
     dims: tuple[Dim, ...]
     dtype: DType
 
 
 class ReadSize(NamedTuple):
+    """Let a symbol be the value of an integer in memory."""
+
     address: Address
     dtype: DType
     symbol: Symbol
 
 
 class Check(NamedTuple):
-    """A requirement, or without a failure, a guard."""
+    """End the run unless `fact` holds: in `failure`, whose message takes `values`, or for a guard in a mismatch."""
 
     fact: Claim
     failure: Failure | None = None
@@ -90,6 +83,8 @@ class Loop:
 
 @dataclass
 class Branch:
+    """Runs the block of number `index`, or the last if there is no such block."""
+
     index: Symbol
     blocks: list[list[Step]]
     carried: list[Buffer] = field(default_factory=list)  # these hold a value before it, and each block refills them
@@ -99,7 +94,9 @@ Step: TypeAlias = Launch | Wave | Reserve | Copy | WriteSizes | ReadSize | Check
 
 
 def blocks_of(step: Step) -> list[list[Step]]:
-    return [step.head, step.body] if isinstance(step, Loop) else step.blocks if isinstance(step, Branch) else []
+    if isinstance(step, Loop):
+        return [step.head, step.body]
+    return step.blocks if isinstance(step, Branch) else []
 
 
 def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
@@ -110,10 +107,10 @@ def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
 
 
 def buffers_of(step: Step) -> list[Buffer]:
-    """Those whose content the step itself reads or writes."""
+    """The buffers whose content a step reads or writes, not counting the steps inside it."""
     match step:
         case Launch():
-            return [pointer.buffer.merged for pointer in step.pointers]
+            return [pointer.buffer.merged for pointer in step.bound.pointers]
         case Wave():
             return [buffer for launch in step.launches for buffer in buffers_of(launch)]
         case Copy():
@@ -123,28 +120,31 @@ def buffers_of(step: Step) -> list[Buffer]:
     return []
 
 
-def print_steps(steps: Sequence[Step]) -> str:
+def print_steps(steps: Sequence[Step], formulas: bool = True) -> str:
+    """A line for each step, then each kernel's formula. Launches that share a wave start with a bar."""
     names: dict[Buffer, str] = {}
 
-    def name(buffer: Buffer) -> str:
-        return names.setdefault(buffer, f"{buffer.kind}{len(names)}")
+    def show(part: object) -> str:
+        if isinstance(part, Address):
+            return show(part.buffer) + (f"+{part.byte}" if part.byte != 0 else "")
+        if isinstance(part, Buffer):
+            return names.setdefault(part.merged, f"{part.merged.kind}{len(names)}")
+        return str(part)
 
     def lines(block: Sequence[Step]) -> Iterator[str]:
         for step in block:
             if isinstance(step, Launch):
-                pointers = ", ".join(f"{name(pointer.buffer.merged)}+{pointer.byte}" for pointer in step.pointers)
-                yield f"{step.kind}({pointers}) {step.sizes or ''} # {' '.join(origin.node for origin in step.origins)}"
-                yield from (f"  {line}" for line in step.kernel.lines())
+                (*read, written), nodes = map(show, step.bound.pointers), [each.node for each in step.bound.origins]
+                yield f"{written} = {step.kind}({', '.join(read)})"
+                details = [f"{step.family}, sizes {step.bound.sizes}, nodes {nodes}", *step.bound.kernel.lines()]
+                yield from (f"  {line}" for line in details if formulas)
             elif isinstance(step, Wave):
-                yield from (f"{'| ' * (len(step.launches) > 1)}{line}" for line in lines(step.launches))
-            elif inner := blocks_of(step):
-                for part in inner:
+                yield from (f"| {line}" if len(step.launches) > 1 else line for line in lines(step.launches))
+            elif isinstance(step, Loop | Branch):
+                for part in blocks_of(step):
                     yield f"{type(step).__name__.lower()}:"
                     yield from (f"  {line}" for line in lines(part))
-            else:
-                assert isinstance(step, tuple)
-                parts = (part.buffer if isinstance(part, Address) else part for part in step)
-                shown = (name(part.merged) if isinstance(part, Buffer) else str(part) for part in parts)
-                yield f"{type(step).__name__.lower()} {' '.join(shown)}"
+            elif step not in (SetSizes(()), GetSizes(())):
+                yield " ".join([type(step).__name__.lower(), *map(show, step)])
 
-    return "\n".join(lines(steps)) + "\n"
+    return "".join(f"{line}\n" for line in lines(steps))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tensorkiln.codegen.formula.buffers import Buffer
-from tensorkiln.codegen.schedule.steps import Launch, Step, Wave, blocks_of
+from tensorkiln.codegen.kernels.family import Launch
+from tensorkiln.codegen.schedule.steps import Step, Wave, blocks_of
 
 _MOST_LAUNCHES = 8
 
@@ -17,23 +18,23 @@ def form_waves(steps: list[Step]) -> None:
         last = gathered[-1] if gathered else None
         if not isinstance(step, Launch):
             gathered.append(step)
-        elif (
-            isinstance(last, Wave)
-            and len(last.launches) < _MOST_LAUNCHES
-            and all(_independent(x, step) for x in last.launches)
-        ):
+        elif isinstance(last, Wave) and _can_join(step, last):
             last.launches.append(step)
         else:
             gathered.append(Wave([step]))
     steps[:] = gathered
 
 
+def _can_join(launch: Launch, wave: Wave) -> bool:
+    return len(wave.launches) < _MOST_LAUNCHES and all(_independent(earlier, launch) for earlier in wave.launches)
+
+
 def _written(launch: Launch) -> Buffer:
-    return launch.pointers[launch.kernel.nodes[-1].data].buffer
+    return launch.bound.pointers[-1].buffer
 
 
 def _read(launch: Launch) -> list[Buffer]:
-    return [launch.pointers[node.data].buffer.merged for node in launch.kernel.nodes if node.op == "load"]
+    return [pointer.buffer.merged for pointer in launch.bound.pointers[:-1]]
 
 
 def _independent(first: Launch, second: Launch) -> bool:

@@ -65,7 +65,7 @@ def emit_c_api(prefix: str, contents: ApiParts, baseline: Target) -> tuple[Modul
 
 
 def _null(b: Builder) -> Reg:
-    return b.constant(None, POINTER)
+    return b.null
 
 
 def _return_if(b: Builder, condition: Reg, value: Reg | None) -> None:
@@ -348,8 +348,8 @@ class _ApiEmitter:
                 b.call("tk.pool_stop", None, self.word(instance, self.pool))
             blocks = self.word(instance, self.layout.context + Context.BLOCKS)
             with b.loop(0, self.blocks + len(self.layout.late)) as block:
-                system.call(b, "free", b.load(b.offset(blocks, block * 2), POINTER))
-            system.call(b, "free", instance)
+                system.free(b, b.load(b.offset(blocks, block * 2), POINTER))
+            system.free(b, instance)
 
     def emit_resize(self) -> None:
         with self.exported("resize", [POINTER, POINTER], I32) as b:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from tensorkiln.codegen.formula.buffers import Address, Buffer, Placement
 from tensorkiln.codegen.formula.canonical import canonicalize
-from tensorkiln.codegen.formula.kernel import Kernel, Node, axis, extent
-from tensorkiln.codegen.schedule.fusion import Hop
-from tensorkiln.codegen.schedule.steps import Launch
+from tensorkiln.codegen.formula.kernel import Kernel, Node, axis, count_points, extent
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.graph import Location, Op, Value
@@ -23,12 +22,12 @@ Index: TypeAlias = Sequence[Dim]
 _LARGEST_LITERAL = 1 << 16  # elements that are compared to see whether a constant is one number
 
 
-def uniform_bytes(array: np.ndarray) -> bytes | None:
-    """The one number that a constant repeats, if it does."""
+def uniform_bytes(array: np.ndarray) -> bytes:
+    """The bytes of the one number that a constant repeats. They are empty if it holds several."""
     array = compact(array)
     first = array.flat[:1].tobytes() or bytes(array.itemsize)
     same = array.size <= _LARGEST_LITERAL and array.tobytes() == first * array.size
-    return first if same else None
+    return first if same else b""
 
 
 def reshaped_index(index: Index, shape: Sequence[Dim], other: Sequence[Dim]) -> list[Dim]:
@@ -37,54 +36,69 @@ def reshaped_index(index: Index, shape: Sequence[Dim], other: Sequence[Dim]) -> 
     return [at for mine, theirs in runs for at in unflatten(flatten(index[mine], shape[mine]), other[theirs])]
 
 
-def carried_index(index: Index, path: Sequence[Hop]) -> Index:
-    """Where an element ends up after reshapes and transposes."""
-    for hop in path:
-        index = (
-            [index[at] for at in hop.detail]
-            if hop.kind == "transpose"
-            else reshaped_index(index, hop.source, hop.result)
-        )
-    return index
+def stretched_index(index: Index, shape: Sequence[Dim]) -> list[Dim]:
+    """The element of a tensor of `shape` that broadcasting puts at `index`."""
+    return [0 if size == 1 else at for size, at in zip(shape, index[len(index) - len(shape) :], strict=True)]
+
+
+class BoundKernel(NamedTuple):
+    """A kernel with the values of its pointers and sizes, and with what a profile tells of it."""
+
+    kernel: Kernel
+    pointers: tuple[Address, ...]  # it writes through the last, and reads through the others
+    sizes: dict[Symbol, Dim]
+    origins: tuple[Location, ...]
+    flops: Dim
+    bytes_moved: Dim
 
 
 class Composer:
-    """`find` says where a value is stored, or None if it has to be computed."""
+    """Collects the axes and nodes of one kernel. A node is known by its number, and equal nodes are added once.
+
+    `find` says where a value is stored, or None if it has to be computed in this kernel.
+    """
 
     def __init__(self, find: Callable[[Value], Placement | None]) -> None:
         self._find = find
         self._nodes: dict[Node, int] = {}
         self._elements: dict[tuple[Value, tuple[Dim, ...]], int] = {}
         self._pointers: dict[tuple[Buffer, DType, bool], tuple[int, Dim]] = {}
-        self._counters: set[Symbol] = set()
         self._lookups: dict[Symbol, int] = {}
         self._origins: dict[Location, None] = {}
         self._combined: Value | None = None
-        self.axes: list[Symbol] = []
-        self.inner: list[Symbol] = []
+        self._axes: list[Symbol] = []
+        self._inner: list[Symbol] = []
 
-    def counter(self, size: Dim, inner: bool = False) -> Symbol:
-        """A new axis of the kernel."""
-        group = self.inner if inner else self.axes
+    def counter(self, size: Dim, inner: bool = False) -> Dim:
+        """Adds an axis to the kernel, and returns the position along it."""
+        group = self._inner if inner else self._axes
         group.append(axis(f".{'k' if inner else 'i'}{len(group)}", size))
-        self._counters.add(group[-1])
-        return group[-1]
+        return group[-1].size
 
     def loop_over(self, shape: Sequence[Dim], inner: bool = False) -> list[Dim]:
-        """An index that runs through a shape."""
-        return [0 if size == 1 else self.counter(size, inner).size for size in shape]
+        """An index that runs through a shape, with an axis for each size other than 1."""
+        return [0 if size == 1 else self.counter(size, inner) for size in shape]
 
-    def node(self, op: str, dtype: DType, operands: Sequence[int] = (), index: Dim = 0, data: Any = None) -> int:
-        lookups = sorted(self._lookups[unknown] for unknown in sizes.symbols_of(index) if unknown in self._lookups)
-        return self._nodes.setdefault(Node(op, dtype, (*lookups, *operands), index, data), len(self._nodes))
+    def _add(self, node: Node) -> int:
+        lookups = sorted(self._lookups[unknown] for unknown in sizes.symbols_of(node.index) if unknown in self._lookups)
+        node = replace(node, operands=(*lookups, *node.operands)) if lookups else node
+        return self._nodes.setdefault(node, len(self._nodes))
+
+    def node(self, op: str, dtype: DType, operands: Sequence[int] = ()) -> int:
+        """An elementwise primitive of other nodes."""
+        return self._add(Node(op, dtype, tuple(operands)))
+
+    def converted(self, node: int, dtype: DType) -> int:
+        return node if list(self._nodes)[node].dtype == dtype else self.node("convert", dtype, [node])
 
     def lookup(self, index: int, size: Dim) -> Dim:
-        """A node's value as an index below `size`."""
+        """The value of the node `index`, clamped to be below `size`, as an expression that indices can use."""
         unknown = axis(f".g{len(self._lookups)}", size)
-        self._lookups[unknown] = self.node("lookup", I64, [index], data=unknown)
+        self._lookups[unknown] = self._add(Node("lookup", I64, (index,), symbol=unknown))
         return unknown.size
 
     def note(self, op: Op) -> None:
+        """Let profiles name the op's origin as a part of this kernel."""
         if op.location:
             self._origins[op.location] = None
 
@@ -94,6 +108,7 @@ class Composer:
         self._combined = op.result
 
     def element(self, value: Value, index: Index) -> int:
+        """The node for one element of a value: a load if the value is stored, and otherwise its formula."""
         key = (value, tuple(index))
         if key not in self._elements:
             if value is self._combined:
@@ -109,11 +124,11 @@ class Composer:
         dtype, shape, attrs = op.result.type.dtype, op.result.type.dims, op.attrs
         match op.name:
             case "constant":
-                return self.node("literal", dtype, data=uniform_bytes(attrs["value"]))
+                return self._add(Node("literal", dtype, literal=uniform_bytes(attrs["value"])))
             case "iota":
-                return self.node("size", I64, index=index[0])
+                return self._add(Node("size", I64, index=index[0]))
             case "sizes":
-                return self.node("convert", dtype, [self.node("size", I64, index=attrs["dims"][0])])
+                return self.node("convert", dtype, [self._add(Node("size", I64, index=attrs["dims"][0]))])
             case "broadcast":
                 return self._stretched(op.operands[0], index)
             case "reshape":
@@ -135,63 +150,49 @@ class Composer:
         return self.node(op.name, dtype, [self._stretched(operand, index) for operand in op.operands])
 
     def _stretched(self, value: Value, index: Index) -> int:
-        shape = value.type.dims
-        trailing = index[len(index) - len(shape) :]
-        return self.element(value, [0 if size == 1 else at for size, at in zip(shape, trailing, strict=True)])
+        return self.element(value, stretched_index(index, value.type.dims))
 
     def load(self, buffer: Buffer, offset: Dim, dtype: DType) -> int:
         pointer, index = self._point_at(buffer, offset, dtype, writes=False)
-        return self.node("load", dtype, index=index, data=pointer)
+        return self._add(Node("load", dtype, index=index, pointer=pointer))
 
     def _point_at(self, buffer: Buffer, offset: Dim, dtype: DType, writes: bool) -> tuple[int, Dim]:
         """The part of an offset that is the same throughout goes into the pointer, so that more kernels are equal."""
         if (buffer, dtype, writes) not in self._pointers:
-            own = self._counters | self._lookups.keys()
+            own = {*self._axes, *self._inner, *self._lookups}
             terms = sizes.terms_of(offset)
             fixed = sizes.from_terms(term for term in terms if not any(atom.symbols & own for atom in term[0]))
             self._pointers[buffer, dtype, writes] = (len(self._pointers), fixed)
         pointer, fixed = self._pointers[buffer, dtype, writes]
         return pointer, offset - fixed
 
-    def finish(
-        self,
-        family: str,
-        destination: Buffer,
-        offset: Dim,
-        dtype: DType,
-        value: int | None,
-        inputs: Sequence[int] = (),
-        options: Sequence[Any] = (),
-        kind: str = "",
-    ) -> Launch:
-        """A launch of the kernel that stores `value`, or whatever its family makes of `inputs`."""
+    def finish(self, destination: Buffer, offset: Dim, value: int, inputs: Sequence[int] = ()) -> BoundKernel:
+        """The kernel that stores the node `value` at element `offset`. Its family combines the nodes `inputs`."""
+        dtype = list(self._nodes)[value].dtype
         pointer, index = self._point_at(destination, offset, dtype, writes=True)
-        self.node("store", dtype, [] if value is None else [value], index, pointer)
-        kernel = Kernel(family, tuple(self.axes), tuple(self.inner), tuple(self._nodes), tuple(inputs), tuple(options))
+        self._add(Node("store", dtype, (value,), index, pointer))
+        kernel = Kernel(tuple(self._axes), tuple(self._inner), tuple(self._nodes), tuple(inputs))
         pointers = tuple(Address(key[0], fixed * key[1].itemsize) for key, (_, fixed) in self._pointers.items())
         origins = tuple(self._origins) or tuple(filter(None, [destination.origin]))
-        flops, moved = _count_flops(kernel), self._count_bytes(kernel)
         anchored = self._combined.type.dims if self._combined else ()
-        kernel, values = canonicalize(kernel, [*anchored, *map(extent, self.axes + self.inner)])
-        return Launch(kernel, pointers, values, kind or family, origins, flops, moved)
+        canonical, values = canonicalize(kernel, [*anchored, *map(extent, self._axes + self._inner)])
+        return BoundKernel(canonical, pointers, values, origins, _count_flops(kernel), _count_bytes(kernel, pointers))
 
-    def _count_bytes(self, kernel: Kernel) -> Dim:
-        """Each pointer's elements once, as if the caches were perfect."""
-        moved: dict[int, Dim] = {}
-        buffers = [buffer for buffer, _, _ in self._pointers]
-        for node, varying in zip(kernel.nodes, kernel.dependencies, strict=True):
-            if node.op in ("load", "store"):
-                reached = sizes.product(map(extent, varying)) * node.dtype.itemsize
-                whole = buffers[node.data].bytes
-                moved[node.data] = sizes.minimum(reached, whole) if buffers[node.data].kind != "block" else reached
-        return sizes.total(moved.values())
+
+def _count_bytes(kernel: Kernel, pointers: Sequence[Address]) -> Dim:
+    """Counts each pointer's elements once, as if the caches were perfect."""
+    moved: dict[int, Dim] = {}
+    for node, varying in zip(kernel.nodes, kernel.dependencies, strict=True):
+        if node.is_access:
+            reached, buffer = count_points(varying) * node.dtype.itemsize, pointers[node.pointer].buffer
+            moved[node.pointer] = reached if buffer.kind == "block" else sizes.minimum(reached, buffer.bytes)
+    return sizes.total(moved.values())
 
 
 def _count_flops(kernel: Kernel) -> Dim:
-    points = sizes.product(map(extent, kernel.axes + kernel.inner))
     arithmetic = [
-        sizes.product(map(extent, varying))
+        count_points(varying)
         for node, varying in zip(kernel.nodes, kernel.dependencies, strict=True)
         if node.dtype.kind == "f" and node.op not in ("load", "store", "literal", "combined")
     ]
-    return sizes.total([*arithmetic, points * len(kernel.inputs)])
+    return sizes.total([*arithmetic, count_points(kernel.axes + kernel.inner) * len(kernel.inputs)])

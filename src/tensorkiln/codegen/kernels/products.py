@@ -1,0 +1,40 @@
+"""What all families of `dot` and `conv` need: the operands' indices, and costs that can be compared."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tensorkiln.codegen.formula.composer import Index
+from tensorkiln.ir import sizes
+from tensorkiln.ir.graph import Op, Value
+from tensorkiln.ir.sizes import Dim, estimate
+
+FEWEST_TILE_COLUMNS = 3  # with fewer, vectors are better spent on another axis
+MEMORY_BYTES_PER_CYCLE = 4.5  # for each core, when weights do not fit in a cache
+
+
+def constant_of(value: Value) -> np.ndarray | None:
+    return value.op.attrs["value"] if value.op and value.op.name == "constant" else None
+
+
+def window_index(op: Op, index: Index, taps: Index) -> list[Dim]:
+    """The position in the input of one tap of the window at `index`, along the axes that windows slide on."""
+    spans = zip(index, op.attrs["strides"], taps, op.attrs["dilations"], strict=True)
+    return [position * stride + tap * dilation for position, stride, tap, dilation in spans]
+
+
+def image_index(conv: Op, pixel: Index, group: Dim, depth: Index) -> list[Dim]:
+    """The input element that an output `pixel` multiplies by the weights at `depth`: a tap, then a channel."""
+    channels = conv.operands[1].type.dims[-2]
+    return [pixel[0], *window_index(conv, pixel[1:], depth[:-1]), group * channels + depth[-1]]
+
+
+def direct_cycles(op: Op, terms_per_cycle: int) -> float:
+    """The time to compute every term of a product, or to read its weights if that is longer. An open batch is 1."""
+    (batch, *others), right = op.result.type.dims, op.operands[1].type
+    depth = right.dims[-2:-1] if op.name == "dot" else right.dims[:-1]
+    terms = estimate(batch, unknown=1) * math.prod(map(estimate, [*others, *depth]))
+    weight_bytes = estimate(sizes.product(right.dims)) * right.dtype.itemsize
+    return max(terms / terms_per_cycle, weight_bytes / MEMORY_BYTES_PER_CYCLE)
