@@ -6,11 +6,12 @@ import re
 
 SCHEME = r"[A-Za-z][A-Za-z0-9+.-]*"
 _BUCKET_SCHEMES = ("s3", "s3a", "gs", "gcs")  # which have no ports
-# People paste passwords that hold / ? # or @. One follows a colon that does not start a port.
+# The user and password before an @. People paste passwords that hold / ? # or @, so after a colon anything may follow,
+# unless that colon starts a port.
 _USER = r"(?:[^/?#:\[\s]*:{unless}.*?|[^/?#\s]*)@(?![^/?#]*@)"
 _PORT = r"\d+[/?#\s]"
 _HARMLESS = ("endpoint_url", "profile", "region", "tf-hub-format")
-# A URL that was taken for a path has lost one of its slashes.
+# The start of a URL in a text. One slash will do, since a URL that was taken for a path has lost the other.
 _START = rf"(?<![A-Za-z0-9+.-])({SCHEME})(:/+)"
 
 
@@ -30,6 +31,8 @@ def split_query(scheme: str, rest: str) -> tuple[str, str]:
 
 
 def redact_query(query: str) -> str:
+    """A URL's query with stars for its values, save those of a few parameters that hold no secret."""
+
     def shown(parameter: str) -> str:
         name, _, value = parameter.partition("=")
         if name in _HARMLESS and "@" not in value and "%40" not in value:
@@ -52,12 +55,14 @@ def redact(text: str) -> str:
 
 
 def _hide_user(match: re.Match[str]) -> str:
+    """Replaces a matched URL, with stars for its user and password. Three slashes start a path, with no user."""
     scheme, slashes, rest = match.groups()
     user, rest = split_user(scheme, rest)
     return f"{scheme}{slashes}***@{rest}" if user and len(slashes) < len(":///") else match[0]
 
 
 def _hide_all(match: re.Match[str]) -> str:
+    """Replaces a matched URL, with stars for its query's values too."""
     scheme, slashes, rest = match.groups()
     user, rest = split_user(scheme, rest) if len(slashes) < len(":///") else ("", rest)
     place, query = split_query(scheme, rest)

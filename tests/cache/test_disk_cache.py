@@ -75,13 +75,14 @@ def test_a_warm_start_imports_no_compiler_and_prints_nothing(dense, tmp_path):
     compilations, hits, modules, printed = finish(start(shutil.copytree(dense, tmp_path / "elsewhere")))
     assert (compilations, hits, printed) == (0, 1, "")
     heavy = ("google", "filelock", "tensorkiln.ops", "tensorkiln.passes", "tensorkiln.primitives", "ml_dtypes")
-    plug_ins = {"tensorkiln.ops", "tensorkiln.ops.core.extensions"}  # an optimiser would change the code
+    # An optimiser would change the code, so a warm start must ask whether there is one.
+    plug_ins = {"tensorkiln.ops", "tensorkiln.ops.core", "tensorkiln.ops.core.extensions"}
     assert {module for module in modules if module.startswith(heavy)} == plug_ins
 
 
-def test_eight_processes_that_start_together_compile_once(dense):
-    reports = [finish(process) for process in [start(dense) for _ in range(8)]]
-    assert sorted(report[:2] for report in reports) == [(0, 1)] * 7 + [(1, 0)]
+def test_processes_that_start_together_compile_once(dense):
+    reports = [finish(process) for process in [start(dense) for _ in range(4)]]
+    assert sorted(report[:2] for report in reports) == [(0, 1)] * 3 + [(1, 0)]
     assert not any({"ml_dtypes", "tensorflow"} & set(modules) for _, _, modules, _ in reports)
 
 

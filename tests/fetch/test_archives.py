@@ -201,7 +201,9 @@ def test_an_error_names_the_archive_and_not_its_copy(archive):
         tk.load(archive(as_zip({"m/graph.pbtxt": GRAPH[:-9]}), "packed"))
 
 
-def test_a_copy_is_counted_and_evicted_only_when_nobody_uses_it(dense, archive, monkeypatch):
+def test_a_copy_is_counted_and_evicted_only_when_nobody_uses_it(dense, archive, monkeypatch, request):
+    gc.freeze()  # or each collection would walk all of TensorFlow
+    request.addfinalizer(gc.unfreeze)
     monkeypatch.setenv("TENSORKILN_CACHE_SIZE", "250K")
     content, store = as_tgz(files_of(dense)), configured_store()
     first = tk.load(archive(content, "first"))

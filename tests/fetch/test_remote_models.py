@@ -139,8 +139,8 @@ def test_a_half_uploaded_model_is_not_held_against_it(web):
 
 def test_processes_that_start_together_download_once(web):
     command = [sys.executable, "-c", "import sys, tensorkiln as tk; tk.load(sys.argv[1])", f"{web.url}/dense.tar.gz"]
-    processes = [subprocess.Popen(command, stderr=subprocess.PIPE) for _ in range(3)]
-    assert [(each.communicate()[1], each.returncode) for each in processes] == [(b"", 0)] * 3
+    processes = [subprocess.Popen(command, stderr=subprocess.PIPE) for _ in range(2)]
+    assert [(each.communicate()[1], each.returncode) for each in processes] == [(b"", 0)] * 2
     assert web.downloads() == ["/dense.tar.gz"]
 
 

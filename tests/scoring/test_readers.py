@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 import tensorkiln as tk
-from tensorkiln.storage.filesystems import locate
+from tensorkiln.storage.filesystems import filesystem_for
 
 
 def write_records(name, examples, compression=""):
@@ -219,7 +219,7 @@ def test_a_web_server_that_serves_no_ranges(score):
 
 def test_inputs_and_outputs_in_a_bucket(score, s3, interrupt):
     bucket = s3.bucket()
-    store, path = locate(bucket)
+    store, path = filesystem_for(bucket)
     store.put_file(score.write("1.parquet", {"x": [[n, 0] for n in range(200)]}), f"{path}/in/1.parquet")
     store.pipe_file(f"{path}/in/2.csv.gz", gzip.compress(b'x\n"[200, 0]"\nbad\n'))
     store.pipe_file(f"{path}/photos/a.png", png(2, 3))

@@ -16,7 +16,7 @@ import tensorkiln as tk
 from tensorkiln.fetch.local import local_files
 from tensorkiln.storage.destinations import outputs_at, write_outputs
 from tensorkiln.storage.failures import StoreFailure, reporting
-from tensorkiln.storage.filesystems import locate
+from tensorkiln.storage.filesystems import filesystem_for
 from tensorkiln.storage.origins import Origin
 from tensorkiln.storage.pinned import PinnedFile
 from tensorkiln.storage.retries import Attempts
@@ -51,7 +51,7 @@ def answer_of(url):
 
 
 def pinned(url):
-    store, path = locate(url)
+    store, path = filesystem_for(url)
     with reporting(url):
         return PinnedFile(url, store.info(path))
 
@@ -82,7 +82,7 @@ def test_an_upload_and_cloud_storage_are_retried(monkeypatch):
     with scripted_server(answer) as server:
         write_outputs({place: [b"1"] for place in outputs_at([S3.format(server)])})
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", server)
-        assert locate("gs://bucket")[0].call("GET", f"{server}/file")[1] == CONTENT
+        assert filesystem_for("gs://bucket")[0].call("GET", f"{server}/file")[1] == CONTENT
     assert (tried["PUT"], tried["GET"]) == (2, 2)
 
 
@@ -200,7 +200,7 @@ def test_a_file_that_is_replaced_is_not_read_on(url, validator):
 
 
 def test_other_stores_are_asked_after_each_read():
-    store, path = locate(url := "memory://changing/file")
+    store, path = filesystem_for(url := "memory://changing/file")
     store.pipe_file(path, CONTENT)
     with pinned(url).open(seeks=True) as file:
         assert file.read(5) == CONTENT[:5]

@@ -15,7 +15,7 @@ import tensorkiln as tk
 from tensorkiln.cache.shared_store import SharedStore
 from tensorkiln.cli import main
 from tensorkiln.storage.destinations import Destination, FolderKind, outputs_at, write_outputs
-from tensorkiln.storage.filesystems import locate
+from tensorkiln.storage.filesystems import filesystem_for
 
 KIND = FolderKind("bundle", ("mark",))
 OLD, NEW = {"mark": b"1", "a/data": b"1", "stale": b"1"}, {"mark": b"2", "a/data": b"2", "z": b"2"}
@@ -34,7 +34,7 @@ def write(address, files, overwrite=False):
 
 
 def held(url):
-    store, root = locate(url)
+    store, root = filesystem_for(url)
     return {path[len(root) + 1 :]: store.cat_file(path) for path in store.find(root)}
 
 
@@ -87,9 +87,10 @@ def test_only_what_was_asked_for_is_replaced(root):
 
 @pytest.mark.parametrize("before", [{}, OLD])
 @pytest.mark.parametrize("stays_down", [False, True])
-def test_a_failure_at_any_step_leaves_no_mixture_and_loses_nothing(s3, before, stays_down, monkeypatch):
-    bucket = s3.bucket()
-    store, steps = locate(bucket)[0], {"left": -1}
+def test_a_failure_at_any_step_leaves_no_mixture_and_loses_nothing(before, stays_down, monkeypatch):
+    """The store is in memory, and is taken for an object store. The other tests here write to a real one."""
+    bucket = f"memory://{os.urandom(4).hex()}"
+    store, steps = filesystem_for(bucket)[0], {"left": -1}
 
     def failing(method):
         def call(*arguments, **options):
@@ -101,11 +102,12 @@ def test_a_failure_at_any_step_leaves_no_mixture_and_loses_nothing(s3, before, s
 
         return call
 
+    monkeypatch.setattr(store, "async_impl", True)
     for name in ("put_file", "cp_file", "rm_file"):
         monkeypatch.setattr(store, name, failing(getattr(store, name)))
     for step in range(1, 12 if before else 4):
         url, steps["left"] = f"{bucket}/{step}", -1
-        s3.fs.pipe({f"{url}/{name}": content for name, content in before.items()})
+        store.pipe({f"{url}/{name}": content for name, content in before.items()})
         steps["left"] = step
         with pytest.raises(tk.errors.UnavailableError) as caught:
             write(url, NEW, overwrite=True)

@@ -7,7 +7,7 @@ from s3_server import ACCESS_KEY, SECRET_KEY
 from tensorkiln import errors
 from tensorkiln.credentials import redact
 from tensorkiln.storage.failures import reporting
-from tensorkiln.storage.filesystems import locate
+from tensorkiln.storage.filesystems import filesystem_for
 from tensorkiln.storage.urls import is_url
 
 
@@ -50,17 +50,17 @@ def test_importing_is_cheap():
 
 def test_an_unknown_scheme_is_named():
     with pytest.raises(errors.InvalidArgumentError, match=r"'s4://\*\*\*@b/m' cannot be opened: .* s4"):
-        locate("s4://a:b@b/m")
+        filesystem_for("s4://a:b@b/m")
 
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "s3fs", None)
     with pytest.raises(errors.NotFoundError, match=r"pip install 'tensorkiln\[remote\]'"):
-        locate("s3://bucket/model")
+        filesystem_for("s3://bucket/model")
 
 
 def read(url):
-    filesystem, path = locate(url)
+    filesystem, path = filesystem_for(url)
     with reporting(url):
         return filesystem.cat_file(path)
 

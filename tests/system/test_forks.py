@@ -8,7 +8,7 @@ from oracle import build_graph
 # A process of its own, since what matters is that `logging` is imported after us.
 FORK_WHILE_ANOTHER_THREAD_LOGS = """
 import os, sys, threading, time
-from tensorkiln.jit import forks, log
+from tensorkiln.system import forks, log
 
 assert "logging" not in sys.modules
 started = threading.Event()

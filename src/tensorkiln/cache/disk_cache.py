@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tensorkiln.cache.identity import NO_MODEL, SEVERAL_MODELS, owner_of
 from tensorkiln.cache.keys import compiler_key, key_of, origin_key
-from tensorkiln.cache.store import Store
+from tensorkiln.cache.store import Parts, Store
 from tensorkiln.cache.variant import Variant
 from tensorkiln.codegen.program import ArraySpec, Failure, KernelInfo, Program
 
@@ -25,7 +25,13 @@ if TYPE_CHECKING:
 
 _SMALLEST_MAPPED_BYTES = 1 << 16  # smaller weights lie beside the code
 _ALIGNMENT = 64
-_ROWS: dict[str, Any] = {"arguments": ArraySpec, "results": ArraySpec, "failures": Failure, "kernels": KernelInfo}
+# The fields of a `Program` that are tuples of records, which JSON holds as lists of lists.
+_ROWS: dict[str, Callable[..., object]] = {
+    "arguments": ArraySpec,
+    "results": ArraySpec,
+    "failures": Failure,
+    "kernels": KernelInfo,
+}
 
 
 class StoredProgram(NamedTuple):
@@ -51,17 +57,19 @@ class DiskCache:
             from tensorkiln.cache.shared_cache import open_shared_cache
 
             self.shared = open_shared_cache(addresses, model, store.limit)
-        # By this, a purge finds the model after it has been deleted or replaced. It goes with the first write.
+        # An entry that links the model's place to its identity, by which a purge finds it after the model has been
+        # deleted or replaced. It is stored with the first write.
         self._origin = {f"{origin_key(origin)}-{model}.origin": [os.fsencode(origin.shown)]} if origin else {}
         for name in self._origin:
             store.touch(name)
         self._is_warm: bool | None = None  # whether the first record that was asked for was here
 
     def joined(self, others: Sequence[DiskCache]) -> DiskCache:
-        """For code that may hold the weights of the others' models too."""
+        """The cache for code that may hold the weights of the others' models as well as ours."""
         return self if all(other.model == self.model for other in others) else DiskCache(self.store, SEVERAL_MODELS)
 
     def read_record(self, key: str) -> Any:
+        """What `write_record` stored under a key, with tuples for lists; or None."""
         name = self._record_name(key)
         content: bytes | memoryview | None = self.store.read(name)
         if self._is_warm is None:
@@ -73,7 +81,7 @@ class DiskCache:
         self.store.touch(name)
         return _with_tuples(json.loads(bytes(content)))
 
-    def write_record(self, key: str, record: Any) -> None:
+    def write_record(self, key: str, record: object) -> None:
         entries = {self._record_name(key): [json.dumps(record).encode()]}
         self._write_locally(entries)
         if self.shared:
@@ -86,14 +94,15 @@ class DiskCache:
         """
         stamps = self.store.stamps(key_of(compiler_key(), key, target_key))
         ours_last = sorted(stamps, key=lambda name: (owner_of(name) == self.model, name))
-        return {name: stamps[name] for name in {self._as_ours(name): name for name in ours_last}.values()}
+        one_for_each_variant = {self._as_ours(name): name for name in ours_last}
+        return {name: stamps[name] for name in one_for_each_variant.values()}
 
     def read_program(self, name: str) -> StoredProgram | None:
         content = self.store.read(name)
         return None if content is None else _parse(name, content)
 
     def download_programs(self, key: str, target_key: str) -> list[StoredProgram]:
-        """Those that the shared stores have, and the local one lacks."""
+        """Fetch the programs of one cluster and CPU that the shared stores have and the local one lacks."""
         names = self.shared.names(key_of(compiler_key(), key, target_key)) if self.shared else []
         found = self._download([name for name in names if self.store.read(name) is None])
         return [_parse(name, bytes(content)) for name, content in found.items()]
@@ -113,7 +122,7 @@ class DiskCache:
         self.store.touch(stored.name)
         weights = tuple(large[name] if name else _aligned(part) for name, part in zip(names, small, strict=True))
         program = Program(**fields, code=code, support=support, weights=weights)  # type: ignore[arg-type]
-        # With a copy of its own, this model neither loses by a purge of the other nor survives its own.
+        # Another model's program is copied under our name, so that purging either model does not affect the other.
         return program if owner == self.model else self._write(self._as_ours(stored.name), [stored.content], program)
 
     def write_program(self, key: str, target_key: str, subject: str, variant: Variant, program: Program) -> Program:
@@ -134,7 +143,8 @@ class DiskCache:
         sound = {name: [content.data] for name, content in mapped.items() if content is not None}
         return self.shared.write(sound) if self.shared else {}
 
-    def _write(self, name: str, parts: Sequence[Any], program: Program) -> Program:
+    def _write(self, name: str, parts: Parts, program: Program) -> Program:
+        """Store a code entry with its large weights, and return the program with those mapped from the cache."""
         names = _weight_names(program.digests, [weight.nbytes for weight in program.weights], self.model)
         large = {each: weight for each, weight in zip(names, program.weights, strict=True) if each}
         missing = {each: [weight.data] for each, weight in large.items() if self._map(each) is None}
@@ -151,7 +161,7 @@ class DiskCache:
             self._write_locally({name: [content] for name, content in found.items()})
         return found
 
-    def _write_locally(self, entries: Mapping[str, Sequence[Any]]) -> bool:
+    def _write_locally(self, entries: Mapping[str, Parts]) -> bool:
         origin, self._origin = self._origin, {}
         return self.store.write({**origin, **entries})
 
@@ -168,6 +178,7 @@ class DiskCache:
 
 
 def _parse(name: str, content: bytes) -> StoredProgram:
+    """A code entry is a line of JSON, and then the parts whose lengths that gives."""
     end = content.index(b"\n")
     record, parts = _with_tuples(json.loads(content[:end])), []
     for length in record["lengths"]:
@@ -183,6 +194,7 @@ def _weight_names(digests: Sequence[str], sizes: Sequence[int], model: str) -> l
 
 
 def _aligned(content: bytes | memoryview) -> np.ndarray:
+    """A copy at an address that suits any vector load."""
     room = np.empty(len(content) + _ALIGNMENT, np.uint8)
     start = -room.__array_interface__["data"][0] % _ALIGNMENT
     array = room[start : start + len(content)]
@@ -190,7 +202,7 @@ def _aligned(content: bytes | memoryview) -> np.ndarray:
     return array
 
 
-def _with_tuples(item: Any) -> Any:
+def _with_tuples(item: object) -> Any:
     if isinstance(item, list):
         return tuple(map(_with_tuples, item))
     return {key: _with_tuples(value) for key, value in item.items()} if isinstance(item, dict) else item

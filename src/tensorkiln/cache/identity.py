@@ -20,9 +20,9 @@ Digests = list[tuple[str, bytes]]
 
 
 def file_digests(files: ModelFiles, held: dict[Path, OpenFile] | None = None) -> Digests:
-    """Each file's content, with the end of its name. Assets are left out: no code depends on them.
+    """The digest of each file, with the end of its name. Assets are left out: no code depends on them.
 
-    With `held`, the files are put there, open.
+    If `held` is given, each file is put there, open.
     """
     digests = []
     for path in files.contents:
@@ -37,8 +37,10 @@ def file_digests(files: ModelFiles, held: dict[Path, OpenFile] | None = None) ->
 
 
 def identity(files: ModelFiles, digests: Digests | None = None) -> str:
+    """The key of a model's content. `digests` spare reading its files again."""
     return key_of(files.kind, files.graph.suffix == ".pbtxt", digests or file_digests(files))
 
 
 def owner_of(entry: str) -> str:
+    """The identity of the model that an entry with this name belongs to."""
     return entry.partition(".")[0].rpartition("-")[2]

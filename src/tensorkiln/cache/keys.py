@@ -15,7 +15,7 @@ _CHUNK_BYTES = 1 << 18  # stays in the second-level cache between the read and t
 
 
 def key_of(*parts: object) -> str:
-    """The parts are strings, numbers, and tuples and lists of those."""
+    """A 128-bit digest of strings, numbers, and tuples and lists of those, in hexadecimal."""
     return xxhash.xxh3_128_hexdigest(ascii(parts).encode())
 
 
@@ -35,7 +35,7 @@ def hash_file(descriptor: int, offset: int = 0, prefix: bytes = b"") -> bytes:
 
 @functools.cache
 def compiler_key() -> str:
-    """Changes with any file of this package, with LLVM, and with the interfaces that generated code calls."""
+    """A key that changes with any file of this package, with LLVM, and with what generated code calls."""
     import llvmlite
 
     state = xxhash.xxh3_128(f"{llvmlite.__version__} {np.__version__} {sys.implementation.cache_tag}".encode())

@@ -41,7 +41,10 @@ class StoreProgress:
 
 @dataclasses.dataclass
 class Purge:
-    """`origin` is where the model was, without credentials, and `place` the key of that. `stores` go by name."""
+    """The removal of one model, with its progress in each store, by name.
+
+    `origin` is where the model was, without credentials, and `place` is the key of that.
+    """
 
     model: str
     origin: str
@@ -81,7 +84,7 @@ def purge(
 
 
 def _purges_for(local: Store, model: str, fetch: Callable[[Origin], ModelFiles]) -> list[Purge]:
-    """One for what is at the place now, and one for each model that this machine knows to have been there."""
+    """A purge for the model that is at a place now, and one for each that this machine knows to have been there."""
     if re.fullmatch("[0-9a-f]{32}", model) and not os.path.exists(model):
         return [Purge(model, model, model)]
     origin = Origin.of(model)
@@ -99,7 +102,8 @@ def _purges_for(local: Store, model: str, fetch: Callable[[Origin], ModelFiles])
 
 
 def _carry_out(local: Store, stores: dict[str, SharedStore], purge: Purge) -> None:
-    # The first round takes in the COMPLETE ones, since the model may have been run since. They stay COMPLETE.
+    """Remove the model from each store, and try once more where that fails."""
+    # Stores that are COMPLETE are cleared again, as the model may have been run since, but a failure there is ignored.
     waiting = list(purge.stores)
     for pause in _PAUSES:
         time.sleep(pause if waiting else 0)
@@ -159,6 +163,6 @@ def _read(path: Path) -> Purge | None:
 
 
 def _write(local: Store, purge: Purge) -> None:
-    """Unlike an entry, a record cannot be made again, so it is on the disk before this returns."""
+    """Record a purge's progress. A record cannot be made again, so it is on the disk before this returns."""
     with staged_file(local.purge_record(purge.model)) as draft:
         draft.write_text(json.dumps({"format": _FORMAT, **dataclasses.asdict(purge)}, indent=2))

@@ -13,15 +13,15 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
-from typing import Any
 
 from tensorkiln import errors
 from tensorkiln.cache.shared_store import SharedStore
+from tensorkiln.cache.store import Parts
 from tensorkiln.credentials import redact
 from tensorkiln.storage.requests import metadata_cache
 from tensorkiln.system import forks
 from tensorkiln.system.internals import before_executors_stop
-from tensorkiln.system.log import logger
+from tensorkiln.system.log import logger, warn_once
 from tensorkiln.system.settings import metadata_seconds, patience
 
 _MAGIC = b"tensorkiln shared, format 1\n".ljust(32, b"\0")
@@ -31,10 +31,7 @@ _PATIENCES_AT_EXIT = 6
 _REST_FOR_EACH_SECOND_LOST = 30  # so a store that stays down takes a thirtieth of the time at most
 NO_KEY = "the shared cache needs TENSORKILN_CACHE_KEY, a secret that all its machines hold ('openssl rand -hex 32')"
 
-Entries = Mapping[str, Sequence[Any]]  # the buffers that make up each
-
 _resting_until: dict[str, float] = {}
-_warned: set[tuple[str, str]] = set()
 
 
 def signing_key() -> bytes:
@@ -43,15 +40,18 @@ def signing_key() -> bytes:
 
 def open_shared_cache(addresses: Sequence[str], model: str, largest: int) -> SharedCache | None:
     if not signing_key():
-        _warn_once("", "key", f"{NO_KEY}; it is not used")
+        warn_once("no cache key", f"{NO_KEY}; it is not used")
         return None
-    patience(), metadata_seconds()  # a bad setting is the user's error, and no store's
+    patience(), metadata_seconds()  # a bad setting must raise now, or it would be taken for a store's failure
     _finish_uploads_at_exit()
     return SharedCache([SharedStore(address) for address in addresses], model, signing_key(), largest)
 
 
 class SharedCache:
-    """Reads go to the first store that has a sound entry, and writes to all. None over `largest` bytes is read."""
+    """Reads go to the first store that has a sound entry, and writes to all.
+
+    Entries over `largest` bytes are not read.
+    """
 
     def __init__(self, stores: Sequence[SharedStore], model: str, key: bytes, largest: int) -> None:
         self._stores, self._model, self._key, self._largest = stores, model, key, largest
@@ -83,16 +83,19 @@ class SharedCache:
                         self._reject(store, name, is_gone=not stored)
         return found
 
-    def write_later(self, entries: Entries) -> None:
+    def write_later(self, entries: Mapping[str, Parts]) -> None:
         for store in self._stores:
             with contextlib.suppress(RuntimeError):  # Python is exiting, and starts no thread
                 threading.Thread(target=self._send, args=(store, entries), name=_UPLOAD_THREAD, daemon=True).start()
 
-    def write(self, entries: Entries) -> dict[str, bool]:
-        """Says for each store whether it has them all now. What it merely lists is replaced: the key may be new."""
+    def write(self, entries: Mapping[str, Parts]) -> dict[str, bool]:
+        """Upload entries, and say for each store whether it has them all now.
+
+        Those that a store only lists are replaced, since they may be signed with an earlier key.
+        """
         return {store.name: self._send(store, entries, trusts_listing=False) for store in self._stores}
 
-    def _send(self, store: SharedStore, entries: Entries, trusts_listing: bool = True) -> bool:
+    def _send(self, store: SharedStore, entries: Mapping[str, Parts], trusts_listing: bool = True) -> bool:
         def signed(name: str) -> bytes:
             return b"".join([self._header(name, entries[name]), *entries[name]])
 
@@ -101,7 +104,8 @@ class SharedCache:
             if listed is None:
                 return False
             # Where one entry was unsound, the others that we have not looked at may be too.
-            there = self._sound[store.name].union(listed if trusts_listing and not self._rejected[store.name] else ())
+            is_trusted = trusts_listing and not self._rejected[store.name]
+            there = self._sound[store.name].union(listed if is_trusted else ())
             missing = [name for name in entries if name not in there]
             weights = [name for name in missing if name.endswith(".weights")]
             with _tolerating(store, is_writing=True):
@@ -113,7 +117,7 @@ class SharedCache:
                 return True
         return False
 
-    def _header(self, name: str, parts: Sequence[Any]) -> bytes:
+    def _header(self, name: str, parts: Parts) -> bytes:
         signature = hmac.new(self._key, _MAGIC + name.encode() + b"\0", "sha256")
         for part in parts:
             signature.update(part)
@@ -123,14 +127,15 @@ class SharedCache:
         self._rejected[store.name].add(name)
         if not is_gone:
             problem = "holds entries that are altered, or not signed with TENSORKILN_CACHE_KEY; they are ignored"
-            _warn_once(store.name, "signature", f"the shared cache '{store.name}' {problem}")
+            warn_once((store.name, "signature"), f"the shared cache '{store.name}' {problem}")
 
     def _offered(self, store: SharedStore) -> dict[str, int]:
+        """The entries of a store that are worth reading, with their sizes."""
         listed, rejected = self._listing(store) or {}, self._rejected[store.name]
         return {name: size for name, size in listed.items() if name not in rejected and size <= self._largest}
 
     def _listing(self, store: SharedStore) -> dict[str, int] | None:
-        """None while the store is out of reach."""
+        """The size of each of the model's entries in a store, or None while that is out of reach."""
         if time.monotonic() < _resting_until.get(store.name, 0):
             return None
         with _tolerating(store):
@@ -148,7 +153,7 @@ class SharedCache:
 
 @contextlib.contextmanager
 def _tolerating(store: SharedStore, is_writing: bool = False) -> Iterator[None]:
-    """Any failure is one warning. The store is then left alone for a while, unless it only refuses to be written."""
+    """Turn a store's failure into one warning, and leave the store alone for a while unless it only refused a write."""
     start = time.monotonic()
     try:
         yield
@@ -156,21 +161,12 @@ def _tolerating(store: SharedStore, is_writing: bool = False) -> Iterator[None]:
         if not is_writing or isinstance(problem, errors.UnavailableError):
             now = time.monotonic()
             _resting_until[store.name] = now + _REST_FOR_EACH_SECOND_LOST * min(now - start, patience())
-        _warn_once(
-            store.name,
-            "failure",
-            f"a shared cache is not {'written' if is_writing else 'used'}: {redact(str(problem))}",
-        )
-
-
-def _warn_once(store: str, topic: str, message: str) -> None:
-    if (store, topic) not in _warned:
-        _warned.add((store, topic))
-        logger().warning("%s", message)
+        loss = "written" if is_writing else "used"
+        warn_once((store.name, "failure"), f"a shared cache is not {loss}: {redact(str(problem))}")
 
 
 def finish_uploads(seconds: float | None = None) -> bool:
-    """Wait for those under way, and say whether all have ended."""
+    """Wait for the uploads that are under way, and say whether all have ended."""
     deadline = None if seconds is None else time.monotonic() + seconds
     for thread in _threads(_UPLOAD_THREAD):
         thread.join(None if deadline is None else max(deadline - time.monotonic(), 0))

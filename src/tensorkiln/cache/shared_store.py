@@ -7,22 +7,25 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tensorkiln import errors
 from tensorkiln.storage.failures import reporting
-from tensorkiln.storage.filesystems import locate
+from tensorkiln.storage.filesystems import filesystem_for
 from tensorkiln.storage.requests import gather
 from tensorkiln.storage.urls import Url, is_url, url_or_path
 from tensorkiln.system.settings import patience
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 _SLOWEST_BYTES_A_SECOND = 1 << 20
 
 
 class SharedStore:
-    """Each method waits for a bounded time. `name` holds no credentials, and can be a store's address again.
+    """One store, whose methods each wait for a bounded time. `name` is its address without credentials.
 
-    A model's call waits for `sizes` and `read`, and can compile instead, so retries gain those no extra time.
+    A model's call waits for `sizes` and `read`, and could compile instead, so those two get no extra time for retries.
     """
 
     def __init__(self, address: str) -> None:
@@ -33,11 +36,12 @@ class SharedStore:
         self.name = str(url._replace(user="", place=url.place.rstrip("/")).redacted())
 
     def sizes(self, model: str) -> dict[str, int]:
-        """A model's entries."""
-        with self._opened() as (filesystem, root):
-            listing = functools.partial(_listing, filesystem)
+        """The size of each of a model's entries, by name."""
+        with self._opened() as (filesystem, root), contextlib.suppress(FileNotFoundError):
+            listing = functools.partial(filesystem.ls, detail=True)
             (files,) = gather(listing, [f"{root}/{model}"], patience(), waits_for_retries=False)
-        return {file["name"].rpartition("/")[2]: file["size"] for file in files if file["type"] == "file"}
+            return {file["name"].rpartition("/")[2]: file["size"] for file in files if file["type"] == "file"}
+        return {}
 
     def read(self, model: str, sizes: Mapping[str, int]) -> list[bytes]:
         """The content of each entry; empty for one that has gone."""
@@ -59,7 +63,7 @@ class SharedStore:
             )
 
     def remove(self, model: str) -> None:
-        """Returns only if the store is there, and lists nothing of the model any more."""
+        """Remove a model's entries. Raises an error unless the store is there and lists none of them afterwards."""
 
         def remove_file(path: str) -> None:
             with contextlib.suppress(FileNotFoundError):
@@ -77,20 +81,14 @@ class SharedStore:
             raise errors.UnavailableError(f"'{self.name}' still holds {len(left)} of the model's entries")
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[tuple[Any, str]]:
+    def _opened(self) -> Iterator[tuple[AbstractFileSystem, str]]:
         if self._is_web:
             raise errors.InvalidArgumentError(
                 f"'{self.name}' cannot be listed or written; give s3://, gs:// or a folder"
             )
-        place = locate(self._url)
+        place = filesystem_for(self._url)
         with reporting(self._url):
             yield place
-
-
-def _listing(filesystem: Any, folder: str) -> list[dict[str, Any]]:
-    with contextlib.suppress(FileNotFoundError):
-        return list(filesystem.ls(folder, detail=True))
-    return []
 
 
 def _seconds_for(size: int) -> float:

@@ -8,15 +8,13 @@ A download is a whole folder, which checks its own content and is not evicted wh
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import re
 import stat
 import time
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import xxhash
@@ -25,17 +23,18 @@ from tensorkiln import errors
 from tensorkiln.cache.keys import hash_file
 from tensorkiln.storage.urls import is_url
 from tensorkiln.system.atomic import renaming
-from tensorkiln.system.log import logger
+from tensorkiln.system.log import logger, warn_once
 from tensorkiln.system.settings import bytes_setting, seconds_setting
 
 _MAGIC = b"tensorkiln cache, format 1\n"
 _HEADER_BYTES = 64  # keeps mapped content aligned for any vector
 _BLOCK_BYTES = 4096  # the least that a file counts for
+# The names of entries and of their drafts.
 _OURS = r"[0-9a-f]{32}[-0-9a-f]*\.[a-z]+(\.\w+\.tmp)?"
 _FULL_AFTER_EVICTION = 0.8  # leaves room, so that the next writes need no scan
 _LEDGER_LOCK_SECONDS = 10
 
-_warned: set[tuple[str, str]] = set()
+Parts: TypeAlias = Sequence[bytes | memoryview]  # an entry's content, in pieces that need not be joined
 
 
 class CacheEntry(NamedTuple):
@@ -46,6 +45,11 @@ class CacheEntry(NamedTuple):
     @property
     def is_download(self) -> bool:
         return self.name.endswith(".model")
+
+    @property
+    def room(self) -> int:
+        """The bytes that it counts for against the limit."""
+        return max(self.size, _BLOCK_BYTES) if self.size else 0
 
 
 def open_store() -> Store | None:
@@ -95,12 +99,14 @@ def _lock_seconds() -> float:
 
 
 class Store:
+    """A cache folder that holds at most `limit` bytes. With `private`, it is made for its owner alone."""
+
     def __init__(self, folder: str, limit: int, private: bool = False) -> None:
         self.folder, self.limit, self._private = folder, limit, private
         self.has_dropped_writes = False
 
     def is_trusted(self) -> bool:
-        """Entries hold code that we run, so nobody but this user and root may be able to write them."""
+        """Whether nobody but this user and root can write the folder, as must be so for code that we run."""
         try:
             status = os.stat(self.folder)
         except OSError:
@@ -112,12 +118,13 @@ class Store:
     # Reading
 
     def stamps(self, key: str) -> dict[str, int]:
-        """The entries under a key, each with its inode."""
+        """The names of the entries under a key, each with its inode, which changes when it is rewritten."""
         with contextlib.suppress(OSError), os.scandir(os.path.dirname(self.path(key))) as files:
             return {f.name: f.inode() for f in files if f.name.startswith(key) and not f.name.endswith(".tmp")}
         return {}
 
     def read(self, name: str) -> bytes | None:
+        """An entry's content, or None if it is missing or damaged."""
         with contextlib.suppress(OSError), self._opened(name) as descriptor, open(descriptor, "rb", closefd=False) as f:
             header, content = f.read(_HEADER_BYTES), f.read()
             if header == _header(_digest(name, [content])):
@@ -126,11 +133,13 @@ class Store:
 
     def map(self, name: str, verify: bool = True) -> np.ndarray | None:
         """An entry's content as read-only bytes that processes share. It stays valid if the entry is removed."""
+        from tensorkiln.system.mapping import MappedFile
+
         with contextlib.suppress(OSError), self._opened(name) as descriptor:
             # Hashed through reads, so that pages that no call touches never become resident.
             header = os.pread(descriptor, _HEADER_BYTES, 0)
             if not verify or header == _header(hash_file(descriptor, _HEADER_BYTES, name.encode())):
-                return np.asarray(_Mapping(descriptor))[_HEADER_BYTES:]
+                return np.asarray(MappedFile(descriptor))[_HEADER_BYTES:]
         return None
 
     def touch(self, name: str) -> None:
@@ -139,7 +148,7 @@ class Store:
             os.utime(self.path(name))
 
     def entries(self, key: str = "") -> list[CacheEntry]:
-        """All of ours or those under a key, least recently used first. Nothing else is ever listed or removed."""
+        """All entries or those under a key, least recently used first. Files with other names are never touched."""
         found = []
         for shard in [key[:2]] if key else map("{:02x}".format, range(256)):
             with contextlib.suppress(OSError), os.scandir(os.path.join(self.folder, shard)) as files:
@@ -169,7 +178,7 @@ class Store:
 
     # Writing
 
-    def write(self, entries: Mapping[str, Sequence[Any]]) -> bool:
+    def write(self, entries: Mapping[str, Parts]) -> bool:
         """Store entries in order, each given as the buffers that make it up. Says whether all are stored."""
         sizes = (_HEADER_BYTES + sum(memoryview(part).nbytes for part in parts) for parts in entries.values())
         needed = sum(max(size, _BLOCK_BYTES) for size in sizes)
@@ -225,7 +234,7 @@ class Store:
         return True
 
     def remove(self, name: str, even_if_in_use: bool = False) -> bool:
-        """Says whether it is gone. Only a folder counts as in use: a file that is open or mapped stays readable."""
+        """Remove an entry, and say whether it is gone. Only a leased folder is in use: an open file stays readable."""
         with contextlib.suppress(FileNotFoundError):
             if stat.S_ISDIR(os.lstat(self.path(name)).st_mode):
                 from tensorkiln.system.leases import remove_folder
@@ -262,7 +271,7 @@ class Store:
                 pass  # the write that follows will say why
             yield
 
-    def _write_atomically(self, name: str, parts: Sequence[Any]) -> None:
+    def _write_atomically(self, name: str, parts: Parts) -> None:
         # There is no fsync: what a power cut leaves fails its checksum.
         self.make_folder(name)
         draft = Path(self.path(f"{name}.{os.urandom(8).hex()}.tmp"))
@@ -280,7 +289,10 @@ class Store:
         return needed <= self.limit
 
     def _reserve(self, needed: int, is_written: bool = False) -> None:
-        """Count bytes, as a rule before they are written. The running total spares most writes a scan of the folder."""
+        """Add bytes to the total in the file `usage`, and evict if that passes the limit.
+
+        The total spares most writes a scan of the folder. As a rule, bytes are counted before they are written.
+        """
         import filelock
 
         self.make_folder()
@@ -299,7 +311,7 @@ class Store:
     def _evict(self, needed: int) -> int:
         """Make room for `needed` bytes, and return how many are then in use."""
         entries = self.entries()
-        used = sum(max(entry.size, _BLOCK_BYTES) for entry in entries if entry.size)
+        used = sum(entry.room for entry in entries)
         if used + needed <= self.limit:
             return used
         for entry in entries:
@@ -307,7 +319,7 @@ class Store:
                 break
             may_be_in_use = entry.name.endswith((".tmp", ".lock", ".holder"))
             if (not may_be_in_use or time.time() - entry.last_used > _lock_seconds()) and self.remove(entry.name):
-                used -= max(entry.size, _BLOCK_BYTES) if entry.size else 0
+                used -= entry.room
         return used
 
     def _remove_quietly(self, name: str) -> None:
@@ -315,9 +327,7 @@ class Store:
             self.remove(name)
 
     def _warn(self, topic: str, problem: str) -> None:
-        if (self.folder, topic) not in _warned:
-            _warned.add((self.folder, topic))
-            logger().warning("the cache folder '%s' %s", self.folder, problem)
+        warn_once((self.folder, topic), f"the cache folder '{self.folder}' {problem}")
 
 
 def _size_of_folder(folder: str) -> int:
@@ -332,7 +342,7 @@ def _create(path: str, flags: int) -> int:
     return os.open(path, flags, 0o644)
 
 
-def _digest(name: str, parts: Sequence[Any]) -> bytes:
+def _digest(name: str, parts: Parts) -> bytes:
     state = xxhash.xxh3_128(name.encode())
     for part in parts:
         state.update(part)
@@ -341,30 +351,3 @@ def _digest(name: str, parts: Sequence[Any]) -> bytes:
 
 def _header(digest: bytes) -> bytes:
     return (_MAGIC + digest).ljust(_HEADER_BYTES, b"\0")
-
-
-class _Mapping:
-    """A whole file, mapped. Python's `mmap` would hold a descriptor for each, and a model has hundreds of weights."""
-
-    def __init__(self, descriptor: int) -> None:
-        import ctypes
-        import mmap
-
-        libc, size = _libc(), os.fstat(descriptor).st_size
-        address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
-        if address == ctypes.c_void_p(-1).value:
-            raise OSError(ctypes.get_errno(), "the file cannot be mapped")
-        # Not at exit, when other threads may still be running code that reads it.
-        weakref.finalize(self, libc.munmap, address, size).atexit = False
-        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": (address, True)}
-
-
-@functools.cache
-def _libc() -> Any:
-    import ctypes
-
-    libc = ctypes.CDLL(None, use_errno=True)
-    libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
-    libc.mmap.restype = ctypes.c_void_p
-    libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-    return libc

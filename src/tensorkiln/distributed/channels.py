@@ -10,6 +10,7 @@ from typing import Any
 
 import ray
 from ray import exceptions
+from ray.actor import ActorHandle
 
 from tensorkiln import errors
 from tensorkiln.system import cancellation
@@ -18,21 +19,24 @@ _POLL_SECONDS = 0.05  # how soon a caller that waits notices a cancellation, or 
 
 
 class Channel:
-    """Any thread may call, and a copy that is sent to another of the cluster's processes reaches the same actor.
+    """The way to one actor. Any thread may call, and a copy that is sent to another process reaches the same actor.
 
     Once it is closed it never touches Ray, which would answer a call after its shutdown by starting a new instance.
     """
 
-    def __init__(self, actor: Any, name: str) -> None:
+    def __init__(self, actor: ActorHandle, name: str) -> None:
         self.name, self.is_open = name, True
         self._actor, self._process = actor, os.getpid()
         self._users, self._changed = 0, threading.Condition()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Channel, (self._actor, self.name)
 
-    def call(self, method: str, *arguments: Any, on_abandon: Callable[[Any], None] | None = None) -> Any:
-        """If the wait is cancelled or interrupted, `on_abandon` gets the reference of the call, which runs on."""
+    def call(self, method: str, *arguments: object, on_abandon: Callable[[ray.ObjectRef], None] | None = None) -> Any:
+        """Call a method, and wait for its answer.
+
+        If the wait is cancelled or interrupted, `on_abandon` gets the reference of the call, which runs on.
+        """
         with self._using():
             answer = getattr(self._actor, method).remote(*arguments)
             try:
@@ -45,8 +49,8 @@ class Channel:
                 raise
             return ray.get(answer)
 
-    def send(self, method: str, *arguments: Any) -> None:
-        """For a call that does not matter if the actor is gone."""
+    def send(self, method: str, *arguments: object) -> None:
+        """Call a method without waiting, and without an error if the actor is gone."""
         with contextlib.suppress(errors.Error), self._using():
             getattr(self._actor, method).remote(*arguments)
 

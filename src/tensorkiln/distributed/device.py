@@ -7,18 +7,18 @@ import queue
 import threading
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
+import ray
 
 from tensorkiln.codegen.program import Program
 from tensorkiln.codegen.targets import Target
 from tensorkiln.distributed.channels import Channel
 from tensorkiln.distributed.worker import Deliveries, Peer
-from tensorkiln.ir.dtypes import BY_SHORT_NAME
+from tensorkiln.ir.dtypes import BY_SHORT_NAME, DType
 from tensorkiln.ir.graph import Function
 from tensorkiln.jit.cpu import CPU
-from tensorkiln.jit.device import Buffer, CompileSettings, Convention, Device
+from tensorkiln.jit.device import Buffer, CompileSettings, Convention, Device, Linked
 
 _keys = itertools.count()
 
@@ -32,16 +32,16 @@ class Held:
         self.task, self.key = task, next(_keys)
 
     def __del__(self) -> None:
-        self.task.dropped.put(self.key)  # the collector may strike anywhere, even inside Ray, and only this is safe
+        self.task.dropped.put(self.key)  # a finaliser may run anywhere, even inside Ray, so a thread does the rest
 
 
 class RemoteHandle(Held):
-    """A copy to a task travels with the first call that needs it. Until then, `source` has its elements."""
+    """An array in a task. Its elements travel with the first call that needs them, and until then `source` has them."""
 
     __slots__ = ("dtype", "shape", "source")
 
     def __init__(
-        self, task: Task, dtype: np.dtype[Any], shape: tuple[int, ...], source: np.ndarray | RemoteHandle | None = None
+        self, task: Task, dtype: DType, shape: tuple[int, ...], source: np.ndarray | RemoteHandle | None = None
     ) -> None:
         super().__init__(task)
         self.dtype, self.shape, self.source = dtype, shape, source
@@ -78,7 +78,7 @@ class Task:
         return [linked, *weights]
 
     def execute(
-        self, linked: Held, arguments: Sequence[RemoteHandle], dtypes: Sequence[np.dtype[Any]]
+        self, linked: Held, arguments: Sequence[RemoteHandle], dtypes: Sequence[DType]
     ) -> list[RemoteHandle] | None:
         call, results = Held(self), [RemoteHandle(self, dtype, ()) for dtype in dtypes]
         message = [call.key, linked.key, _keys_of(arguments), _keys_of(results)]
@@ -92,11 +92,11 @@ class Task:
     def _call(
         self,
         method: str,
-        message: list[Any],
+        message: list[object],
         needed: Sequence[RemoteHandle],
         others: list[Held],
         call: Held | None = None,
-    ) -> Any:
+    ) -> list[tuple[int, ...]] | None:
         """Call a method that takes deliveries. Nothing that it uses or makes is released until it has ended."""
         sources = {handle.key: source for handle in needed if (source := handle.source) is not None}
         deliveries: Deliveries = {
@@ -104,7 +104,7 @@ class Task:
             for key, source in sources.items()
         }
 
-        def abandon(answer: Any) -> None:
+        def abandon(answer: ray.ObjectRef) -> None:
             kept = [call, *needed, *others, *sources.values()]
             if call:
                 self.channel.send("cancel", call.key)
@@ -141,7 +141,10 @@ class _Linkable:
 
 
 class RemoteDevice(Device):
-    """Plans and code refer to a device for good, so it outlives its `task`: the next connection gives it another."""
+    """A task's CPU.
+
+    Plans and code refer to it for good, so it outlives its `task`: a later connection gives it another.
+    """
 
     runs_our_code = True
 
@@ -155,17 +158,17 @@ class RemoteDevice(Device):
     def holds(self, handle: RemoteHandle) -> bool:
         return handle.task is self.task
 
-    def allocate(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> RemoteHandle:
+    def allocate(self, dtype: DType, shape: tuple[int, ...]) -> RemoteHandle:
         return RemoteHandle(self.task, dtype, shape, np.zeros(shape, dtype))
 
     def copy_in(self, array: np.ndarray) -> RemoteHandle:
         return RemoteHandle(self.task, array.dtype, array.shape, np.array(array, order="C"))
 
     def copy_from(self, buffer: Buffer) -> RemoteHandle:
-        """The task fetches what another task holds by itself."""
+        """What another task holds goes straight from there to this one, and not through the driver."""
         if isinstance(buffer.handle, RemoteHandle) and buffer.handle.task.channel.is_open and not buffer.has_been_read:
             return RemoteHandle(self.task, buffer.dtype, buffer.shape, buffer.handle.origin())
-        return super().copy_from(buffer)
+        return self.copy_in(np.asarray(buffer))
 
     def copy_out(self, handle: RemoteHandle) -> np.ndarray:
         origin = handle.origin()
@@ -181,6 +184,6 @@ class RemoteDevice(Device):
     def synchronize(self) -> None:
         """A call has finished when it returns."""
 
-    def link(self, program: Program, convention: Convention) -> Any:
+    def link(self, program: Program, convention: Convention) -> Linked:
         dtypes = [BY_SHORT_NAME[argument.dtype] for argument in program.arguments]
         return super().link(_Linkable(program), convention._replace(dtypes=dtypes))

@@ -8,7 +8,7 @@ import contextlib
 import numbers
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from tensorkiln.runtime.devices import registry
 from tensorkiln.runtime.devices.names import parse_name
 
 if TYPE_CHECKING:
+    from ray.actor import ActorHandle
+
+    from tensorkiln.codegen.targets import Target
     from tensorkiln.distributed.channels import Channel
     from tensorkiln.distributed.device import RemoteDevice
     from tensorkiln.distributed.key_values import KeyValueStore
@@ -26,7 +29,9 @@ if TYPE_CHECKING:
     from tensorkiln.jit.device import Device
 
 MOST_TASKS = 1024
-_devices: dict[tuple[Any, ...], RemoteDevice] = {}  # all that there have been, by job, number and kind of CPU
+_devices: dict[
+    tuple[str | int | Target, ...], RemoteDevice
+] = {}  # all that there have been, by job, number and kind of CPU
 
 
 def connect(
@@ -100,7 +105,7 @@ class Connection:
         return f"<Connection to {', '.join(self.devices)}>" if self._devices else "<Connection, closed>"
 
 
-def _opened(resources: contextlib.ExitStack, actor: Any, name: str) -> Channel:
+def _opened(resources: contextlib.ExitStack, actor: ActorHandle, name: str) -> Channel:
     from tensorkiln.distributed.channels import Channel
 
     channel = Channel(actor, name)
@@ -138,7 +143,7 @@ def _start(
     return devices
 
 
-def _create_workers(nodes: Sequence[str], count: int, cores: int | None) -> list[Any]:
+def _create_workers(nodes: Sequence[str], count: int, cores: int | None) -> list[ActorHandle]:
     """Ray spreads only actors that reserve something, so the others are dealt out to the nodes."""
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -151,6 +156,7 @@ def _create_workers(nodes: Sequence[str], count: int, cores: int | None) -> list
 
 
 def _description(worker: Channel) -> Description:
+    """What a task has to offer. Its release is checked first, since another's answer may not be readable."""
     ours, theirs = tensorkiln.__version__, worker.call("version")
     if theirs != ours:
         raise errors.FailedPreconditionError(f"{worker.name} has tensorkiln {theirs}, but this process has {ours}")

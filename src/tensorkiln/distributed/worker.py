@@ -44,7 +44,7 @@ class Worker:
         self._held: dict[int, Any] = {}
 
     def version(self) -> str:
-        """The one answer that every release can read."""
+        """The task's release of tensorkiln, in a form that every release can read."""
         return tensorkiln.__version__
 
     def describe(self) -> Description:
@@ -85,11 +85,11 @@ class Worker:
             self._held.pop(key, None)
 
     def _request(self, call: int) -> threading.Event:
-        """A cancellation may arrive before its call does."""
+        """The event that cancels a call. It is made on demand, as a cancellation may arrive before its call."""
         return self._held.setdefault(call, threading.Event())
 
     def _accept(self, deliveries: Deliveries) -> None:
-        """The copies are aligned as code needs its weights, and leave Ray's object store free."""
+        """Copy in the arrays that are new. The copies are aligned for code, and leave Ray's object store free."""
         for key, source in deliveries.items():
             if key not in self._held:
                 array = source.channel.call("read", source.key) if isinstance(source, Peer) else source

@@ -15,7 +15,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, MutableMapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from tensorkiln import errors
 from tensorkiln.cache.identity import identity
@@ -25,7 +25,7 @@ from tensorkiln.formats.detect import locate
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.tensorflow.remote_files import RemoteModel, named_files, survey, unpack_model
 from tensorkiln.storage.allowance import Allowance
-from tensorkiln.storage.archives import is_archive
+from tensorkiln.storage.magic_numbers import is_archive
 from tensorkiln.storage.origins import Origin
 from tensorkiln.storage.remote_files import download
 from tensorkiln.storage.requests import metadata_cache
@@ -42,11 +42,22 @@ _UNPROVEN = "?"  # stands for a version that the store did not vouch for, and so
 Versions = dict[str, str]  # of the files at the origin, by name
 
 _believed_lock = forks.Lock()
-_warned: set[str] = set()
+_warned: set[str] = set()  # the places that are out of reach, each of which has had its warning
 _spare_stores: list[Store] = []
 
 
+class _About(TypedDict):
+    """The content of `about.json`. `graph` is the path of the model's main file in the entry."""
+
+    format: int
+    origin: str
+    graph: str
+    versions: Versions
+
+
 class Download(NamedTuple):
+    """A sound copy of a model: the entry `name` of `store`."""
+
     store: Store
     name: str
     versions: Versions
@@ -64,12 +75,12 @@ def current_copy(origin: Origin) -> ModelFiles:
                 if each.is_download:
                     with contextlib.suppress(OSError):
                         copy.store.remove(each.name)  # unless it is in use, as the new one is
-        _warned.discard(origin_key(origin))
+        _warned.discard(origin.place)
     except errors.UnavailableError as problem:
         if copy is None:
             raise
-        if origin_key(origin) not in _warned:
-            _warned.add(origin_key(origin))
+        if origin.place not in _warned:
+            _warned.add(origin.place)
             logger().warning("%s; using the copy that was downloaded earlier", problem)
     copy.store.touch(copy.name)
     return copy.files
@@ -94,7 +105,7 @@ def _held(store: Store | None, origin: Origin) -> Download | None:
 
 
 def _open(store: Store, name: str, origin: Origin) -> Download | None:
-    """None if it has gone or is damaged."""
+    """Lease and verify a copy. None if it has gone or is damaged."""
     folder = Path(store.path(name))
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError, errors.Error):
         lease, about = Lease(folder), _about(folder)
@@ -104,21 +115,22 @@ def _open(store: Store, name: str, origin: Origin) -> Download | None:
     return None
 
 
-def _about(folder: Path) -> Any:
-    about = json.loads((folder / "about.json").read_bytes())
+def _about(folder: Path) -> _About:
+    about: _About = json.loads((folder / "about.json").read_bytes())
     if about["format"] != _FORMAT:
         raise ValueError("another release wrote it")
     return about
 
 
 def _entry_name(origin: Origin, versions: Versions, files: ModelFiles) -> str:
-    """It covers the content of every file, so that a damaged copy does not bear its own name."""
+    """A copy's name covers the content of every file, so a damaged copy no longer matches its name."""
     assets = [path for path in files.contents if files.assets and path.is_relative_to(files.assets)]
     content = key_of(sorted(versions.items()), [(path.name, _hash(path)) for path in assets])
     return f"{origin_key(origin)}-{content}-{identity(files)}.model"
 
 
 def _is_current(copy: Download, origin: Origin) -> bool:
+    """Whether the origin still holds what was copied. A store's answer is believed for a few seconds."""
     if not origin.is_remote:
         return copy.versions == _archive_versions(origin)
     with _believed_lock:
@@ -154,6 +166,7 @@ def _hash(path: Path) -> str:
 
 
 def _renew(store: Store | None, origin: Origin) -> Download:
+    """Make a copy, unless another process has just made one."""
     with store.locked(origin_key(origin)) if store else contextlib.nullcontext():
         copy = _held(store, origin)  # whoever had the lock may have fetched it
         return copy if copy and _is_current(copy, origin) else _make_copy(store, origin, copy)
@@ -169,7 +182,7 @@ def _make_copy(store: Store | None, origin: Origin, held: Download | None) -> Do
                 continue
             name = _entry_name(origin, versions, locate(graph))
             if [*versions.values()].count(_UNPROVEN) > 1 and name not in seen:
-                seen.add(name)  # only equal downloads show that these files belong together
+                seen.add(name)  # with no versions, only a second, equal download shows that the files belong together
                 continue
             about = {"origin": origin.shown, "graph": str(graph.relative_to(staged)), "versions": versions}
             Path(staged, "about.json").write_text(json.dumps({"format": _FORMAT, **about}))
@@ -195,6 +208,7 @@ def _download(origin: Origin, staged: Path) -> tuple[Path, Versions | None]:
 
 
 def _download_files(origin: Origin, staged: Path) -> tuple[Path, RemoteModel]:
+    """Fetch an archive and unpack it, or else the model's main file and all that belong to it."""
     model, allowance = survey(origin.address), Allowance(staged / "files", origin.shown)
     first = next(iter(model.files))
     download(model.files[first], first, allowance)
@@ -222,7 +236,7 @@ def _unpack(origin: Origin, staged: Path) -> tuple[Path, Versions | None]:
 
 
 def _spare_store() -> Store:
-    """For what the cache cannot take. It lasts as long as the process."""
+    """A temporary store for copies that the cache cannot take. It lasts as long as the process."""
     if not _spare_stores:
         folder = tempfile.mkdtemp(prefix="tensorkiln-")
         atexit.register(_remove_spare_store, folder, os.getpid())

@@ -11,6 +11,7 @@ from tensorkiln import errors
 from tensorkiln.cache.keys import origin_key
 from tensorkiln.formats.detect import locate
 from tensorkiln.formats.location import ModelFiles
+from tensorkiln.storage.magic_numbers import is_archive
 from tensorkiln.storage.origins import Origin
 from tensorkiln.system.failures import reading
 
@@ -41,7 +42,5 @@ def naming(origin: Origin) -> Iterator[None]:
 def _is_archive(origin: Origin) -> bool:
     if not os.path.isfile(origin.address) or origin.address.endswith(".keras"):
         return False
-    from tensorkiln.storage.archives import is_archive
-
     with reading(origin.shown):
         return is_archive(origin.address)

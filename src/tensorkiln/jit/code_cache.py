@@ -6,7 +6,7 @@ import contextlib
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,8 +14,9 @@ import numpy as np
 from tensorkiln.cache.disk_cache import DiskCache, StoredProgram
 from tensorkiln.cache.variant import Variant
 from tensorkiln.codegen.targets import Target
+from tensorkiln.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 from tensorkiln.jit.cpu import CPU
-from tensorkiln.jit.device import CompileSettings, Convention, Device, NotOnDevice
+from tensorkiln.jit.device import CompileSettings, Convention, Device, Linked, NotOnDevice, ProgramCall
 from tensorkiln.jit.options import Options
 from tensorkiln.jit.variants import Compilable, choose_variant, explain_miss
 from tensorkiln.system import forks
@@ -69,12 +70,12 @@ class Jit:
         self._lock = forks.Lock()
 
     def as_asked(self, target: Target) -> Target:
-        """With the model's precision, where the CPU has it."""
+        """The target with the model's precision, if that CPU has it."""
         is_wanted = self.options.precision == "bfloat16" and self.device.runs_our_code
         return target._replace(uses_bfloat16=is_wanted and bool(target.bfloat16_dot))
 
     def on(self, device: Device) -> Jit:
-        """The same options and counters, for any device."""
+        """The `Jit` for another device, which shares these options and counters."""
         with self._lock:
             if device is not self.device and device not in self._siblings:
                 disk = self.disk if device.runs_our_code else None
@@ -91,22 +92,26 @@ class Jit:
 
 
 class Loaded(NamedTuple):
+    """A program in memory."""
+
     variant: Variant
-    program: Any  # a `Program` on our CPU
-    call: Callable[..., tuple[np.ndarray, ...] | None]
-    executable: Any
+    call: ProgramCall
+    linked: Linked  # keeps alive what `call` needs
 
 
 class CodeCache:
-    """`calls` can be read without a lock. The most specialised come first, since they are the fastest."""
+    """The programs of one cluster.
+
+    `calls` has their entry points, and can be read without a lock. The most specialised come first, being the fastest.
+    """
 
     def __init__(self, jit: Jit, key: str, reads: int, writes: int) -> None:
         self.key, self.stats = key, jit.stats
-        self.calls: tuple[Callable[..., tuple[np.ndarray, ...] | None], ...] = ()
+        self.calls: tuple[ProgramCall, ...] = ()
         self.loaded: tuple[Loaded, ...] = ()  # oldest first
         self._jit, self._reads, self._writes = jit, reads, writes
         self._compiling, self._changing = forks.Lock(), forks.Lock()
-        self._requested: dict[object, None] = {}
+        self._requested: dict[Variant, None] = {}  # in lazy mode, those asked for once; oldest first
         self._missed: set[Variant] = set()  # sound code that was tried and is not kept
         self._background: threading.Thread | None = None
         self._obstacle: Exception | None = None  # what a background compilation found, for a caller to act on
@@ -201,7 +206,10 @@ class CodeCache:
         return program is not None
 
     def _add_variant(self, subject: Compilable, arrays: Arrays) -> Loaded | None:
-        """None for arguments that the evaluators will refuse: bad input is not worth a compilation."""
+        """Compile for these arguments.
+
+        None if the evaluators will refuse them: bad input is not worth a compilation.
+        """
         with forks.holding_off_forks():
             start = time.perf_counter()
             from tensorkiln.jit.specialise import is_doomed
@@ -235,29 +243,33 @@ class CodeCache:
 
         return with_ample_stack(lambda: specialise(subject, variant, arrays, self._jit.device.needs_fixed_sizes))
 
-    def _compile(self, function: Function, variant: Variant, target: Target, start: float) -> Any:
+    def _compile(self, function: Function, variant: Variant, target: Target, start: float) -> object:
         settings = CompileSettings(target, self._jit.options.threads, bool(self._jit.profiler))
-        program = self._jit.device.compile(function, settings)
+        program: Any = self._jit.device.compile(function, settings)  # with a disk, it is a `Program`
         self.stats.compilations += 1
         self.stats.compile_seconds += time.perf_counter() - start
         disk = self._jit.disk
         return disk.write_program(self.key, target.key, function.name, variant, program) if disk else program
 
     def _is_exhausted(self, subject: Compilable) -> bool:
+        """Whether the cluster has had all its compilations, so that the evaluators answer from now on.
+
+        A device that needs fixed sizes goes on compiling, and drops its oldest program, while the sizes are the user's
+        choice. If they depend on data, the cluster leaves that device.
+        """
         if len(self.loaded) < MOST_VARIANTS or self._has_given_up or self._jit.options.require_native:
             return self._has_given_up
-        if self._jit.device.needs_fixed_sizes:
-            # The sizes of the inputs are the user's choice, so the oldest program makes room. Those of data are not.
-            if self.loaded[-1].variant.guards or any(parameter.from_host for parameter in subject.parameters):
-                with self._changing:  # or every later call would run each of them to learn that its guards fail
-                    self._hold([each for each in self.loaded if not each.variant.guards])
-                raise NotOnDevice(f"its sizes depend on data, and it has been compiled {MOST_VARIANTS} times")
-        else:
+        if not self._jit.device.needs_fixed_sizes:
             self._has_given_up = True
             logger().info("%s has %d programs; the evaluators answer what they do not", subject.name, MOST_VARIANTS)
+        elif self.loaded[-1].variant.guards or any(parameter.from_host for parameter in subject.parameters):
+            with self._changing:  # or every later call would run each of them to learn that its guards fail
+                self._hold([each for each in self.loaded if not each.variant.guards])
+            raise NotOnDevice(f"its sizes depend on data, and it has been compiled {MOST_VARIANTS} times")
         return self._has_given_up
 
     def _is_repeated(self, request: Variant) -> bool:
+        """Whether a variant has been asked for before, which is when lazy mode compiles it."""
         with self._changing:
             if request in self._requested:
                 del self._requested[request]
@@ -271,7 +283,6 @@ class CodeCache:
 
     def _compile_in_background(self, subject: Compilable, arrays: Arrays, seen: object) -> None:
         def work() -> None:
-            from tensorkiln.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
             from tensorkiln.primitives import NotCompilable
 
             try:
@@ -305,7 +316,7 @@ class CodeCache:
                 yield from sorted(disk.download_programs(self.key, target.key), key=lambda each: each.variant.freedom)
 
     def _holdings(self) -> object:
-        """Changes whenever code is added in memory or written to disk."""
+        """A value that changes whenever code is added in memory or written to disk."""
         disk = self._jit.disk
         return self.calls, disk.program_stamps(self.key, self._jit.targets[0].key) if disk else None
 
@@ -316,20 +327,22 @@ class CodeCache:
         program = self._jit.disk.complete(stored) if self._jit.disk else None
         return self._link(stored.variant, program) if program else None
 
-    def _link(self, variant: Variant, program: Any, arrays: Arrays = ()) -> Loaded:
-        """A program from the disk knows its own dtypes, and needs no `arrays`."""
+    def _link(self, variant: Variant, program: object, arrays: Arrays = ()) -> Loaded:
+        """Make a program callable. One from the disk knows its own dtypes, and needs no `arrays`."""
         dtypes = [array.dtype for array in arrays]
         convention = Convention(variant, dtypes, self._reads, self._writes, self._jit.options.threads)
         with forks.holding_off_forks(may_log=False):
-            executable = self._jit.device.link(program, convention)
+            executable: Any = self._jit.device.link(program, convention)
         if self._jit.profiler and self._jit.device.is_host:
             self._jit.profiler.watch(executable)
-        return Loaded(variant, program, executable.call, executable)
+        return Loaded(variant, executable.call, executable)
 
     def _adopt_from_disk(self, loaded: Loaded) -> None:
-        self.stats.disk_hits += self._adopt(loaded)
+        if self._adopt(loaded):
+            self.stats.disk_hits += 1
 
     def _adopt(self, loaded: Loaded) -> bool:
+        """Keep a program in memory, unless its variant is there already. Says whether it was new."""
         with self._changing:
             if any(each.variant == loaded.variant for each in self.loaded):
                 return False
@@ -338,5 +351,5 @@ class CodeCache:
 
     def _hold(self, loaded: list[Loaded]) -> None:
         self.loaded = tuple(loaded)
-        loaded.reverse()
-        self.calls = tuple(each.call for each in sorted(loaded, key=lambda each: each.variant.freedom))
+        newest_first = loaded[::-1]
+        self.calls = tuple(each.call for each in sorted(newest_first, key=lambda each: each.variant.freedom))

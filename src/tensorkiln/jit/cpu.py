@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tensorkiln.jit.device import CompileSettings, Convention, Device
+from tensorkiln.jit.device import CompileSettings, Convention, Device, Linked
 from tensorkiln.system.stacks import with_ample_stack
 
 if TYPE_CHECKING:
     from tensorkiln.codegen.program import Program
+    from tensorkiln.ir.dtypes import DType
     from tensorkiln.ir.graph import Function
-    from tensorkiln.jit.executable import Executable
 
 
 class CpuDevice(Device):
@@ -22,7 +22,7 @@ class CpuDevice(Device):
     def __init__(self, index: int) -> None:
         super().__init__("CPU", index)
 
-    def allocate(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> np.ndarray:
+    def allocate(self, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
         return np.zeros(shape, dtype)
 
     def copy_in(self, array: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ class CpuDevice(Device):
         return with_ample_stack(lambda: compile_function(function, settings.target, profiled=settings.profiled))
 
     def execute(self, program: Program, handles: Sequence[np.ndarray]) -> Sequence[np.ndarray] | None:
-        """For a single call: a model links its programs once."""
+        """Link a program and call it once. A model uses `link` instead, and keeps the result."""
         from tensorkiln.jit.executable import Executable
 
         return Executable(program, 1).call(*handles)
@@ -45,7 +45,7 @@ class CpuDevice(Device):
     def synchronize(self) -> None:
         """A call has finished when it returns."""
 
-    def link(self, program: Program, convention: Convention) -> Executable:
+    def link(self, program: Program, convention: Convention) -> Linked:
         """Nothing is copied and the code checks its own arguments, so no Python stands between it and the caller."""
         from tensorkiln.jit.executable import Executable
 

@@ -6,8 +6,8 @@ import abc
 import contextlib
 import contextvars
 import weakref
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,11 @@ from tensorkiln.codegen.targets import Target, runnable_targets
 
 if TYPE_CHECKING:
     from tensorkiln.cache.variant import Variant
+    from tensorkiln.ir.dtypes import DType
     from tensorkiln.ir.graph import Function
+
+# Takes arrays or `Buffer`s. It gives the results, or None if the program is not for such arguments.
+ProgramCall: TypeAlias = Callable[..., tuple[np.ndarray, ...] | None]
 
 _KEEPS_RESULTS = contextvars.ContextVar("keeps results", default=False)
 
@@ -36,10 +40,17 @@ class Convention(NamedTuple):
     """How a program is called. Its last `reads` arguments and its last `writes` results are variables."""
 
     variant: Variant
-    dtypes: Sequence[np.dtype[Any]]
+    dtypes: Sequence[DType]
     reads: int
     writes: int
     threads: int
+
+
+class Linked(Protocol):
+    """A program that is ready to be called."""
+
+    @property
+    def call(self) -> ProgramCall: ...
 
 
 class Device(abc.ABC):
@@ -62,11 +73,11 @@ class Device(abc.ABC):
         return f"<Device {self.name}>"
 
     @abc.abstractmethod
-    def allocate(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
+    def allocate(self, dtype: DType, shape: tuple[int, ...]) -> object:
         """The handle of a tensor of zeros."""
 
     @abc.abstractmethod
-    def copy_in(self, array: np.ndarray) -> Any:
+    def copy_in(self, array: np.ndarray) -> object:
         """A handle that does not see later changes to `array`."""
 
     @abc.abstractmethod
@@ -74,31 +85,31 @@ class Device(abc.ABC):
         """A new array."""
 
     @abc.abstractmethod
-    def compile(self, function: Function, settings: CompileSettings) -> Any:
+    def compile(self, function: Function, settings: CompileSettings) -> object:
         """A program, from a function of primitives, which is used up. `NotOnDevice` leaves it to our CPU."""
 
     @abc.abstractmethod
-    def execute(self, program: Any, handles: Sequence[Any]) -> Sequence[Any] | None:
+    def execute(self, program: Any, handles: Sequence[Any]) -> Sequence[object] | None:
         """The handles of the results, or None if a guard fails. A requirement that fails raises its error."""
 
     @abc.abstractmethod
     def synchronize(self) -> None:
         """Wait for all the work that has been started."""
 
-    def copy_from(self, buffer: Buffer) -> Any:
+    def copy_from(self, buffer: Buffer) -> object:
         """The handle of a copy of what another device holds."""
         return self.copy_in(np.asarray(buffer))
 
     def holds(self, handle: Any) -> bool:
-        """False for a handle of its own from before it lost its memory."""
+        """Whether a handle of this device is still good. A device may lose its memory, as a remote task does."""
         return True
 
     def targets(self) -> Sequence[Target]:
         """The CPUs whose code it can run, if it runs our code. The best comes first."""
         return runnable_targets()
 
-    def link(self, program: Any, convention: Convention) -> Any:
-        """An object whose `call(*arrays)` gives the results, or None if the program is not for such arguments."""
+    def link(self, program: Any, convention: Convention) -> Linked:
+        """Make a program callable. By default each call checks its arguments and copies them around `execute`."""
         return _Copying(self, program, convention)
 
 
@@ -112,7 +123,7 @@ class Buffer:
         self._host: np.ndarray | None = None
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         return self.handle.dtype
 
     @property
@@ -131,10 +142,10 @@ class Buffer:
         return self.device is device and device.holds(self.handle)
 
     def copy(self) -> Buffer:
-        """Itself, since it never changes."""
+        """The buffer itself, since it never changes."""
         return self
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> np.ndarray:
         if self._host is None:
             self._host = self.device.copy_out(self.handle)
         return np.array(self._host, dtype, copy=copy)
@@ -157,11 +168,13 @@ def keeping_results(keeps: bool) -> Iterator[None]:
 class _Copying:
     """Calls a program from the host. Variables stay on the device, and one that comes from the host is copied once."""
 
-    def __init__(self, device: Device, program: Any, convention: Convention) -> None:
+    def __init__(self, device: Device, program: object, convention: Convention) -> None:
         self._device, self._program, self._convention = device, program, convention
-        self._copies: dict[int, tuple[Any, Buffer]] = {}  # by position: a variable's value, and its copy
+        self._copies: dict[
+            int, tuple[np.ndarray | Buffer, Buffer]
+        ] = {}  # by position: a variable's value, and its copy
 
-    def call(self, *arrays: Any) -> tuple[Any, ...] | None:
+    def call(self, *arrays: np.ndarray) -> tuple[Any, ...] | None:
         device, (variant, dtypes, reads, writes, _) = self._device, self._convention
         pairs = zip(arrays, dtypes, strict=True)
         if not all(type(x) in (np.ndarray, Buffer) and x.dtype == dtype for x, dtype in pairs):
@@ -177,7 +190,8 @@ class _Copying:
         device.results.update(kept)
         return (*map(device.copy_out, results[:count]), *kept)
 
-    def _handle(self, at: int, array: Any, is_variable: bool) -> Any:
+    def _handle(self, at: int, array: np.ndarray | Buffer, is_variable: bool) -> object:
+        """The handle for the argument at a position. A variable's copy is kept for the next call."""
         if isinstance(array, Buffer) and array.is_on(self._device):
             self._copies.pop(at, None)
             return array.handle

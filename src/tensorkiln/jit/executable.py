@@ -1,4 +1,8 @@
-"""A Program linked into this process, behind a builtin function."""
+"""A Program linked into this process, behind a builtin function.
+
+The builtin's C function is generated code, `tk_call`, which checks the arguments, allocates the results and runs the
+program, so no Python runs in a call. Its `self` is a table of addresses, laid out as `abi.Entry` says.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +11,16 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.codegen.abi import Context, Entry, Pool, Trace, context_words, pool_words
 from tensorkiln.codegen.objects.linker import Library
-from tensorkiln.codegen.program import OUT_OF_MEMORY, Program
+from tensorkiln.codegen.program import OUT_OF_MEMORY, Failure, Program
 from tensorkiln.ir.dtypes import BY_SHORT_NAME
+from tensorkiln.jit.device import ProgramCall
 from tensorkiln.system import cancellation
 from tensorkiln.system.internals import numpy_c_api
 
@@ -40,10 +45,10 @@ class _Process:
         self.support = Library(support)
         self.method = _MethodDef(b"call", self.support["tk_call"], _METH_FASTCALL, None)
         self.free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
-        self.new_builtin = _python_function(
-            "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-        )
-        open_capsule = _python_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        address, python_object = ctypes.c_void_p, ctypes.py_object
+        makes_builtin = ctypes.PYFUNCTYPE(python_object, address, python_object, address)
+        self.new_builtin = makes_builtin(("PyCFunction_NewEx", ctypes.pythonapi))
+        open_capsule = ctypes.PYFUNCTYPE(address, python_object, address)(("PyCapsule_GetPointer", ctypes.pythonapi))
         numpy_api = open_capsule(numpy_c_api(), None)
         self.numpy_functions = ctypes.cast(numpy_api, ctypes.POINTER(ctypes.c_void_p))
         self._pools: dict[tuple[int, frozenset[int] | None], np.ndarray] = {}
@@ -52,23 +57,21 @@ class _Process:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     def pool(self, threads: int, cores: frozenset[int] | None) -> int:
+        """The address of a thread pool's state. Generated code starts the workers when it first needs them."""
         if (threads, cores) not in self._pools:
             memory = np.zeros(pool_words(threads) + 16, np.int64)
-            words = memory[-memory.ctypes.data % 128 // 8 :]
+            words = memory[-memory.ctypes.data % 128 // 8 :]  # aligned to two cache lines
             words[Pool.THREADS] = threads
             self._pools.setdefault((threads, cores), words)
         return self._pools[threads, cores].ctypes.data
 
     def _forget_workers(self) -> None:
+        """A child process has none of its parent's workers, so its pools start empty."""
         for words in self._pools.values():
             words[Pool.THREADS + 1 :] = 0
 
 
-def _python_function(name: str, result: Any, *parameters: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
-
-
-_processes: dict[None, _Process] = {}
+_processes: dict[None, _Process] = {}  # holds one. Threads may race to make it, and `setdefault` picks the winner.
 
 
 def _process(support: bytes) -> _Process:
@@ -78,7 +81,7 @@ def _process(support: bytes) -> _Process:
 class _Table(np.ndarray):
     """An `abi.Entry` table. The builtin function keeps it alive, and it keeps alive all that it points to."""
 
-    owned: tuple[Any, ...] = ()
+    owned: tuple[object, ...] = ()
     free: Callable[[int], None] | None = None
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
@@ -91,10 +94,12 @@ class _Table(np.ndarray):
                 self.free(block)
 
 
-def _raise_failure(failures: Sequence[Any], report: bytes) -> NoReturn:
+def _raise_failure(failures: Sequence[Failure], report: bytes) -> NoReturn:
+    """Raise the error for a run that failed. `report` holds its status and the integers for the message."""
     status, *details = np.frombuffer(report, np.int64).tolist()
     failure = failures[0 if status == OUT_OF_MEMORY else status - 1]
-    raise getattr(errors, failure.error)(failure.message.format(*details, *"?" * failure.message.count("{}")))
+    unknown = ["?"] * failure.message.count("{}")  # for a message with more blanks than a report has room for
+    raise getattr(errors, failure.error)(failure.message.format(*details, *unknown))
 
 
 class Executable:
@@ -109,8 +114,9 @@ class Executable:
         process, entry_points = _process(program.support), [f"{program.symbol}_{name}" for name in ("shapes", "run")]
         library = Library(program.code)
         weights = np.array([blob.ctypes.data for blob in program.weights], np.int64)
-        self.trace = np.zeros(Trace.EVENTS + Trace.EVENT_WORDS * _MOST_EVENTS * bool(program.kernels), np.int64)
-        self.trace[Trace.CAPACITY] = _MOST_EVENTS * bool(program.kernels)
+        capacity = _MOST_EVENTS if program.kernels else 0
+        self.trace = np.zeros(Trace.EVENTS + Trace.EVENT_WORDS * capacity, np.int64)
+        self.trace[Trace.CAPACITY] = capacity
 
         context = np.zeros(context_words(program.slots), np.int64)
         context[Context.WEIGHTS], context[Context.TRACE] = weights.ctypes.data, self.trace.ctypes.data
@@ -139,6 +145,4 @@ class Executable:
         words += [word for spec in specs for word in (id(BY_SHORT_NAME[spec.dtype]), len(spec.shape), spec.late)]
         table = np.array(words, np.int64).view(_Table)
         table.owned, table.free = (library, program.weights, weights, self.trace, context, on_failure), process.free
-        self.call: Callable[..., tuple[np.ndarray, ...] | None] = process.new_builtin(
-            ctypes.addressof(process.method), table, None
-        )
+        self.call: ProgramCall = process.new_builtin(ctypes.addressof(process.method), table, None)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import xxhash
 
@@ -12,7 +10,11 @@ from tensorkiln.ir.graph import Function, Region, Value
 
 
 def fingerprint(function: Function) -> str:
-    """Locations count, since the code's error messages hold them. Most attributes that start with `_` are hints."""
+    """A digest of a function's ops, types and attributes, and of its library.
+
+    Locations count, since the code's error messages hold them. Attributes that start with `_` are mostly hints, and
+    only the few that change the code count.
+    """
     state = xxhash.xxh3_128()
     numbers: dict[Value, int] = {}
 
@@ -20,7 +22,7 @@ def fingerprint(function: Function) -> str:
         numbers.update({value: number for number, value in enumerate(values, len(numbers))})
         return [repr(value.type) for value in values]
 
-    def plain(attribute: Any) -> Any:
+    def plain(attribute: object) -> object:
         if isinstance(attribute, np.ndarray):
             if attribute.dtype.hasobject:
                 return attribute.shape, attribute.ravel().tolist()

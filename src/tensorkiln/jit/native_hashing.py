@@ -18,7 +18,10 @@ from tensorkiln.system import forks
 
 
 def offer_native_hashing(disk: DiskCache | None) -> None:
-    """One copy serves the process. It is kept in the cache if any model uses that."""
+    """Tell the hashing ops where to get native code.
+
+    One copy serves the process, from the cache if a model uses one.
+    """
     if disk or not farm_hashes.load_native:
         farm_hashes.load_native = functools.partial(NativeHasher, disk.store if disk else None)
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, ParamSpec, TypeVar
 
 from tensorkiln.codegen.abi import Trace
 
 if TYPE_CHECKING:
     from tensorkiln.jit.executable import Executable
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -45,14 +46,14 @@ class Profiler:
     def watch(self, executable: Executable) -> None:
         self._executables.append(executable)
 
-    def timed(self, kernel: Callable[[Any, Any], T], kind: str, nodes: tuple[str, ...]) -> Callable[[Any, Any], T]:
+    def timed(self, kernel: Callable[P, T], kind: str, nodes: tuple[str, ...]) -> Callable[P, T]:
         """A host op's kernel that records its runs."""
         self._host_sites += 1
         site = LaunchSite(kind, nodes, True, (-1, self._host_sites))
 
-        def run(operands: Any, call: Any) -> T:
+        def run(*arguments: P.args, **options: P.kwargs) -> T:
             start = time.monotonic_ns()
-            results = kernel(operands, call)
+            results = kernel(*arguments, **options)
             self._host_events.append(Event(site, start, time.monotonic_ns(), 0, 0))
             return results
 

@@ -18,7 +18,7 @@ from tensorkiln.primitives.tracing import trace
 def specialise(
     subject: Compilable, variant: Variant, arrays: Sequence[np.ndarray], fixes_sizes: bool = False
 ) -> tuple[Function, Variant]:
-    """The primitives, and the variant with its guards.
+    """Trace to primitives, and give those with the variant that they serve, guards included.
 
     Sizes that the trace needs to be equal become one symbol or a number, since fusion joins only provably equal shapes.
     """

@@ -7,12 +7,15 @@ that the model leaves open, so that sizes which change in turn do not cost a com
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from tensorkiln.cache.variant import Pattern, Variant
 from tensorkiln.ir.shapes import Shape
+
+if TYPE_CHECKING:
+    from tensorkiln.primitives import Tensor
 
 
 class Parameter(NamedTuple):
@@ -33,7 +36,7 @@ class Compilable(NamedTuple):
 
     name: str
     parameters: Sequence[Parameter]
-    function: Callable[..., Sequence[Any]]
+    function: Callable[..., Sequence[Tensor]]
 
 
 def choose_variant(
@@ -76,4 +79,5 @@ def explain_miss(parameters: Sequence[Parameter], arrays: Sequence[np.ndarray], 
         return ", ".join(changes)
     if not latest.admits(arrays):
         return "sizes that were equal now differ"
-    return f"a size or value broke one of the guards {', '.join(latest.guards[:4])}" + "..." * (len(latest.guards) > 4)
+    more = "..." if len(latest.guards) > 4 else ""
+    return f"a size or value broke one of the guards {', '.join(latest.guards[:4])}{more}"

@@ -65,8 +65,11 @@ def with_text(array: pa.Array) -> pa.Array:
         return array
 
 
-def typed(values: Sequence[Any]) -> pa.Array | None:
-    """JSON values as an array of one type, if they have one. Objects have none: Arrow would give each all the keys."""
+def typed(values: Sequence[object]) -> pa.Array | None:
+    """JSON values as an array of one type, or None.
+
+    Objects give None, since Arrow would give each of them all the keys.
+    """
     try:
         array = pa.array(values)
     except (pa.ArrowException, OverflowError, UnicodeError):
@@ -84,17 +87,17 @@ def may_have_overflowed(array: pa.Array) -> bool:
 
 
 def parse_json_exactly(text: str) -> Any:
-    """Slower than `json.loads`, but a number that is too large for a float stays text."""
+    """Like `json.loads` and slower, but a number that is too large for a float stays text."""
     return json.loads(text, parse_float=lambda number: number if math.isinf(float(number)) else float(number))
 
 
-def decoded(array: pa.Array) -> list[Any]:
+def decoded(array: pa.Array) -> list[object]:
     """The values in a column of the type `JSON`."""
     return [None if text is None else json.loads(text) for text in array.storage.to_pylist()]
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """Without the encodings that change no value."""
+    """The array without a dictionary or an extension type, neither of which changes a value."""
     if pa.types.is_dictionary(array.type):
         return array.dictionary_decode()
     return array.storage if isinstance(array, pa.ExtensionArray) else array

@@ -28,7 +28,7 @@ def refusal(name: str, problem: str) -> errors.Error:
 
 
 def refuse_where(is_bad: pa.Array, name: str, values: pa.Array, problem: Callable[[str], str]) -> None:
-    """`problem` says what is wrong with a value of the column `name`."""
+    """Raise `BadRows` for the values of the column `name` that are bad. `problem` says what is wrong with one."""
     if len(places := pc.indices_nonzero(is_bad)):
         pairs = zip(places.to_pylist(), values.take(places).to_pylist(), strict=True)
         raise BadRows({at: f"'{name}' {problem(value)}" for at, value in pairs})
@@ -36,7 +36,7 @@ def refuse_where(is_bad: pa.Array, name: str, values: pa.Array, problem: Callabl
 
 @contextlib.contextmanager
 def renumbering(rows_of: Callable[[np.ndarray], np.ndarray]) -> Iterator[None]:
-    """For a block that works on some of the rows, or on the values in their lists."""
+    """Translate the positions in a `BadRows` from a block that works on some of the rows, or on the items of lists."""
     try:
         yield
     except BadRows as bad:

@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 
 class ColumnBinding(NamedTuple):
-    """`examples` are the inputs that take a tf.Example made of columns. `kept` maps the output's names to columns."""
+    """What a job takes from one file.
+
+    `inputs` has the columns of each input, and `examples` those of each feature of an input that takes a tf.Example.
+    `kept` maps the output's names to columns.
+    """
 
     inputs: dict[str, list[str]]
     examples: dict[str, list[tuple[Feature, list[str]]]]
@@ -38,7 +42,10 @@ class ColumnBinding(NamedTuple):
 
 
 class Binder:
-    """`mapping` gives the columns for inputs, and for the features of a tf.Example, that go by another name."""
+    """Matches the model's inputs to each file's columns.
+
+    `mapping` gives the columns for the inputs, and for the features of a tf.Example, that go by another name.
+    """
 
     def __init__(self, subject: Subject, mapping: Mapping[str, Sequence[str]], keep: Sequence[str]) -> None:
         self._subject, self._keep = subject, keep
@@ -58,7 +65,7 @@ class Binder:
         self._defaulted: set[str] = set()  # the features and inputs of which the user has been warned
 
     def bind(self, reader: TableReader, file: DataFile) -> tuple[ColumnBinding, dict[str, pa.Scalar]] | None:
-        """Also gives the columns that come from the file's folders. None for a file with neither columns nor rows."""
+        """A file's binding, and the columns that its folders give it. None for a file with neither columns nor rows."""
         schema = reader.columns(self.wanted)
         if schema is None:
             return None
@@ -104,7 +111,7 @@ class Binder:
         return [name for name in names if not columns.has(name)]
 
     def _note_defaults(self, columns: Columns, reader: TableReader, file: DataFile) -> None:
-        """What is still missing takes the model's default, unless its value may be in the name of a folder."""
+        """Warn of each input that takes the model's default. That is an error if a folder's name may hold its value."""
         for name in self._missing(columns, reader):
             if file.unnamed_folder:
                 raise columns.missing(name, "for the model")
@@ -119,6 +126,7 @@ class Binder:
         return [found] if found else []
 
     def _default(self, reader: TableReader, key: str) -> list[str]:
+        """The reader's own choice of column, if this is the model's only input or its only string input."""
         is_string = key in self._strings
         is_only = [key] == (list(self._parsed) or self._strings or list(self._subject.inputs))
         column = reader.default_column(is_string, key in self._parsed) if is_only else None
@@ -134,6 +142,7 @@ class Binder:
 
 
 def _spellings(names: Sequence[str]) -> list[str]:
+    """Every column name that these could mean: with or without `:0`, and whole or split at commas."""
     return [part for name in names for part in (name, name.removesuffix(":0"), *name.split(","))]
 
 

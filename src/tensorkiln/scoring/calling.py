@@ -34,9 +34,10 @@ _CHUNK_ROWS, _CHUNK_BATCHES = 8192, 32
 
 
 class Batching(NamedTuple):
-    """A call takes up to `batch_size` rows, and is filled up to `least_rows` with copies, whose results are dropped.
+    """How rows are gathered into calls.
 
-    A whole input or output has no batch axis: all of it belongs to the call's one row.
+    A call takes up to `batch_size` rows, and is filled up to `least_rows` with copies, whose results are dropped. A
+    whole input or output has no batch axis: all of it belongs to the call's one row.
     """
 
     batch_size: int
@@ -47,6 +48,8 @@ class Batching(NamedTuple):
 
 
 class Caller:
+    """Calls the model for a chunk's rows."""
+
     def __init__(self, subject: Subject, batching: Batching, decimal_comma: bool) -> None:
         self.subject, self.batching, self._decimal_comma = subject, batching, decimal_comma
 
@@ -67,7 +70,8 @@ class Caller:
         """The outputs for no rows, as the model declares them."""
         columns = {}
         for key, port in self.subject.outputs.items():
-            sizes = [size or 0 for size in port.shape or ()][key not in self.batching.whole_outputs :]
+            sizes = [size or 0 for size in port.shape or ()]
+            sizes = sizes if key in self.batching.whole_outputs else sizes[1:]
             columns[key] = self._column(key, [np.empty((0, *sizes), parse_dtype(port.dtype or "float32"))])
         return columns
 
@@ -131,6 +135,7 @@ class Caller:
         return results
 
     def _column(self, key: str, parts: list[np.ndarray]) -> pa.Array:
+        """One output's results as a column. An output that is declared as [?,1] gives numbers, not lists."""
         if (self.subject.outputs[key].shape or ())[1:] == (1,) and key not in self.batching.whole_outputs:
             parts = [part[:, 0] if part.shape[1:] == (1,) else part for part in parts]
         if len({part.ndim for part in parts}) > 1:
@@ -164,7 +169,10 @@ def find_batching(
 
 
 def _try(caller: Caller, row: Arrays, batch_size: int | None) -> tuple[Batching, Arrays]:
-    """Declared shapes cannot tell which outputs have a row for each row: an open first size may be any other count."""
+    """Run the model on copies of one row, to learn how to batch. Also gives the inputs of a call that worked.
+
+    Declared shapes cannot tell which outputs have a row for each row, as an open first size may count anything.
+    """
     subject, whole_inputs = caller.subject, caller.batching.whole_inputs
     fixed = _fixed_rows(subject, row.keys() - whole_inputs)
     trials: dict[int, Arrays] = {}
@@ -197,11 +205,13 @@ def _chunk_rows(batch_size: int, row_bytes: int) -> int:
 
 
 def _fixed_rows(subject: Subject, keys: Iterable[str]) -> int | None:
+    """The batch size that one of these inputs declares, if any does."""
     shapes = (subject.inputs[key].shape for key in sorted(keys))
     return next((shape[0] for shape in shapes if shape and shape[0]), None)
 
 
 def _unbatched(trials: Mapping[int, Arrays]) -> set[str]:
+    """The outputs whose first size did not follow the number of rows."""
     return {key for size, results in trials.items() for key, result in results.items() if result.shape[:1] != (size,)}
 
 

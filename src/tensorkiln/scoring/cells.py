@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tensorkiln import errors
+from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.shapes import Shape, show_shape
 from tensorkiln.scoring.arrays import (
     JSON,
@@ -31,7 +32,7 @@ from tensorkiln.scoring.numerals import to_numbers
 
 
 class Cells(NamedTuple):
-    """Row `i` has the shape `shapes[i]`, and the values from `bounds[i]` to `bounds[i + 1]`."""
+    """A column as tensors. Row `i` has the shape `shapes[i]`, and the values from `bounds[i]` to `bounds[i + 1]`."""
 
     values: np.ndarray
     bounds: np.ndarray
@@ -45,8 +46,8 @@ class Cells(NamedTuple):
         return self.values[self.bounds[rows, None] + np.arange(math.prod(shape))].reshape(len(rows), *shape)
 
 
-def read_cells(name: str, column: pa.Array, dtype: np.dtype, takes_lists: bool, decimal_comma: bool) -> Cells:
-    """For a dense tensor, so the lists within a row must have equal lengths."""
+def read_cells(name: str, column: pa.Array, dtype: DType, takes_lists: bool, decimal_comma: bool) -> Cells:
+    """A column's cells as dense tensors, so the lists within a row must have equal lengths."""
     values, levels = read_lists(name, column, dtype, takes_lists, decimal_comma)
     bounds, sizes = np.arange(len(column) + 1), []
     for lengths in levels:
@@ -59,7 +60,7 @@ def read_cells(name: str, column: pa.Array, dtype: np.dtype, takes_lists: bool, 
 
 
 def read_lists(
-    name: str, column: pa.Array, dtype: np.dtype, takes_lists: bool, decimal_comma: bool
+    name: str, column: pa.Array, dtype: DType, takes_lists: bool, decimal_comma: bool
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """All the column's values, and for each level of lists, from the outermost, their lengths.
 
@@ -110,7 +111,8 @@ def fit(key: str, parts: Sequence[np.ndarray], wanted: Shape) -> np.ndarray:
     is_flat = len(given) <= 1 and wanted.count(None) <= 1
     if math.prod(shape) == size and (is_flat or _without_ones(given) == _without_ones(shape)):
         return rows.reshape(count, *shape)
-    has = f"the shape {show_shape(given)}" if len(given) > 1 else f"{size} value{'s' * (size != 1)}"
+    values = "1 value" if size == 1 else f"{size} values"
+    has = f"the shape {show_shape(given)}" if len(given) > 1 else values
     takes = f"the shape {show_shape(wanted)}" if wanted else "one"
     raise errors.InvalidArgumentError(f"it has {has} for '{key}', which takes {takes} for each row")
 
@@ -123,15 +125,16 @@ def _without_ones(shape: Sequence[int]) -> list[int]:
     return [size for size in shape if size != 1]
 
 
-def _from_json(name: str, column: pa.Array, dtype: np.dtype) -> pa.Array:
-    """Values of mixed types. Numbers go by their text, which holds any of them exactly."""
+def _from_json(name: str, column: pa.Array, dtype: DType) -> pa.Array:
+    """A column of mixed JSON values, with one type. Numbers become text, which holds any of them exactly."""
     values = decoded(column)
     if any(isinstance(value, list | dict) for value in values) or dtype.hasobject:
         return _typed(name, values)
     return _typed(name, [value if value is None or isinstance(value, str) else json.dumps(value) for value in values])
 
 
-def _with_lists(name: str, column: pa.Array, dtype: np.dtype) -> pa.Array:
+def _with_lists(name: str, column: pa.Array, dtype: DType) -> pa.Array:
+    """A column of text, parsed as JSON if its first cell looks like a list."""
     start = r'^\s*\[\s*["\[\]]' if dtype.hasobject else r"^\s*\["
     if not len(column):
         return column

@@ -10,11 +10,12 @@ _MOST_LISTED = 60
 
 
 def folded(name: str) -> str:
+    """The form in which names are compared: without letter case or outer spaces."""
     return name.strip().casefold()
 
 
 class Columns:
-    """`remark` is a sentence for the message about a missing column."""
+    """The names of one file's columns. `remark` is a sentence for the message about a missing one."""
 
     def __init__(self, file: str, names: Sequence[str], remark: str = "") -> None:
         self._file, self._names, self._remark = file, names, remark

@@ -28,9 +28,9 @@ _REQUESTS_AT_ONCE = 8
 
 
 class DataFile(NamedTuple):
-    """`partition` has the columns that the file's folders give it.
+    """An input file. `partition` has the columns that its folders give it.
 
-    `unnamed_folder` is one that may be such a value without its column's name, as `pyarrow.dataset` writes them.
+    `unnamed_folder` is a folder that may be such a value without its column's name, as `pyarrow.dataset` writes them.
     """
 
     place: Place
@@ -56,6 +56,7 @@ def find_files(inputs: Sequence[Place], kind: str | None, encoding: str, partiti
 
 
 def _files_of(given: Place, kind: str | None, encoding: str) -> Iterator[tuple[Place, Format, str | None]]:
+    """The files that one input means, each with its format and with its folder if that may be an unnamed partition."""
     base, found = given.matches()
     if base is None:
         yield found[0], detect(found[0], kind, encoding), None
@@ -82,9 +83,10 @@ def _files_of(given: Place, kind: str | None, encoding: str) -> Iterator[tuple[P
 
 
 def _is_data(file: Place, base: str, pattern: Sequence[str], kind: str | None) -> bool:
-    """As for Spark and PyArrow, names that start with `.` or `_` are not, unless the pattern asks for them.
+    """Whether a file that was found in a folder or by a glob holds rows.
 
-    Partitions are spared, and so are files that are scored whole, since cameras write names like `_DSC0001.jpg`.
+    As for Spark and PyArrow, names that start with `.` or `_` do not, unless the pattern asks for them. Partitions are
+    spared, and so are files that are scored whole, since cameras write names like `_DSC0001.jpg`.
     """
     *folders, name = file.path[len(base) :].split("/")
 
@@ -99,7 +101,7 @@ def _is_data(file: Place, base: str, pattern: Sequence[str], kind: str | None) -
 
 
 def _check_alike(given: Place, files: Sequence[Place], formats: Sequence[Format]) -> None:
-    """Notes or pictures among tables are no more rows of them."""
+    """Refuses a mixture of tables, plain text and media: notes or pictures among tables are not further rows."""
     sorts = {"files": "media", "txt": "plain text"}
     examples = {sorts.get(format.kind, "tables"): file for file, format in zip(files, formats, strict=True)}
     if len(examples) > 1:
@@ -144,7 +146,7 @@ def _is_whole(value: str | None) -> bool:
 
 
 def _partition(file: Place, names: Sequence[str]) -> dict[str, str | None]:
-    """Folders such as `city=Paris`, anywhere in the path. Writers escape them as in a URL."""
+    """The columns from folders such as `city=Paris`, anywhere in the path. Writers escape them as in a URL."""
     folders = file.bare_path.split("/")[:-1]
     pairs = [folder.split("=", 1) for folder in folders if "=" in folder]
     pairs += [[name, folder] for name, folder in zip(names[::-1], folders[::-1], strict=False) if "=" not in folder]

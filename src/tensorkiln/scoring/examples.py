@@ -24,6 +24,8 @@ _KINDS = {STRING: "bytes_list", F32: "float_list", I64: "int64_list"}
 
 
 class Feature(NamedTuple):
+    """A feature of a tf.Example that the model parses. A job's recorded progress holds a key of this class's `repr`."""
+
     name: str
     dtype: DType
     is_required: bool = False
@@ -68,7 +70,7 @@ def _features(op: Op, makers: dict[Value, Op]) -> Iterator[Feature]:
 
 
 def serialize(rows: pa.RecordBatch, features: Sequence[tuple[Feature, Sequence[str]]], decimal_comma: bool) -> pa.Array:
-    """A null, or an empty cell where a number belongs, leaves its feature out: the model's default then applies."""
+    """A tf.Example for each row. A null, or an empty cell for a number, leaves its feature to the model's default."""
     examples = [protos.message_class("Example")() for _ in range(len(rows))]
     for feature, names in dict(features).items():
         for name in names:

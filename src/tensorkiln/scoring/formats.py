@@ -38,9 +38,10 @@ _CHOICES = "parquet, csv, tsv, jsonl, text, xlsx, arrow, orc, tfrecord or files"
 
 
 class Format(NamedTuple):
-    """The kind `text` has a row a line. So has `txt`, the kind of a `.txt` file, unless it turns out to have a header.
+    """A kind of file and its compression.
 
-    A job's recorded progress names its inputs by this class's `repr`, which therefore must not change.
+    The kind `text` has a row a line. So has `txt`, the kind of a `.txt` file, unless it turns out to have a header. A
+    job's recorded progress names its inputs by this class's `repr`, which therefore must not change.
     """
 
     kind: str
@@ -74,7 +75,7 @@ def has_media_suffix(file: Place) -> bool:
 
 
 def detect(file: Place, kind: str | None, encoding: str) -> Format:
-    """`kind` is the one that the user gave, if any. Media are taken by their suffixes, to spare a request for each."""
+    """A file's format. `kind` is what the user gave, if anything. Media go by suffix, to spare a request for each."""
     if kind == FILES.kind or (not kind and has_media_suffix(file)):
         return FILES
     head, name = file.head(None, _HEAD_BYTES), file.bare_path

@@ -31,7 +31,7 @@ from tensorkiln.scoring.uneven import rejoined
 from tensorkiln.system import extras
 from tensorkiln.system.log import logger
 
-Path = str | os.PathLike[str]
+Location = str | os.PathLike[str]  # a path or a URL
 _TRIAL_ROWS = 256  # among which a sound row is looked for, to try the model on
 _REJECT_COLUMNS = ("file", "row", "reason", "content")
 _REJECTS_VERSION = 1  # in the file's last column. One without that column is of version 1 too.
@@ -51,8 +51,8 @@ class Summary(NamedTuple):
 class BatchJob:
     """The arguments of `tensorkiln.batch` that are not about the model."""
 
-    inputs: Path | Iterable[Path]
-    output: Path
+    inputs: Location | Iterable[Location]
+    output: Location
     keep: str | Sequence[str] | None
     columns: Mapping[str, str | Sequence[str]] | None
     format: str | None
@@ -65,7 +65,7 @@ class BatchJob:
     partitions: str | Sequence[str] | None
     batch_size: int | None
     on_error: str
-    rejects: Path | None
+    rejects: Location | None
     overwrite: bool
     resume: bool
     ray: str | None
@@ -148,11 +148,13 @@ class BatchJob:
     def _score(
         self, subject: Subject, plan: ScoringPlan, tables: list[InputTable], example: Arrays | None, journal: Journal
     ) -> tuple[int, str | None]:
-        """Returns the number of compilations that `subject`'s model did not make itself, and the first bad row."""
+        """Score what the journal lacks. Returns the compilations that Ray took, and the first bad row's error."""
         start, counts = journal.progress, [table.reader.rows for table in tables]
         total = None if None in counts else sum(filter(None, counts))
         done, compilations, first_fault = start.rows + start.rejected, 0, None
-        remaining = [table._replace(after=start.row * (at == 0)) for at, table in enumerate(tables[start.table :])]
+        remaining = tables[start.table :]
+        if remaining:
+            remaining[0] = remaining[0]._replace(after=start.row)
         results: Generator[Scored]
         if self.ray and remaining:
             from tensorkiln.scoring.on_ray import score_on_ray
@@ -202,6 +204,7 @@ class BatchJob:
         return _listed("keep", self.keep, may_be_empty=True)
 
     def _empty_kept(self, tables: list[InputTable]) -> dict[str, pa.Array]:
+        """The kept columns with their types, and no rows."""
         if not tables:
             return dict.fromkeys(_split(self._kept()), pa.nulls(0, pa.string()))
         binding = tables[0].info.binding
@@ -230,13 +233,14 @@ class BatchJob:
         return tables
 
     def _identity(self, subject: Subject, plan: ScoringPlan, tables: list[InputTable]) -> Identity:
-        """Where a job runs may change, and whether bad rows stop it.
+        """The keys that must match for this job to resume an earlier one. Where it runs and `on_error` may differ.
 
-        Recorded progress holds these keys, so a setting counts only where it is used: the key of a job without it
-        is then the one that earlier releases wrote.
+        Recorded progress holds these keys. So a setting counts only where it is used, and a job without it has the key
+        that earlier releases wrote.
         """
         files = [(file.place.bare_path, file.place.size, file.place.stamp, file.format) for file in self._files]
-        bindings = [table.info.binding[:3] for table in tables]
+        bindings = [(each.inputs, each.examples, each.kept) for each in (table.info.binding for table in tables)]
+        sizes = plan.batching.batch_size, plan.batching.least_rows, plan.batching.chunk_rows
         takes_text = any(port.dtype == "string" for port in subject.inputs.values())
         settings = {
             "quoting": self.quoting in ("backslash", "none") and str(self.quoting),
@@ -247,7 +251,7 @@ class BatchJob:
         }
         used = [pair for pair in settings.items() if pair[1]]
         options = [
-            key_of((bindings, plan.batching[:3], plan.decimal_comma, kind, self.encoding, *used))
+            key_of((bindings, sizes, plan.decimal_comma, kind, self.encoding, *used))
             for kind in (plan.reject_kind, *TEXT_KINDS, "parquet")
         ]
         return Identity(subject.fingerprint(), key_of(files), options)
@@ -280,7 +284,8 @@ def _split(names: Sequence[str]) -> list[str]:
     return [name.strip() for each in names for name in each.split(",")]
 
 
-def _listed(what: str, given: Any, may_be_empty: bool = False) -> list[Any]:
+def _listed(what: str, given: object, may_be_empty: bool = False) -> list[Any]:
+    """An option that takes one name or path, or several, as a list."""
     items = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
     if not (items or may_be_empty) or not all(isinstance(item, str | os.PathLike) for item in items):
         raise errors.InvalidArgumentError(f"{what} takes a name or a list of names, not {given!r:.60}")

@@ -29,7 +29,7 @@ _START_AGAIN = "to discard its rows and start again, give --overwrite (without -
 
 @dataclasses.dataclass
 class Progress:
-    """Everything through row `row` of table `table` is in the first bytes of the two files of parts."""
+    """How far a job has come: through row `row` of table `table`, and so many bytes into the two files of parts."""
 
     table: int = 0
     row: int = 0
@@ -51,7 +51,7 @@ class Identity(NamedTuple):
 
 
 class Journal:
-    """Parts are written by a thread, in the order given."""
+    """Appends each chunk's bytes to two files, on a thread of its own, and commits them every second."""
 
     def __init__(self, folder: Path, identity: Identity) -> None:
         self.output, self.rejects, self._record = folder / "output", folder / "rejects", folder / "progress.json"
@@ -70,7 +70,7 @@ class Journal:
         self._commit()
 
     def discard(self) -> None:
-        """For a job that has failed with nothing worth resuming."""
+        """Forget the progress of a job that has failed with nothing worth resuming."""
         self._wait()
         self.progress = Progress()
         self._record.unlink(missing_ok=True)
@@ -98,6 +98,7 @@ class Journal:
         self._next_commit = time.monotonic() + _COMMIT_SECONDS
 
     def _start(self, name: str, resume: bool) -> None:
+        """Cut the files of parts back to the last commit, or to nothing."""
         if not resume:
             self._record.unlink(missing_ok=True)
         elif self._record.exists():
@@ -109,6 +110,7 @@ class Journal:
                 file.truncate(length)
 
     def _recorded(self, name: str) -> Progress:
+        """The progress of an earlier run, if that was of this very job."""
         try:
             record = json.loads(self._record.read_bytes())
             if record["version"] != VERSION:
@@ -128,6 +130,7 @@ class Journal:
         return progress
 
     def _keep(self) -> None:
+        """Stop writing, and commit what has been written."""
         self._writer.shutdown()
         if self.progress != Progress():
             with contextlib.suppress(OSError):  # the last commit stands
@@ -135,6 +138,7 @@ class Journal:
 
 
 def journal_folder(output: Place) -> Path:
+    """Where a job's progress is kept: beside a local output, or else in the user's folder for state."""
     if output.url:
         import platformdirs
 
@@ -148,7 +152,10 @@ def journal_folder(output: Place) -> Path:
 
 @contextlib.contextmanager
 def open_journal(output: Place, identity: Identity, resume: bool) -> Iterator[Journal]:
-    """The journal is removed when the block succeeds, and kept when it fails with something worth resuming."""
+    """Lock and open a job's journal.
+
+    It is removed when the block succeeds, and kept if there is something to resume.
+    """
     folder = journal_folder(output)
     lock = filelock.FileLock(folder / "lock", timeout=0)
     with writing(output.name):

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tensorkiln import errors
+from tensorkiln.ir.dtypes import DType
 from tensorkiln.model.inputs import Converter, TensorSpec
 from tensorkiln.scoring.arrays import is_text, to_arrow, to_numpy
 from tensorkiln.scoring.bad_rows import refusal, refuse_where
@@ -18,7 +19,7 @@ _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _DECIMAL_COMMA = re.compile(r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?")
 
 
-def to_numbers(name: str, values: pa.Array, dtype: np.dtype, decimal_comma: bool) -> np.ndarray:
+def to_numbers(name: str, values: pa.Array, dtype: DType, decimal_comma: bool) -> np.ndarray:
     type = values.type
     if is_text(type) or pa.types.is_decimal(type) or pa.types.is_null(type):
         numbers = _parse(name, values.cast(pa.large_string()), dtype, decimal_comma and is_text(type))
@@ -38,7 +39,7 @@ def to_numbers(name: str, values: pa.Array, dtype: np.dtype, decimal_comma: bool
         raise
 
 
-def _parse(name: str, given: pa.Array, dtype: np.dtype, decimal_comma: bool) -> np.ndarray:
+def _parse(name: str, given: pa.Array, dtype: DType, decimal_comma: bool) -> np.ndarray:
     given = texts = pc.utf8_trim_whitespace(given)
     if decimal_comma:
         has_point = pc.and_not(pc.match_substring(given, "."), pc.starts_with(given, "["))
@@ -57,7 +58,7 @@ def _parse(name: str, given: pa.Array, dtype: np.dtype, decimal_comma: bool) -> 
         for word, digit in (("true", "1"), ("false", "0")):  # as writers spell a column of booleans
             texts = pc.if_else(pc.equal(lowered, word), digit, texts)
         is_number = pc.match_substring_regex(texts, _NUMBER)
-        # Lists and hexadecimal integers are sound in a batch of their like, to which halving this one leads.
+        # Lists and hexadecimal integers parse only among their own kind. Halving this batch will get them there.
         may_be_sound = pc.or_(is_number, pc.match_substring_regex(texts, r"^(\[|0[xX])"))
         refuse_where(pc.invert(may_be_sound), name, given, lambda text: _not_a_number(text, decimal_comma))
         if (numbers := _cast(texts, pa.float64())) is None:
@@ -86,5 +87,5 @@ def _not_a_number(text: str, decimal_comma: bool) -> str:
     return f"is {text!r:.60}, which is not a number{advice}"
 
 
-def _cannot_hold(dtype: np.dtype, value: object) -> str:
+def _cannot_hold(dtype: DType, value: object) -> str:
     return f"is {dtype}, which cannot hold the value {value!s:.60}"

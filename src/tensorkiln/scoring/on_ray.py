@@ -15,7 +15,7 @@ import pickle
 import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import ray
@@ -28,11 +28,12 @@ from tensorkiln.codegen.targets import host_target
 from tensorkiln.distributed.cluster import joined
 from tensorkiln.scoring.calling import Arrays
 from tensorkiln.scoring.outputs import to_stream
-from tensorkiln.scoring.readers.base import CHUNK_BYTES
+from tensorkiln.scoring.readers.base import CHUNK_BYTES, Chunk
 from tensorkiln.scoring.scorer import InputTable, Scored, Scorer, ScoringPlan, TableInfo
 from tensorkiln.scoring.shipping import Parcel, pack, remove_from_node
 from tensorkiln.scoring.subject import Subject
 
+T = TypeVar("T")
 _NODE_SECONDS = 120  # for a node to start a process and answer
 _WORKERS_A_READER = 8
 _BYTES_A_WORKER = 8 * CHUNK_BYTES  # in the object store, which the readers would otherwise fill
@@ -110,7 +111,7 @@ class _Tables(ray.data.Datasource):
     def estimate_inmemory_data_size(self) -> None:
         return None
 
-    def get_read_tasks(self, parallelism: int, *args: Any, **options: Any) -> list[ray.data.ReadTask]:
+    def get_read_tasks(self, parallelism: int, *args: object, **options: object) -> list[ray.data.ReadTask]:
         unknown = BlockMetadata(num_rows=None, size_bytes=None, exec_stats=None, input_files=None)
         return [ray.data.ReadTask(functools.partial(_read, each, self._chunk_rows), unknown) for each in self._tables]
 
@@ -136,7 +137,7 @@ class _Worker:
     def __call__(self, block: pa.Table) -> pa.Table:
         return _wrapped([each if isinstance(each, errors.Error) else self._score(*each) for each in _unwrapped(block)])
 
-    def _score(self, info: TableInfo, chunk: Any) -> Scored | errors.Error:
+    def _score(self, info: TableInfo, chunk: Chunk) -> Scored | errors.Error:
         rows = pa.ipc.open_stream(chunk.rows).read_next_batch()
         try:
             scored = Scorer(self._subject, self._plan)(info, dataclasses.replace(chunk, rows=rows))
@@ -147,6 +148,7 @@ class _Worker:
 
 
 def _wrapped(items: Sequence[object]) -> pa.Table:
+    """Objects as a block of Ray Data, pickled."""
     return pa.table({"item": pa.array(list(map(pickle.dumps, items)), pa.large_binary())})
 
 
@@ -160,8 +162,11 @@ def _nodes(threads: int) -> dict[str, int]:
     return {node: count for node, count in cores.items() if count >= threads}
 
 
-def _on_nodes(nodes: Mapping[str, int], function: Callable[[], Any]) -> list[Any]:
-    """The answers of those that give one. A node that cannot do so fails the job only if a worker needs it."""
+def _on_nodes(nodes: Mapping[str, int], function: Callable[[], T]) -> list[T]:
+    """Call a function on each node, and give the answers that come.
+
+    A node that fails matters only if a worker needs it.
+    """
     task = ray.remote(num_cpus=0)(lambda: function())
     pins = (NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes)
     calls = [task.options(scheduling_strategy=pin).remote() for pin in pins]
@@ -174,7 +179,10 @@ def _on_nodes(nodes: Mapping[str, int], function: Callable[[], Any]) -> list[Any
 
 @contextlib.contextmanager
 def _configured(workers: int) -> Iterator[None]:
-    """Ray Data's settings and logging belong to the process, so they are put back afterwards."""
+    """Set Ray Data up to keep order, hold little and print nothing.
+
+    Its settings belong to the process, so are put back.
+    """
     context, logger = ray.data.DataContext.get_current().copy(), logging.getLogger("ray.data")
     level, held = logger.level, (workers + 1) * _BYTES_A_WORKER
     context.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(object_store_memory=held)

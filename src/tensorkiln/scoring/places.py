@@ -16,7 +16,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
@@ -24,10 +24,14 @@ from tensorkiln import errors
 from tensorkiln.credentials import redact
 from tensorkiln.storage.destinations import Destination
 from tensorkiln.storage.failures import changed_error, reporting
-from tensorkiln.storage.filesystems import locate
+from tensorkiln.storage.filesystems import filesystem_for
 from tensorkiln.storage.pinned import PinnedFile
 from tensorkiln.storage.urls import Url, is_url, url_or_path
+from tensorkiln.storage.versions import FileInfo
 from tensorkiln.system.failures import reading
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
 
 _STAMPS = ("ETag", "etag", "generation", "Last-Modified", "mtime")  # what stores call a file's version
 _BUFFER_BYTES = 4 << 20
@@ -35,7 +39,10 @@ _DAMAGE = (OSError, EOFError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipF
 
 
 class Place(NamedTuple):
-    """`name` is for people, and holds no credentials. `url` leads to the file system in which `path` lies."""
+    """A path or a URL and, once a file has been found there, its size and version.
+
+    `name` is for people, and holds no credentials. `url` leads to the file system in which `path` lies.
+    """
 
     name: str
     path: str
@@ -50,7 +57,7 @@ class Place(NamedTuple):
         if not text or "\0" in text:
             raise errors.InvalidArgumentError(f"{redact(text)!r:.60} is not a path or a URL")
         if is_url(text):
-            return cls(redact(text), locate(text)[1], text)
+            return cls(redact(text), filesystem_for(text)[1], text)
         return cls(text, os.path.abspath(os.path.expanduser(text)))
 
     @property
@@ -59,6 +66,7 @@ class Place(NamedTuple):
 
     @property
     def bare_path(self) -> str:
+        """The path without the query of a web address."""
         return self.path.partition("?")[0] if self.is_web else self.path
 
     def renamed(self, rename: Callable[[str], str]) -> Place:
@@ -68,10 +76,10 @@ class Place(NamedTuple):
         return Place(f"{self.name.partition('://')[0]}://{path}", path, self.url)
 
     @contextlib.contextmanager
-    def _store(self) -> Iterator[Any]:
+    def _store(self) -> Iterator[AbstractFileSystem]:
         assert self.url
         with reporting(self.url if redact(self.url) == self.name else self.name):
-            yield locate(self.url)[0]
+            yield filesystem_for(self.url)[0]
 
     # Finding
 
@@ -89,10 +97,10 @@ class Place(NamedTuple):
         else:
             places = [*map(Place.parse, sorted(glob.glob(os.path.expanduser(self.name), recursive=True)))]
         # ** has been through the folders already.
-        found = [each for each in map(Place._listed, places) if not (each[1] and "**" in self.name)]
+        found = [files for files, is_folder in map(Place._listed, places) if not (is_folder and "**" in self.name)]
         if not found:
             raise errors.MissingFileError(f"no file matches '{self.name}'")
-        return re.split(r"/[^/]*[*?[]", self.path, maxsplit=1)[0], [file for files, _ in found for file in files]
+        return re.split(r"/[^/]*[*?[]", self.path, maxsplit=1)[0], [file for files in found for file in files]
 
     def has_neighbour(self, folder: str, pattern: str) -> bool:
         """Whether a folder of the same file system holds something whose name fits the pattern."""
@@ -103,6 +111,7 @@ class Place(NamedTuple):
             return bool(store.glob(path) if glob.has_magic(pattern) else store.exists(path))
 
     def _listed(self) -> tuple[list[Place], bool]:
+        """The file here or those under here, with their sizes and versions; and whether this is a folder."""
         if self.url:
             with self._store() as store:
                 if (details := store.info(self.path))["type"] != "directory":
@@ -118,7 +127,7 @@ class Place(NamedTuple):
         places = (Place(self.name.rstrip("/") + name, self.path + name) for name in visible)
         return [place._with_status() for place in places], True
 
-    def _with_details(self, details: dict[str, Any]) -> Place:
+    def _with_details(self, details: FileInfo) -> Place:
         pinned = PinnedFile(self._address, details)
         stamp = str(next(filter(None, map(details.get, _STAMPS)), pinned.digest))
         return self._replace(size=details["size"], stamp=stamp, pinned=pinned)
@@ -214,7 +223,7 @@ class Place(NamedTuple):
 
 @functools.lru_cache(1)
 def _copy_of(place: Place, codec: str | None) -> IO[bytes]:
-    """A temporary file, which lasts until another is needed."""
+    """A decompressed copy of a file, for readers that seek. It lasts until that of another is needed."""
     copy = tempfile.NamedTemporaryFile(prefix="tensorkiln-")  # noqa: SIM115
     with place.opened(codec) as original:
         shutil.copyfileobj(original, copy, _BUFFER_BYTES)

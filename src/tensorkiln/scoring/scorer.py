@@ -25,7 +25,7 @@ _LONGEST_CONTENT = 2000  # in the rejects file; a spreadsheet's cell holds littl
 
 
 class TableInfo(NamedTuple):
-    """What a scorer must know of the table that a chunk is from, which is the job's `place`-th."""
+    """What a scorer must know of the table that a chunk is from. `place` is the table's position in the job."""
 
     place: int
     file: str
@@ -54,8 +54,9 @@ class InputTable(NamedTuple):
 
 
 class ScoringPlan(NamedTuple):
-    """`names` are the outputs' columns, and `reject_names` those of the file, row, reason and content of a bad row.
+    """What every scorer of a job is told.
 
+    `names` are the outputs' columns, and `reject_names` those of the file, row, reason and content of a bad row.
     `advice` ends the error about a bad row, in a job that does not skip them.
     """
 
@@ -70,7 +71,10 @@ class ScoringPlan(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """`position` is a table's place in the job, and the number of its last row that has been dealt with."""
+    """A chunk's results, as bytes for the two files.
+
+    `position` is its table's place in the job, and the number of its last row.
+    """
 
     position: tuple[int, int]
     rows: int
@@ -108,7 +112,10 @@ class Scorer:
         return Scored((info.place, chunk.end), sound, output, len(faults), rejects, first_fault)
 
     def _sift(self, rows: pa.RecordBatch, binding: ColumnBinding) -> tuple[bytes, dict[int, errors.Error]]:
-        """The output of the sound rows, and the errors of the others by position; unless it skips, up to the first."""
+        """The output of the sound rows, and the errors of the others by position.
+
+        Rows that fail together are split until the bad ones stand alone. A job that does not skip stops at the first.
+        """
         parts, refused = [], dict[int, errors.Error]()
         batch_size, pending = self._plan.batching.batch_size, [np.arange(len(rows))]
         while pending:
@@ -160,6 +167,7 @@ def _contents(rows: pa.RecordBatch, binding: ColumnBinding) -> list[str]:
 
 
 def _shown(name: str, cells: pa.Array) -> list[str | None]:
+    """Cells as text for the rejects file, even those that are not UTF-8."""
     try:
         return text.as_text(name, cells).to_pylist()
     except errors.InvalidArgumentError:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,14 +30,15 @@ def csv_header(names: Sequence[str], delimiter: str) -> bytes:
 
 
 def json_lines(columns: Mapping[str, pa.Array]) -> bytes:
-    parts: list[Any] = []
+    parts: list[str | pa.Array] = []
     for name, column in columns.items():
-        parts += [f"{', ' if parts else '{'}{json.dumps(name, ensure_ascii=False)}: ", _as_json(name, column)]
+        before = ", " if parts else "{"
+        parts += [f"{before}{json.dumps(name, ensure_ascii=False)}: ", _as_json(name, column)]
     return _joined(pc.binary_join_element_wise(*parts, "}", ""))
 
 
 def as_text(name: str, column: pa.Array) -> pa.Array:
-    """Lists and objects are JSON."""
+    """A column's cells as text. Lists and objects become JSON."""
     if column.type == JSON:
         texts = [each if each is None or isinstance(each, str) else _dumps(each) for each in decoded(column)]
         return pa.array([text and _encodable(text) for text in texts], pa.string())
@@ -54,6 +54,7 @@ def as_text(name: str, column: pa.Array) -> pa.Array:
 
 
 def _csv_cells(name: str, column: pa.Array) -> pa.Array:
+    """A column's cells as CSV spells them, with a leading ' on any that a spreadsheet would run as a formula."""
     cells = as_text(name, column).fill_null("")
     if _is_number(column.type):
         return cells
@@ -68,7 +69,7 @@ def _csv_cells(name: str, column: pa.Array) -> pa.Array:
 
 
 def _as_json(name: str, column: pa.Array) -> pa.Array:
-    """JSON has no NaN or infinity, so they are null."""
+    """A column's cells as JSON, which has no NaN or infinity, so those are null."""
     if column.type == JSON:
         return pa.array([_encodable(_dumps(each)) for each in decoded(column)], pa.string())
     type = plain(column).type
@@ -93,8 +94,8 @@ def _as_json(name: str, column: pa.Array) -> pa.Array:
     return pa.array(map(json.JSONEncoder(ensure_ascii=False).encode, texts.to_pylist()), pa.string())
 
 
-def _dumps(value: Any) -> str:
-    def tidy(item: Any) -> Any:
+def _dumps(value: object) -> str:
+    def tidy(item: object) -> object:
         if isinstance(item, dict):
             return {str(tidy(key)): tidy(each) for key, each in item.items()}
         if isinstance(item, list):
@@ -107,7 +108,7 @@ def _dumps(value: Any) -> str:
 
 
 def _encodable(text: str) -> str:
-    """JSON can spell half of a surrogate pair, and UTF-8 cannot."""
+    """The text with an escape for each lone surrogate, which JSON can spell and UTF-8 cannot."""
     return text.encode(errors="backslashreplace").decode()
 
 

@@ -12,7 +12,7 @@ _MOST_LEVELS = 32
 
 
 class Allowance:
-    """For one model, which messages call `shown`."""
+    """Counts the files and bytes that one model puts in `folder`. Messages call the model `shown`."""
 
     def __init__(self, folder: Path, shown: str) -> None:
         self.folder, self.shown = folder, shown
@@ -20,7 +20,7 @@ class Allowance:
         self._bytes = self._files = 0
 
     def check(self, size: int) -> None:
-        """Refuse a further file of this size."""
+        """Raise an error if one more file of this size would pass a limit."""
         if self._bytes + size > self._limit:
             raise errors.ResourceExhaustedError(
                 f"'{self.shown}' holds more than the limit of {self._limit:,} bytes; see TENSORKILN_UNPACK_SIZE"
@@ -29,12 +29,16 @@ class Allowance:
             raise errors.ResourceExhaustedError(f"'{self.shown}' holds more than the limit of {MOST_FILES:,} files")
 
     def spend(self, size: int) -> None:
+        """Count a file of this size, if there is room for it."""
         self.check(size)
         self._bytes += size
         self._files += 1
 
     def path(self, name: str) -> Path:
-        """A place inside the folder. Nothing makes links there, so the name alone decides."""
+        """Where a member with this name goes.
+
+        No links are made in the folder, so the name alone shows if it escapes.
+        """
         parts = name.replace("\\", "/").split("/")  # some Windows tools write backslashes
         is_absolute = (not parts[0] and len(parts) > 1) or parts[0][1:] == ":"
         if is_absolute or ".." in parts or "\0" in name:

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import bz2
 import errno
-import importlib
+import gzip
+import io
+import lzma
 import os
 import re
+import shutil
 import stat
-from collections.abc import Iterator
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO
 
 from tensorkiln import errors
+from tensorkiln.storage.allowance import Allowance
+from tensorkiln.storage.links import Links
+from tensorkiln.storage.magic_numbers import BZIP2, GZIP, HEAD_BYTES, TAR, TAR_OFFSET, XZ, ZIP, head_of
 
-if TYPE_CHECKING:
-    from tensorkiln.storage.allowance import Allowance
-    from tensorkiln.storage.links import Links
-
-_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma"}
-_TAR, _TAR_OFFSET = (b"ustar\x0000", b"ustar  \0"), 257
+_DECOMPRESSORS: dict[bytes, Callable[[Path], io.BufferedIOBase]] = {
+    GZIP: gzip.GzipFile,
+    BZIP2: bz2.BZ2File,
+    XZ: lzma.LZMAFile,
+}
 _MOST_HEADER_BYTES = 1 << 20  # of one member of a tar file
 _LONGEST_LINK = 4096
 
@@ -27,22 +35,9 @@ _Member = tuple[str, IO[bytes] | str]  # a name, with the content or with what i
 _CAUSED_BY_CONTENT = (errno.EINVAL, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)  # offsets, names
 
 
-def is_archive(path: str | os.PathLike[str]) -> bool:
-    head = _head(path)
-    return head.startswith((*_ZIP, *_COMPRESSIONS)) or head.startswith(_TAR, _TAR_OFFSET)
-
-
 def unpack(archive: Path, allowance: Allowance) -> Links:
     """Write an archive's files into the allowance's folder, without the litter that macOS adds. Returns its links."""
-    import lzma
-    import shutil
-    import tarfile
-    import zipfile
-    import zlib
-
-    from tensorkiln.storage.links import Links
-
-    members = _zip_members if _head(archive).startswith(_ZIP) else _tar_members
+    members = _zip_members if head_of(archive).startswith(ZIP) else _tar_members
     links = Links(allowance)
     try:
         if members is _tar_members and (name := _name_of_single_file(archive, allowance.shown)):
@@ -71,25 +66,20 @@ def unpack(archive: Path, allowance: Allowance) -> Links:
     return links
 
 
-def _head(path: str | os.PathLike[str]) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read(512)
-
-
-def _opened(archive: Path) -> IO[bytes]:
-    """Its content, less any compression."""
-    head = _head(archive)
-    library = next((name for magic, name in _COMPRESSIONS.items() if head.startswith(magic)), "io")
-    return importlib.import_module(library).open(archive, "rb")
+def _opened(archive: Path) -> io.BufferedIOBase:
+    """The archive's content, with any compression undone."""
+    head = head_of(archive)
+    decompress = next((each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic)), None)
+    return decompress(archive) if decompress else archive.open("rb")
 
 
 def _name_of_single_file(archive: Path, shown: str) -> str | None:
     """The name of what was compressed, unless that is a tar file by its content or by its name."""
     name = re.sub(r"\.(gz|gzip|bz2|xz)$", "", re.sub(r"\?.*", "", shown.rstrip("/")).rpartition("/")[2], flags=re.I)
     with _opened(archive) as stream:
-        start = stream.read(512)
+        start = stream.read(HEAD_BYTES)
     # The oldest tar files have no magic number, but start with a name padded to 100 bytes, and an octal mode.
-    is_tar = start.startswith(_TAR, _TAR_OFFSET) or re.match(rb"\0[ 0-7]{6}", start[99:]) or not any(start)
+    is_tar = start.startswith(TAR, TAR_OFFSET) or re.match(rb"\0[ 0-7]{6}", start[99:]) or not any(start)
     return None if is_tar or name.lower().endswith((".tar", ".tgz")) else name.strip(".") or "file"
 
 
@@ -102,8 +92,6 @@ def _decompress(archive: Path, path: Path, allowance: Allowance) -> None:
 
 
 def _zip_members(archive: Path, allowance: Allowance) -> Iterator[_Member]:
-    import zipfile
-
     with zipfile.ZipFile(archive) as opened:
         # The whole table is checked before a byte is written. A member yields no more than its stated size.
         for member in opened.infolist():
@@ -119,12 +107,10 @@ def _zip_members(archive: Path, allowance: Allowance) -> Iterator[_Member]:
 
 
 def _tar_members(archive: Path, allowance: Allowance) -> Iterator[_Member]:
-    import tarfile
-
     # tarfile's own streams skip gzip's checksum, and stop after the first part of what pbzip2 writes.
     with _opened(archive) as stream:
-        metered: Any = _Metered(stream)
-        with tarfile.open(fileobj=metered, mode="r|") as opened:
+        metered = _Metered(stream)
+        with tarfile.open(fileobj=metered, mode="r|") as opened:  # type: ignore[call-overload]
             while member := opened.next():
                 if not (member.isreg() or member.isdir() or member.issym() or member.islnk()) or member.size < 0:
                     raise _irregular(allowance, member.name)
@@ -136,15 +122,15 @@ def _tar_members(archive: Path, allowance: Allowance) -> Iterator[_Member]:
                     yield member.name, "../" * (len(PurePosixPath(member.name).parts) - 1) + member.linkname
                 elif content := opened.extractfile(member):
                     yield member.name, content
-                opened.members.clear()  # type: ignore[attr-defined]
+                opened.members.clear()  # or it would keep every header
         while metered.read(1 << 16):  # the checksum comes last
             pass
 
 
 class _Metered:
-    """tarfile would read a header of any stated size into memory."""
+    """A stream that gives only `room` more bytes, since tarfile would read a header of any stated size into memory."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: io.BufferedIOBase) -> None:
         self._stream, self.room = stream, _MOST_HEADER_BYTES
 
     def read(self, size: int) -> bytes:

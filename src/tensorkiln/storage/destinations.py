@@ -29,7 +29,7 @@ class FolderKind(NamedTuple):
 
 
 class Destination(abc.ABC):
-    """`name` is for people, and holds no credentials. What is there already is replaced only with `overwrite`."""
+    """Where a result goes. What is there already is replaced only with `overwrite`. `name` holds no credentials."""
 
     def __init__(self, name: str, file_name: str, overwrite: bool) -> None:
         self.name, self.file_name, self.overwrite = name, file_name, overwrite
@@ -48,11 +48,11 @@ class Destination(abc.ABC):
 
     @abc.abstractmethod
     def check_file(self) -> None:
-        """Refuse the place before the work, not after it."""
+        """Raise an error if a file cannot go here, so that the user learns it before the work is done."""
 
     @abc.abstractmethod
     def check_folder(self, kind: FolderKind) -> None:
-        """Likewise. Only a folder of the same kind is ever replaced, and an empty one is as good as none."""
+        """Like `check_file`. Only a folder of the same kind is ever replaced, and an empty one counts as none."""
 
     @abc.abstractmethod
     def file(self) -> contextlib.AbstractContextManager[Path]:
@@ -88,7 +88,7 @@ class LocalDestination(Destination):
 
     @property
     def is_special(self) -> bool:
-        """Whether it is such as /dev/null or a pipe, which can be written to but not replaced."""
+        """Whether the path is a device or a pipe, such as /dev/null, which can be written to but not replaced."""
         return os.path.exists(self.path) and not (self.path.is_file() or self.path.is_dir())
 
     def check_file(self) -> None:
@@ -128,6 +128,7 @@ class LocalDestination(Destination):
             self.check_folder(kind)
 
     def _exists(self) -> bool:
+        """Whether the path exists. Raises an error if a file stands where one of its folders should."""
         nearest = next(folder for folder in (*self.path.absolute().parents, self.path.absolute()) if folder.exists())
         if not nearest.is_dir():
             raise errors.InvalidArgumentError(f"'{self}' cannot be written: '{nearest}' is not a folder")
@@ -162,7 +163,7 @@ class RemoteDestination(Destination):
     @contextlib.contextmanager
     def file(self) -> Iterator[Path]:
         self.check_file()
-        with self._scratch() as scratch:
+        with scratch_folder() as scratch:
             (draft := scratch / "draft").touch()
             yield draft
             self.receive(draft)
@@ -174,20 +175,22 @@ class RemoteDestination(Destination):
     @contextlib.contextmanager
     def folder(self, kind: FolderKind) -> Iterator[Path]:
         self.check_folder(kind)
-        with self._scratch() as draft:
+        with scratch_folder() as draft:
             yield draft
             self.check_folder(kind)
             files = {path.relative_to(draft).as_posix(): path for path in sorted(draft.rglob("*")) if path.is_file()}
             RemoteFolder(self.url).put_folder(files, kind.marks)
 
-    @contextlib.contextmanager
-    def _scratch(self) -> Iterator[Path]:
-        with writing(tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="tensorkiln-") as scratch:
-            yield Path(scratch)
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder for files on their way to or from a store."""
+    with writing(tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="tensorkiln-") as scratch:
+        yield Path(scratch)
 
 
 def outputs_at(names: Iterable[str | os.PathLike[str]]) -> list[Destination]:
-    """Checked places for `write_outputs`. Like a compiler's, they replace any file, and may be such as /dev/null."""
+    """Check the places for `write_outputs`. As with a compiler, they replace any file, and may be /dev/null."""
     places, seen = [Destination.of(name, overwrite=True) for name in names], set[str]()
     for place in places:
         identity = place.name
@@ -210,7 +213,7 @@ def write_outputs(files: Mapping[Destination, Iterable[bytes | memoryview]]) -> 
     with contextlib.ExitStack() as stack:
         for place, chunks in files.items():
             if isinstance(place, RemoteDestination):
-                draft = stack.enter_context(place._scratch()) / "draft"
+                draft = stack.enter_context(scratch_folder()) / "draft"
                 uploads.setdefault(place.url.parent, {})[place.file_name] = draft
             elif isinstance(place, LocalDestination) and place.is_special:
                 draft = place.path

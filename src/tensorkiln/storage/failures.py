@@ -13,7 +13,7 @@ _LIBRARIES = {"aiobotocore", "aiohttp", "botocore", "fsspec", "gcsfs", "google",
 
 
 class StoreFailure(Exception):
-    """The end of a request's attempts, with a reason or the last exception. No library retries on this class."""
+    """A request has had all its attempts. Its argument is a reason, or the last exception. No library retries on it."""
 
 
 class FileChanged(Exception):

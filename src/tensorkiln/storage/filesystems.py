@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import base64
 import functools
+import logging
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl, quote, unquote, unquote_to_bytes
 
 from tensorkiln import errors
 from tensorkiln.credentials import redact
@@ -14,26 +17,24 @@ from tensorkiln.system import extras
 from tensorkiln.system.settings import patience
 
 if TYPE_CHECKING:
-    import logging
+    from fsspec import AbstractFileSystem
 
 _S3_TRANSFERS = 3  # of a body that breaks off, which s3fs takes up again
 _S3_PARAMETERS = {"endpoint_url", "profile", "region"}
 _CLOUD_SETTINGS = ("AWS_", "GOOGLE_", "STORAGE_EMULATOR_HOST")
 
 
-def locate(url: str) -> tuple[Any, str]:
+def filesystem_for(url: str) -> tuple[AbstractFileSystem, str]:
     """The fsspec file system that serves a URL, and the path in it. Use them under `reporting(url)`.
 
     Listings are never cached. `exists`, `isdir` and `isfile` hide a store's failures, which `info` does not.
     """
-    from urllib.parse import quote
-
     parts, reason = Url.parse(url), f"; '{redact(url)}' needs it"
     extras.require("fsspec", "remote", reason)
     import fsspec
 
     _guard_logs()
-    # A client reads its settings once, and does not survive a fork.
+    # A client reads its settings once, and does not survive a fork. So these are part of the key by which it is kept.
     state = os.getpid(), tuple(item for item in os.environ.items() if item[0].startswith(_CLOUD_SETTINGS))
     try:
         with reporting(url):
@@ -54,10 +55,7 @@ def locate(url: str) -> tuple[Any, str]:
 
 
 @functools.lru_cache(16)
-def _web(user: str, seconds: float, state: object) -> Any:
-    import base64
-    from urllib.parse import unquote_to_bytes
-
+def _web(user: str, seconds: float, state: object) -> AbstractFileSystem:
     import aiohttp
 
     from tensorkiln.storage.retries import aiohttp_middleware
@@ -78,9 +76,7 @@ def _web(user: str, seconds: float, state: object) -> Any:
 
 
 @functools.lru_cache(16)
-def _s3(user: str, query: str, seconds: float, state: object) -> Any:
-    from urllib.parse import parse_qsl, unquote
-
+def _s3(user: str, query: str, seconds: float, state: object) -> AbstractFileSystem:
     from aiobotocore.session import AioSession
     from botocore.handlers import add_expect_header
     from fsspec.asyn import sync
@@ -88,7 +84,7 @@ def _s3(user: str, query: str, seconds: float, state: object) -> Any:
 
     from tensorkiln.storage.retries import botocore_handler
 
-    options: dict[str, Any] = dict(parse_qsl(query))
+    options: dict[str, object] = dict(parse_qsl(query))
     if not options.keys() <= _S3_PARAMETERS:
         raise ValueError(f"an s3:// URL takes only the parameters {', '.join(sorted(_S3_PARAMETERS))}")
     if "region" in options:
@@ -110,7 +106,7 @@ def _s3(user: str, query: str, seconds: float, state: object) -> Any:
 
 
 @functools.lru_cache(16)
-def _gcs(seconds: float, state: object) -> Any:
+def _gcs(seconds: float, state: object) -> AbstractFileSystem:
     os.environ.setdefault("GCSFS_NO_TELEMETRY", "true")
     import aiohttp
 
@@ -130,8 +126,6 @@ def _gcs(seconds: float, state: object) -> Any:
 @functools.cache
 def _guard_logs() -> None:
     """fsspec logs whole URLs, and gcsfs would print the failures that we report."""
-    import logging
-
     for name in ("fsspec", "fsspec.http"):
         logging.getLogger(name).addFilter(_redact_record)
     logging.getLogger("gcsfs").addHandler(logging.NullHandler())

@@ -14,6 +14,8 @@ _MOST_HOPS = 40  # as in Linux
 
 
 class Links:
+    """The links that were met while unpacking, each with the text of its target."""
+
     def __init__(self, allowance: Allowance) -> None:
         self._allowance = allowance
         self._targets: dict[Path, str] = {}
@@ -39,6 +41,7 @@ class Links:
         return broken + [link for link, target in targets.items() if target in holders and link.exists()]
 
     def _follow(self, link: Path) -> Path | None:
+        """The file or folder that a link leads to, or None if that is missing or outside the archive."""
         top, place, hops = self._allowance.folder, link.parent, 0
         steps = [link.name]
         while steps:

@@ -6,17 +6,16 @@ import functools
 import io
 import tempfile
 import time
-from collections.abc import Mapping
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 import xxhash
 
 from tensorkiln import errors
 from tensorkiln.storage.failures import FileChanged, changed_error, reporting
-from tensorkiln.storage.filesystems import locate
-from tensorkiln.storage.remote_files import RemoteFile
+from tensorkiln.storage.filesystems import filesystem_for
 from tensorkiln.storage.retries import Attempts
 from tensorkiln.storage.urls import Url
+from tensorkiln.storage.versions import FileInfo, RemoteFile
 from tensorkiln.system.failures import writing
 
 if TYPE_CHECKING:
@@ -26,12 +25,12 @@ _CHUNK_BYTES = 4 << 20
 
 
 class PinnedFile:
-    """The version that a listing or `info` has described. Reading any other is a `FailedPreconditionError`.
+    """One version of a file, as a listing or `info` described it. Reading any other is a `FailedPreconditionError`.
 
     A web server may say nothing that tells versions apart. The file is then copied at once, and has a `digest`.
     """
 
-    def __init__(self, url: str, info: Mapping[str, Any]) -> None:
+    def __init__(self, url: str, info: FileInfo) -> None:
         described, is_web = RemoteFile.of(url, info), Url.parse(url).is_web
         self.url, self.version, self.digest = url, described.version, ""
         self.info = dict(info) if is_web else {}  # a bucket may list millions of files
@@ -52,19 +51,18 @@ class PinnedFile:
         return f"PinnedFile({str(Url.parse(self.url).redacted())!r})"
 
     def open(self, seeks: bool) -> io.RawIOBase:
-        """With `seeks`, it may be read in any order. A read is short only at the end."""
+        """The content, which with `seeks` may be read in any order. A read is short only at the end."""
         if self.digest or (seeks and not _serves_ranges(self)):
             return io.FileIO((self._copy or _latest_copy(self)).name)
         return _Reader(self, seeks)
 
 
 class _Reader(io.RawIOBase):
-    """Reports a store's failures where they happen, so that they are not taken for damage to the file."""
+    """A pinned file's stream. It reports a store's failures itself, so that they are not taken for a damaged file."""
 
     def __init__(self, file: PinnedFile, seeks: bool) -> None:
         self._file = file
-        self._stream: Any = None
-        self._store, self._path = locate(file.url)
+        self._store, self._path = filesystem_for(file.url)
         # Over HTTP and S3, each answer is checked against the version. Other stores are asked after each read.
         is_web = Url.parse(file.url).is_web
         self._is_checked = is_web or "s3" in self._store.protocol
@@ -74,9 +72,9 @@ class _Reader(io.RawIOBase):
 
                 self._stream = WebStream(self._store, file.info, seeks)
             else:
-                self._stream = self._store.open(self._path, "rb", cache_type="none")
+                self._stream = opened = self._store.open(self._path, "rb", cache_type="none")
                 if self._is_checked:
-                    self._check(self._stream.details)
+                    self._check(opened.details)
 
     def readable(self) -> bool:
         return True
@@ -94,17 +92,17 @@ class _Reader(io.RawIOBase):
         return len(content)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        return int(self._stream.seek(offset, whence))
+        return self._stream.seek(offset, whence)
 
     def tell(self) -> int:
-        return int(self._stream.tell())
+        return self._stream.tell()
 
     def close(self) -> None:
-        if self._stream is not None:
+        if hasattr(self, "_stream"):  # Python also closes a reader that failed to open
             self._stream.close()
         super().close()
 
-    def _check(self, info: Mapping[str, Any]) -> None:
+    def _check(self, info: FileInfo) -> None:
         if RemoteFile.of("", info).version != self._file.version:
             raise FileChanged
 
@@ -116,12 +114,12 @@ def _serves_ranges(file: PinnedFile) -> bool:
     from tensorkiln.storage.web import WebStream
 
     with reporting(file.url):
-        return WebStream(locate(file.url)[0], file.info, seeks=True).serves_ranges()
+        return WebStream(filesystem_for(file.url)[0], file.info, seeks=True).serves_ranges()
 
 
 @functools.lru_cache(1)
 def _latest_copy(file: PinnedFile) -> IO[bytes]:
-    """A temporary file, which lasts until another is needed."""
+    """A local copy of a pinned file, which lasts until that of another is needed."""
     copy, digest = _download(file)
     if file.digest and digest != file.digest:
         raise changed_error(file.url)

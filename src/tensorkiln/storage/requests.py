@@ -9,7 +9,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, MutableMapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tensorkiln.system import extras
 
@@ -34,17 +34,17 @@ def gather(request: Callable[[T], R], items: Sequence[T], seconds: float, waits_
     these threads can be left behind, also at exit. With `waits_for_retries`, the time of retries comes on top.
     """
     waiting = collections.deque(enumerate(items))
-    finished: queue.SimpleQueue[tuple[int, Any, Exception | None]] = queue.SimpleQueue()
-
+    answers: dict[int, R] = {}
+    finished: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()  # None for each answer
     pauses: list[float] = []
 
-    def next_answer() -> tuple[int, Any, Exception | None]:
+    def next_outcome() -> Exception | None:
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             with contextlib.suppress(queue.Empty):
                 return finished.get(timeout=left)
             deadline = max(pauses) + seconds if pauses and waits_for_retries else deadline
-        raise TimeoutError
+        return TimeoutError()
 
     def work() -> None:
         _pauses.set(pauses)
@@ -54,25 +54,24 @@ def gather(request: Callable[[T], R], items: Sequence[T], seconds: float, waits_
             except IndexError:
                 return
             try:
-                finished.put((position, request(item), None))
+                answers[position] = request(item)
+                finished.put(None)
             except Exception as problem:
-                finished.put((position, None, problem))
+                finished.put(problem)
 
     for _ in items[:_MOST_AT_ONCE]:
         threading.Thread(target=work, name="tensorkiln request", daemon=True).start()
-    answers: dict[int, R] = {}
     try:
         for _ in items:
-            position, answers[position], problem = next_answer()
-            if problem:
-                raise problem
+            if (failure := next_outcome()) is not None:
+                raise failure
     finally:
         waiting.clear()
     return [answers[position] for position in range(len(items))]
 
 
-def metadata_cache(seconds: float) -> MutableMapping[Any, Any]:
-    """Forgets what is older than `seconds`, and the least recently used when it is full. It needs a lock."""
+def metadata_cache(seconds: float) -> MutableMapping[str, R]:
+    """A mapping that forgets what is older than `seconds`, and the least recently used when full. It needs a lock."""
     extras.require("cachetools", "remote")
     import cachetools
 

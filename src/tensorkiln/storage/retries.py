@@ -15,6 +15,7 @@ from tensorkiln.system.settings import retry_seconds
 
 if TYPE_CHECKING:
     import aiohttp
+    from botocore.awsrequest import AWSResponse
 
 _TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 _FIRST_PAUSE = 0.25  # in seconds, which double with each attempt
@@ -23,14 +24,14 @@ _MOST_BREAKS = 2  # few, since a machine that is offline waits for these before 
 
 
 class Attempts:
-    """Those at one request. Each method gives the pause before the next."""
+    """Counts the attempts at one request. Each method gives the seconds to pause before the next."""
 
     def __init__(self) -> None:
         self._deadline = time.monotonic() + retry_seconds()
         self._refusals = self._breaks = 0
 
     def after_refusal(self, status: int, headers: Mapping[str, str]) -> float:
-        """Raises `StoreFailure` if there is to be no other attempt."""
+        """For an answer such as 429 or 503. Raises `StoreFailure` if there is to be no other attempt."""
         asked = _seconds_asked(headers)
         if asked is None:
             self._refusals += 1
@@ -50,6 +51,7 @@ class Attempts:
 
 
 async def aiohttp_middleware(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Send a request, and repeat it for as long as `Attempts` allows."""
     import aiohttp
 
     attempts = Attempts()
@@ -72,9 +74,12 @@ async def aiohttp_middleware(request: aiohttp.ClientRequest, send: aiohttp.Clien
 
 
 def botocore_handler(
-    request_dict: dict[str, Any], response: tuple[Any, Any] | None, caught_exception: Exception | None, **_: object
+    request_dict: dict[str, Any],
+    response: tuple[AWSResponse, dict[str, Any]] | None,
+    caught_exception: Exception | None,
+    **_: object,
 ) -> float | None:
-    """For the event `needs-retry`. botocore's own handlers know neither `Retry-After` nor a limit in time."""
+    """The pause before botocore repeats a request, or None. Its own rules know no `Retry-After` or limit in time."""
     from botocore import exceptions
 
     attempts: Attempts = request_dict["context"].setdefault("tensorkiln", Attempts())
@@ -107,5 +112,5 @@ def _seconds_asked(headers: Mapping[str, str]) -> float | None:
 
 
 def _backoff(failures: int) -> float:
-    """Partly random, so that a fleet which failed together does not come back together."""
+    """A pause that doubles. It is partly random, so that a fleet which failed together does not return together."""
     return _FIRST_PAUSE * 2.0 ** (failures - 1) * random.SystemRandom().uniform(0.5, 1)

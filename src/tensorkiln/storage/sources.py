@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from tensorkiln import errors
 from tensorkiln.storage.allowance import Allowance
+from tensorkiln.storage.destinations import scratch_folder
 from tensorkiln.storage.failures import changed_error
 from tensorkiln.storage.remote_files import download, look_up
 from tensorkiln.storage.urls import Url, is_url, url_or_path
-from tensorkiln.system.failures import reading, writing
+from tensorkiln.system.failures import reading
 
 
 def file_name(text: str) -> str:
@@ -32,8 +32,8 @@ def local_copy(given: str | os.PathLike[str]) -> Iterator[Path]:
     (found,) = look_up([str(place)], str(place))
     if isinstance(found, errors.Error):
         raise found
-    with writing(tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="tensorkiln-") as folder:
-        allowance, name = Allowance(Path(folder), str(place.redacted())), f"file{Path(place.name).suffix}"
+    with scratch_folder() as folder:
+        allowance, name = Allowance(folder, str(place.redacted())), f"file{Path(place.name).suffix}"
         download(found, name, allowance)
         (now,) = look_up([found.url], found.url)
         if isinstance(now, errors.Error) or (found.has_validator and now.version != found.version):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tensorkiln import errors
 from tensorkiln.storage.failures import reporting
-from tensorkiln.storage.filesystems import locate
+from tensorkiln.storage.filesystems import filesystem_for
 from tensorkiln.storage.urls import Url
 from tensorkiln.system.atomic import DRAFT_PREFIX, draft_name
 from tensorkiln.system.settings import patience, retry_seconds
@@ -21,11 +21,11 @@ _SLOWEST_BYTES_A_SECOND = 32 << 10
 
 
 class RemoteFolder:
-    """Files are named by their paths inside it. Errors speak of `subject`, which by default is the folder."""
+    """A folder in a store, whose files are named by their paths in it. Errors speak of `subject`, or of the folder."""
 
     def __init__(self, url: Url, subject: Url | None = None) -> None:
         self._url, self._subject = url, subject or url
-        self._store, self._root = locate(str(url))
+        self._store, self._root = filesystem_for(str(url))
         self._has_folders = not self._store.async_impl  # and renames, as a disk has
 
     def kind(self) -> str | None:
@@ -66,6 +66,7 @@ class RemoteFolder:
             self._tidy(drafts)
 
     def _add(self, files: Mapping[str, Path], *flags: str) -> None:
+        """Upload files where there were none. A failure removes them again, and the `flags` too."""
         try:
             for name, path in files.items():
                 self._upload(name, path)
@@ -74,6 +75,7 @@ class RemoteFolder:
             raise
 
     def _replace(self, old: Sequence[str], files: Mapping[str, Path], marks: Collection[str]) -> None:
+        """Put `files` in the place of `old`. A failure puts the old ones back, or says where they are."""
         draft = draft_name()
         new_copies = {name: f"{draft}/new/{name}" for name in files}
         old_copies = {name: f"{draft}/old/{name}" for name in old}
@@ -101,7 +103,7 @@ class RemoteFolder:
         self._tidy(spare)
 
     def _install(self, copies: Mapping[str, str], present: Sequence[str], marks: Collection[str]) -> None:
-        """No mark is there while the files are a mixture."""
+        """Copy files from a draft over those that are `present`. No mark is there while the two are mixed."""
         for name in reversed(_marks_last(present, marks)):
             if name in marks or name not in copies:
                 self._remove(name)

@@ -18,6 +18,8 @@ _SIGNING = (
 
 
 class Url(NamedTuple):
+    """A URL in the parts that we treat differently. Unlike `urlsplit`, it copes with any character in a password."""
+
     scheme: str
     user: str  # with the password, if there is one
     place: str  # the host or bucket, and the path
@@ -62,7 +64,7 @@ class Url(NamedTuple):
         return self._replace(place=f"{self.place.rstrip('/')}/{quote(name) if self.is_web else name}")
 
     def unsigned(self) -> Url:
-        """The same for all who reach this place, whenever their URLs were signed."""
+        """The URL without its login and signature, and so the same for everyone who reaches the place."""
         query = "&".join(each for each in self.query.split("&") if not re.fullmatch(_SIGNING, each))
         return Url(self.scheme, "", self.place.rstrip("/"), query)
 

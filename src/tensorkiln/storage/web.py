@@ -6,15 +6,14 @@ import io
 import time
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
 
 import aiohttp
 from fsspec.asyn import sync
 from fsspec.implementations.http import HTTPFileSystem
 
 from tensorkiln.storage.failures import FileChanged
-from tensorkiln.storage.remote_files import RemoteFile
 from tensorkiln.storage.retries import Attempts, http_time
+from tensorkiln.storage.versions import FileInfo, RemoteFile
 
 _VALIDATORS = ("ETag", "Content-MD5", "Digest", "Last-Modified")
 _SETTLING_SECONDS = 2  # Last-Modified counts whole seconds, so a file this new may change again under the same date
@@ -22,7 +21,7 @@ _SKIP_BYTES = 1 << 20
 
 
 class WebFileSystem(HTTPFileSystem):
-    async def _info(self, url: str, **_: object) -> dict[str, Any]:
+    async def _info(self, url: str, **_: object) -> FileInfo:
         """fsspec's fields, with `target` where a redirect led, and `is_recent` if the date cannot be relied on yet."""
         response = await self.ask("HEAD", url)
         if not response.ok or response.content_length is None:  # a URL may be signed for GET alone
@@ -32,7 +31,7 @@ class WebFileSystem(HTTPFileSystem):
             response.raise_for_status()
             headers = response.headers
         media_type = headers.get("Content-Type", "").partition(";")[0]
-        info: dict[str, Any] = {"name": url, "type": "file", "size": _size(response), "mimetype": media_type}
+        info: dict[str, object] = {"name": url, "type": "file", "size": _size(response), "mimetype": media_type}
         info |= {name: headers[name] for name in _VALIDATORS if headers.get(name)}
         if response.history:
             info["target"] = str(response.url)
@@ -55,7 +54,7 @@ class WebStream(io.RawIOBase):
     With `seeks`, each read asks for its own range. Otherwise one request serves them all.
     """
 
-    def __init__(self, store: WebFileSystem, info: Mapping[str, Any], seeks: bool) -> None:
+    def __init__(self, store: WebFileSystem, info: FileInfo, seeks: bool) -> None:
         self._store, self._info, self._seeks = store, info, seeks
         self._target: str | None = info.get("target")
         self._position = 0
@@ -96,7 +95,7 @@ class WebStream(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._hang_up()
-        self._position = offset + (0, self._position, self._info["size"])[whence]
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._info["size"]}[whence]
         return self._position
 
     def tell(self) -> int:
@@ -112,6 +111,7 @@ class WebStream(io.RawIOBase):
             self._response = None
 
     async def _next_part(self, end: int) -> bytes:
+        """The next bytes before the offset `end`, from the open answer or a new one."""
         if self._response is None:
             # Ranges count the bytes that are sent, which are not the file's if the server encodes them.
             has_range = self._info["size"] and (self._seeks or self._position)
@@ -131,7 +131,7 @@ class WebStream(io.RawIOBase):
         headers = {"Range": f"bytes={span}"} if span else {}
         if self._info.get("ETag", "").startswith('"'):  # a weak one never matches
             headers["If-Match"] = self._info["ETag"]
-        # Where the redirect led at first, since one such as `latest` may move.
+        # Go to where the redirect first led, since one such as `latest` may move. Only the user's host gets the login.
         url, parse = self._target or self._info["name"], self._store.encode_url
         response = await self._store.ask("GET", url, headers, parse(url).origin() == parse(self._info["name"]).origin())
         if self._target and response.status in range(HTTPStatus.BAD_REQUEST, HTTPStatus.PRECONDITION_FAILED):
@@ -145,13 +145,14 @@ class WebStream(io.RawIOBase):
         return response
 
     def _differs(self, response: aiohttp.ClientResponse) -> bool:
+        """Whether an answer's validator or size is not that of the expected version."""
         name = next((name for name in ("ETag", "Last-Modified") if name in self._info), "")
         pairs = (self._info.get(name), response.headers.get(name)), (self._info["size"], _size(response))
         return any(None not in pair and pair[0] != pair[1] for pair in pairs)
 
 
 def _size(response: aiohttp.ClientResponse) -> int | None:
-    """Of the whole file, as it is after aiohttp has undone any Content-Encoding."""
+    """The whole file's size, or None if the answer does not show it, as with a Content-Encoding."""
     if response.headers.get("Content-Encoding", "") not in ("", "identity"):
         return None
     if response.status == HTTPStatus.PARTIAL_CONTENT:

@@ -23,7 +23,7 @@ def draft_name() -> str:
 def renaming(draft: Path, place: Path) -> Iterator[None]:
     """Rename the file or folder `draft` when the block succeeds, and remove it when it fails.
 
-    This alone suits a cache, whose entries check themselves and have permissions of their own.
+    It neither waits for the disk nor copies permissions. That suits a cache, whose entries check themselves.
     """
     try:
         yield
@@ -36,18 +36,14 @@ def renaming(draft: Path, place: Path) -> Iterator[None]:
         raise
 
 
-@contextlib.contextmanager
-def staged_file(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Gives an empty file to write, which then takes the place of `path` and is on the disk."""
-    with _staged(path, is_folder=False) as draft:
-        yield draft
+def staged_file(path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[Path]:
+    """Gives an empty file to write. When the block succeeds, it replaces `path` and would survive a power cut."""
+    return _staged(path, is_folder=False)
 
 
-@contextlib.contextmanager
-def staged_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Gives an empty folder to fill, which then takes the place of `path` and is on the disk."""
-    with _staged(path, is_folder=True) as draft:
-        yield draft
+def staged_folder(path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[Path]:
+    """Like `staged_file`, with an empty folder to fill."""
+    return _staged(path, is_folder=True)
 
 
 def sync(path: str | os.PathLike[str]) -> None:
@@ -89,7 +85,8 @@ def _inherit_permissions(new: Path, old: Path) -> None:
     try:
         os.chown(new, -1, status.st_gid)
     except OSError:
-        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3  # our group gets no more than it had as a stranger
+        # The file stays in our own group, which must get no more than everyone else had.
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
     if hasattr(os, "setxattr"):
         with contextlib.suppress(OSError):  # most files have no such list
             os.setxattr(new, _ACCESS_LIST, os.getxattr(old, _ACCESS_LIST))

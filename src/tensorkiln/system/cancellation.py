@@ -11,6 +11,7 @@ REQUEST: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar
 
 
 def check() -> None:
+    """Raise `CancelledError` if the work of the current context has been asked to stop."""
     request = REQUEST.get()
     if request and request.is_set():
         raise errors.CancelledError("the work was cancelled")

@@ -21,7 +21,7 @@ def usable_cores() -> int:
 
 
 def cpu_quotas(process: Path = _PROCESS) -> Iterator[int]:
-    """In cores, rounded up. The quota of each group above the process's own binds it too."""
+    """The quotas of the process's control group and of those above it, which bind it too; in whole cores."""
     try:
         groups = list(_groups(process))
     except (OSError, ValueError):  # not Linux

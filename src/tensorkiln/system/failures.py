@@ -10,38 +10,27 @@ from contextlib import contextmanager
 from tensorkiln import errors
 
 SHORTAGES = (OSError, ImportError, MemoryError)  # the forms that running out of something can take
-_TOO_MANY_FILES = "close some, or raise the limit with 'ulimit -n'"
-_KINDS: dict[int | None, tuple[type[errors.Error], str]] = {  # each with its advice, if there is any
-    errno.ENOENT: (errors.MissingFileError, ""),
-    errno.ENOTDIR: (errors.MissingFileError, ""),
-    errno.EEXIST: (errors.AlreadyExistsError, ""),
-    errno.EACCES: (errors.PermissionDeniedError, "check its permissions"),
-    errno.EPERM: (errors.PermissionDeniedError, "check its permissions"),
-    errno.EROFS: (errors.PermissionDeniedError, ""),
-    errno.EMFILE: (errors.ResourceExhaustedError, _TOO_MANY_FILES),
-    errno.ENFILE: (errors.ResourceExhaustedError, _TOO_MANY_FILES),
-    errno.ENOMEM: (errors.ResourceExhaustedError, ""),
-    errno.ENOBUFS: (errors.ResourceExhaustedError, ""),
-    errno.ENOLCK: (errors.ResourceExhaustedError, ""),
-    errno.ENOSPC: (errors.ResourceExhaustedError, "free some space"),
-    errno.EDQUOT: (errors.ResourceExhaustedError, "free some space"),
-    errno.EFBIG: (errors.ResourceExhaustedError, ""),
-    errno.EINVAL: (errors.InvalidArgumentError, ""),
-    errno.ELOOP: (errors.InvalidArgumentError, ""),
-    errno.ENAMETOOLONG: (errors.InvalidArgumentError, ""),
-    errno.EIO: (errors.DataLossError, ""),
-    errno.EAGAIN: (errors.UnavailableError, ""),
-    errno.ESTALE: (errors.UnavailableError, ""),
-    errno.ENOTCONN: (errors.UnavailableError, ""),
-    errno.EHOSTDOWN: (errors.UnavailableError, ""),
-    errno.ETIMEDOUT: (errors.DeadlineExceededError, ""),
-}
+# An error of ours, the advice that ends its message, and the system's numbers for it.
+_MEANINGS = (
+    (errors.MissingFileError, "", (errno.ENOENT, errno.ENOTDIR)),
+    (errors.AlreadyExistsError, "", (errno.EEXIST,)),
+    (errors.PermissionDeniedError, "; check its permissions", (errno.EACCES, errno.EPERM)),
+    (errors.PermissionDeniedError, "", (errno.EROFS,)),
+    (errors.ResourceExhaustedError, "; close some, or raise the limit with 'ulimit -n'", (errno.EMFILE, errno.ENFILE)),
+    (errors.ResourceExhaustedError, "", (errno.ENOMEM, errno.ENOBUFS, errno.ENOLCK, errno.EFBIG)),
+    (errors.ResourceExhaustedError, "; free some space", (errno.ENOSPC, errno.EDQUOT)),
+    (errors.InvalidArgumentError, "", (errno.EINVAL, errno.ELOOP, errno.ENAMETOOLONG)),
+    (errors.DataLossError, "", (errno.EIO,)),
+    (errors.UnavailableError, "", (errno.EAGAIN, errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN)),
+    (errors.DeadlineExceededError, "", (errno.ETIMEDOUT,)),
+)
+_KINDS = {number: (kind, advice) for kind, advice, numbers in _MEANINGS for number in numbers}
 
 
 def translate(problem: OSError, what: str) -> errors.Error:
     """Our error for a failed system call. `what` starts its message, as in "'x' cannot be read"."""
-    kind, advice = _KINDS.get(problem.errno, (errors.FailedPreconditionError, ""))
-    return kind(f"{what}: {problem.strerror or problem}" + (f"; {advice}" if advice else ""))
+    kind, advice = _KINDS.get(problem.errno or 0, (errors.FailedPreconditionError, ""))
+    return kind(f"{what}: {problem.strerror or problem}{advice}")
 
 
 @contextmanager
@@ -65,6 +54,7 @@ def reading(path: str | os.PathLike[str]) -> Iterator[None]:
 
 @contextmanager
 def writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Like `reading`, for a block that writes the file."""
     try:
         yield
     except errors.Error:
@@ -75,7 +65,10 @@ def writing(path: str | os.PathLike[str]) -> Iterator[None]:
 
 @contextmanager
 def reporting_shortages() -> Iterator[None]:
-    """For long work, in which any import or library may be the one that finds no descriptor or memory left."""
+    """Turn a lack of memory, descriptors or disk space into `ResourceExhaustedError`.
+
+    This is for long work, in which any import or library may be the one that finds nothing left.
+    """
     try:
         yield
     except SHORTAGES as problem:
@@ -89,13 +82,16 @@ def _shortage_in(problem: BaseException) -> errors.Error | None:
     if isinstance(problem, MemoryError):
         return errors.ResourceExhaustedError("there is not enough memory")
     for number, (kind, _) in _KINDS.items():
-        if number and kind is errors.ResourceExhaustedError and _has_number(problem, number):
+        if kind is errors.ResourceExhaustedError and _has_number(problem, number):
             return translate(OSError(number, os.strerror(number)), "the process has run out of a resource")
     return None
 
 
 def _has_number(problem: BaseException | None, number: int) -> bool:
-    """The loader of shared libraries gives only the text of its error, and its callers may wrap that."""
+    """Whether an exception stands for this error number.
+
+    The loader of shared libraries gives only the text of its error, and its callers may wrap that.
+    """
     if isinstance(problem, errors.Error) or not isinstance(problem, OSError | ImportError):
         return False
     if isinstance(problem, OSError) and problem.errno:

@@ -49,20 +49,24 @@ def holding_off_forks(may_log: bool = True) -> Iterator[None]:
 
 
 def stop_other_threads() -> None:
-    """Wait for such work to end, and let no more of it start: before a fork, and for good at exit."""
+    """Wait until no other thread is in `holding_off_forks`, and keep them out: for a fork, or for good at exit."""
     _idle.acquire()
     _idle.wait_for(lambda: set(_busy_threads) <= {threading.get_ident()})
 
 
 @functools.cache
 def _wait_before_logging_locks() -> None:
-    """A fork takes `logging`'s lock, which the work that we wait for may need. The hook registered last runs first."""
+    """Make a fork wait for other threads before it takes the lock of `logging`, which those threads may need.
+
+    The hook that is registered last runs first, so ours is registered again after that of `logging`.
+    """
     import logging  # noqa: F401
 
     os.register_at_fork(before=stop_other_threads, after_in_parent=_idle.release, after_in_child=_idle.release)
 
 
 def _in_child() -> None:
+    """Free every `Lock`, since the threads that held them do not exist in the child."""
     _idle.notify_all()
     _idle.release()
     for lock in _locks:

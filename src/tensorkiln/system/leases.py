@@ -20,7 +20,7 @@ class Lease:
 
 
 def remove_folder(folder: str, even_if_leased: bool = False) -> bool:
-    """Says whether it is gone."""
+    """Remove a folder unless a process holds a lease on it, and say whether it is gone."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         if not even_if_leased:

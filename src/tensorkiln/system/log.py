@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import logging
 
+_warned: set[object] = set()
+
 
 def logger() -> logging.Logger:
     import logging
 
     return logging.getLogger("tensorkiln")
+
+
+def warn_once(topic: object, message: str) -> None:
+    """Log a warning, unless this process has had one on the topic."""
+    if topic not in _warned:
+        _warned.add(topic)
+        logger().warning("%s", message)

@@ -10,7 +10,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 class OpenFile:
-    """It closes when it is dropped. The descriptor's position is shared too, so read at offsets."""
+    """A descriptor that closes when it is dropped. All who hold it share its position, so they read at offsets."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang us
@@ -32,6 +32,7 @@ _by_inode: weakref.WeakValueDictionary[tuple[int, int], OpenFile] = weakref.Weak
 
 
 def hold_open(path: str | os.PathLike[str]) -> OpenFile:
+    """Open a file, or give the `OpenFile` that this process has for it already."""
     file = OpenFile(path)
     status = os.fstat(file.descriptor)
     return _by_inode.setdefault((status.st_dev, status.st_ino), file)

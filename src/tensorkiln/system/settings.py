@@ -9,6 +9,7 @@ from tensorkiln.errors import InvalidArgumentError
 
 
 def bytes_setting(variable: str, default: str) -> int:
+    """The size in an environment variable, such as 500M or 2G."""
     text = os.environ.get(variable) or default
     match = re.fullmatch(r"(\d+(?:\.\d+)?) *([KMGT]?)I?B?", text.strip().upper())
     if not match:
@@ -17,6 +18,7 @@ def bytes_setting(variable: str, default: str) -> int:
 
 
 def seconds_setting(variable: str, default: str) -> float:
+    """The number of seconds in an environment variable."""
     text = os.environ.get(variable) or default
     if not re.fullmatch(r"\d{0,9}\.?\d{1,9}", text.strip()):
         raise InvalidArgumentError(f"{variable} is {text!r}; give a number of seconds")

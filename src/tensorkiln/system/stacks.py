@@ -18,7 +18,7 @@ _starting = forks.Lock()
 
 
 def with_ample_stack(work: Callable[[], T]) -> T:
-    """What `work` gives. It may run on another thread, so it must not take a lock that the caller holds."""
+    """Call `work` on a large stack. That may be another thread's, so `work` must take no lock that the caller holds."""
     if threading.current_thread() is threading.main_thread():  # it has room, and must stay open to Ctrl-C
         return work()
     from concurrent.futures import Future

@@ -18,7 +18,7 @@ from tensorkiln.storage.urls import Url
 
 if TYPE_CHECKING:
     from tensorkiln.storage.allowance import Allowance
-    from tensorkiln.storage.remote_files import RemoteFile
+    from tensorkiln.storage.versions import RemoteFile
 
 _NO_GRAPHS = ("fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb")
 _FILE_SUFFIXES = (".pb", ".pbtxt", ".meta", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz")
@@ -52,7 +52,8 @@ class RemoteModel(NamedTuple):
         return before != after
 
     def with_files(self, names: Iterable[str]) -> RemoteModel:
-        from tensorkiln.storage.remote_files import RemoteFile, look_up
+        from tensorkiln.storage.remote_files import look_up
+        from tensorkiln.storage.versions import RemoteFile
 
         new = sorted(set(names) - self.versions.keys())
         answers = zip(new, look_up([str(self.folder.child(name)) for name in new], str(self.folder)), strict=True)
@@ -166,7 +167,8 @@ def _graph_among(folder: Path, shown: str) -> Path:
 
 
 def _find_graph(url: str) -> RemoteModel:
-    from tensorkiln.storage.remote_files import RemoteFile, look_up, names_under
+    from tensorkiln.storage.remote_files import look_up, names_under
+    from tensorkiln.storage.versions import RemoteFile
 
     given = Url.parse(url)
     (itself,) = look_up([url], url)

@@ -1,4 +1,8 @@
-"""A reader for each format, and which one reads what."""
+"""A reader for each format of table, and the choice among them.
+
+`base` says what a reader does: it names a file's columns, and gives its rows in numbered chunks. CSV takes several
+files: `delimited` reads it, `dialect` has its grammar, `header` finds its header, and `stray_marks` its swallowed rows.
+"""
 
 from __future__ import annotations
 

@@ -7,8 +7,8 @@ import contextlib
 import dataclasses
 import io
 import re
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ import pyarrow as pa
 from tensorkiln import errors
 from tensorkiln.scoring.places import Place
 
-Numbered = TypeVar("Numbered", bound=tuple[Any, ...])
+Numbered = TypeVar("Numbered", bound=tuple[int, Sized] | tuple[int, Sized, bool])
 
 CHUNK_BYTES = 16 << 20
 HEAD_LETTERS = 1 << 16
@@ -90,7 +90,7 @@ class TableReader(abc.ABC):
 
     @contextlib.contextmanager
     def _text(self, newline: str | None) -> Iterator[io.TextIOWrapper]:
-        """A byte that the encoding lacks becomes a surrogate, for `_undecoded` to find: it spoils only its own row."""
+        """The file as text. A byte that the encoding lacks becomes a surrogate, so that it spoils only its own row."""
         with self.place.opened(self._codec) as file:
             try:
                 yield io.TextIOWrapper(file, self._reading.encoding, "surrogateescape", newline)
@@ -137,13 +137,17 @@ def _not_text(encoding: str, near: bytes) -> str:
 
 
 def _after(chunk: Chunk, after: int) -> Chunk:
-    """The run that is being resumed may have cut its chunks elsewhere."""
+    """A chunk without its rows up to number `after`.
+
+    The run that is being resumed may have cut its chunks elsewhere.
+    """
     start = int(np.searchsorted(chunk.numbers, after, "right"))
     faults = [fault for fault in chunk.faults if fault.number > after]
     return Chunk(chunk.rows.slice(start), chunk.numbers[start:], faults, chunk.end, chunk.files)
 
 
 def _cut(piece: Chunk, size: int) -> Iterator[Chunk]:
+    """A piece as chunks of at most `size` rows, each with the faults that lie among them."""
     previous = 0
     for start in range(0, len(piece.numbers) or 1, size):
         numbers = piece.numbers[start : start + size]

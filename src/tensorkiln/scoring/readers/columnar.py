@@ -116,7 +116,7 @@ def _spans(metadata: pq.FileMetaData, least_rows: int) -> Iterator[tuple[list[in
 
 
 def _decoded_bytes(metadata: pq.FileMetaData, groups: list[int], names: Sequence[str]) -> int:
-    """An estimate: the file knows only what its values take with their dictionary and run-length encodings."""
+    """About how much memory some columns take once decoded. The file records only their encoded size."""
     prefixes = tuple(f"{name}." for name in names)
     paths = (metadata.schema.column(at).path for at in range(metadata.num_columns))
     leaves = [at for at, path in enumerate(paths) if f"{path}.".startswith(prefixes)]

@@ -111,7 +111,9 @@ class CsvReader(TableReader):
                     self._check_unfinished(rest, done + 1, is_last)
 
     def _check_unfinished(self, rest: bytes, number: int, is_last: bool) -> None:
-        """Where quotation marks go wrong, nobody can tell where the next row starts. So this stops any job."""
+        """Stop any job if the text after the last whole row can never become a row: nobody can tell where the next
+        starts.
+        """
         if not self._dialect.is_unfinished(rest):
             raise self._refusal(number, f"text follows a closing quotation mark. {_QUOTING_ADVICE}")
         if is_last:
@@ -129,7 +131,7 @@ class CsvReader(TableReader):
             )
 
     def _parse(self, block: bytes, names: Sequence[str], done: int) -> Chunk:
-        """`block` has whole rows, which follow row `done`."""
+        """The chunk for a block of whole rows, which follow row `done`."""
         faults: list[Fault] = []
         misfits: list[pyarrow.csv.InvalidRow] = []
         if not block.isascii() and _SURROGATE.search(block):
@@ -152,6 +154,7 @@ class CsvReader(TableReader):
         return Chunk(pa.record_batch(columns, names), numbers, faults, end)
 
     def _misfit(self, row: pyarrow.csv.InvalidRow) -> errors.Error:
+        """The error for a row with the wrong number of cells, with the likely cure."""
         cells = "1 cell" if row.expected_columns == 1 else f"{row.expected_columns} cells"
         problem = f"the header has {cells}, and this row has {row.actual_columns}"
         if row.actual_columns > row.expected_columns and self._dialect.delimiter == ",":
@@ -189,7 +192,7 @@ def head_rows(head: str, delimiter: str, quoting: str, count: int = HEAD_ROWS, k
 
 
 def _read_csv(block: bytes, dialect: Dialect, width: int, misfits: list[pyarrow.csv.InvalidRow]) -> pa.RecordBatch:
-    """Empty cells are null. Rows with another number of cells go to `misfits`."""
+    """Parse whole rows with Arrow. Empty cells are null, and rows of another width go to `misfits`."""
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         misfits.append(row)

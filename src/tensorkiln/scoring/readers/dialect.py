@@ -25,7 +25,7 @@ _LINE_END = rb"(?:\r\n|\r|\n)"
 
 
 class Dialect(NamedTuple):
-    """With `skips_spaces`, the spaces around a cell are no part of it."""
+    """A file's delimiter and way of quoting. With `skips_spaces`, the spaces around a cell are no part of it."""
 
     delimiter: str
     quoting: str

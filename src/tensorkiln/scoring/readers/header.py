@@ -52,12 +52,14 @@ class _Candidate(NamedTuple):
 
     @property
     def opens_table(self) -> bool:
+        """Whether it is as wide as the rows below it, as a title is not."""
         if self.row.reach < 2 or not self.fits_below:
             return False
         return self.row.reach >= min(statistics.multimode(row.reach for row in self.below), default=0)
 
     @property
     def follows_its_like(self) -> bool:
+        """Whether a row above it is as wide, which suggests that this one is data."""
         return any(len(row.cells) == len(self.row.cells) and row.reach >= self.row.reach for row in self.above)
 
     @property
@@ -80,19 +82,26 @@ class _Candidate(NamedTuple):
 
 
 def is_name(cell: str) -> bool:
+    """Whether a cell could name a column, which a number cannot."""
     return not _NUMBER.fullmatch(cell)
 
 
 def find_header(file: str, tables: Sequence[Sequence[Row]], wanted: Sequence[str], given: int | None) -> Row | None:
-    """`tables` are the file's first rows, under each possible delimiter. `given` is the user's choice of row."""
+    """The header among a file's first rows, or None if it has no rows.
+
+    `tables` are those rows, split under each possible delimiter. `given` is the user's choice of row.
+    """
     candidates = list(_candidates(tables, set(map(folded, wanted)), given))
     if given and not candidates and any(tables):
         raise errors.InvalidArgumentError(f"'{file}' has nothing in row {given}, which --header-row names")
-    if given or not candidates:
-        return max(candidates, key=lambda each: (len(each.found), each.row.reach)).row if candidates else None
+    if not candidates:
+        return None
+    if given:
+        return max(candidates, key=lambda each: (len(each.found), each.row.reach)).row
     opening = next((each for each in sorted(candidates, key=lambda each: each.row.line) if each.opens_table), None)
 
     def is_in_place(each: _Candidate) -> bool:
+        """Whether a header could stand here: no lower than the table's first full row, and not as its title."""
         if (opening and each.row.line > opening.row.line) or each.follows_its_like:
             return False
         if each.above and not each.fits_below and each.above[0].reach > 1:
@@ -131,6 +140,6 @@ def header_remark(header: Row, rows: Sequence[Row], wanted: Sequence[str]) -> st
 def _candidates(tables: Sequence[Sequence[Row]], names: set[str], given: int | None) -> Iterator[_Candidate]:
     for rows in tables:
         for at, row in enumerate(rows):
-            if row.number == given if given else at < HEADER_ROWS:
+            if row.number == given or (not given and at < HEADER_ROWS):
                 found = {folded(cell): place for place, cell in enumerate(row.cells) if folded(cell) in names}
                 yield _Candidate(row, rows[:at], rows[at + 1 :], found.values())

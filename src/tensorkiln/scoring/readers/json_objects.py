@@ -70,7 +70,10 @@ class JsonReader(TableReader):
                     yield Chunk(pa.record_batch(columns, names), np.array(numbers, int), faults, lines[-1][0])
 
     def _keys(self, value: Object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, tuple[str, ...]]]:
-        """Nested keys are columns only where the job asks for one, since they may differ in every row."""
+        """An object's columns, each with its keys.
+
+        Nested ones count only if the job asks, as they may differ by row.
+        """
         for key, item in value.items():
             name = ".".join((*path, key))
             yield name, (*path, key)
@@ -122,7 +125,10 @@ class JsonReader(TableReader):
                 yield from enumerate((json.dumps(row, ensure_ascii=False) for row in rows), 1)
 
     def _is_document(self, head: str) -> bool:
-        """pandas writes one line, with an object for each column that has the rows' labels as its keys."""
+        """Whether the file is one JSON value, and not one a line.
+
+        pandas writes one line, with an object for each column that has the rows' labels as its keys.
+        """
         first_line, _, rest = head.partition("\n")
         if head.startswith("[") or first_line.strip() == "{":
             return True

@@ -79,10 +79,10 @@ class XlsxReader(TableReader):
         return [Row(number, cells + [""] * (width - len(cells)), number) for number, cells, _ in head]
 
     def _rows(self, sheet: str) -> Generator[SheetRow]:
-        """Those that are not empty.
+        """A sheet's rows that are not empty.
 
-        openpyxl gives either formulas or their results, and a result that was never computed looks like an empty
-        cell. So the sheet is read for its formulas, and from the first of them on, for its results as well.
+        openpyxl gives either formulas or their results, and a result that was never computed looks like an empty cell.
+        So the sheet is read for its formulas, and from the first of them on, for its results as well.
         """
         with contextlib.ExitStack() as stack:
 

@@ -6,8 +6,7 @@ import contextlib
 import io
 import itertools
 import struct
-from collections.abc import Generator, Iterator, Sequence
-from typing import Any
+from collections.abc import Generator, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +22,7 @@ _RECORD = "record"
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")  # the length with its checksum; that of the content
 _LONGEST_RECORD = 1 << 30
 _TYPES = {"bytes_list": pa.binary(), "float_list": pa.float32(), "int64_list": pa.int64()}
+_Values = list[bytes | float | int] | None  # of one feature in one record
 
 
 class TfRecordReader(TableReader):
@@ -101,17 +101,17 @@ class TfRecordReader(TableReader):
         columns = {name: self._column(name, [row[at] for row in rows]) for at, name in enumerate(names)}
         return Chunk(pa.record_batch(columns), np.array(numbers, int), faults, records[-1][0])
 
-    def _cells(self, content: bytes, names: Sequence[str]) -> list[Any]:
+    def _cells(self, content: bytes, names: Sequence[str]) -> list[bytes | _Values]:
         features = _features(content) if any(name != self._whole for name in names) else {}
         return [content if name == self._whole else self._values(name, features) for name in names]
 
-    def _values(self, name: str, features: Any) -> list[Any] | None:
+    def _values(self, name: str, features: Mapping[str, protos.Message]) -> _Values:
         kind = features[name].WhichOneof("kind") if name in features else None
         if kind not in (None, self._kinds[name]):
             raise errors.InvalidArgumentError(f"'{name}' has the kind {kind}, and in others {self._kinds[name]}")
         return getattr(features[name], kind).value[:] if kind else None
 
-    def _column(self, name: str, cells: list[Any]) -> pa.Array:
+    def _column(self, name: str, cells: Sequence[bytes | _Values]) -> pa.Array:
         if name == self._whole:
             return pa.array(cells, pa.binary())
         type = _TYPES[self._kinds[name]]
@@ -120,7 +120,7 @@ class TfRecordReader(TableReader):
         return with_text(pa.array([cell and cell[0] for cell in cells], type))
 
 
-def _features(content: bytes) -> Any:
+def _features(content: bytes) -> Mapping[str, protos.Message]:
     try:
         return protos.message_class("Example").FromString(content).features.feature
     except DecodeError:
