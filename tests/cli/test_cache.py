@@ -61,3 +61,9 @@ def test_info_list_and_clear(cli, dense, cache_folder):
     (notes := cache_folder / "notes.txt").write_text("mine")
     cli("cache", "clear")
     assert (cli.json("cache", "info")["bytes"], notes.read_text()) == (0, "mine")
+
+
+def test_json_has_a_version_on_a_document_or_on_each_item_of_a_list(cli, dense):
+    cli("cache", "warm", dense, "--signature", "serving_default")
+    assert cli.json("cache", "info")["version"] == cli.json("inspect", dense)["version"] == 1
+    assert [each["version"] for each in (*cli.json("cache", "list"), *cli.json("cache", "purge", dense))] == [1, 1]

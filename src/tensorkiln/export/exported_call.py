@@ -1,4 +1,7 @@
-"""From a request to a pure function of its inputs and variables."""
+"""From a request to a pure function of its inputs and variables, which the compiling exports trace.
+
+A variable that the caller does not ask for, and that nothing writes, is frozen at its present value.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ from tensorkiln.runtime.session import Session
 class ExportedCall:
     """Called on tensors, it goes from the `inputs` and `variables` to the fetches and the written variables."""
 
-    lowering = Lowering
+    lowering = Lowering  # a target may lower ops in its own way, and may admit others in `admit_ops`
 
     def __init__(self, session: Session, request: Request) -> None:
         self._session, self._constants = session, list(request.constants.values())
@@ -62,7 +65,7 @@ class ExportedCall:
         return results
 
     def _choose_inputs(self, feeds: Sequence[Feed]) -> list[Array]:
-        """Strings that nothing reads are left out."""
+        """The inputs of the export, with a name for each open size. A string input that nothing reads is left out."""
         body = self.function.body
         for fetch, value in zip(self.fetches, body.results, strict=True):
             if value.type.dtype == dtypes.STRING:
@@ -126,13 +129,14 @@ class ExportedCall:
             raise errors.UnimplementedError(f"the variable '{name}' is not numeric")
         known = declared[name].shape if initial is None else initial.shape
         shape = known if variable.shape is None else variable.shape
-        if shape is None or None in shape:
+        fixed = tuple(size for size in shape or () if size is not None)
+        if fixed != shape:
             raise errors.InvalidArgumentError(f"the shape of the variable '{name}' is not fully known")
         if known is not None and None not in known and shape != known:
-            raise errors.InvalidArgumentError(f"the variable '{name}' has the shape {list(known)}, not {list(shape)}")
+            raise errors.InvalidArgumentError(f"the variable '{name}' has the shape {list(known)}, not {list(fixed)}")
         is_readonly = not is_written if variable.readonly is None else variable.readonly
         contiguous = None if initial is None else np.asarray(initial, order="C")
-        return VariableSlot(variable.name, dtype, shape, contiguous, is_written, is_readonly)  # type: ignore[arg-type]
+        return VariableSlot(variable.name, dtype, fixed, contiguous, is_written, is_readonly)
 
 
 def refuse_repeats(kind: str, names: Iterable[str]) -> None:

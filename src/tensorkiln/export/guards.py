@@ -1,7 +1,7 @@
-"""Traces a subject once for each way that its guards can go, since an object file cannot compile more later.
+"""Traces an exported call once for each way that its guards can go, since an object file cannot compile more later.
 
 A trace takes each guard the way that some made-up sizes do. For each guard in turn, sizes are then sought that pass
-all before it and fail that one, and the subject is traced again with those.
+all before it and fail that one, and the call is traced again with those.
 """
 
 from __future__ import annotations
@@ -50,29 +50,37 @@ class _Test(NamedTuple):
 
 
 class _Trace(Tracer):
-    """`values` decide the guards. A size that comes from data and is not among them is computed from inputs of ones."""
+    """One trace of the call, in which `values` decide the guards.
+
+    A size that comes from data, and has no value there, is computed from inputs of ones. `by_value` collects the guards
+    that fix a size to one number. `tied` replaces open sizes, and `ranks` are the least ranks of the results.
+    """
 
     def __init__(
-        self, subject: ExportedCall, values: Values, tied: Mapping[int | str, int | str] = {}, ranks: Sequence[int] = ()
+        self,
+        exported: ExportedCall,
+        values: Values,
+        tied: Mapping[int | str, int | str] = {},
+        ranks: Sequence[int] = (),
     ) -> None:
         self.values, self.by_value = dict(values), dict[Claim, Location | None]()
         self._asked: Claim = True
         types, self.arrays = [], []
-        for each in subject.inputs:
+        for each in exported.inputs:
             shape = tuple(sizes.symbol(x) if isinstance(x, str) else x for x in (tied.get(x, x) for x in each.shape))
             types.append(TensorType(each.dtype, shape))
             self.arrays.append(np.broadcast_to(np.ones((), each.dtype), [self._value_of(size) for size in shape]))
-        for state in subject.variables:
+        for state in exported.variables:
             types.append(TensorType(state.dtype, state.shape))
             zeros = np.broadcast_to(np.zeros((), state.dtype), state.shape)
             self.arrays.append(zeros if state.initial is None else state.initial)
         super().__init__(types, self.arrays)
         with interpreting(self):
-            results = subject(*self.arguments)
+            results = exported(*self.arguments)
             for at, rank in enumerate(ranks):
                 if results[at].rank < rank:
                     results[at] = p.reshape(results[at], [*[1] * (rank - results[at].rank), *results[at].shape])
-            self.function = self.finish(subject.function.name, results)
+            self.function = self.finish(exported.function.name, results)
         outermost = set(self.function.body.ops)
         self.tests = [
             _Test(op.attrs["fact"], op.name == "guard", op.location)
@@ -124,10 +132,10 @@ class _Trace(Tracer):
         return [len(value.type.dims) for value in self.function.body.results]
 
 
-def trace_versions(subject: ExportedCall) -> list[Version]:
-    """The most general comes first. A result whose rank differs between them gets leading axes of size 1."""
-    traces = _explore(subject)
-    entry = set(_stand_ins(subject, *_STAND_INS[0]))
+def trace_versions(exported: ExportedCall) -> list[Version]:
+    """The versions to compile, the most general first. A result whose rank varies gets leading axes of size 1."""
+    traces = _explore(exported)
+    entry = set(_stand_ins(exported, *_STAND_INS[0]))
     usable = [trace for trace in traces if _all_hold(trace.tests, trace.values)] or traces[:1]
     general = [trace for trace in usable if not any(_symbols(fact) <= entry for fact in trace.by_value)]
     if not general:
@@ -141,30 +149,35 @@ def trace_versions(subject: ExportedCall) -> list[Version]:
     ranks = [max(column) for column in zip(*(trace.ranks for trace in kept), strict=True)]
     for trace in kept:
         tied = tied_sizes(trace.function, trace.arrays)
-        final = _Trace(subject, trace.values, tied, ranks) if tied or trace.ranks != ranks else trace
+        final = _Trace(exported, trace.values, tied, ranks) if tied or trace.ranks != ranks else trace
         conditions = [f"{name} == {size}" for name, size in tied.items()]
         conditions += [_in_words(test, entry) for test in final.tests if test.is_guard]
-        shown = " and ".join(conditions[:_MOST_CONDITIONS_SHOWN]) + " ..." * (len(conditions) > _MOST_CONDITIONS_SHOWN)
+        shown = " and ".join(conditions[:_MOST_CONDITIONS_SHOWN])
+        if len(conditions) > _MOST_CONDITIONS_SHOWN:
+            shown += " ..."
         versions.append(Version(final.function, shown, any(not _symbols(fact) <= entry for fact in final.guards)))
     return versions
 
 
-def _explore(subject: ExportedCall) -> list[_Trace]:
-    starts = [_stand_ins(subject, *pair) for pair in _STAND_INS]
+def _explore(exported: ExportedCall) -> list[_Trace]:
+    """One trace for each distinct list of guards that is found. Each trace suggests the sizes for further ones."""
+    starts = [_stand_ins(exported, *pair) for pair in _STAND_INS]
     entry, queue = set(starts[0]), collections.deque(starts[:1])
     traces: list[_Trace] = []
     problems: list[Exception] = []
     tried: list[Values] = []
     while len(tried) < _MOST_TRACES and sum(_all_hold(x.tests, x.values) for x in traces) < MOST_VERSIONS:
-        values = queue.popleft() if queue else None if traces else next((x for x in starts if x not in tried), None)
-        if values is None:
+        if not queue and not traces:  # the model refuses these sizes, so try the next stand-ins
+            queue += [x for x in starts if x not in tried][:1]
+        if not queue:
             break
+        values = queue.popleft()
         is_served = any(_all_hold(x.tests, x.values) and _takes_same_way(x, values) for x in traces)
         if values in tried or is_served:
             continue
         tried.append(values)
         try:
-            trace = _Trace(subject, values)
+            trace = _Trace(exported, values)
         except (errors.InvalidArgumentError, errors.OutOfRangeError, p.NotCompilable) as problem:
             problems.append(problem)
             continue
@@ -176,13 +189,14 @@ def _explore(subject: ExportedCall) -> list[_Trace]:
             traces[traces.index(twin)] = trace
             queue += _other_ways(trace, entry)
     if not traces:
-        raise _as_error(problems[0], subject)
+        raise _as_error(problems[0], exported)
     return traces
 
 
-def _stand_ins(subject: ExportedCall, first: int, other: int) -> Values:
+def _stand_ins(exported: ExportedCall, first: int, other: int) -> Values:
+    """Made-up values for the open sizes: `first` for those on the first axis, and `other` for the rest."""
     values: Values = {}
-    for each in subject.inputs:
+    for each in exported.inputs:
         for axis, size in enumerate(each.shape):
             if isinstance(size, str):
                 values.setdefault(Symbol(size), other if axis else first)
@@ -197,9 +211,10 @@ def _other_ways(trace: _Trace, entry: set[Symbol]) -> Iterator[Values]:
         if is_guard:
             known |= _symbols(fact)
         if is_broken or (is_guard and fact not in trace.by_value):
-            wanted = _Test(fact if is_broken else sizes.negate(fact), True, None)  # type: ignore[arg-type]
+            wanted = fact if is_broken else sizes.negate(fact)
             values = {unknown: value for unknown, value in trace.values.items() if unknown in known}
-            found = (x for x in _nearby(values, fact) if _all_hold([wanted, *trace.tests[:at]], x))
+            turned = (x for x in _nearby(values, fact) if sizes.substitute_claim(wanted, x) is not False)
+            found = (x for x in turned if _all_hold(trace.tests[:at], x))
             yield from itertools.islice(found, 1)
         if is_broken:
             return
@@ -219,7 +234,7 @@ def _nearby(values: Values, fact: Condition) -> Iterator[Values]:
 
 
 def _all_hold(tests: Sequence[_Test], values: Values) -> bool:
-    """A test of what has no value counts as passed."""
+    """Whether the values pass the tests. A test of a symbol that has no value counts as passed."""
     return not any(sizes.substitute_claim(test.fact, values) is False for test in tests)
 
 
@@ -240,9 +255,9 @@ def _in_words(test: _Test, entry: set[Symbol]) -> str:
     return f"{text} at {test.location}" if test.location else text
 
 
-def _as_error(problem: Exception, subject: ExportedCall) -> Exception:
+def _as_error(problem: Exception, exported: ExportedCall) -> Exception:
     if isinstance(problem, OpNotCompilable):
-        return refusal(subject.function, {problem.ops[0]: str(problem)}, problem.ops)
+        return refusal(exported.function, {problem.ops[0]: str(problem)}, problem.ops)
     if isinstance(problem, p.NotCompilable):
-        return errors.UnimplementedError(f"'{subject.function.name}' cannot be compiled as a whole: {problem}")
+        return errors.UnimplementedError(f"'{exported.function.name}' cannot be compiled as a whole: {problem}")
     return problem

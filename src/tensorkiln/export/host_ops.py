@@ -30,6 +30,7 @@ def refusal(function: Function, causes: dict[Op, str], on_host: Iterable[Op]) ->
 
 
 def _advice(function: Function, on_host: set[Op]) -> str:
+    """The --feed and --fetch options that would leave the host ops out."""
     varying = set(function.body.arguments)
     for op in function.body.ops:
         if not varying.isdisjoint(uses(op)):
@@ -64,7 +65,10 @@ def _is_numeric(value: Value) -> bool:
 
 
 def _has_name(value: Value) -> bool:
-    """A tensor inside a function has none, and the results of control flow are not numbered as in the file."""
+    """Whether --feed or --fetch can name the value.
+
+    A tensor inside a function has no name, and the results of control flow are not numbered as in the file.
+    """
     return not value.op or bool(value.op.location and not value.op.location.function and not value.op.regions)
 
 
@@ -88,5 +92,5 @@ def _flags(feeds: Sequence[Value], fetches: Sequence[Value]) -> str:
 
 
 def _some(items: Sequence[str], separator: str) -> str:
-    more = [f"and {len(items) - _MOST_LISTED} more"] * (len(items) > _MOST_LISTED)
+    more = [f"and {len(items) - _MOST_LISTED} more"] if len(items) > _MOST_LISTED else []
     return separator.join([*items[:_MOST_LISTED], *more])

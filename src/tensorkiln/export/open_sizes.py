@@ -1,4 +1,4 @@
-"""Traces a subject once, for a format that has open sizes but can neither check them nor hold a second version.
+"""Traces an exported call once, for a format that has open sizes but can neither check them nor hold a second version.
 
 A size that the trace has to know something about is tied to another, or else fixed.
 """
@@ -32,13 +32,13 @@ class Traced(NamedTuple):
 
 
 class _Trace(Tracer):
-    def __init__(self, subject: ExportedCall, spelled: Mapping[str, Dim], examples: Mapping[Symbol, Dim]) -> None:
-        shapes = [tuple(spelled[size] if isinstance(size, str) else size for size in x.shape) for x in subject.inputs]
-        types = [TensorType(x.dtype, shape) for x, shape in zip(subject.inputs, shapes, strict=True)]
-        super().__init__([*types, *(TensorType(state.dtype, state.shape) for state in subject.variables)])
+    def __init__(self, exported: ExportedCall, spelled: Mapping[str, Dim], examples: Mapping[Symbol, Dim]) -> None:
+        shapes = [tuple(spelled[size] if isinstance(size, str) else size for size in x.shape) for x in exported.inputs]
+        types = [TensorType(x.dtype, shape) for x, shape in zip(exported.inputs, shapes, strict=True)]
+        super().__init__([*types, *(TensorType(state.dtype, state.shape) for state in exported.variables)])
         self._values = examples
         with interpreting(self):
-            self.function = self.finish(subject.function.name, subject(*self.arguments))
+            self.function = self.finish(exported.function.name, exported(*self.arguments))
 
     def assume(self, fact: Claim) -> bool:
         return is_likely(fact) if isinstance(fact, Condition) else fact
@@ -50,18 +50,19 @@ class _Trace(Tracer):
         return value
 
 
-def trace_open(subject: ExportedCall) -> Traced:
-    return _trace(subject, fixes_batch=False)
+def trace_open(exported: ExportedCall) -> Traced:
+    return _trace(exported, fixes_batch=False)
 
 
-def trace_fixed(subject: ExportedCall) -> Traced:
-    """Open batch sizes are 1."""
-    return _trace(subject, fixes_batch=True)
+def trace_fixed(exported: ExportedCall) -> Traced:
+    """The same, with each open size on a first axis fixed at 1."""
+    return _trace(exported, fixes_batch=True)
 
 
-def _trace(subject: ExportedCall, fixes_batch: bool) -> Traced:
-    places: dict[Symbol, tuple[str, int]] = {}
-    for each in subject.inputs:
+def _trace(exported: ExportedCall, fixes_batch: bool) -> Traced:
+    """Trace again and again, settling one open size each time, until a trace has no guard left."""
+    places: dict[Symbol, tuple[str, int]] = {}  # the input and the axis where each open size first appears
+    for each in exported.inputs:
         for axis, size in enumerate(each.shape):
             if isinstance(size, str):
                 places.setdefault(Symbol(size, 1, _LARGEST_SIZE), (each.name, axis))
@@ -80,7 +81,7 @@ def _trace(subject: ExportedCall, fixes_batch: bool) -> Traced:
         if fixes_batch and unknown in batches:
             settle(unknown, 1, "an op that needs it as a number")
     while True:
-        function = _Trace(subject, spelled, examples).function
+        function = _Trace(exported, spelled, examples).function
         if tie := next(_ties(function, set(places)), None):
             op, unknown, value = tie
             settle(unknown, value, op.location if op.name == "guard" and isinstance(value, int) else None)
@@ -97,13 +98,16 @@ def _trace(subject: ExportedCall, fixes_batch: bool) -> Traced:
 
 
 def _facts(function: Function) -> Iterator[tuple[Op, Condition]]:
-    """What every call must meet."""
+    """The conditions that every call must meet: those outside any branch or loop."""
     checks = (op for op in function.body.ops if op.name in ("require", "guard"))
     return ((op, op.attrs["fact"]) for op in checks if isinstance(op.attrs["fact"], Condition))
 
 
 def _ties(function: Function, entry: set[Symbol]) -> Iterator[tuple[Op, Symbol, Dim]]:
-    """A size that must equal another or a number. One that would otherwise have to be 1, to broadcast, is taken to."""
+    """Each open size that must equal another size or a number, with that value and the op that says so.
+
+    Where two sizes broadcast, one of them could be 1 instead. They are taken to be equal.
+    """
     for op, fact in _facts(function):
         if not fact.expression.symbols <= entry or fact.relation == ">=":
             continue

@@ -19,17 +19,17 @@ from tensorkiln.system.log import logger
 
 def export_stablehlo(call: Call) -> str:
     """The variables that the model writes follow its inputs, and their new values follow its results."""
-    subject = ExportedCall(call.session, make_request(call))
-    written = [variable.name for variable in subject.variables if variable.is_written]
-    if not subject.fetches and not written:
+    exported = ExportedCall(call.session, make_request(call))
+    written = [variable.name for variable in exported.variables if variable.is_written]
+    if not exported.fetches and not written:
         raise errors.InvalidArgumentError("there is nothing to compute; fetch a tensor")
-    version = trace_versions(subject)[0]
+    version = trace_versions(exported)[0]
     if version.conditions:
         logger().warning("the module serves only calls where %s; its status reports any other", version.conditions)
-    names = [each.name for each in subject.inputs] + [variable.name for variable in subject.variables]
+    names = [each.name for each in exported.inputs] + [variable.name for variable in exported.variables]
     function = optimize_for_stablehlo(_checking_sizes(version.function, names))
     return write_module(
-        function, argument_names=names, result_names=[*(x.name for x in subject.fetches), *written]
+        function, argument_names=names, result_names=[*(x.name for x in exported.fetches), *written]
     ).text
 
 

@@ -69,58 +69,60 @@ def export_tflite(calls: Sequence[Call]) -> Exported:
     session = calls[0].session
     requests = [make_request(call)._replace(name=call.name or DEFAULT_SIGNATURE) for call in calls]
     requests.sort(key=lambda request: (request.name != DEFAULT_SIGNATURE, request.name))
-    subjects, refused = {}, {}
+    by_name, refused = {}, {}
     for request in requests:
         try:
-            subjects[request.name] = _TFLiteCall(session, request)
+            by_name[request.name] = _TFLiteCall(session, request)
         except Lacking as lacking:
             refused[request.name] = lacking.lacks
-    states = {x.name: np.asarray(x.initial) for each in subjects.values() for x in each.variables if not x.is_hidden}
+    states = {x.name: np.asarray(x.initial) for each in by_name.values() for x in each.variables if not x.is_hidden}
     fed, initialize = [FedVariable(name, name) for name in states], initializer(states) if states else None
     signatures, remarks = [], []
-    for request in (request for request in requests if request.name in subjects):
-        subject = _TFLiteCall(session, request._replace(variables=fed)) if states else subjects[request.name]
+    for request in (request for request in requests if request.name in by_name):
+        exported = _TFLiteCall(session, request._replace(variables=fed)) if states else by_name[request.name]
         try:
-            traced = _builtins_of(subject)
+            traced = _builtins_of(exported)
         except Lacking as lacking:
             refused[request.name] = lacking.lacks
         else:
-            signatures.append(_signature(request, subject, traced, initialize))
+            signatures.append(_signature(request, exported, traced, initialize))
             remarks += [f"In '{request.name}', {remark}" for remark in traced.remarks]
     if refused:
         raise refusal(refused, [signature.name for signature in signatures])
-    if assertions := [op for subject in subjects.values() for op in subject.assertions]:
+    if assertions := [op for exported in by_name.values() for op in exported.assertions]:
         others = len({op.location for op in assertions}) - 1
         more = f" and {others} more" if others else ""
         remarks.append(f"At {assertions[0].location}{more}, {NO_ASSERTION_IN_TFLITE}")
     return Exported(write_file(signatures), remarks)
 
 
-def _builtins_of(subject: _TFLiteCall) -> Traced:
+def _builtins_of(exported: _TFLiteCall) -> Traced:
     """With its open sizes if that can be done, and else with a batch of one."""
-    has_open_batch = any(isinstance(size, str) for each in subject.inputs for size in each.shape[:1])
+    has_open_batch = any(isinstance(size, str) for each in exported.inputs for size in each.shape[:1])
     for trace in (trace_open, trace_fixed) if has_open_batch else (trace_open,):
         try:
-            traced = trace(subject)
+            traced = trace(exported)
         except OpNotCompilable as problem:
-            lacks = lacks_of_graph(subject.function) | {problem.ops[0].location: str(problem)}
+            lacks = lacks_of_graph(exported.function) | {problem.ops[0].location: str(problem)}
             continue
         body = traced.function.body
-        del body.results[len(subject.fetches) + len(subject.written) :]
+        del body.results[len(exported.fetches) + len(exported.written) :]
         ends = lacks_of_ends(
-            body, [x.name for x in subject.inputs], [x.name for x in subject.fetches] + subject.written
+            body, [x.name for x in exported.inputs], [x.name for x in exported.fetches] + exported.written
         )
-        function, lacks = convert(traced.function, subject.function.body)
+        function, lacks = convert(traced.function, exported.function.body)
         if not (lacks := lacks | ends):
             return traced._replace(function=function)
     raise Lacking(lacks)
 
 
-def _signature(request: Request, subject: _TFLiteCall, traced: Traced, initialize: Subgraph | None) -> SignatureDef:
-    if not subject.fetches and not subject.written:
+def _signature(request: Request, exported: _TFLiteCall, traced: Traced, initialize: Subgraph | None) -> SignatureDef:
+    if not exported.fetches and not exported.written:
         raise errors.InvalidArgumentError(f"'{request.name}' has nothing to compute; fetch a tensor")
     tensors = {feed.name: feed.tensor for feed in request.feeds}
-    inputs, outputs = [tensors[x.name] for x in subject.inputs], [x.tensor for x in subject.fetches]
-    subgraph = write_subgraph(traced.function, inputs, outputs, subject.read, subject.written, initialize)
-    input_keys, output_keys = ([x.name.removesuffix(":0") for x in ends] for ends in (subject.inputs, subject.fetches))
+    inputs, outputs = [tensors[x.name] for x in exported.inputs], [x.tensor for x in exported.fetches]
+    subgraph = write_subgraph(traced.function, inputs, outputs, exported.read, exported.written, initialize)
+    input_keys, output_keys = (
+        [x.name.removesuffix(":0") for x in ends] for ends in (exported.inputs, exported.fetches)
+    )
     return SignatureDef(request.name, subgraph, input_keys, output_keys, traced.defaults)

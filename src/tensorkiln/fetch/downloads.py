@@ -21,7 +21,7 @@ from tensorkiln import errors
 from tensorkiln.cache.identity import identity
 from tensorkiln.cache.keys import hash_file, key_of, origin_key
 from tensorkiln.cache.store import Store, open_store
-from tensorkiln.formats.detect import locate
+from tensorkiln.formats.detect import is_other_format, locate
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.tensorflow.remote_files import RemoteModel, named_files, survey, unpack_model
 from tensorkiln.storage.allowance import Allowance
@@ -213,9 +213,9 @@ def _download_files(origin: Origin, staged: Path) -> tuple[Path, RemoteModel]:
     first = next(iter(model.files))
     download(model.files[first], first, allowance)
     graph = allowance.path(first)
-    if is_archive(graph):
+    if is_archive(graph) and not is_other_format(graph):
         archive = graph.rename(staged / "archive")
-        graph = unpack_model(archive, Allowance(staged / "files", origin.shown))
+        graph = unpack_model(archive, Allowance(staged / "files", origin.shown), is_other_format)
         archive.unlink()
         return graph, model
     for name in model.files.keys() - {first}:
@@ -231,7 +231,7 @@ def _download_files(origin: Origin, staged: Path) -> tuple[Path, RemoteModel]:
 
 def _unpack(origin: Origin, staged: Path) -> tuple[Path, Versions | None]:
     versions = _archive_versions(origin)
-    graph = unpack_model(Path(origin.address), Allowance(staged / "files", origin.shown))
+    graph = unpack_model(Path(origin.address), Allowance(staged / "files", origin.shown), is_other_format)
     return graph, versions if versions == _archive_versions(origin) else None
 
 

@@ -6,10 +6,11 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from tensorkiln import errors
 from tensorkiln.cache.keys import origin_key
-from tensorkiln.formats.detect import locate
+from tensorkiln.formats.detect import is_other_format, locate
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.storage.magic_numbers import is_archive
 from tensorkiln.storage.origins import Origin
@@ -43,4 +44,4 @@ def _is_archive(origin: Origin) -> bool:
     if not os.path.isfile(origin.address) or origin.address.endswith(".keras"):
         return False
     with reading(origin.shown):
-        return is_archive(origin.address)
+        return is_archive(origin.address) and not is_other_format(Path(origin.address))

@@ -59,6 +59,11 @@ def locate(path: str | os.PathLike[str]) -> ModelFiles:
         return found.files(found.kind, place)
 
 
+def is_other_format(path: Path) -> bool:
+    """Whether a file is a model in a format other than TensorFlow's. It may be a zip file, and is not unpacked."""
+    return any(each.read is not _read_tensorflow and each.recognises(path) for each in FORMATS)
+
+
 def format_of(files: ModelFiles) -> FileFormat:
     return next(each for each in FORMATS if each.kind == files.kind)
 

@@ -18,7 +18,7 @@ Places: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | 
 
 
 def allowing(files: ModelFiles, allow_read: Places) -> ModelFiles:
-    """The model with leave to read these files and folders."""
+    """The same model, permitted to read these files and folders."""
     given = [allow_read] if isinstance(allow_read, str | bytes | os.PathLike) else allow_read
     try:
         names = [] if given is None else list(map(os.fsdecode, given))
@@ -52,7 +52,10 @@ def readable_checkpoint(files: ModelFiles, prefix: str) -> str:
 
 
 def _find(files: ModelFiles, name: str, files_at: Callable[[str], list[Path]]) -> str:
-    """A relative name is looked for in the working folder, as TensorFlow does, and then in the model's."""
+    """The permitted path that a name means. `files_at` lists the existing files that such a path stands for.
+
+    A relative name is looked for in the working folder, as TensorFlow does, and then in the model's.
+    """
     if not name or "\0" in name:
         raise errors.MissingFileError(f"{name!r} is not a path")
     with reading(name):
@@ -76,7 +79,7 @@ def _meanings(files: ModelFiles, name: str) -> list[str]:
 
 
 def _may_read(files: ModelFiles, path: Path) -> bool:
-    """Links are followed first, since one may lead anywhere."""
+    """Whether the model may read a path. Links are followed first, since one may lead anywhere."""
     real = Path(os.path.realpath(path))
     own = [files.folder] if files.kind == "saved_model" else []
     if any(real.is_relative_to(os.path.realpath(place)) for place in (*own, *files.allowed)):

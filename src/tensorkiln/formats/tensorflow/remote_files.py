@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -110,14 +110,14 @@ def named_files(files: ModelFiles) -> list[str]:
     return names
 
 
-def unpack_model(archive: Path, allowance: Allowance) -> Path:
+def unpack_model(archive: Path, allowance: Allowance, is_other_format: Callable[[Path], bool]) -> Path:
     """Unpack an archive, and find its model. A link becomes a copy of what it leads to in the archive."""
     from tensorkiln.storage.archives import unpack
 
     links = unpack(archive, allowance)
     broken = links.make_copies(unless=_is_second_name)
     try:
-        graph = _graph_among(allowance.folder, allowance.shown)
+        graph = _graph_among(allowance.folder, allowance.shown, is_other_format)
     except errors.MissingFileError:
         graph = None
         if not broken:
@@ -146,13 +146,13 @@ def _is_part_of(graph: Path, path: Path) -> bool:
     return graph.name.endswith(META_SUFFIXES) and path.parent == graph.parent and path.name.startswith(prefix)
 
 
-def _graph_among(folder: Path, shown: str) -> Path:
+def _graph_among(folder: Path, shown: str, is_other_format: Callable[[Path], bool]) -> Path:
     """The model in an unpacked archive. Hubs often pack one model in several forms, of which this is the fullest."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file() and path.name not in _NO_GRAPHS)
     saved_models = {path.parent for path in paths if path.name in SAVED_MODEL_NAMES}
     outermost = sorted(each for each in saved_models if saved_models.isdisjoint(each.parents))
     graphs = ([path for path in paths if path.name.endswith(suffix)] for suffix in (".pb", META_SUFFIXES, ".pbtxt"))
-    candidates = outermost or next(filter(None, graphs), [])
+    candidates = outermost or next(filter(None, graphs), []) or list(filter(is_other_format, paths))
     if len(candidates) == 1:
         return candidates[0]
     if len(paths) == 1 and f"/{paths[0].name}." in shown:  # one compressed file, such as model.gz
