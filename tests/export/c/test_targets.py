@@ -142,7 +142,7 @@ def test_only_the_c_library_is_needed_and_only_the_interface_is_exported(shop, s
     sample.compile("default")
     shop.execute("gcc", "-shared", "-nostdlib", "-Wl,--no-undefined,--fatal-warnings", "m.o", "-lm", "-lpthread", "-lc")
     exported = set(shop.execute("nm", "--extern-only", "--defined-only", "--format=just-symbols", "m.o").split())
-    assert exported == set(re.findall(r"\b(M_[a-z_]+)\(", Path("m.h").read_text()))
+    assert exported == set(re.findall(r'\b(M_\w+)[("]', Path("m.h").read_text()))
 
 
 def test_all_cpus_share_the_weights(shop, sample):

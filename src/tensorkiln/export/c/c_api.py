@@ -1,10 +1,14 @@
-"""Emits the functions that the header declares. They own an instance, and call the programs (see `codegen.abi`)."""
+"""Emits, as LLVM, the C functions that the header declares.
+
+They own an instance (see `instance`) and call the compiled programs (see `codegen.abi`). `create` picks the programs
+for the CPU at hand. `resize` works out all sizes and reserves memory, so that `run` has only to try each version of the
+model until one takes the sizes and the data.
+"""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
 from typing import NamedTuple
 
 from tensorkiln.codegen.abi import Context, Pool, pool_words
@@ -15,6 +19,7 @@ from tensorkiln.codegen.llvm.builder import POINTER, Builder, Module, Reg
 from tensorkiln.codegen.program import MISMATCH, MOST_DETAILS, SUCCESS, Program
 from tensorkiln.codegen.targets import Target
 from tensorkiln.export.c import cpus
+from tensorkiln.export.c.header import STAMPED_FUNCTIONS, interface_stamp
 from tensorkiln.export.c.instance import InstanceField, InstanceLayout
 from tensorkiln.export.interface import Array, Interface
 from tensorkiln.ir.dtypes import F64, I32, I64, U64, DType
@@ -24,12 +29,15 @@ _FAILED = 1
 _NO_MEMORY = "there is not enough memory"
 _CPU_SET_WORDS = 16
 _LONGEST_INTEGER = 20
+_ROW_WORDS = 3  # of the table of programs, and of the table of arrays
 
 
 class ApiParts(NamedTuple):
-    """`programs` has, for each target, one for each version. Weights and initial values are named by their symbols.
+    """What the C functions are built around.
 
-    With None for `threads`, an instance has as many as the process has cores. `no_code` has a `{}` for each open size.
+    `programs` has, for each target, one for each version. `weights` and `initial_values` are the symbols of their
+    bytes. With None for `threads`, an instance has as many as the process has cores. `no_code` is the message for sizes
+    that no version takes, with a `{}` for each open size.
     """
 
     interface: Interface
@@ -40,27 +48,9 @@ class ApiParts(NamedTuple):
     no_code: str
 
 
-class _CodeColumn(IntEnum):
-    """A row of the table of a CPU's programs."""
-
-    SHAPES = 0
-    RUN = 1
-    MESSAGES = 2
-    WORDS = 3
-
-
-class _ArrayColumn(IntEnum):
-    """A row of the table of arrays."""
-
-    FIRST_SIZE = 0
-    RANK = 1
-    ITEMSIZE = 2
-    WORDS = 3
-
-
-def emit_c_api(prefix: str, contents: ApiParts, baseline: Target) -> tuple[Module, list[str]]:
+def emit_c_api(prefix: str, parts: ApiParts, baseline: Target) -> tuple[Module, list[str]]:
     """The module, and the symbols that it exports."""
-    emitter = _ApiEmitter(prefix, contents, baseline)
+    emitter = _ApiEmitter(prefix, parts, baseline)
     return emitter.module, emitter.exports
 
 
@@ -74,21 +64,27 @@ def _return_if(b: Builder, condition: Reg, value: Reg | None) -> None:
 
 
 class _ApiEmitter:
-    """The names of what is not exported have a dot, which keeps them apart from any prefix."""
+    """Emits the whole module when it is made.
 
-    def __init__(self, prefix: str, contents: ApiParts, baseline: Target) -> None:
-        self.prefix, self.contents, self.interface = prefix, contents, contents.interface
+    Each `emit_` method writes functions, and the other methods write code into the function that `instance` belongs to.
+    The names of what is not exported have a dot, which keeps them apart from any prefix.
+    """
+
+    def __init__(self, prefix: str, parts: ApiParts, baseline: Target) -> None:
+        self.prefix, self.parts, self.interface = prefix, parts, parts.interface
         self.module, self.exports = Module(), list[str]()
         self.texts: dict[bytes, str] = {}
-        self.is_threaded = contents.threads != 1
+        self.is_threaded = parts.threads != 1
         variables = enumerate(self.interface.variables, len(self.interface.inputs))
         self.unseeded = [number for number, variable in variables if variable.is_unseeded]
-        self.codes = {target: self.code_table(programs) for target, programs in contents.programs.items()}
-        self.versions = len(next(iter(contents.programs.values())))
-        self.blocks = max(program.slots for programs in contents.programs.values() for program in programs)
-        self.no_code = self.message(contents.no_code)
+        self.codes = {target: self.code_table(programs) for target, programs in parts.programs.items()}
+        self.versions = len(next(iter(parts.programs.values())))
+        self.blocks = max(program.slots for programs in parts.programs.values() for program in programs)
+        self.no_code = self.message(parts.no_code)
         self.layout = InstanceLayout(self.interface, self.blocks)
         self.message_bytes = max(map(len, self.texts)) + MOST_DETAILS * _LONGEST_INTEGER + 256
+        self.pool = self.layout.after_message(self.message_bytes)
+        self.pool_words = pool_words(parts.threads or MOST_THREADS) if self.is_threaded else 0
 
         emit_reserve(self.module)
         if self.is_threaded:
@@ -109,6 +105,7 @@ class _ApiEmitter:
     # Constants
 
     def text(self, text: str) -> str:
+        """The symbol of a C string."""
         data = text.replace("\0", "\\0").encode(errors="surrogateescape") + b"\0"
         if data not in self.texts:
             name = self.texts[data] = f"tk.text{len(self.texts)}"
@@ -117,11 +114,11 @@ class _ApiEmitter:
         return self.texts[data]
 
     def message(self, template: str) -> str:
-        """A failure's message as a format for `snprintf`."""
+        """The symbol of a failure's message, whose `{}`s have been made a format for `snprintf`."""
         return self.text(template.replace("%", "%%").format(*["%lld"] * MOST_DETAILS, *"?" * template.count("{}")))
 
     def table(self, words: Sequence[int | str]) -> str:
-        """Numbers, and the addresses of symbols."""
+        """The symbol of an array of words: numbers, and the addresses of symbols."""
         name = f"tk.table{len(self.module.definitions)}"
         items = (f"i64 {word}" if isinstance(word, int) else f"i64 ptrtoint (ptr @{word} to i64)" for word in words)
         self.module.definitions[name] = f"@{name} = private constant [{len(words)} x i64] [{', '.join(items)}], align 8"
@@ -132,6 +129,7 @@ class _ApiEmitter:
         return symbol
 
     def code_table(self, programs: Sequence[Program]) -> str:
+        """A table with a row for each program: its `shapes` function, its `run` function and its messages."""
         words = []
         for program in programs:
             words += [self.external(f"{program.symbol}_{name}") for name in ("shapes", "run")]
@@ -142,15 +140,19 @@ class _ApiEmitter:
 
     @contextlib.contextmanager
     def exported(self, name: str, parameters: Sequence[DType], result: DType | None) -> Iterator[Builder]:
-        self.exports.append(f"{self.prefix}_{name}")
-        with self.module.function(self.exports[-1], parameters, result, "external") as b:
+        """A function of the C interface. One that has a stamp keeps its plain name too, for callers with no header."""
+        self.exports.append(symbol := f"{self.prefix}_{name}")
+        with self.module.function(symbol, parameters, result, "external") as b:
             yield b
+        if name in STAMPED_FUNCTIONS:
+            self.exports.append(stamped := symbol + interface_stamp(self.interface))
+            self.module.definitions[stamped] = f"@{stamped} = alias void (), ptr @{symbol}"
 
     def word(self, instance: Reg, word: int) -> Reg:
         return instance.builder.offset(instance, word)
 
     def fail(self, instance: Reg, message: str | Reg, *details: Reg) -> None:
-        """Return from the function, with the message of a failure, which is a template or a format."""
+        """Return a failure. `message` is a template with a `{}` for each detail, or the address of a format."""
         b = instance.builder
         for at, value in enumerate(details[:MOST_DETAILS]):
             b.store(self.word(instance, self.layout.context + Context.DETAILS + at), value)
@@ -158,6 +160,7 @@ class _ApiEmitter:
         b.ret(b.call("tk.fail", I32, instance, format))
 
     def emit_fail(self) -> None:
+        """`fail(instance, format)` prints the context's details into the instance's message, and gives the status."""
         with self.module.function("tk.fail", [POINTER, POINTER], I32) as b:
             instance, format = b.parameters
             first = self.layout.context + Context.DETAILS
@@ -174,28 +177,32 @@ class _ApiEmitter:
         layout = self.layout
         rows = zip(layout.shapes, layout.arrays, strict=True)
         table = self.table([word for first, array in rows for word in (first, len(array.shape), array.dtype.itemsize)])
+        first_size, rank, itemsize = range(_ROW_WORDS)
 
-        def cell(b: Builder, column: _ArrayColumn) -> Reg:
-            return b.load(b.offset(b.address_of(table), b.parameters[1] * _ArrayColumn.WORDS + column))
+        def cell(b: Builder, column: int) -> Reg:
+            return b.load(b.offset(b.address_of(table), b.parameters[1] * _ROW_WORDS + column))
 
         with self.module.function("tk.shape", [POINTER, I64], POINTER) as b:
-            b.ret(b.offset(b.parameters[0], cell(b, _ArrayColumn.FIRST_SIZE)))
+            b.ret(b.offset(b.parameters[0], cell(b, first_size)))
         with self.module.function("tk.bytes", [POINTER, I64], F64) as b:
             shape, total = b.call("tk.shape", POINTER, *b.parameters), b.variable(b.constant(0, F64))
-            total.set(cell(b, _ArrayColumn.ITEMSIZE).cast("sitofp", F64))
-            with b.loop(0, cell(b, _ArrayColumn.RANK)) as axis:
+            total.set(cell(b, itemsize).cast("sitofp", F64))
+            with b.loop(0, cell(b, rank)) as axis:
                 total.set(total.get() * b.load(b.offset(shape, axis)).cast("sitofp", F64))
             b.ret(total.get())
 
     def emit_dispatch(self) -> None:
-        """`dispatch(instance, data)` runs the first version that takes the sizes and data. Null only reserves."""
+        """`dispatch(instance, data)` runs the first version that takes the sizes and the data.
+
+        With null for `data`, the programs only reserve their memory.
+        """
         layout = self.layout
         with self.module.function("tk.dispatch", [POINTER, POINTER], I32) as b:
             instance, data = b.parameters
             context, sizes = self.word(instance, layout.context), self.word(instance, layout.sizes)
             with b.loop(0, self.versions) as version:
-                code = b.offset(b.load(self.word(instance, InstanceField.CODE), POINTER), version * _CodeColumn.WORDS)
-                shapes, run, messages = (b.load(b.offset(code, at), POINTER) for at in range(_CodeColumn.WORDS))
+                code = b.offset(b.load(self.word(instance, InstanceField.CODE), POINTER), version * _ROW_WORDS)
+                shapes, run, messages = (b.load(b.offset(code, at), POINTER) for at in range(_ROW_WORDS))
                 self.forget_late_sizes(instance)
                 status = b.variable(b.call(shapes, I32, context, sizes))
                 with b.when(status.get().eq(SUCCESS)):
@@ -213,12 +220,13 @@ class _ApiEmitter:
         return [instance.builder.load(self.word(instance, words[0])) for words in self.layout.open_sizes.values()]
 
     def forget_late_sizes(self, instance: Reg) -> None:
+        """Zero the sizes that depend on data, so that a failed run leaves none that describes stale memory."""
         for number in self.layout.late:
             for axis in range(len(self.layout.arrays[number].shape)):
                 instance.builder.store(self.word(instance, self.layout.shapes[number] + axis), 0)
 
     def reserve_late_results(self, instance: Reg) -> None:
-        """A version that knows such a result's size early needs a buffer. The others put in their own."""
+        """Give each late result a buffer, for a version that knows its size early. The others put in their own."""
         b = instance.builder
         for number, block in self.layout.late.items():
             with b.when(b.call("reserve", I32, self.word(instance, block), self.bytes(instance, number)).eq(0)):
@@ -255,6 +263,7 @@ class _ApiEmitter:
             b.ret(b.constant(SUCCESS, I32))
 
     def saved_sizes(self, instance: Reg) -> Reg:
+        """A copy of the open sizes, on the stack."""
         b = instance.builder
         saved = b.stack(8 * len(self.layout.open_sizes) + 8)
         for at, size in enumerate(self.open_sizes(instance)):
@@ -267,8 +276,8 @@ class _ApiEmitter:
     # Threads
 
     def count_threads(self, b: Builder) -> Reg:
-        if self.contents.threads:
-            return b.constant(self.contents.threads)
+        if self.parts.threads:
+            return b.constant(self.parts.threads)
         cores, count = b.stack(8 * _CPU_SET_WORDS), b.variable(b.constant(0))
         known = system.call(b, "sched_getaffinity", b.constant(0, I32), 8 * _CPU_SET_WORDS, cores).eq(0)
         with b.when(known), b.loop(0, _CPU_SET_WORDS) as at:
@@ -290,16 +299,8 @@ class _ApiEmitter:
                 for number in self.unseeded:
                     system.store_random_word(b, b.load(self.word(instance, self.layout.data + number), POINTER))
 
-    @property
-    def pool(self) -> int:
-        return self.layout.after_message(self.message_bytes)
-
-    @property
-    def pool_words(self) -> int:
-        return pool_words(self.contents.threads or MOST_THREADS) * self.is_threaded
-
     def start_threads(self, instance: Reg) -> None:
-        """Now, because starting a thread allocates."""
+        """Start the workers with an empty job. Starting a thread allocates, which a run must not do."""
         b, pool, context = instance.builder, self.word(instance, self.pool), self.layout.context
         threads = self.count_threads(b)
         b.store(b.offset(pool, Pool.THREADS), threads)
@@ -311,7 +312,7 @@ class _ApiEmitter:
     # The exported functions
 
     def emit_create(self) -> None:
-        layout, contents = self.layout, self.contents
+        layout, parts = self.layout, self.parts
         homes, end = layout.variable_homes(self.pool + self.pool_words)
         with self.exported("create", [], POINTER) as b:
             instance = system.call(b, "aligned_alloc", 8 * layout.LINE_WORDS, 8 * end)
@@ -319,11 +320,11 @@ class _ApiEmitter:
             system.call(b, "memset", instance, b.constant(0, I32), 8 * end)
             shapes = [1 if isinstance(size, str) else size for array in layout.arrays for size in array.shape]
             b.copy(self.word(instance, layout.sizes), b.address_of(self.table(shapes)), b.constant(8 * len(shapes)))
-            weights = self.table(list(map(self.external, contents.weights)))
+            weights = self.table(list(map(self.external, parts.weights)))
             b.store(self.word(instance, layout.context + Context.WEIGHTS), b.address_of(weights))
             for number, home in homes.items():
                 b.store(self.word(instance, layout.data + number), self.word(instance, home))
-            for number, symbol in enumerate(contents.initial_values, len(self.interface.inputs)):
+            for number, symbol in enumerate(parts.initial_values, len(self.interface.inputs)):
                 if symbol:
                     size = b.constant(layout.arrays[number].fixed_bytes)
                     b.copy(self.word(instance, homes[number]), b.address_of(self.external(symbol)), size)
@@ -352,6 +353,7 @@ class _ApiEmitter:
             system.free(b, instance)
 
     def emit_resize(self) -> None:
+        """On failure it settles the old sizes again, and keeps the message that the new ones caused."""
         with self.exported("resize", [POINTER, POINTER], I32) as b:
             instance, given = b.parameters
             _return_if(b, instance.eq(_null(b)), b.constant(_FAILED, I32))
@@ -387,12 +389,13 @@ class _ApiEmitter:
             b.ret(b.constant(SUCCESS, I32))
 
     def take_buffers(self, instance: Reg, kind: str, table: Reg, arrays: Sequence[Array], first: int) -> None:
+        """Note the caller's buffers for these arrays, numbered from `first`. Only an empty one may be null."""
         b = instance.builder
-        wanted = [(at, array) for at, array in enumerate(arrays) if not array.late]
+        wanted = [at for at, array in enumerate(arrays) if not array.late]
         if wanted:
             with b.when(table.eq(_null(b))):
                 self.fail(instance, f"the list of {kind}s is null")
-        for at, _ in wanted:
+        for at in wanted:
             address = b.load(b.offset(table, at), POINTER)
             with b.when(address.eq(_null(b))), b.when(self.bytes(instance, first + at) > 0.0):
                 self.fail(instance, f"{kind} {{}} has no buffer", b.constant(at))

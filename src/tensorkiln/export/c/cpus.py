@@ -32,7 +32,10 @@ _SAVED_REGISTERS = {"avx": 0x06, "avx512f": 0xE0}  # the bits of XCR0 by which t
 
 
 def choose_targets(triple: str | None, cpu: str | None) -> list[Target]:
-    """The named CPU's row or else all rows of the architecture, best first. By default it is this machine's."""
+    """The targets to compile for, best first: that of the named CPU, or else all of the architecture's.
+
+    The CPU `generic` is the architecture's baseline, and the architecture is by default this machine's.
+    """
     named = named_target(cpu) if cpu and cpu != "generic" else None
     if not triple:
         architecture = (named or named_target("native")).triple
@@ -42,12 +45,17 @@ def choose_targets(triple: str | None, cpu: str | None) -> list[Target]:
         raise errors.InvalidArgumentError(f"the target '{triple}' is not supported: choose {X86_64} or {AARCH64}")
     if named and named.triple != architecture:
         raise errors.InvalidArgumentError(f"the CPU '{cpu}' does not belong to the target '{triple}'")
+    if named:
+        return [named]
     rows = [row for row in ROWS if row.triple == architecture]
-    return [named] if named else rows[-1:] if cpu else rows
+    return rows[-1:] if cpu == "generic" else rows
 
 
 def needed_targets(targets: Sequence[Target], is_quantized: bool) -> list[Target]:
-    """For each, the least row that gives the same code, which may lack dot products that nothing would use."""
+    """Replace each target by the least one that gives the same code, and drop the repeats.
+
+    A float model, for one, has no use for dot products of bytes, so it need not ask the CPU for them.
+    """
 
     def least(target: Target) -> Target:
         alike = [row for row in ROWS if (row.triple, row.vector_bytes) == (target.triple, target.vector_bytes)]
@@ -59,7 +67,7 @@ def needed_targets(targets: Sequence[Target], is_quantized: bool) -> list[Target
 
 
 def can_run(b: Builder, target: Target) -> Reg:
-    """Whether the CPU at hand has all that a row uses."""
+    """Emit a test of whether the CPU at hand has every feature that a target uses."""
     always = b.constant(0).eq(0)
     if target.triple == AARCH64:
         optional = [AARCH64_CAPABILITIES[name] for name in target.features if name != "neon"]
@@ -80,6 +88,8 @@ def can_run(b: Builder, target: Target) -> Reg:
 
 
 def _read_features(b: Builder) -> list[Reg]:
+    """Emit the reading of the x86 registers that `can_run` masks: three of `cpuid`, and XCR0."""
+
     def cpuid(leaf: int, register: int) -> Reg:
         b.call("tk.cpuid", None, leaf, registers)
         return b.load(b.offset(registers, register, 4), I32)

@@ -1,4 +1,4 @@
-"""Where things are in an instance, which is one allocation. Places are counted in 64-bit words."""
+"""The memory of an instance, which is one allocation. All places are counted in 64-bit words from its start."""
 
 from __future__ import annotations
 
@@ -10,18 +10,23 @@ from tensorkiln.export.interface import Array, Interface, VariableSlot
 
 
 class InstanceField(IntEnum):
+    """The first words of an instance."""
+
     CODE = 0  # the table of the programs for this CPU, or null
     CPU = 1  # the name of their target
     ERROR = 2
     IS_READY = 3  # whether the sizes have been accepted
-    PROCESS = 4  # that the workers and the keys of unseeded generators belong to
-    END = 5
+    PROCESS = 4  # the process that the workers and the keys of unseeded generators belong to
 
 
 class InstanceLayout:
-    """After the fields come the programs' `sizes`, `data` and `context`, a message, the pool and the variables.
+    """After the fields come the programs' `sizes`, `data` and `context`, a message, the thread pool and the variables.
 
-    `arrays` are the programs' arguments and results, and a number is a position among them.
+    `arrays` are the programs' arguments and results, and an array's number is its position among them.
+
+    - `shapes` has the place of each array's sizes, and `open_sizes` every place that holds an open size of that name.
+    - `updates` maps the number of each written variable to that of its new value.
+    - `late` maps the number of each result whose size depends on data to the place of its block of memory.
     """
 
     LINE_WORDS = 16
@@ -31,9 +36,9 @@ class InstanceLayout:
         self.arrays: list[Array | VariableSlot] = [*inputs, *variables, *results, *interface.written]
         self.first_result = len(inputs) + len(variables)
         written = (number for number, variable in enumerate(variables, len(inputs)) if variable.is_written)
-        self.updates = dict(zip(written, itertools.count(self.first_result + len(results))))  # to the new value
+        self.updates = dict(zip(written, itertools.count(self.first_result + len(results))))
 
-        self.sizes = int(InstanceField.END)
+        self.sizes = len(InstanceField)
         *self.shapes, self.data = itertools.accumulate((len(x.shape) for x in self.arrays), initial=self.sizes)
         self.open_sizes: dict[str, list[int]] = {name: [] for name in interface.open_sizes}
         for array, first in zip(inputs, self.shapes, strict=False):
@@ -43,7 +48,7 @@ class InstanceLayout:
 
         self.context = self.data + len(self.arrays)
         late = [number for number, result in enumerate(results, self.first_result) if result.late]
-        self.late = {number: self.context + context_words(blocks + at) for at, number in enumerate(late)}  # to a block
+        self.late = {number: self.context + context_words(blocks + at) for at, number in enumerate(late)}
         self.message = self.context + context_words(blocks + len(late))
 
     def after_message(self, message_bytes: int) -> int:

@@ -1,4 +1,4 @@
-"""From a request to the bytes of a header and an object file."""
+"""Compiles a request to the bytes of a header and an object file."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from tensorkiln.runtime.session import Session
 
 
 class BuildSettings(NamedTuple):
-    """With None for `threads`, an instance has as many as its process has cores."""
+    """The user's options, checked. With None for `threads`, an instance has as many as its process has cores."""
 
     class_name: ClassName
     targets: Sequence[Target]
@@ -46,7 +46,7 @@ class BuildSettings(NamedTuple):
 
 
 class CompiledLibrary(NamedTuple):
-    """Each file is in pieces, so that the weights are not copied."""
+    """The bytes of the two files. Each is in pieces, so that the weights are not copied."""
 
     header: list[Bytes]
     object: list[Bytes]
@@ -70,9 +70,9 @@ def build_library(session: Session, request: Request, settings: BuildSettings) -
     blobs = {f"tk.weights{at}": blob for at, blob in enumerate(weights.blobs()[0])}
     initial = {f"tk.variable{at}": variable.initial for at, variable in enumerate(subject.variables)}
     initial_symbols = [None if value is None else symbol for symbol, value in initial.items()]
-    contents = ApiParts(interface, programs, [*blobs], initial_symbols, settings.threads, _no_code(interface, versions))
+    parts = ApiParts(interface, programs, [*blobs], initial_symbols, settings.threads, _no_code(interface, versions))
     (baseline,) = cpus.choose_targets(settings.triple, "generic")
-    module, exports = emit_c_api(settings.class_name.c_prefix, contents, baseline)
+    module, exports = emit_c_api(settings.class_name.c_prefix, parts, baseline)
 
     whole = ObjectFile(settings.triple)
     for code in (compile_module(module, baseline, "interface"), *(program.code for program in every)):
@@ -85,21 +85,25 @@ def build_library(session: Session, request: Request, settings: BuildSettings) -
 
 
 def _results(subject: ExportedCall, versions: Sequence[Version], programs: Sequence[Program]) -> list[Array]:
-    """A result is late too if its size depends on a version that is chosen by data."""
+    """The results as all programs agree on them. A size on which they differ is `?`.
+
+    A result is late if its size depends on data, or on a version that is chosen by data.
+    """
     results, is_chosen_by_data = [], any(version.depends_on_data for version in versions)
     for at, fetch in enumerate(subject.fetches):
         specs = [program.results[at] for program in programs]
         columns = [list(dict.fromkeys(column)) for column in zip(*(spec.shape for spec in specs), strict=True)]
         is_late = any(spec.late for spec in specs) or (is_chosen_by_data and len(set(specs)) > 1)
-        shape = tuple(
-            first if not others and (isinstance(first, int) or not is_late) else "?" for first, *others in columns
-        )
+        agreed = [column[0] if len(column) == 1 else "?" for column in columns]
+        shape = tuple("?" if is_late and isinstance(size, str) else size for size in agreed)
         results.append(Array(fetch.name, BY_SHORT_NAME[specs[0].dtype], shape, is_late))
     return results
 
 
 def _no_code(interface: Interface, versions: Sequence[Version]) -> str:
+    """The message for a call that no version takes, with a `{}` for each open size."""
     given = [f"{name} = {{}}" for name in interface.open_sizes]
-    given += ["these inputs"] * (not given or any(version.depends_on_data for version in versions))
+    if not given or any(version.depends_on_data for version in versions):
+        given.append("these inputs")
     served = "; or where ".join(version.conditions for version in versions).replace("{", "{{").replace("}", "}}")
     return f"the model was not compiled for {', '.join(given)}: it has code only where {served}"

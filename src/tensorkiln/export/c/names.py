@@ -35,7 +35,7 @@ class ClassName(NamedTuple):
 
     @property
     def c_prefix(self) -> str:
-        """Underscores are doubled, so that `a::b_c` and `a_b::c` stay apart."""
+        """What the C functions start with. Underscores are doubled, so that `a::b_c` and `a_b::c` stay apart."""
         return "_".join(part.replace("_", "__") for part in (*self.namespaces, self.name))
 
     def __str__(self) -> str:
@@ -55,9 +55,10 @@ def _problem_with(part: str) -> str | None:
 def distinct_identifiers(
     texts: Sequence[str], derived: Callable[[str], Iterable[str]] = lambda name: [name], taken: Iterable[str] = ()
 ) -> list[str]:
-    """The end of an identifier for each text, such that no name `derived` from one is taken or occurs twice.
+    """For each text, a name that can end an identifier.
 
-    A text that is an identifier already has the first claim to itself.
+    Several identifiers may be `derived` from one name, and none of those may be `taken` or occur twice. A text that is
+    an identifier already has the first claim to itself.
     """
     used, chosen = set(taken), [""] * len(texts)
     for at in sorted(range(len(texts)), key=lambda at: not _IDENTIFIER.fullmatch(texts[at])):

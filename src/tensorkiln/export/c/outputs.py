@@ -19,6 +19,7 @@ from tensorkiln.system.failures import writing
 
 
 def with_endings(prefix: str | os.PathLike[str], endings: Sequence[str]) -> list[Destination]:
+    """The destination of each file, such as `out/model.h` for the prefix `out/model` and the ending `.h`."""
     start = url_or_path(prefix)
     if (start.name if isinstance(start, Url) else os.path.basename(os.path.expanduser(start))) in ("", ".", ".."):
         raise errors.InvalidArgumentError(f"the output prefix '{start}' names no file; give one such as out/model")
