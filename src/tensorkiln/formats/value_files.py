@@ -7,7 +7,6 @@ import os
 import zipfile
 import zlib
 from tokenize import TokenError
-from typing import Any
 
 import numpy as np
 
@@ -15,11 +14,12 @@ from tensorkiln import errors
 from tensorkiln.formats.location import refuse_lfs_pointer
 from tensorkiln.storage.sources import local_copy
 
-LENGTHS = ".lengths"  # NumPy's byte strings lose the zero bytes at their ends
+# NumPy's byte strings lose the zero bytes at their ends, so `NAME.lengths` may give their true lengths.
+LENGTHS = ".lengths"
 _NUMPY_MAGICS = (np.lib.format.MAGIC_PREFIX, b"PK")
 
 
-def read_file(name: str | os.PathLike[str]) -> Any:
+def read_file(name: str | os.PathLike[str]) -> object:
     """A .npy file's array, a .npz file's arrays by name, or a .json file's value. `name` may be a URL."""
     with local_copy(name) as path, path.open("rb") as file:
         head = file.peek(64)
@@ -36,7 +36,7 @@ def read_file(name: str | os.PathLike[str]) -> Any:
         try:
             loaded = np.load(file, allow_pickle=False)
             return loaded if isinstance(loaded, np.ndarray) else _with_whole_strings(dict(loaded))
-        except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error) as problem:
+        except (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error) as problem:
             if "allow_pickle" in str(problem):
                 raise errors.InvalidArgumentError(
                     f"'{path}' holds pickled objects, which are never loaded; save strings as array.astype(bytes)"
@@ -44,18 +44,18 @@ def read_file(name: str | os.PathLike[str]) -> Any:
             raise errors.DataLossError(f"'{path}' is truncated or corrupt: {problem}") from None
 
 
-def _with_whole_strings(arrays: dict[str, Any]) -> dict[str, Any]:
+def _with_whole_strings(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Give back to each array of byte strings the zeros that its `LENGTHS` record."""
     for name, array in list(arrays.items()):
         if name + LENGTHS in arrays and array.dtype.kind == "S":
-            pairs = zip(array.flat, arrays.pop(name + LENGTHS).flat, strict=True)
-            arrays[name] = np.array([bytes(text).ljust(size, b"\0") for text, size in pairs], object).reshape(
-                array.shape
-            )
+            pairs = zip(array.flat, np.asarray(arrays.pop(name + LENGTHS), int).flat, strict=True)
+            whole = [bytes(text).ljust(size, b"\0") for text, size in pairs]
+            arrays[name] = np.array(whole, object).reshape(array.shape)
     return arrays
 
 
-def _object_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def _object_without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    found = {}
     for name, value in pairs:
         if name in found:
             raise ValueError(f"'{name}' is given twice")

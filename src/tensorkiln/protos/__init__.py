@@ -1,7 +1,11 @@
-"""TensorFlow's protocol buffers. What a SavedModel can hold is whole, so that a misspelt field in text is known as one.
+"""TensorFlow's protocol buffers, without TensorFlow.
 
-The other messages have only the fields that we use. The classes live in a private pool, so they work across
-protobuf releases and beside TensorFlow's own.
+The `.proto` files here are compiled to `descriptors.binpb`, from which the classes are built on import. They live in a
+private pool, so they work across protobuf releases and beside TensorFlow's own. `tensors` converts dtypes, shapes and
+tensors.
+
+The messages that a SavedModel can hold have all their fields, so that a misspelt field in a text file is known as one.
+The others have only the fields that we use.
 """
 
 from pathlib import Path
@@ -17,7 +21,7 @@ for _file in DESCRIPTORS.file:
     POOL.AddSerializedFile(_file.SerializeToString())
 
 
-def message_class(name: str, package: str = "tensorflow") -> Any:
+def message_class(name: str, package: str = "tensorflow") -> type[Message]:
     return message_factory.GetMessageClass(POOL.FindMessageTypeByName(f"{package}.{name}"))
 
 

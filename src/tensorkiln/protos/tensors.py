@@ -72,7 +72,7 @@ def decode_full_shape(proto: protos.Message) -> tuple[int, ...]:
 
 
 def decode_tensor(proto: protos.Message) -> np.ndarray:
-    """A read-only array. A quantised type gives its plain integers."""
+    """A TensorProto as a read-only array. A quantised type gives its plain integers."""
     declared = decode_dtype(proto.dtype)
     if declared in (dtypes.RESOURCE, dtypes.VARIANT):
         raise errors.UnimplementedError(f"constants of type {dtypes.NAMES[declared]} are not supported")
@@ -88,7 +88,7 @@ def decode_tensor(proto: protos.Message) -> np.ndarray:
 
 
 def encode_tensor(array: np.ndarray, dtype: DType | None = None) -> protos.Message:
-    """`dtype` is needed only for a quantised type, which no array has."""
+    """An array as a TensorProto. `dtype` is needed only for a quantised type, which no array has."""
     number = encode_dtype(array.dtype if dtype is None else dtype)
     proto = protos.TensorProto(dtype=number, tensor_shape=encode_shape(array.shape))
     if array.dtype == dtypes.STRING:
@@ -153,7 +153,4 @@ def _from_list(proto: protos.Message, dtype: DType, count: int) -> np.ndarray:
     # A short list repeats its last value, and an empty one means zeros.
     if len(values) == 0:
         return np.full(count, b"", object) if dtype == dtypes.STRING else np.zeros(count, dtype)
-    filled = np.empty(count, dtype)
-    filled[: len(values)] = values
-    filled[len(values) :] = values[-1:]
-    return filled
+    return np.concatenate([values, np.broadcast_to(values[-1:], count - len(values))])

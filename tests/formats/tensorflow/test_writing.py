@@ -68,8 +68,7 @@ def test_the_saver_saves_too(dense, tmp_path):
     with tf.Graph().as_default(), v1.Session() as session:
         saver = v1.saved_model.load(session, ["serve"], str(tmp_path / "model")).saver_def
         session.run(saver.save_tensor_name, {saver.filename_tensor_name: str(tmp_path / "copy")})
-    copy = Checkpoint(str(tmp_path / "copy"))
-    assert sorted(copy.describe(key)[1] for key in copy.keys()) == [(128,), (160, 128)]  # noqa: SIM118
+    assert sorted(shape for _, shape in tf.train.list_variables(str(tmp_path / "copy"))) == [[128], [160, 128]]
 
 
 def test_assets_and_tables_come_along(tmp_path):

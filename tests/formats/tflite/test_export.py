@@ -112,7 +112,8 @@ def test_assertions_are_left_out(command, tmp_path):
         with tf.control_dependencies([tf.debugging.Assert(tf.reduce_all(x > 0), [tf.strings.as_string(x)])]):
             return -x
 
-    assert command(*graph_file(tmp_path, checked, normal(3))) == (0, "")
+    status, message = command(*graph_file(tmp_path, checked, normal(3)))
+    assert (status, "'Assert/Assert' (Assert), a TFLite export leaves the check out" in message) == (0, True)
     assert File((tmp_path / "m.tflite").read_bytes()).names == ["NEG"]
 
 
@@ -131,10 +132,11 @@ def test_numeric_ops_that_tflite_lacks_are_listed_together(command, tmp_path):
     assert (status, "'gamma'" in message, "'noise/" in message) == (1, True, True)
 
 
-@pytest.mark.parametrize(
-    ("function", "shape"),
-    [(tf.squeeze, None), (tf.squeeze, [2, None]), (lambda x: tf.fill(tf.ones_like(x[0], "int32"), x[0, 0]), [2, None])],
-)
+def pooled(x):
+    return tf.nn.fractional_max_pool(x[None, :, :, None], [1, 1, 1.5, 1], seed=1)[0]
+
+
+@pytest.mark.parametrize(("function", "shape"), [(tf.squeeze, None), (tf.squeeze, [2, None]), (pooled, [2, None])])
 def test_other_sizes_that_are_needed_are_asked_for(command, tmp_path, function, shape):
     arguments = graph_file(tmp_path, function, normal(2, 3), shapes=[shape])
     status, message = command(*arguments)

@@ -81,7 +81,7 @@ LAYERS = {
     "pixel shuffle": (lambda x: tf.nn.space_to_depth(tf.nn.depth_to_space(x, 2), 2), "DEPTH_TO_SPACE SPACE_TO_DEPTH"),
     "local response": (lambda x: tf.nn.lrn(x, 1, 2, 0.3, 0.7), "LOCAL_RESPONSE_NORMALIZATION"),
     "the best": (lambda x: tf.argmax(x, 1), "LESS SELECT_V2 ARG_MAX"),
-    "the best two": (lambda x: tf.math.top_k(x, 2), "NOT_EQUAL SELECT_V2 TOPK_V2"),
+    "the best two": (lambda x: tf.math.top_k(x, 2), "NOT_EQUAL SELECT_V2 TOPK_V2 GATHER"),
 }
 
 

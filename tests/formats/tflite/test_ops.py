@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from oracle import build_graph
 from single_ops import normal, unit
-from tflite_files import assert_exports
+from tflite_files import assert_exports, export_graph
+
+from tensorkiln import errors
 
 RAMP = np.array([-30, -7.5, -1.2, -0.51, -0.3, -1e-4, -1e-9, 0, 1e-9, 1e-3, 0.49, 0.9, 2, 4, 9, 60], np.float32)
 
@@ -53,6 +56,26 @@ def test_casts_saturate():
 def test_searches_for_the_best_pass_over_nan():
     x = np.float32([[np.nan, 1, 3, 2], [4, np.nan, 1, 5]])
     assert_exports(lambda x: [*tf.math.top_k(x, 1), tf.argmax(x, 1), tf.argmin(x, 1)], x)
+
+
+@pytest.mark.parametrize("shapes", ["fixed", "open"])
+@pytest.mark.parametrize("leading", [(), (2,), (2, 3)])
+def test_top_k_gives_a_nan_as_a_nan(leading, shapes):
+    x = np.float32([2, np.nan, 5]) + normal(*leading, 1)
+    built = build_graph(lambda x: tf.math.top_k(x, 3), x, shapes=shapes)
+    for outputs in export_graph(built).run(**{name.removesuffix(":0"): x for name in built.feeds}):
+        values, places = (outputs[name.removesuffix(":0")] for name in built.fetches)
+        assert (places == [2, 0, 1]).all()
+        np.testing.assert_array_equal(values, x[..., [2, 0, 1]])
+
+
+def test_a_fractional_pool_needs_a_seed():
+    def pool(seed):
+        return lambda x: tf.nn.fractional_max_pool(x, [1, 1.5, 1.5, 1], seed=seed)[0]
+
+    assert_exports(pool(7), normal(1, 6, 6, 2))
+    with pytest.raises(errors.UnimplementedError, match=r"FractionalMaxPool at .* random numbers"):
+        assert_exports(pool(0), normal(1, 6, 6, 2))
 
 
 IDS = np.array([3, 0, 3, 1, 4], np.int32)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,10 @@ _DIRECTIONS = {">=": "GE", "==": "EQ", "!=": "NE"}
 
 
 class StablehloBuilder(MlirText):
-    """Sizes are int64 scalars. `tf32` lets a GPU round the operands of float32 products."""
+    """Emits basic ops, and computes symbolic sizes as int64 scalars, each once.
+
+    `tf32` lets a GPU round the operands of float32 products.
+    """
 
     def __init__(self, tf32: bool) -> None:
         super().__init__()
@@ -27,7 +29,7 @@ class StablehloBuilder(MlirText):
     def constant(self, array: np.ndarray) -> Ssa:
         return self.op("constant", [], TensorType(array.dtype, array.shape), value=dense(array))
 
-    def scalar(self, value: Any, dtype: DType = I64) -> Ssa:
+    def scalar(self, value: complex, dtype: DType = I64) -> Ssa:
         array = np.array(value).astype(dtype)
         key = (dtype, array.tobytes())
         return self.recall(key) or self.remember(key, self.constant(array))
@@ -80,7 +82,7 @@ class StablehloBuilder(MlirText):
         return self.op("dynamic_iota", [self.vector(shape)], type, iota_dimension=integer(axis))
 
     def slice(self, x: Ssa, starts: Sequence[Dim], shape: Sequence[Dim], strides: Sequence[int]) -> Ssa:
-        """Strides are positive."""
+        """`shape` elements of `x` from `starts` on. The strides must be positive."""
         type = TensorType(x.dtype, tuple(shape))
         spans = [sizes.maximum((count - 1) * stride + 1, 0) for count, stride in zip(shape, strides, strict=True)]
         limits = [start + span for start, span in zip(starts, spans, strict=True)]
@@ -98,7 +100,10 @@ class StablehloBuilder(MlirText):
         return self.op("slice", [x], type, (), **bounds)
 
     def _window(self, x: Ssa, starts: Sequence[Dim], shape: Sequence[Dim]) -> Ssa:
-        """Shape refinement resolves a gather at offsets that are known only at run time, and no dynamic slice."""
+        """A slice whose `starts` are known only at run time.
+
+        With an open shape it is a gather, because StableHLO's shape refinement cannot resolve such a dynamic slice.
+        """
         type, axes = TensorType(x.dtype, tuple(shape)), list(range(len(shape)))
         if is_fixed(*shape):
             return self.op("dynamic_slice", [x, *map(self.size, starts)], type, slice_sizes=integers(shape))
@@ -121,8 +126,10 @@ class StablehloBuilder(MlirText):
             return known
         terms = []
         for monomial, coefficient in dim.terms:
-            factors = [*map(self._atom, monomial), *([self.size(coefficient)] if coefficient != 1 else [])]
-            terms.append(functools.reduce(functools.partial(self.binary, "multiply"), factors or [self.size(1)]))
+            factors = list(map(self._atom, monomial))
+            if coefficient != 1 or not factors:
+                factors.append(self.size(coefficient))
+            terms.append(functools.reduce(functools.partial(self.binary, "multiply"), factors))
         return self.remember(dim, functools.reduce(functools.partial(self.binary, "add"), terms))
 
     def vector(self, dims: Sequence[Dim]) -> Ssa:
@@ -134,6 +141,7 @@ class StablehloBuilder(MlirText):
         return self.remember(key, self.concat([self.reshape(self.size(dim), [1]) for dim in dims], 0))
 
     def holds(self, fact: Claim) -> Ssa:
+        """A boolean scalar that says whether a fact about sizes is true."""
         if not isinstance(fact, Condition):
             return self.scalar(fact, BOOL)
         return self.compare(_DIRECTIONS[fact.relation], self.size(fact.expression), self.size(0))
@@ -147,6 +155,7 @@ class StablehloBuilder(MlirText):
         return self.remember(atom, self._floor_div(atom.numerator, atom.denominator))
 
     def _floor_div(self, numerator: Dim, denominator: Dim) -> Ssa:
+        """StableHLO's division truncates. As in `ir.sizes`, an open divisor of zero counts as one."""
         a, b, zero = self.size(numerator), self.size(denominator), self.size(0)
         if isinstance(denominator, Size):
             b = self.select(self.compare("EQ", b, zero), self.size(1), b)

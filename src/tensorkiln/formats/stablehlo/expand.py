@@ -14,6 +14,7 @@ from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import BOOL, I32, I64, U32, U64, DType
 from tensorkiln.ir.graph import Attrs, Function, TensorType, types_of
 from tensorkiln.primitives.core import PRIMITIVES, Dims, Primitive, Tensor, Tensors, bind, interpreting
+from tensorkiln.primitives.doubling import scan_by_doubling
 from tensorkiln.primitives.random import KEY_INCREMENTS, MULTIPLIERS, ROUNDS
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import Tracer
@@ -28,7 +29,10 @@ def expand_for_stablehlo(function: Function) -> Function:
 
 
 class _Expander(Tracer):
-    """An expansion may use the primitive that it expands, which is then recorded as it is."""
+    """Records each primitive's expansion in its place, unless the expansion gives None.
+
+    An expansion may use the primitive that it expands, which is then recorded as it is.
+    """
 
     _expanding: frozenset[str] = frozenset()
 
@@ -44,6 +48,7 @@ class _Expander(Tracer):
 
 
 def _rounds_up(remainder: Tensor, divisor: Tensor) -> Tensor:
+    """Whether a truncated quotient with this remainder is above the floor of the true one."""
     return p.ne(remainder, 0) & p.ne(remainder < 0, divisor < 0)
 
 
@@ -57,6 +62,7 @@ def _floor_mod(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _masked(shift: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+    """A shift whose count is taken modulo the width, as on x86."""
     return lambda x, count: shift(x, count & (8 * x.dtype.itemsize - 1))
 
 
@@ -75,7 +81,7 @@ def _convert(x: Tensor, dtype: DType) -> Tensor:
 
 
 def _slice(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Tensor | None:
-    """What is left reverses whole axes, and does nothing else."""
+    """A slice with negative strides, as one with positive strides and then a reversal of whole axes."""
     if all(stride > 0 for stride in strides):
         return None
     spans = zip(starts, shape, strides, strict=True)
@@ -87,19 +93,8 @@ def _slice(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Te
 
 
 def _scan(x: Tensor, combine: str, axis: int) -> Tensor | None:
-    """Each step doubles the number of elements that a result has combined."""
-    length = x.shape[axis]
-    if isinstance(length, int):
-        return None
-    places, positions = p.iota(length), p.positions(x.shape, axis)
-
-    def double(state: Tensors) -> Tensors:
-        reach, partial = state
-        earlier = bind(PRIMITIVES["gather"], partial, places - reach, axis=axis)
-        combined = bind(PRIMITIVES[combine], earlier, partial)
-        return [reach * 2, p.select(positions >= reach, combined, partial)]
-
-    return p.while_loop(lambda state: state[0] < length, double, [p.constant(1, I64), x])[1]
+    """A scan along a fixed size stays, to be written as a window."""
+    return None if isinstance(x.shape[axis], int) else scan_by_doubling(x, combine, axis, I64)
 
 
 def _scatter(x: Tensor, updates: Tensor, *indices: Tensor, combine: str) -> Tensor | None:

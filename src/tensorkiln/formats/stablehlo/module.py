@@ -15,7 +15,7 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.formats.stablehlo.builder import StablehloBuilder
 from tensorkiln.formats.stablehlo.rules import RULES, elementwise
-from tensorkiln.formats.stablehlo.text import Ssa, quoted, type_text
+from tensorkiln.formats.stablehlo.text import Ssa, declaration, quoted, type_text
 from tensorkiln.ir.dtypes import BOOL, I32, I64
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, types_of, walk
 from tensorkiln.primitives.core import PRIMITIVES, compact
@@ -24,14 +24,18 @@ _CHECKS = ("require", "guard")
 
 
 class StatusMeaning(NamedTuple):
-    """`error` names a class of `tensorkiln.errors`, or is None for a guard. Each `{}` takes a reported integer."""
+    """What one number in the status stands for.
+
+    `error` names a class of `tensorkiln.errors`, or is None for a guard. Each `{}` of `message` takes one of the
+    status's further integers.
+    """
 
     error: str | None
     message: str
 
 
 class StablehloModule(NamedTuple):
-    """`weights` are the arguments that follow the function's own. `results` include the status."""
+    """A written module. `weights` are the arguments that follow the function's own; `results` include the status."""
 
     text: str
     results: Sequence[TensorType]
@@ -54,21 +58,21 @@ def write_module(
     largest_inlined: int | None = None,
     tf32: bool = False,
 ) -> StablehloModule:
-    """The function has been through `expand_for_stablehlo`. Constants over `largest_inlined` bytes become arguments."""
+    """Write a function that `optimize_for_stablehlo` gave. Constants over `largest_inlined` bytes become arguments."""
     writer = _ModuleWriter(function, largest_inlined, tf32)
     b = writer.builder
     with b.block(types_of(function.body.arguments)) as main:
-        status = [b.zeros(writer.status_type)] if _has_checks(function.body) else []
+        status = [b.zeros(writer.status_type)] if _contains(function.body.ops, _CHECKS) else []
         results, status = writer.region(function.body, main.arguments, status)
         b.location = None
         b.ops("func.return", [*results, *status], [])
 
     def named(items: Sequence[str], names: Sequence[str]) -> str:
-        labels = [f" {{tensorkiln.name = {quoted(name)}}}" for name in names] + [""] * len(items)
-        return ", ".join(item + label for item, label in zip(items, labels, strict=False))
+        labelled = [f"{item} {{tensorkiln.name = {quoted(name)}}}" for item, name in zip(items, names, strict=False)]
+        return ", ".join([*labelled, *items[len(names) :]])
 
     types = [x.type for x in (*results, *status)]
-    arguments = [f"{x.name}: {type_text(x.type)}" for x in (*main.arguments, *(x for x, _ in writer.weights))]
+    arguments = [declaration(x) for x in (*main.arguments, *(x for x, _ in writer.weights))]
     listed = named(list(map(type_text, types)), [*result_names, "status"] if result_names else [])
     messages = ", ".join(quoted(f"{error or 'guard'}: {message}") for error, message in writer.failures)
     lines = [
@@ -80,12 +84,16 @@ def write_module(
     return StablehloModule("\n".join(lines), types, [array for _, array in writer.weights], writer.failures)
 
 
-def _has_checks(*regions: Region) -> bool:
-    return any(op.name in _CHECKS for region in regions for op in walk(region))
+def _contains(ops: Sequence[Op], names: Sequence[str]) -> bool:
+    """Whether one of the ops, or one inside them, has one of the names."""
+    return any(op.name in names for op in walk(Region(ops=list(ops))))
 
 
 class _ModuleWriter:
-    """A `status` is a list of one value, or empty where nothing can fail."""
+    """Walks a function's regions, and hands the status from each check to the next.
+
+    A `status` is a list of one value, or is empty where nothing can fail, so that it can be appended to other values.
+    """
 
     def __init__(self, function: Function, largest_inlined: int | None, tf32: bool) -> None:
         self.builder = StablehloBuilder(tf32)
@@ -118,8 +126,7 @@ class _ModuleWriter:
 
     def _needs_status(self, op: Op) -> bool:
         """Even a loop that checks nothing may never end on the values that an earlier check refused."""
-        has_loop = op.name == "while" or any(inner.name == "while" for region in op.regions for inner in walk(region))
-        return _has_checks(*op.regions) or (has_loop and bool(self.failures))
+        return _contains([op], _CHECKS) or (_contains([op], ["while"]) and bool(self.failures))
 
     def _define(self, values: Sequence[Value], given: Sequence[Ssa]) -> None:
         for value, ssa in zip(values, given, strict=True):
@@ -143,10 +150,12 @@ class _ModuleWriter:
         return self.weights[-1][0]
 
     def _is_sound(self, status: Ssa) -> Ssa:
+        """Whether no check has failed so far."""
         b = self.builder
         return b.compare("EQ", b.reshape(b.slice(status, [0], [1], [1]), []), b.size(0))
 
     def _check(self, op: Op, status: Ssa) -> Ssa:
+        """The status after a requirement or a guard. An earlier failure is kept."""
         b, fact = self.builder, op.attrs["fact"]
         if op.name == "guard":
             self.failures.append(StatusMeaning(None, str(fact)))
@@ -155,11 +164,11 @@ class _ModuleWriter:
             self.failures.append(StatusMeaning(op.attrs["error"], where + op.attrs["message"]))
         report = [len(self.failures), *op.attrs.get("values", ())]
         report += [0] * (self._status_length - len(report))
-        is_first = b.compare("GT", self._is_sound(status), b.holds(fact))
+        is_first = b.compare("GT", self._is_sound(status), b.holds(fact))  # of booleans: sound so far, and false now
         return b.select(is_first, b.vector(report), status)
 
-    def _as(self, values: Sequence[Ssa], types: Sequence[TensorType]) -> list[Ssa]:
-        """A size that control flow changes is open on every way in and out of it."""
+    def _retyped(self, values: Sequence[Ssa], types: Sequence[TensorType]) -> list[Ssa]:
+        """The values with these types, since a size that control flow changes must be open on every way in and out."""
         pairs = zip(values, types, strict=True)
         return [
             x if type_text(x.type) == type_text(type) else self.builder.op("convert", [x], type) for x, type in pairs
@@ -174,9 +183,10 @@ class _ModuleWriter:
             b.ops("return", [b.binary("and", goes_on, self._is_sound(after[0])) if status else goes_on], [])
         with b.block(types) as body:
             results, after = self.region(op.regions[1], body.arguments[:count], body.arguments[count:])
-            b.ops("return", self._as([*results, *after], types), [])
-        final = b.ops("while", self._as([*operands, *status], types), types, [condition, body])
-        if _has_checks(op.regions[0]):  # a condition cannot hand its status on, so the last test is made again
+            b.ops("return", self._retyped([*results, *after], types), [])
+        final = b.ops("while", self._retyped([*operands, *status], types), types, [condition, body])
+        # A condition cannot hand its status on, so the last test is made again.
+        if _contains(op.regions[0].ops, _CHECKS):
             with b.block() as last:
                 b.ops("return", self.region(op.regions[0], final[:count], final[count:])[1], [])
             final[count:] = b.ops("case", [b.scalar(0, I32)], types[count:], [last])
@@ -185,12 +195,12 @@ class _ModuleWriter:
     def _case(self, op: Op, operands: Sequence[Ssa], status: list[Ssa]) -> list[Ssa]:
         b, index, branches = self.builder, operands[0], []
         types = [*types_of(op.results), *(x.type for x in status)]
-        if index.dtype.itemsize > I32.itemsize:
+        if index.dtype.itemsize > I32.itemsize:  # cut to int32, an index that is out of range could land in it
             bounds = b.size(-1), b.convert(index, I64), b.size(len(op.regions))
             index = b.op("clamp", bounds, bounds[1].type)
         for region in op.regions:
             with b.block() as branch:
                 results, after = self.region(region, [], status)
-                b.ops("return", self._as([*results, *after], types), [])
+                b.ops("return", self._retyped([*results, *after], types), [])
             branches.append(branch)
         return b.ops("case", [b.convert(index, I32)], types, branches)

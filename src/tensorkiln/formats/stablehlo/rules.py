@@ -1,4 +1,7 @@
-"""Each primitive that `expand_for_stablehlo` leaves, as StableHLO. A rule takes the builder and the result's type."""
+"""Writes each primitive that `expand_for_stablehlo` leaves.
+
+A rule takes the builder and the result's type, then the primitive's operands and attributes.
+"""
 
 from __future__ import annotations
 
@@ -53,6 +56,7 @@ def _sizes(b: StablehloBuilder, type: TensorType, dims: Dims, shape: Dims, dtype
 
 
 def _slice(b: StablehloBuilder, type: TensorType, x: Ssa, starts: Dims, shape: Dims, strides: tuple[int, ...]) -> Ssa:
+    """After `expand_for_stablehlo`, a slice with a negative stride only reverses whole axes."""
     if reversed_axes := [axis for axis, stride in enumerate(strides) if stride < 0]:
         return b.op("reverse", [x], type, dimensions=integers(reversed_axes))
     return b.slice(x, starts, shape, strides)
@@ -72,6 +76,7 @@ def _update_slice(b: StablehloBuilder, type: TensorType, x: Ssa, update: Ssa, st
 
 
 def _combiner(b: StablehloBuilder, combine: str, dtype: DType) -> MlirBlock:
+    """The region with which a reduction or a scatter combines two scalars."""
     scalar = TensorType(dtype, ())
     with b.block([scalar, scalar]) as block:
         result = block.arguments[1] if combine == "set" else elementwise(b, combine, scalar, block.arguments)
@@ -98,7 +103,7 @@ def _reduce_window(
 
 
 def _scan(b: StablehloBuilder, type: TensorType, x: Ssa, combine: str, axis: int) -> Ssa:
-    """XLA knows this window for a scan, and computes it in linear time."""
+    """A window that reaches back to the start of the axis. XLA knows it for a scan, and takes linear time."""
     window = [size if at == axis else 1 for at, size in enumerate(x.shape)]
     padding = dense(np.array([(size - 1, 0) for size in window], I64))
     return _combining(b, "reduce_window", type, x, combine, window_dimensions=integers(window), padding=padding)
@@ -144,9 +149,8 @@ def _argsort(b: StablehloBuilder, type: TensorType, keys: Ssa, count: int) -> Ss
     operands = [keys, b.iota(keys.shape, rank - 1)]
     with b.block([TensorType(x.dtype, ()) for x in operands for _ in range(2)]) as before:
         b.ops("return", [b.compare("LT", *before.arguments[:2])], [])
-    _, order = b.ops(
-        "sort", operands, [x.type for x in operands], [before], dimension=integer(rank - 1), is_stable="true"
-    )
+    types = [x.type for x in operands]
+    _, order = b.ops("sort", operands, types, [before], dimension=integer(rank - 1), is_stable="true")
     return b.slice(order, [0] * rank, type.dims, [1] * rank)
 
 

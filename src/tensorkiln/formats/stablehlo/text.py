@@ -1,12 +1,15 @@
-"""MLIR's syntax: types, attributes, and ops in their generic form, which stays the same from release to release."""
+"""MLIR's syntax: types, attributes, blocks and ops.
+
+Ops are written in their generic form, which stays the same from release to release.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +22,7 @@ _ELEMENTS = {"bool": "i1", "c64": "complex<f32>", "c128": "complex<f64>"}
 
 
 class Ssa(NamedTuple):
-    """A value of the text."""
+    """A value in the MLIR text, such as `%7`, with its type."""
 
     name: str
     type: TensorType
@@ -44,7 +47,7 @@ def type_text(type: TensorType) -> str:
 
 
 def quoted(text: str) -> str:
-    """Everything but printable ASCII is escaped byte by byte."""
+    """A string literal. Everything but printable ASCII is escaped byte by byte."""
     content = text.encode(errors="surrogateescape")
     return '"' + "".join(chr(x) if 32 <= x < 127 and x not in b'"\\' else f"\\{x:02X}" for x in content) + '"'
 
@@ -53,13 +56,13 @@ def integer(value: int) -> str:
     return f"{value} : i64"
 
 
-def integers(values: Iterable[Any]) -> str:
+def integers(values: Iterable[Dim]) -> str:
     listed = ", ".join(map(str, values))
     return f"array<i64: {listed}>" if listed else "array<i64>"
 
 
 def dense(array: np.ndarray) -> str:
-    """Floats are written as their bits, which is exact and covers NaN and the infinities."""
+    """An array as an attribute. Floats are written as their bits, which is exact and covers NaN and infinity."""
     if not array.size:
         content = ""
     elif array.dtype == BOOL:
@@ -78,17 +81,21 @@ def location_text(location: Location | None) -> str:
     return f" loc({quoted(name)}({quoted(location.op)}))"
 
 
-def declared(values: Sequence[Ssa]) -> str:
-    return ", ".join(f"{value.name}: {type_text(value.type)}" for value in values)
+def declaration(value: Ssa) -> str:
+    return f"{value.name}: {type_text(value.type)}"
+
+
+def _names(values: Sequence[Ssa]) -> str:
+    return ", ".join(value.name for value in values)
 
 
 @dataclass
 class MlirBlock:
-    """`known` has the values that were computed in it and are worth using again."""
+    """A block's arguments and its lines so far. `known` has values of the block that later ops may reuse."""
 
     arguments: list[Ssa]
     lines: list[str] = field(default_factory=list)
-    known: dict[Any, Ssa] = field(default_factory=dict)
+    known: dict[Hashable, Ssa] = field(default_factory=dict)
 
 
 class MlirText:
@@ -104,16 +111,18 @@ class MlirText:
 
     @contextlib.contextmanager
     def block(self, types: Iterable[TensorType] = ()) -> Iterator[MlirBlock]:
+        """Open a block with arguments of these types. Pass it to `ops` afterwards, as a region."""
         location = self.location
         self._blocks.append(MlirBlock(list(map(self.new_value, types))))
         yield self._blocks[-1]
         self._blocks.pop()
         self.location = location
 
-    def recall(self, key: Any) -> Ssa | None:
+    def recall(self, key: Hashable) -> Ssa | None:
+        """The value that was remembered under `key`, in the innermost block or one around it."""
         return next((block.known[key] for block in reversed(self._blocks) if key in block.known), None)
 
-    def remember(self, key: Any, value: Ssa) -> Ssa:
+    def remember(self, key: Hashable, value: Ssa) -> Ssa:
         self._blocks[-1].known[key] = value
         return value
 
@@ -125,13 +134,15 @@ class MlirText:
         regions: Sequence[MlirBlock] = (),
         **attributes: str,
     ) -> list[Ssa]:
-        """An op with any number of results. A name without a dialect is StableHLO's."""
+        """Append an op with any number of results. A name without a dialect is StableHLO's."""
         results, lines = list(map(self.new_value, types)), self._blocks[-1].lines
-        line = ", ".join(result.name for result in results) + " = " * bool(results)
-        line += f'"{name if "." in name else f"stablehlo.{name}"}"({", ".join(x.name for x in operands)})'
+        qualified = name if "." in name else f"stablehlo.{name}"
+        line = f"{_names(results)} = " if results else ""
+        line += f'"{qualified}"({_names(operands)})'
         for at, region in enumerate(regions):
             lines.append(line + (", {" if at else " ({"))
-            lines += [f"^bb0({declared(region.arguments)}):"] * bool(region.arguments)
+            if region.arguments:
+                lines.append(f"^bb0({', '.join(map(declaration, region.arguments))}):")
             lines += [f"  {inner}" for inner in region.lines]
             line = "}" if at + 1 < len(regions) else "})"
         if attributes:

@@ -1,8 +1,12 @@
-"""A node's attributes, to and from plain Python values."""
+"""Converts a node's attributes between `AttrValue` messages and plain Python values.
+
+A list becomes a tuple, a string a `str`, and a function a `FunctionRef`. In a generic function an attribute may be a
+placeholder, which takes its value from `bindings`: the attributes of the call.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from tensorkiln import errors, protos
@@ -18,12 +22,10 @@ from tensorkiln.protos.tensors import (
     encode_tensor,
 )
 
-Bindings = Mapping[str, Any]  # a generic function's attributes, which its nodes refer to by name
-
 # All other names with a leading underscore are hints about placement and shapes.
 _MEANINGFUL_HINTS = (GRADIENT_OP_TYPE, SWITCHED, OUTSIDE_COMPILATION, JIT_COMPILED)
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}  # the other kinds are their own field names
-_DECODERS: dict[str, Callable[[Any], Any]] = {
+_DECODERS: dict[str, Callable[[protos.Message], object]] = {
     "s": lambda raw: raw.decode(errors="surrogateescape"),
     "i": int,
     "f": float,
@@ -32,9 +34,16 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "shape": decode_shape,
     "tensor": decode_tensor,
 }
+_ENCODERS: dict[str, Callable[[Any], object]] = _DECODERS | {
+    "s": lambda text: text.encode(errors="surrogateescape"),
+    "type": encode_dtype,
+    "shape": encode_shape,
+    "tensor": encode_tensor,
+    "func": lambda function: protos.AttrValue(func={"name": function.name}).func,
+}
 
 
-def decode_attributes(protos_by_name: protos.Message, signature: OpSignature, bindings: Bindings) -> Attrs:
+def decode_attributes(protos_by_name: protos.Message, signature: OpSignature, bindings: Attrs) -> Attrs:
     """The attributes that an op declares, in its order and with its defaults."""
     attrs = {}
     for name, kind in signature.attrs.items():
@@ -48,7 +57,7 @@ def decode_attributes(protos_by_name: protos.Message, signature: OpSignature, bi
     return attrs
 
 
-def decode_attribute(proto: protos.Message, bindings: Bindings) -> Any:
+def decode_attribute(proto: protos.Message, bindings: Attrs) -> object:
     field = proto.WhichOneof("value")
     if field in (None, "list"):
         return tuple([_item(kind.name, item, bindings) for kind, items in proto.list.ListFields() for item in items])
@@ -59,57 +68,46 @@ def decode_attribute(proto: protos.Message, bindings: Bindings) -> Any:
     return bindings[proto.placeholder]
 
 
-def function_reference(name: str, protos_by_name: protos.Message, bindings: Bindings) -> FunctionRef:
+def function_reference(name: str, protos_by_name: protos.Message, bindings: Attrs) -> FunctionRef:
     names = sorted(name for name in protos_by_name if not name.startswith("_"))
     return FunctionRef(name, tuple((name, decode_attribute(protos_by_name[name], bindings)) for name in names))
 
 
 def encode_attributes(protos_by_name: protos.Message, signature: OpSignature, attrs: Attrs) -> None:
-    """Write those that an op declares. Defaults are left out, since older releases lack the newest attributes."""
+    """Write the attributes that an op declares. Defaults are left out, since older releases lack the newest."""
     for name, kind in signature.attrs.items():
         value = attrs[name] if name in attrs else signature.defaults[name]
         if "tensor" not in kind and name in signature.defaults and repr(value) == repr(signature.defaults[name]):
             continue
-        is_list = kind.startswith("list(")
-        item_kind = kind[len("list(") : -1] if is_list else kind
-        field, proto = _FIELDS.get(item_kind, item_kind), protos_by_name[name]
-        if is_list:
+        field, proto = _field_of(kind), protos_by_name[name]
+        if kind.startswith("list("):
             proto.list.SetInParent()
-            getattr(proto.list, field).extend(_encoded(field, item, None) for item in value)
+            getattr(proto.list, field).extend(map(_ENCODERS[field], value))
+        elif (signature.name, field) == ("Const", "tensor"):  # only `dtype` says whether it is quantised
+            proto.tensor.CopyFrom(encode_tensor(value, attrs["dtype"]))
         elif field in ("shape", "tensor", "func"):
-            getattr(proto, field).CopyFrom(
-                _encoded(field, value, attrs["dtype"] if signature.name == "Const" else None)
-            )
+            getattr(proto, field).CopyFrom(_ENCODERS[field](value))
         else:
-            setattr(proto, field, _encoded(field, value, None))
+            setattr(proto, field, _ENCODERS[field](value))
 
 
-def _encoded(field: str, item: Any, dtype: Any) -> Any:
-    match field:
-        case "s":
-            return item.encode(errors="surrogateescape")
-        case "type":
-            return encode_dtype(item)
-        case "shape":
-            return encode_shape(item)
-        case "tensor":
-            return encode_tensor(item, dtype)
-        case "func":
-            return protos.AttrValue(func={"name": item.name}).func
-    return _DECODERS[field](item)
+def _field_of(kind: str) -> str:
+    """The field of an `AttrValue`, or of its list, that holds a kind such as `int` or `list(int)`."""
+    item_kind = kind.removeprefix("list(").removesuffix(")")
+    return _FIELDS.get(item_kind, item_kind)
 
 
-def _item(field: str, item: Any, bindings: Bindings) -> Any:
+def _item(field: str, item: protos.Message, bindings: Attrs) -> object:
     return function_reference(item.name, item.attr, bindings) if field == "func" else _DECODERS[field](item)
 
 
 def _of_kind(proto: protos.Message, name: str, kind: str) -> protos.Message:
+    """The attribute, after a check that it is of the kind that its op declares."""
     field = proto.WhichOneof("value")
-    if kind.startswith("list(") and field in (None, "list"):
-        item_kind = kind[len("list(") : -1]
-        fits = all(found.name == _FIELDS.get(item_kind, item_kind) for found, _ in proto.list.ListFields())
+    if not kind.startswith("list("):
+        fits = field == _field_of(kind)
     else:
-        fits = field in (_FIELDS.get(kind, kind), "placeholder")
-    if not fits:
+        fits = field in (None, "list") and all(found.name == _field_of(kind) for found, _ in proto.list.ListFields())
+    if not fits and field != "placeholder":
         raise errors.InvalidArgumentError(f"the attribute '{name}' must be of the kind {kind}")
     return proto

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -15,7 +14,7 @@ MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 _NAMING = "A SavedModel's file must be named saved_model.pb or .pbtxt, and a MetaGraph's must end in .meta"
 
 
-def read_message(path: Path, message_class: Any) -> protos.Message:
+def read_message(path: Path, message_class: type[protos.Message]) -> protos.Message:
     """Parse a file. One that is not named .pbtxt can still be text: that is what `write_graph` writes by default.
 
     As in TensorFlow, an unknown field in text is an error: to skip a misspelt one would change the model in silence.
@@ -45,7 +44,7 @@ def _damaged_binary(path: Path, kind: str) -> errors.Error:
     return errors.DataLossError(f"'{path}' is truncated, corrupt or not a {kind}; {advice}")
 
 
-def _parse_text(path: Path, text: str, message_class: Any) -> protos.Message:
+def _parse_text(path: Path, text: str, message_class: type[protos.Message]) -> protos.Message:
     from google.protobuf import text_format
 
     kind = message_class.DESCRIPTOR.name

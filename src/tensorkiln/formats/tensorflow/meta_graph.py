@@ -1,4 +1,4 @@
-"""What a MetaGraph says about its graph: signatures, the init op and assets."""
+"""Chooses a model's MetaGraph, and reads what it says about its graph: signatures, initialisers and assets."""
 
 from __future__ import annotations
 
@@ -96,10 +96,7 @@ def read_local_initializers(meta: protos.Message) -> list[str]:
 def read_variables(meta: protos.Message, collection: str) -> list[protos.Message]:
     """The VariableDefs in a collection."""
     items = meta.collection_def.get(collection)
-    try:
-        return list(map(protos.VariableDef.FromString, items.bytes_list.value if items else ()))
-    except DecodeError:
-        raise errors.DataLossError(f"the collection '{collection}' is corrupt") from None
+    return _parse_items(protos.VariableDef, items.bytes_list.value if items else (), collection)
 
 
 def read_assets(meta: protos.Message) -> dict[str, str]:
@@ -107,8 +104,12 @@ def read_assets(meta: protos.Message) -> dict[str, str]:
     assets = list(meta.asset_file_def)
     if not assets and "saved_model_assets" in meta.collection_def:
         packed = meta.collection_def["saved_model_assets"].any_list.value
-        try:
-            assets = [protos.AssetFileDef.FromString(item.value) for item in packed]
-        except DecodeError:
-            raise errors.DataLossError("the collection 'saved_model_assets' is corrupt") from None
+        assets = _parse_items(protos.AssetFileDef, (item.value for item in packed), "saved_model_assets")
     return {asset.tensor_info.name: asset.filename for asset in assets}
+
+
+def _parse_items(message_class: type[protos.Message], items: Iterable[bytes], collection: str) -> list[protos.Message]:
+    try:
+        return list(map(message_class.FromString, items))
+    except DecodeError:
+        raise errors.DataLossError(f"the collection '{collection}' is corrupt") from None

@@ -1,6 +1,7 @@
-"""Which files make up a model that lies in a store, and which one is the model among an archive's.
+"""Finds the files that make up a model in a store, and the model among the files of an archive.
 
-A web server may list nothing, so a graph is asked for its assets and a checkpoint's index for its shards.
+A web server may list nothing. So `survey` looks only for names that it can guess, and once the graph and the
+checkpoint's index are downloaded, `named_files` asks those for the assets and the shards.
 """
 
 from __future__ import annotations
@@ -9,16 +10,15 @@ import contextlib
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tensorkiln import errors
 from tensorkiln.credentials import redact
 from tensorkiln.formats.location import EXPORT_KERAS, META_SUFFIXES, OLD_SHARD_SUFFIX, SAVED_MODEL_NAMES, ModelFiles
+from tensorkiln.storage.allowance import Allowance
+from tensorkiln.storage.remote_files import look_up, names_under
 from tensorkiln.storage.urls import Url
-
-if TYPE_CHECKING:
-    from tensorkiln.storage.allowance import Allowance
-    from tensorkiln.storage.versions import RemoteFile
+from tensorkiln.storage.versions import RemoteFile
 
 _NO_GRAPHS = ("fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb")
 _FILE_SUFFIXES = (".pb", ".pbtxt", ".meta", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz")
@@ -27,9 +27,10 @@ _LONGEST_NAME = 200
 
 
 class RemoteModel(NamedTuple):
-    """`files` are those that exist, by their names in `folder`. The first is the graph, or an archive.
+    """The files of a model in a store, by their names in `folder`. The first is the graph, or an archive.
 
-    The `absent` ones count for the versions too: a model may be met while it is being uploaded.
+    `absent` are names that were looked for and not found. They count for `versions` too, because a model may be met
+    while it is being uploaded.
     """
 
     folder: Url
@@ -52,9 +53,7 @@ class RemoteModel(NamedTuple):
         return before != after
 
     def with_files(self, names: Iterable[str]) -> RemoteModel:
-        from tensorkiln.storage.remote_files import look_up
-        from tensorkiln.storage.versions import RemoteFile
-
+        """The model with these names looked up too, all at once."""
         new = sorted(set(names) - self.versions.keys())
         answers = zip(new, look_up([str(self.folder.child(name)) for name in new], str(self.folder)), strict=True)
         # Some servers answer for whatever they lack with a page.
@@ -67,9 +66,7 @@ class RemoteModel(NamedTuple):
 
 
 def survey(url: str, known: Iterable[str] = ()) -> RemoteModel:
-    """The files that are known without reading any, and those of `known` that still exist."""
-    from tensorkiln.storage.remote_files import names_under
-
+    """Look up the files whose names can be guessed without reading any, and those of `known`."""
     model, prefix = _find_graph(url), ""
     (graph,), names = model.files, [*known]
     if graph in SAVED_MODEL_NAMES:
@@ -85,16 +82,14 @@ def survey(url: str, known: Iterable[str] = ()) -> RemoteModel:
 
 def _old_shards(model: RemoteModel, prefix: str) -> list[str]:
     """Nothing names the shards of a V1 checkpoint, so they are found only where the store lists its files."""
-    from tensorkiln.storage.remote_files import names_under
-
     folder, slash, stem = prefix.rpartition("/")
     listed = names_under(str(model.folder.child(folder) if folder else model.folder), levels=1)
     return [folder + slash + name for name in listed if re.fullmatch(re.escape(stem) + OLD_SHARD_SUFFIX, name)]
 
 
 def named_files(files: ModelFiles) -> list[str]:
-    """The shards and assets that a graph and its index name. What is wrong with those two is for loading to say."""
-    from tensorkiln import protos
+    """The shards and assets that a graph and its index name. If either is damaged, loading will say so."""
+    from tensorkiln import protos  # a warm start must not import protobuf
     from tensorkiln.formats.tensorflow.checkpoints.reader import shard_paths
     from tensorkiln.formats.tensorflow.messages import read_message
     from tensorkiln.formats.tensorflow.meta_graph import read_assets
@@ -112,7 +107,7 @@ def named_files(files: ModelFiles) -> list[str]:
 
 def unpack_model(archive: Path, allowance: Allowance, is_other_format: Callable[[Path], bool]) -> Path:
     """Unpack an archive, and find its model. A link becomes a copy of what it leads to in the archive."""
-    from tensorkiln.storage.archives import unpack
+    from tensorkiln.storage.archives import unpack  # a warm start needs no decompressors
 
     links = unpack(archive, allowance)
     broken = links.make_copies(unless=_is_second_name)
@@ -167,9 +162,7 @@ def _graph_among(folder: Path, shown: str, is_other_format: Callable[[Path], boo
 
 
 def _find_graph(url: str) -> RemoteModel:
-    from tensorkiln.storage.remote_files import look_up, names_under
-    from tensorkiln.storage.versions import RemoteFile
-
+    """The graph or the archive that a URL stands for: the file itself, its `saved_model.pb`, or its `.meta`."""
     given = Url.parse(url)
     (itself,) = look_up([url], url)
     name = given.name if given.name.strip(".") and len(given.name) < _LONGEST_NAME else "model"
@@ -192,4 +185,4 @@ def _find_graph(url: str) -> RemoteModel:
 
 def _some(names: Iterable[str]) -> str:
     listed = list(names)
-    return ", ".join(f"'{name}'" for name in listed[:5]) + ", ..." * (len(listed) > 5)
+    return ", ".join(f"'{name}'" for name in listed[:5]) + (", ..." if len(listed) > 5 else "")

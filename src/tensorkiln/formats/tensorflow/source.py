@@ -18,7 +18,7 @@ from tensorkiln.formats.tensorflow.graph_ends import OPTIONAL_PLACEHOLDER, likel
 from tensorkiln.formats.tensorflow.importing.anonymous_tables import name_anonymous_tables
 from tensorkiln.formats.tensorflow.importing.importer import import_block, input_dtypes, output_dtypes
 from tensorkiln.formats.tensorflow.importing.linking import PLACEHOLDERS, GraphFile, GraphLinker, split_name
-from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, Block, Node, reached, sort_nodes
+from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, Node, NodeBlock, reached, sort_nodes
 from tensorkiln.formats.tensorflow.importing.restore import SavedTable, SavedTensor, find_restored
 from tensorkiln.formats.tensorflow.importing.saved_gradients import read_saved_gradients
 from tensorkiln.formats.tensorflow.meta_graph import (
@@ -161,7 +161,7 @@ class TensorFlowSource(Source):
         twin.graph.saved_gradients = read_saved_gradients(self.graph.proto.library, self._objects)
         return twin
 
-    def _link(self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]) -> Block:
+    def _link(self, feeds: Sequence[str], fetches: Sequence[str], targets: Sequence[str]) -> NodeBlock:
         paths = {
             tensor: self._node(tensor).constant(np.array(os.fsencode(path), object))
             for tensor, path in self.assets.items()
@@ -169,7 +169,7 @@ class TensorFlowSource(Source):
         }
         return GraphLinker(self.graph, feeds, paths).block(fetches, targets)
 
-    def _import(self, name: str, block: Block, arguments: list[Value], start: float) -> Function:
+    def _import(self, name: str, block: NodeBlock, arguments: list[Value], start: float) -> Function:
         function = import_block(self.graph, name, block, arguments)
         finish_stage("import_graph", function, start)
         return function

@@ -1,4 +1,7 @@
-"""A graph or a checkpoint may say which readers must not use it. We answer as the TensorFlow that we match does."""
+"""Checks the versions by which a graph or a checkpoint says which readers must not use it.
+
+We have the version numbers of the TensorFlow release whose behaviour we match.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ CHECKPOINT_VERSION = 1  # of both formats
 
 
 def check_versions(versions: protos.Message, consumer: int, path: Path) -> None:
-    """`versions` is the file's VersionDef, and `consumer` our version of its format."""
+    """Refuse a file that rules us out. `versions` is its VersionDef, and `consumer` our version of its format."""
     if versions.producer < 0:
         raise errors.InvalidArgumentError(f"'{path}' has the producer {versions.producer}, which no TensorFlow is")
     if versions.min_consumer > consumer:

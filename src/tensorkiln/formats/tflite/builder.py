@@ -7,13 +7,12 @@ import functools
 import itertools
 from collections import ChainMap
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from tensorkiln.formats.tflite import schema
 from tensorkiln.formats.tflite.builtins import Int8Grid
-from tensorkiln.formats.tflite.graph import FileTensor, Operator, Subgraph
+from tensorkiln.formats.tflite.graph import FileTensor, FileTensors, Operator, Subgraph
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, F64, I32, I64, DType
 from tensorkiln.ir.graph import TensorType
@@ -23,28 +22,31 @@ _LARGEST_SHARED = 64  # bytes of a constant whose tensor is made once
 
 
 def narrowed(dtype: DType) -> DType:
+    """The dtype in which the file computes, which is never float64."""
     return F32 if dtype == F64 else dtype
 
 
 class SubgraphBuilder:
-    """Equal operators are added once. A size is a vector of one element."""
+    """Appends operators to `subgraph`. An operator or a small constant that is there already is reused.
+
+    A size is computed as a vector of one element, so that sizes can be concatenated into a shape.
+    """
 
     def __init__(self, subgraph: Subgraph) -> None:
         self.subgraph = subgraph
         self.name = subgraph.name  # for the tensors that are made next
-        self._known = ChainMap[Hashable, Any]()
+        self._known = ChainMap[Hashable, FileTensor]()  # results, small constants and the values of symbols
 
     @contextlib.contextmanager
     def inside(self, subgraph: Subgraph) -> Iterator[None]:
-        """What is added may use the tensors of the subgraphs around it."""
+        """Append to an inner subgraph for a while. Its operators may use the tensors of the subgraphs around it."""
         outer = self.subgraph, self.name, self._known
         self.subgraph, self._known = subgraph, self._known.new_child()
         yield
         self.subgraph, self.name, self._known = outer
 
-    def add(
-        self, name: str, inputs: Sequence[FileTensor], outputs: Sequence[FileTensor], **options: Any
-    ) -> list[FileTensor]:
+    def add(self, name: str, inputs: FileTensors, outputs: FileTensors, **options: object) -> list[FileTensor]:
+        """Append an operator, even if there is an equal one."""
         self.subgraph.operators.append(Operator(name, list(inputs), list(outputs), options))
         return list(outputs)
 
@@ -52,20 +54,17 @@ class SubgraphBuilder:
         return FileTensor(narrowed(type.dtype), type.dims, self.name, grid=grid)
 
     def ops(
-        self,
-        name: str,
-        inputs: Sequence[FileTensor],
-        types: Sequence[TensorType],
-        grid: Int8Grid | None,
-        **options: Any,
+        self, name: str, inputs: FileTensors, types: Sequence[TensorType], grid: Int8Grid | None, **options: object
     ) -> list[FileTensor]:
-        key = (name, *inputs, *types, grid, *options.items())
-        if key not in self._known:
-            self._known[key] = self.add(name, inputs, [self.tensor(type, grid) for type in types], **options)
-        return self._known[key]
+        """The results of an operator, which is appended unless there is an equal one."""
+        keys = [(name, at, *inputs, *types, grid, *options.items()) for at in range(len(types))]
+        if keys[0] not in self._known:
+            results = self.add(name, inputs, [self.tensor(type, grid) for type in types], **options)
+            self._known.update(zip(keys, results, strict=True))
+        return [self._known[key] for key in keys]
 
-    def op(self, name: str, inputs: Sequence[FileTensor], shape: Sequence[Dim], **options: Any) -> FileTensor:
-        """One whose result has the dtype and the grid of its first input."""
+    def op(self, name: str, inputs: FileTensors, shape: Sequence[Dim], **options: object) -> FileTensor:
+        """The one result of an operator, with the dtype and the grid of its first input."""
         return self.ops(name, inputs, [TensorType(inputs[0].dtype, (*shape,))], inputs[0].grid, **options)[0]
 
     def constant(self, array: np.ndarray, grid: Int8Grid | None = None) -> FileTensor:
@@ -91,18 +90,19 @@ class SubgraphBuilder:
         return self.op("RESHAPE", [x, self._target(shape)], shape)
 
     def copy(self, x: FileTensor) -> FileTensor:
+        """A new tensor with the same value. TFLite has no identity, so it is a reshape."""
         copy = FileTensor(x.dtype, x.shape, self.name, grid=x.grid)
         return self.add("RESHAPE", [x, self._target(x.shape)], [copy])[0]
 
     def _target(self, shape: Sequence[Dim]) -> FileTensor:
-        """A constant, if -1 can stand for the one open size."""
+        """The shape operand of a RESHAPE. It is a constant if -1 can stand for the only open size."""
         is_inferred = sum(isinstance(dim, Size) for dim in shape) == 1 and 0 not in shape
         return self.vector([-1 if is_inferred and isinstance(dim, Size) else dim for dim in shape])
 
     # Sizes
 
     def bind_sizes(self, x: FileTensor) -> None:
-        """`x` defines the symbols of its shape that nothing has defined yet."""
+        """Read from the shape of `x` those of its symbols that have no value yet."""
         for axis, unknown in enumerate(map(sizes.as_symbol, x.shape)):
             if unknown and unknown not in self._known:
                 type = TensorType(I32, (len(x.shape),))
@@ -111,10 +111,12 @@ class SubgraphBuilder:
                 self._known[unknown] = self.op("STRIDED_SLICE", [shape, *bounds], [1])
 
     def bind(self, unknown: Symbol, scalar: FileTensor) -> None:
+        """Give a symbol a value that comes from data."""
         is_wide = scalar.dtype.itemsize >= 4 and scalar.dtype != I32
         self._known[unknown] = self.reshape(self.cast(scalar, I64 if is_wide else I32), [1])
 
     def vector(self, dims: Sequence[Dim], dtype: DType = I32) -> FileTensor:
+        """Sizes as a vector, in which each run of plain numbers is one constant."""
         parts = []
         for is_open, run in itertools.groupby(dims, lambda dim: isinstance(dim, Size)):
             if is_open:
@@ -126,13 +128,13 @@ class SubgraphBuilder:
         return self.op("CONCATENATION", parts, [len(dims)], axis=0)
 
     def _dtype_for(self, dim: Dim, wanted: DType) -> DType:
-        """int32, unless some part of the expression may not fit."""
+        """The dtype to compute a size in: int32, unless some part of the expression may not fit."""
         has_wide_symbol = any(self._known[unknown].dtype == I64 for unknown in sizes.symbols_of(dim))
         compares_data = any(isinstance(x, Ramp) and sizes.is_from_data(x.operand) for x in sizes.atoms_of(dim))
         return I64 if wanted.itemsize > 4 or has_wide_symbol or compares_data or _largest_number(dim) >= 2**30 else I32
 
     def _size(self, dim: Dim, dtype: DType) -> FileTensor:
-        def combined(name: str, parts: Sequence[FileTensor]) -> FileTensor:
+        def combined(name: str, parts: FileTensors) -> FileTensor:
             return functools.reduce(lambda a, b: self.op(name, [a, b], [1]), parts)
 
         terms = []

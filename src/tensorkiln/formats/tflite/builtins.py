@@ -1,24 +1,32 @@
-"""TFLite's builtin operators among the primitives: one more primitive, which names its operator."""
+"""Lets TFLite's builtin operators stand among primitives, so that rewrite rules can make and match them.
+
+There is one more primitive, `BUILTIN`, whose attributes are the operator's name, options and result types. A primitive
+has one result, so an operator with several is recorded once for each, and written once.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir.dtypes import F32, F64, I32, DType
-from tensorkiln.ir.graph import TensorType
+from tensorkiln.ir.graph import Attrs, TensorType
+from tensorkiln.ir.sizes import Dim
 from tensorkiln.primitives import Tensor, Tensors, constant, from_sizes
-from tensorkiln.primitives.core import Dims, Primitive, current_interpreter
+from tensorkiln.primitives.core import Primitive, current_interpreter
 from tensorkiln.primitives.tracing import Tracer
 
-# Three names are our own, and no operator's.
+# Three builtins are our own. None of them reaches the file as an operator.
 SNAP = "SNAP"  # floats, rounded to its grid
 WEIGHTS = "WEIGHTS"  # constant floats, then their steps: each float is a multiple of its step
 LEVELS = "LEVELS"  # constant integers, which lie on its grid
+
+# An option of our own, which only keeps two random operators from being taken for one.
+ORIGIN = "origin"
 
 # The float64 that a definition uses on its way is written as float32.
 FLOATS = (F32, F64)
@@ -26,7 +34,7 @@ FLOATS = (F32, F64)
 
 @dataclass(frozen=True)
 class Int8Grid:
-    """The integer `q` stands for `(q - zero) * scale`. Several scales go along `axis`."""
+    """A quantisation: the integer `q` stands for `(q - zero) * scale`. Several scales go along `axis`."""
 
     scales: tuple[float, ...]
     zero: int = 0
@@ -34,15 +42,16 @@ class Int8Grid:
 
 
 class Builtin(NamedTuple):
-    """How a tensor was computed."""
+    """The operator that computed a tensor, as `made_by` finds it."""
 
     name: str
     operands: Tensors
-    options: dict[str, Any]
+    options: Attrs
     grid: Int8Grid | None
 
 
-def _evaluate(*arrays: np.ndarray, name: str, **_: Any) -> np.ndarray:
+def _evaluate(*arrays: np.ndarray, name: str, **_: object) -> np.ndarray:
+    """Only `split_complex` evaluates a builtin, when it folds the parts of a complex constant."""
     if name != WEIGHTS:
         raise errors.UnimplementedError(f"TFLite's {name} cannot be applied to parts of complex constants")
     return arrays[0]
@@ -52,9 +61,9 @@ BUILTIN = Primitive("tflite", lambda *_, types, at, **__: types[at], _evaluate)
 
 
 def builtin_results(
-    name: str, operands: Tensors, types: Sequence[TensorType], grid: Int8Grid | None = None, **options: Any
+    name: str, operands: Tensors, types: Sequence[TensorType], grid: Int8Grid | None = None, **options: object
 ) -> list[Tensor]:
-    """Recorded even if the operands are constants. Only a trace can hold it."""
+    """Record an operator in the current trace, even if its operands are constants, and give its results."""
     tracer = current_interpreter()
     assert isinstance(tracer, Tracer)
     params = {"name": name, "types": tuple(types), "grid": grid, "options": tuple(sorted(options.items()))}
@@ -64,32 +73,31 @@ def builtin_results(
 def builtin(
     name: str,
     operands: Tensors,
-    shape: Sequence[Any] | None = None,
+    shape: Sequence[Dim] | None = None,
     dtype: DType | None = None,
     grid: Int8Grid | None = None,
-    **options: Any,
+    **options: object,
 ) -> Tensor:
-    """The shape and the dtype are the first operand's unless they are given."""
+    """Record an operator with one result, which by default has the shape and the dtype of the first operand."""
     type = TensorType(operands[0].dtype if dtype is None else dtype, operands[0].shape if shape is None else (*shape,))
     return builtin_results(name, operands, [type], grid, **options)[0]
 
 
 def made_by(x: Tensor, *names: str, private: bool = False) -> Builtin | None:
     """The builtin that gives `x`, if it is one of these. With `private`, only if `x` has one user."""
-    if not x.source or x.source.primitive is not BUILTIN or (private and x.shared):
+    if not x.source or x.source.primitive is not BUILTIN or x.source.params["name"] not in names:
         return None
     _, operands, params = x.source
-    return (
-        Builtin(params["name"], operands, dict(params["options"]), params["grid"]) if params["name"] in names else None
-    )
+    return None if private and x.shared else Builtin(params["name"], operands, dict(params["options"]), params["grid"])
 
 
-def indices(dims: Dims | Sequence[Any] | Any) -> Tensor:
+def indices(dims: Dim | Sequence[Dim] | np.ndarray) -> Tensor:
     """Sizes or axes, in the int32 that builtins take."""
     return from_sizes(dims, I32)
 
 
 def weights(values: np.ndarray, steps: np.ndarray) -> Tensor:
+    """Float weights that are multiples of their `steps`, and so may be stored as integers."""
     return builtin(WEIGHTS, [constant(values), constant(np.broadcast_to(np.abs(steps), values.shape))])
 
 
@@ -100,7 +108,10 @@ def stored_weights(x: Tensor) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def as_levels(values: np.ndarray, steps: np.ndarray, axis: int | None = None) -> tuple[np.ndarray, Int8Grid] | None:
-    """Weights in int8, if they fit, with one scale or one for each index of an axis: of `axis`, if that is given."""
+    """Weights as int8 and their grid, or None if they do not fit.
+
+    A grid has one scale, or one for each index of a single axis. If `axis` is given, it must be that one.
+    """
     varying = [at for at in range(steps.ndim) if steps.strides[at] and (steps != steps.take([0], at)).any()]
     if len(varying) > 1 or (axis is not None and varying not in ([], [axis])):
         return None

@@ -12,6 +12,7 @@ import xxhash
 
 from tensorkiln import errors
 from tensorkiln.formats.tflite import schema
+from tensorkiln.formats.tflite.builtins import ORIGIN
 from tensorkiln.formats.tflite.graph import FileTensor, Operator, SignatureDef, Subgraph
 from tensorkiln.formats.tflite.versions import version_of
 from tensorkiln.ir import dtypes, sizes
@@ -19,17 +20,10 @@ from tensorkiln.ir.sizes import Dim, Symbol
 
 _ALIGNMENT = 64
 _MOST_BYTES = 2**31 - 2**24  # FlatBuffers' limit, less some room for the graph
-_SCALARS = {
-    "i8": "Int8",
-    "u8": "Uint8",
-    "i32": "Int32",
-    "u32": "Uint32",
-    "i64": "Int64",
-    "f32": "Float32",
-    "bool": "Bool",
-}
+# The builder's word for each scalar type of the schema, such as `Uint8` for `u8`.
+_SCALARS = {name: dtype.name.capitalize() for name, dtype in dtypes.BY_SHORT_NAME.items() if not dtype.hasobject}
 
-Table = dict[str, Any]
+Table = dict[str, object]  # the fields of a FlatBuffers table, by their names in `schema`
 
 
 def write_file(signatures: Sequence[SignatureDef]) -> bytearray:
@@ -46,7 +40,7 @@ def write_file(signatures: Sequence[SignatureDef]) -> bytearray:
 
 
 class _ModelTables:
-    """Equal constants share a buffer, in whichever subgraphs they are."""
+    """Builds the tree of tables. Equal constants share a buffer, in whichever subgraphs they are."""
 
     def __init__(self, signatures: Sequence[SignatureDef]) -> None:
         self.buffers: list[np.ndarray] = []
@@ -61,11 +55,11 @@ class _ModelTables:
             "description": "Exported by tensorkiln",
             "operator_codes": [_operator_code(*code) for code in self._codes],
             "subgraphs": subgraphs,
-            "signature_defs": [_signature_def(each, at, subgraphs[at]) for at, each in enumerate(signatures)],
+            "signature_defs": [_signature_def(each, at) for at, each in enumerate(signatures)],
         }
 
     def _subgraph(self, subgraph: Subgraph, defaults: Mapping[Symbol, Dim]) -> Table:
-        numbers = {x: at for at, x in enumerate(subgraph.tensors())}
+        numbers = _tensor_numbers(subgraph)
         # The inputs and the outputs have the first claim to a name.
         names, repeats = {}, Counter[str]()
         for x in dict.fromkeys([*subgraph.inputs, *subgraph.outputs, *numbers]):
@@ -109,7 +103,7 @@ class _ModelTables:
             "inputs": [numbers[x] for x in operator.inputs],
             "outputs": [numbers[x] for x in operator.outputs],
         }
-        options = {name: value for name, value in operator.options.items() if name != "node"}
+        options = {name: value for name, value in operator.options.items() if name != ORIGIN}
         for name, value in options.items():
             if isinstance(value, Subgraph):
                 if value not in self._subgraph_numbers:
@@ -122,23 +116,31 @@ class _ModelTables:
 
 
 def _operator_code(name: str, version: int) -> Table:
+    """Old readers look at the byte-sized field, and new ones at the larger of the two."""
     code = schema.CODES[name]
     return {"deprecated_builtin_code": min(code, schema.LAST_SHORT_CODE), "version": version, "builtin_code": code}
 
 
-def _signature_def(signature: SignatureDef, number: int, subgraph: Table) -> Table:
-    def ports(keys: list[str], tensors: list[int]) -> list[Table]:
-        return [{"name": key, "tensor_index": tensor} for key, tensor in zip(keys, tensors, strict=True)]
+def _tensor_numbers(subgraph: Subgraph) -> dict[FileTensor, int]:
+    return {x: at for at, x in enumerate(subgraph.tensors())}
+
+
+def _signature_def(signature: SignatureDef, number: int) -> Table:
+    numbers = _tensor_numbers(signature.subgraph)
+
+    def ports(keys: list[str], tensors: list[FileTensor]) -> list[Table]:
+        return [{"name": key, "tensor_index": numbers[x]} for key, x in zip(keys, tensors, strict=True)]
 
     return {
-        "inputs": ports(signature.input_keys, subgraph["inputs"]),
-        "outputs": ports(signature.output_keys, subgraph["outputs"]),
+        "inputs": ports(signature.input_keys, signature.subgraph.inputs),
+        "outputs": ports(signature.output_keys, signature.subgraph.outputs),
         "signature_key": signature.name,
         "subgraph_index": number,
     }
 
 
 def _write_table(builder: flatbuffers.Builder, name: str, table: Table) -> int:
+    """Write a table after all that it refers to, as FlatBuffers requires, and give its offset."""
     fields = schema.fields(name)
     offsets = {key: _write(builder, fields[key][1], value) for key, value in table.items()}
     builder.StartObject(max((slot for slot, _ in fields.values()), default=0) + 1)
@@ -148,8 +150,8 @@ def _write_table(builder: flatbuffers.Builder, name: str, table: Table) -> int:
     return builder.EndObject()
 
 
-def _write(builder: flatbuffers.Builder, type: str, value: Any) -> Any:
-    """What its table holds: a scalar itself, or else the offset at which the value now is."""
+def _write(builder: flatbuffers.Builder, type: str, value: Any) -> int | float:
+    """Write a field's value, and give what its table holds: a scalar itself, or else the value's offset."""
     if type in _SCALARS:
         return value
     if type == "string":

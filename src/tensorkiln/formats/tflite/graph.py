@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from tensorkiln.primitives import Dims
 
 @dataclass(eq=False)
 class FileTensor:
-    """A constant has `data`. Subgraphs may share a tensor; each gets its own entry in the file."""
+    """A tensor of the file. A constant has `data`. Subgraphs may share one; each gets its own entry for it."""
 
     dtype: DType
     shape: Dims
@@ -25,14 +25,17 @@ class FileTensor:
     grid: Int8Grid | None = None
 
 
+FileTensors = Sequence[FileTensor]
+
+
 @dataclass(eq=False)
 class Operator:
-    """An option that is the index of a subgraph holds the subgraph."""
+    """A call of a builtin. Where the file has the index of a subgraph, `options` has the subgraph."""
 
     name: str
     inputs: list[FileTensor]
     outputs: list[FileTensor]
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, object] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -43,7 +46,7 @@ class Subgraph:
     outputs: list[FileTensor] = field(default_factory=list)
 
     def prune(self) -> None:
-        """An operator without outputs is there for its effect, and stays."""
+        """Drop the operators that no output needs. One without outputs is there for its effect, and stays."""
         needed, kept = set(self.outputs), []
         for operator in reversed(self.operators):
             if not operator.outputs or not needed.isdisjoint(operator.outputs):
@@ -66,7 +69,10 @@ def captured(subgraphs: Iterable[Subgraph]) -> list[FileTensor]:
 
 
 class SignatureDef(NamedTuple):
-    """The keys go with the subgraph's inputs and outputs. The open sizes have their `defaults` until they are set."""
+    """A named entry point, with a key for each input and output of its subgraph.
+
+    The open sizes have their `defaults` until the interpreter is told others.
+    """
 
     name: str
     subgraph: Subgraph

@@ -1,4 +1,4 @@
-"""Finds all that keeps a graph out of a TFLite file, and says so in one message."""
+"""Finds everything that keeps a graph out of a TFLite file, so that one message can list it all."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.formats.tflite import schema
+from tensorkiln.formats.tflite.builtins import BUILTIN
 from tensorkiln.formats.tflite.passes.pipeline import choose_builtins, drop_checks
 from tensorkiln.formats.tflite.passes.whole_ops import KeepingOps
-from tensorkiln.formats.tflite.subgraphs import find_lacks
+from tensorkiln.formats.tflite.views import VIEWS
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import C128, F32, F64
 from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value, uses, walk
@@ -21,30 +22,57 @@ Lacks = dict[Location | str | None, str]  # why each node, input or result canno
 _NO_DOUBLES = "TFLite does not compute in float64"
 _MOST_NODES_LISTED = 20  # for each op type and reason
 _MADE_UP_SHAPE = (2, 2)
+_WRITABLE = frozenset({BUILTIN.name, "read_size", *VIEWS})  # besides constants and control flow
+_REASONS = {
+    "philox": "TFLite has no generator of TensorFlow's random numbers",
+    "conv": "TFLite has no convolution in this dtype, or with a kernel of an open size",
+    "argsort": "TFLite has no such sort",
+}
 
 
 class Lacking(Exception):
+    """One signature cannot be written. The export catches it, to go on and try the others."""
+
     def __init__(self, lacks: Lacks) -> None:
         self.lacks = lacks
 
 
 def convert(traced: Function, graph: Region) -> tuple[Function, Lacks]:
-    """A trace of the graph in builtins, and the nodes for which there are none."""
+    """Rewrite `traced`, a trace of `graph`, in builtins. Also gives the nodes for which there are none."""
     doubles = {op.location for op in walk(graph) if _is_double(op)}
     left = (op.location for op in walk(drop_checks(traced).body) if op.name != "constant")
     lacks: Lacks = {node: _NO_DOUBLES for node in left if node in doubles}
     function = choose_builtins(traced)
-    return function, {node: f"TFLite has no {what}" for node, what in find_lacks(function).items()} | lacks
+    return function, _left_over(function) | lacks
+
+
+def _left_over(function: Function) -> Lacks:
+    """The nodes for whose primitives, or dtypes, the passes found no builtins."""
+    lacks: Lacks = {}
+    for op in walk(function.body):
+        names = [dtypes.NAMES[value.type.dtype] for value in (*op.operands, *op.results)]
+        if op.name == "constant" or op.regions:
+            continue
+        if op.name in _REASONS:
+            lacks[op.location] = _REASONS[op.name]
+        elif missing := [name for name in names if name not in schema.TENSOR_TYPES]:
+            lacks.setdefault(op.location, f"TFLite has no kernels for {missing[0]}")
+        elif op.name not in _WRITABLE:
+            lacks.setdefault(op.location, f"TFLite has no {op.name} for {names[0]}")
+    return lacks
 
 
 def _is_double(op: Op) -> bool:
-    """A cast from or to float32 loses nothing in the file."""
+    """Whether an op computes in double precision. A cast from or to float32 loses nothing in the file."""
     found = {value.type.dtype for value in (*op.operands, *op.results)}
     return not op.regions and not found.isdisjoint((F64, C128)) and not (op.name == "Cast" and found == {F32, F64})
 
 
 def lacks_of_ends(body: Region, inputs: Sequence[str], results: Sequence[str]) -> Lacks:
-    """A float64 result would lose digits on its way, unless it is a cast of a float32."""
+    """The inputs and results whose dtypes the file cannot have.
+
+    A float64 result would lose digits on its way, unless it is a cast of a float32.
+    """
     lacks: Lacks = {}
     for kind, names, values in (("input", inputs, body.arguments), ("result", results, body.results)):
         for name, value in zip(names, values, strict=False):
@@ -57,7 +85,10 @@ def lacks_of_ends(body: Region, inputs: Sequence[str], results: Sequence[str]) -
 
 
 def lacks_of_graph(graph: Function) -> Lacks:
-    """For a graph that cannot be traced as a whole. One op of each kind is tried alone, on made-up operands."""
+    """The lacks of a graph that cannot be traced as a whole, as when it has host ops.
+
+    One op of each kind is tried alone, on made-up operands. Ops of constants are skipped, since they would be folded.
+    """
     lacks: Lacks = {}
     varying, verdicts = set(graph.body.arguments), dict[Hashable, str | None]()
     for op in walk(graph.body):
@@ -89,11 +120,10 @@ def _lack_of_op(op: Op) -> str | None:
 
 
 def refusal(refused: Mapping[str, Lacks], others: Sequence[str]) -> errors.Error:
-    """`others` are the signatures that lack nothing."""
+    """The error that lists the lacks of each refused signature. `others` are the signatures that lack nothing."""
     needs = " ".join(f"'{name}' needs what TFLite lacks: {_listed(lacks)}." for name, lacks in refused.items())
-    advice = (
-        f"--signature can choose {', '.join(map(repr, others))}" if others else "--feed and --fetch may cut them off"
-    )
+    choices = ", ".join(map(repr, others))
+    advice = f"--signature can choose {choices}" if others else "--feed and --fetch may cut them off"
     return errors.UnimplementedError(f"{needs} Nothing was written; {advice}")
 
 
@@ -105,7 +135,7 @@ def _listed(lacks: Lacks) -> str:
             groups.setdefault((node.op, reason), []).append(where)
     items = []
     for (op, reason), nodes in groups.items():
-        more = [f"and {len(nodes) - _MOST_NODES_LISTED} more"] * (len(nodes) > _MOST_NODES_LISTED)
-        items.append(f"{op} at {', '.join(nodes[:_MOST_NODES_LISTED] + more)} ({reason})")
+        more = f", and {len(nodes) - _MOST_NODES_LISTED} more" if len(nodes) > _MOST_NODES_LISTED else ""
+        items.append(f"{op} at {', '.join(nodes[:_MOST_NODES_LISTED])}{more} ({reason})")
     items += [f"{end or 'an op'} ({reason})" for end, reason in lacks.items() if not isinstance(end, Location)]
     return "; ".join(items)

@@ -6,6 +6,7 @@ IDENTIFIER, VERSION = b"TFL3", 3
 LAST_SHORT_CODE = 127  # an operator's code once had to fit in a byte, and this stands for all that do not
 
 SAME, VALID = 0, 1
+FUSED_ACTIVATION = "fused_activation_function"  # the option that takes one of these:
 ACTIVATIONS = {"RELU": 1, "RELU6": 3}
 MIRROR_MODES = {"REFLECT": 0, "SYMMETRIC": 1}
 TENSOR_TYPES = {
@@ -25,7 +26,7 @@ TENSOR_TYPES = {
 }
 
 # A table's fields in the order of their slots, as `name:type`. `_` is a slot that we leave empty.
-_FUSED = "fused_activation_function:i8"
+_FUSED = f"{FUSED_ACTIVATION}:i8"
 _STRIDED = "padding:i8 stride_w:i32 stride_h:i32"
 _DILATED = "dilation_w_factor:i32 dilation_h_factor:i32"
 TABLES = {
@@ -57,7 +58,7 @@ OPTIONS = {
     "DepthwiseConv2D": (2, f"{_STRIDED} depth_multiplier:i32 {_FUSED} {_DILATED}"),
     "Div": (29, ""),
     "FullyConnected": (8, _FUSED),
-    "Gather": (23, "axis:i32"),
+    "Gather": (23, "axis:i32 batch_dims:i32"),
     "Gelu": (116, ""),
     "If": (92, "then_subgraph_index:i32 else_subgraph_index:i32"),
     "LeakyRelu": (75, "alpha:f32"),

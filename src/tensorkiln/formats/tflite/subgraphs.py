@@ -1,4 +1,4 @@
-"""A function of builtins and views as a subgraph, with more of them for its loops and branches."""
+"""Writes a function of builtins and views as a subgraph, with further subgraphs for its loops and branches."""
 
 from __future__ import annotations
 
@@ -7,42 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorkiln.formats.tflite import schema
 from tensorkiln.formats.tflite.builder import SubgraphBuilder
 from tensorkiln.formats.tflite.builtins import BUILTIN, LEVELS, WEIGHTS, as_levels
-from tensorkiln.formats.tflite.graph import FileTensor, Subgraph, captured
+from tensorkiln.formats.tflite.graph import FileTensor, FileTensors, Subgraph, captured
 from tensorkiln.formats.tflite.views import VIEWS, broadcast
-from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import BOOL, F32, I8, I32, I64, RESOURCE
-from tensorkiln.ir.graph import Function, Location, Op, Region, TensorType, Value, types_of, walk
+from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, types_of
 from tensorkiln.primitives.core import compact
 
 _LARGEST_SPELLED_OUT = 1 << 14  # bytes of a constant that only repeats a smaller one
-_OTHERS = frozenset({BUILTIN.name, "constant", "read_size", "while", "case"})
-_WORDS = {
-    "philox": "generator of TensorFlow's random numbers",
-    "conv": "convolution in this dtype, or with a kernel of an open size",
-    "argsort": "such sort",
-}
-
-
-def find_lacks(function: Function) -> dict[Location | None, str]:
-    """For each node that cannot be written, what completes "TFLite has no ..."."""
-    lacks: dict[Location | None, str] = {}
-    for op in walk(function.body):
-        names = [dtypes.NAMES[value.type.dtype] for value in (*op.operands, *op.results)]
-        if op.name == "constant" or op.regions:
-            continue
-        if op.name in _WORDS:
-            lacks[op.location] = _WORDS[op.name]
-        elif missing := [name for name in names if name not in schema.TENSOR_TYPES]:
-            lacks.setdefault(op.location, f"kernels for {missing[0]}")
-        elif op.name not in _OTHERS and op.name not in VIEWS:
-            lacks.setdefault(op.location, f"{op.name} for {names[0]}")
-    return lacks
 
 
 def initializer(variables: Mapping[str, np.ndarray]) -> Subgraph:
+    """The subgraph that gives the variables their first values. Each signature calls it through CALL_ONCE."""
     b = SubgraphBuilder(Subgraph("initialize"))
     for name, value in variables.items():
         b.add("ASSIGN_VARIABLE", [_handle(b, name), b.constant(value)], [])
@@ -57,9 +34,10 @@ def write_subgraph(
     written: Sequence[str] = (),
     initialize: Subgraph | None = None,
 ) -> Subgraph:
-    """`inputs` and `outputs` are the tensors' names. The variables follow them among the arguments and results.
+    """Write one signature. `inputs` and `outputs` are the names of its tensors.
 
-    Any further arguments are unused.
+    The function's arguments are the inputs, then the variables in `read`, then perhaps some that nothing uses. Its
+    results are the outputs, then the new values of the variables in `written`.
     """
     writer, types = _SubgraphWriter(function.name), types_of(function.body.arguments)
     b, subgraph = writer.builder, writer.builder.subgraph
@@ -90,7 +68,7 @@ class _SubgraphWriter:
         self.builder = SubgraphBuilder(Subgraph(name))
         self._tensors: dict[Value, FileTensor] = {}
 
-    def region(self, region: Region, arguments: Sequence[FileTensor] = ()) -> list[FileTensor]:
+    def region(self, region: Region, arguments: FileTensors = ()) -> list[FileTensor]:
         b = self.builder
         self._define(region.arguments, arguments)
         for op in region.ops:
@@ -109,8 +87,12 @@ class _SubgraphWriter:
                 self._tensors[op.result] = self._primitive(op, operands)
         return list(map(self._tensor, region.results))
 
-    def finish(self, results: Sequence[FileTensor], passed: Sequence[FileTensor] = ()) -> None:
-        """Each output is a tensor of its own that an operator writes, but for a loop value that is `passed` on."""
+    def finish(self, results: FileTensors, passed: FileTensors = ()) -> None:
+        """Set the outputs of the current subgraph.
+
+        LiteRT needs each to be a tensor of its own that an operator writes, so the others are copied. Only a loop's
+        body may return an input as it is, at that input's position in `passed`.
+        """
         b, subgraph = self.builder, self.builder.subgraph
         unclaimed = {x for operator in subgraph.operators for x in operator.outputs}
         for at, x in enumerate(results):
@@ -119,13 +101,13 @@ class _SubgraphWriter:
             subgraph.outputs.append(x if is_own else b.copy(x))
         subgraph.prune()
 
-    def _define(self, values: Sequence[Value], tensors: Sequence[FileTensor]) -> None:
+    def _define(self, values: Sequence[Value], tensors: FileTensors) -> None:
         for value, x in zip(values, tensors, strict=True):
             self._tensors[value] = x
             self.builder.bind_sizes(x)
 
     def _tensor(self, value: Value) -> FileTensor:
-        """Constants are made where they are used, so that no loop has to carry them."""
+        """The tensor for a value. Constants are made where they are used, so that no loop has to carry them."""
         b, op = self.builder, value.op
         if op is None or not _is_constant(op):
             return self._tensors[value]
@@ -138,7 +120,7 @@ class _SubgraphWriter:
         array = compact(arrays[0]) if arrays[0].nbytes > _LARGEST_SPELLED_OUT else arrays[0]
         return broadcast(b, value.type.dims, self._tensors.setdefault(value, b.constant(array)), value.type.dims)
 
-    def _primitive(self, op: Op, operands: Sequence[FileTensor]) -> FileTensor:
+    def _primitive(self, op: Op, operands: FileTensors) -> FileTensor:
         b, attrs = self.builder, op.attrs
         if op.name in VIEWS:
             return VIEWS[op.name](b, op.result.type.dims, *operands, **attrs)
@@ -147,14 +129,14 @@ class _SubgraphWriter:
         grid = attrs["grid"] if op.result.type.dtype == I8 else None
         return b.ops(attrs["name"], operands, attrs["types"], grid, **dict(attrs["options"]))[attrs["at"]]
 
-    def _subgraph(self, role: str, arguments: Sequence[Value], body: Callable[..., list[FileTensor]]) -> Subgraph:
+    def _subgraph(self, role: str, arguments: Sequence[Value], body: Callable[[FileTensors], FileTensors]) -> Subgraph:
         b = self.builder
         subgraph = Subgraph(f"{b.name}/{role}", [b.tensor(value.type) for value in arguments])
         with b.inside(subgraph):
             self.finish(body(subgraph.inputs), subgraph.inputs if role == "body" else ())
         return subgraph
 
-    def _loop(self, op: Op, operands: Sequence[FileTensor]) -> list[FileTensor]:
+    def _loop(self, op: Op, operands: FileTensors) -> list[FileTensor]:
         """What the loop takes from outside becomes more of its values, which the body passes on."""
         b, (test, step) = self.builder, op.regions
         condition = self._subgraph("condition", test.arguments, lambda state: self.region(test, state))
@@ -186,9 +168,8 @@ class _SubgraphWriter:
         for branch in branches:
             branch.inputs = list(outside)
         results = [b.tensor(value.type) for value in op.results]
-        return b.add(
-            "IF", [chosen, *outside], results, then_subgraph_index=branches[0], else_subgraph_index=branches[1]
-        )
+        then, otherwise = branches
+        return b.add("IF", [chosen, *outside], results, then_subgraph_index=then, else_subgraph_index=otherwise)
 
 
 def _is_constant(op: Op) -> bool:

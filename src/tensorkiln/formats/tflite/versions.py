@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tensorkiln.formats.tflite.graph import Operator
+from tensorkiln.formats.tflite.schema import FUSED_ACTIVATION
 from tensorkiln.ir.dtypes import F32, I8
 
 _LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
@@ -27,7 +28,7 @@ _VERSIONS: dict[str, dict[str, int]] = {
     "DYNAMIC_UPDATE_SLICE": {"int16": 4},
     "FLOOR_DIV": {"float32": 2},
     "FULLY_CONNECTED": {"int8": 4, "hybrid": 12},
-    "GATHER": {"int8": 2, "bool": 3, "int16": 4},
+    "GATHER": {"int8": 2, "bool": 3, "int16": 4, "batch_dims": 5},
     "MAX_POOL_2D": _INT8,
     "MAXIMUM": {"int8": 2, "broadcast over rank 4": 3},
     "MEAN": _INT8,
@@ -46,7 +47,7 @@ _VERSIONS: dict[str, dict[str, int]] = {
     "STRIDED_SLICE": {"int8": 2, "bool": 3, "over rank 4": 4},
     "SUB": {"int8": 2, "broadcast over rank 4": 3, "int64": 4},
     "TRANSPOSE": {"int8": 2, "bool": 3, "over rank 4": 4, "int16": 5, "over rank 5": 6},
-    "TRANSPOSE_CONV": {"always": 3, "fused_activation_function": 4},  # ours always has a bias
+    "TRANSPOSE_CONV": {"always": 3, FUSED_ACTIVATION: 4},  # ours always has a bias
 }
 
 
@@ -56,6 +57,7 @@ def version_of(operator: Operator) -> int:
 
 
 def _features(operator: Operator) -> Iterator[str]:
+    """Words for all that an operator asks of its kernel. Most of them raise no version."""
     name, (first, *others), output = operator.name, operator.inputs, operator.outputs[0]
     yield from ("always", first.dtype.name, f"rank {len(first.shape)}")
     yield from (f"over rank {rank}" for rank in range(len(first.shape)))

@@ -1,4 +1,7 @@
-"""The primitives that only make or move elements, as operators. Each takes the builder and the result's shape."""
+"""Writes the primitives that only make or move elements.
+
+Each function takes the builder and the result's shape, then the primitive's operands and attributes.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,7 @@ def _slice(
         counts = [-1 if isinstance(count, Size) and start + count == size else count for start, count, _, size in spans]
         return b.op("SLICE", [x, b.vector(starts), b.vector(counts)], shape)
     # Going backwards, positions count from the end, so that -1 is not taken for the last one.
-    firsts = [start - size * (stride < 0) for start, _, stride, size in spans]
+    firsts = [start - size if stride < 0 else start for start, _, stride, size in spans]
     ends = [first + shape[axis] * strides[axis] if axis in cut else 0 for axis, first in enumerate(firsts)]
     mask = sum(1 << axis for axis in range(len(shape)) if axis not in cut)
     return b.op("STRIDED_SLICE", [x, *map(b.vector, (firsts, ends, strides))], shape, end_mask=mask)

@@ -1,4 +1,8 @@
-"""Read a checkpoint in TensorFlow's tensor bundle format: an index, and shards of raw tensors."""
+"""Reads a checkpoint in TensorFlow's tensor bundle format.
+
+The index is a table from each key to a dtype, a shape, a checksum and a place in one of the shards, which hold raw
+bytes. A partitioned variable's entry lists slices instead, and each of those has an entry of its own.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from types import EllipsisType
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -15,7 +20,6 @@ from tensorkiln.formats.location import refuse_lfs_pointer
 from tensorkiln.formats.tensorflow.checkpoints.table import DamagedTable, masked_crc, read_table
 from tensorkiln.formats.tensorflow.versions import CHECKPOINT_VERSION, check_versions
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.dtypes import DType
 from tensorkiln.protos.tensors import decode_dtype, decode_full_shape, read_varints, split_strings
 from tensorkiln.system.failures import reading
 from tensorkiln.system.open_files import hold_open
@@ -48,64 +52,40 @@ class Checkpoint:
             number: _Shard(_shard_path(prefix, number, header.num_shards), end) for number, end in ends.items()
         }
 
-    def __contains__(self, key: str) -> bool:
-        return _encode(key) in self._entries
-
-    def keys(self) -> list[str]:
-        return [key.decode(errors="surrogateescape") for key in self._entries if not key.startswith(_SLICE_PREFIX)]
-
-    def describe(self, key: str) -> tuple[DType, tuple[int, ...]]:
-        entry = self._entry(key)
-        return decode_dtype(entry.dtype), decode_full_shape(entry.shape)
-
     def read(self, key: str, extents: Sequence[Extent] | None = None) -> np.ndarray:
         """A new array with a tensor's value, or with the part of it that `extents` gives."""
-        entry = self._entry(key)
-        dtype, shape = self.describe(key)
+        if (entry := self._entries.get(_encode(key))) is None:
+            raise no_such_tensor(self.index, key)
+        dtype, shape = decode_dtype(entry.dtype), decode_full_shape(entry.shape)
         if dtype in (dtypes.RESOURCE, dtypes.VARIANT):
-            raise errors.UnimplementedError(
-                f"'{key}' in '{self.index}' is a {dtypes.NAMES[dtype]}, which we cannot read"
-            )
-        wanted = ranges_of(extents or [WHOLE_AXIS] * len(shape), shape)
-        if wanted is None:
-            raise errors.InvalidArgumentError(
-                f"'{key}' in '{self.index}' has the shape {list(shape)}, which lacks the slice that the graph restores"
-            )
+            kind = dtypes.NAMES[dtype]
+            raise errors.UnimplementedError(f"'{key}' in '{self.index}' is a {kind}, which we cannot read")
+        wanted = wanted_ranges(self.index, key, shape, extents)
         try:
             if entry.slices:
                 return self._assemble(key, entry, wanted)
             whole = self._read_entry(key, entry)
-            return whole[_index(wanted)].copy() if extents else whole
+            return whole[index_of(wanted)].copy() if extents else whole
         except MemoryError:
             raise errors.ResourceExhaustedError(f"'{key}' in '{self.index}' does not fit in memory") from None
 
-    def _entry(self, key: str) -> protos.Message:
-        if key not in self:
-            raise errors.NotFoundError(f"'{self.index}' has no tensor '{key}'; is it the checkpoint of this graph?")
-        return self._entries[_encode(key)]
-
     def _assemble(self, key: str, entry: protos.Message, wanted: list[range]) -> np.ndarray:
         """Put a part of a partitioned tensor together from the stored slices that it meets."""
-        dtype, shape = self.describe(key)
-        pieces = []
+        shape, pieces = decode_full_shape(entry.shape), []
         for stored in entry.slices:
             extents = extents_of(stored)
             held = ranges_of(extents, shape)
-            part = self._entries.get(_slice_key(key, extents)) if held is not None else None
-            if (
-                held is None
-                or part is None
-                or (part.dtype, decode_full_shape(part.shape)) != (entry.dtype, _shape(held))
-            ):
+            part = None if held is None else self._entries.get(_slice_key(key, extents))
+            if held is None or not part or part.dtype != entry.dtype or decode_full_shape(part.shape) != _shape(held):
                 raise self._damaged(f"a slice of '{key}' is missing or misshapen")
             common = [range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(held, wanted, strict=True)]
             if all(common):
                 pieces.append((part, held, common))
         if sum(math.prod(_shape(common)) for _, _, common in pieces) != math.prod(_shape(wanted)):
             raise self._damaged(f"the slices of '{key}' do not cover it")
-        result = np.zeros(_shape(wanted), dtypes.storage(dtype))
+        result = np.zeros(_shape(wanted), dtypes.storage(decode_dtype(entry.dtype)))
         for part, held, common in pieces:
-            result[_index(common, wanted)] = self._read_entry(key, part)[_index(common, held)]
+            result[index_of(common, wanted)] = self._read_entry(key, part)[index_of(common, held)]
         return result
 
     def _read_entry(self, key: str, entry: protos.Message) -> np.ndarray:
@@ -197,7 +177,22 @@ def _encode(key: str) -> bytes:
     return key.encode(errors="surrogateescape")
 
 
+def no_such_tensor(path: Path, key: str) -> errors.Error:
+    return errors.NotFoundError(f"'{path}' has no tensor '{key}'; is it the checkpoint of this graph?")
+
+
+def wanted_ranges(path: Path, key: str, shape: tuple[int, ...], extents: Sequence[Extent] | None) -> list[range]:
+    """The indices to read along each axis of a stored tensor: all of them, unless there are `extents`."""
+    wanted = ranges_of(extents or [WHOLE_AXIS] * len(shape), shape)
+    if wanted is None:
+        raise errors.InvalidArgumentError(
+            f"'{key}' in '{path}' has the shape {list(shape)}, which lacks the slice that the graph restores"
+        )
+    return wanted
+
+
 def extents_of(stored: protos.Message) -> list[Extent]:
+    """The extents of a TensorSliceProto."""
     return [(axis.start, axis.length) if axis.HasField("length") else WHOLE_AXIS for axis in stored.extent]
 
 
@@ -218,9 +213,10 @@ def _shape(ranges: list[range]) -> tuple[int, ...]:
     return tuple(len(axis) for axis in ranges)
 
 
-def _index(part: list[range], whole: list[range] | None = None) -> tuple[slice, ...]:
+def index_of(part: list[range], whole: list[range] | None = None) -> tuple[slice | EllipsisType, ...]:
+    """The NumPy index of `part` in an array that holds `whole`, which is by default the whole tensor."""
     origins = [axis.start for axis in whole] if whole else [0] * len(part)
-    return tuple(slice(axis.start - origin, axis.stop - origin) for axis, origin in zip(part, origins, strict=True))
+    return *(slice(axis.start - first, axis.stop - first) for axis, first in zip(part, origins, strict=True)), ...
 
 
 def _slice_key(key: str, extents: list[Extent]) -> bytes:
@@ -233,7 +229,7 @@ def _slice_key(key: str, extents: list[Extent]) -> bytes:
 
 
 def _ordered_integer(number: int) -> bytes:
-    """Two's complement, with as many leading bits flipped as there are bytes."""
+    """An integer of a slice's key: two's complement, with as many leading bits flipped as there are bytes."""
     size = max(number, ~number).bit_length() // 7 + 1
     header = ((1 << size) - 1) << (7 * size)
     return ((number % (1 << 8 * size)) ^ header).to_bytes(size, "big")

@@ -1,11 +1,15 @@
-"""Read the sorted table, in LevelDB's format, that is a checkpoint's index."""
+"""Reads a sorted table in LevelDB's format, such as a checkpoint's index.
+
+A footer points at an index block, whose values point at the data blocks. In a block, each key is stored as the length
+of the prefix that it shares with the key before, and the rest. A block is followed by its compression and a checksum.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import google_crc32c
+import numpy as np
 
 from tensorkiln.protos.tensors import read_varints
 
@@ -16,10 +20,10 @@ _SNAPPY_BEST_RATIO = 22  # its densest element gives 64 bytes from 3
 
 
 class DamagedTable(Exception):
-    """The message says how."""
+    """The bytes are not a whole table. The caller adds the file's name to the message."""
 
 
-def masked_crc(*parts: Any) -> int:
+def masked_crc(*parts: bytes | np.ndarray) -> int:
     """The CRC-32C of some buffers, rotated and offset as LevelDB and TensorFlow store it."""
     crc = 0
     for part in parts:

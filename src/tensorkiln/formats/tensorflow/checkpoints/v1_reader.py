@@ -13,7 +13,8 @@ from google.protobuf.message import DecodeError
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import OLD_SHARD_SUFFIX, checkpoint_files, plain_prefix, refuse_lfs_pointer
-from tensorkiln.formats.tensorflow.checkpoints.reader import WHOLE_AXIS, Checkpoint, Extent, extents_of, ranges_of
+from tensorkiln.formats.tensorflow.checkpoints import reader
+from tensorkiln.formats.tensorflow.checkpoints.reader import Checkpoint, Extent
 from tensorkiln.formats.tensorflow.checkpoints.table import DamagedTable, read_table
 from tensorkiln.formats.tensorflow.versions import CHECKPOINT_VERSION, check_versions
 from tensorkiln.protos.tensors import decode_full_shape, decode_tensor, encode_shape
@@ -21,6 +22,7 @@ from tensorkiln.system.failures import reading
 
 
 def open_checkpoint(prefix: str) -> Checkpoint | OldCheckpoint:
+    """Open a checkpoint of either format."""
     paths = old_files(prefix)
     return OldCheckpoint(Path(prefix), paths) if paths else Checkpoint(prefix)
 
@@ -42,6 +44,8 @@ def old_files(prefix: str) -> list[Path]:
 
 
 class OldCheckpoint:
+    """A V1 checkpoint. Its values are inside the tables, so all shards are read when it is opened."""
+
     def __init__(self, prefix: Path, shards: Sequence[Path]) -> None:
         self._path = prefix
         records = [record for shard in shards for record in _read_records(shard)]
@@ -53,26 +57,22 @@ class OldCheckpoint:
     def read(self, key: str, extents: Sequence[Extent] | None = None) -> np.ndarray:
         """A new array with a tensor's value, or with the part of it that `extents` gives."""
         if key not in self._tensors:
-            raise errors.NotFoundError(f"'{self._path}' has no tensor '{key}'; is it the checkpoint of this graph?")
+            raise reader.no_such_tensor(self._path, key)
         shape = decode_full_shape(self._tensors[key].shape)
-        wanted = ranges_of(extents or [WHOLE_AXIS] * len(shape), shape)
-        if wanted is None:
-            raise errors.InvalidArgumentError(
-                f"'{key}' in '{self._path}' has the shape {list(shape)}, which lacks the slice that the graph restores"
-            )
+        wanted = reader.wanted_ranges(self._path, key, shape, extents)
         pieces = [self._piece(key, stored, shape) for stored in self._slices.get(key, ())]
         if not pieces or sum(values.size for _, values in pieces) != math.prod(shape):
             raise _damaged(self._path, f"the slices of '{key}' do not cover it")
         whole = np.zeros(shape, pieces[0][1].dtype)
         for held, values in pieces:
-            whole[_index(held)] = values
-        return whole[_index(wanted)].copy()
+            whole[reader.index_of(held)] = values
+        return whole[reader.index_of(wanted)].copy()
 
     def _piece(self, key: str, stored: protos.Message, shape: tuple[int, ...]) -> tuple[list[range], np.ndarray]:
-        held = ranges_of(extents_of(stored.slice), shape)
+        held = reader.ranges_of(reader.extents_of(stored.slice), shape)
         if held is None:
             raise _damaged(self._path, f"a slice of '{key}' is misshapen")
-        # A slice holds its values alone.
+        # A stored slice has values, but no dtype or shape.
         tensor = protos.TensorProto(dtype=self._tensors[key].type, tensor_shape=encode_shape([*map(len, held)]))
         tensor.MergeFrom(stored.data)
         return held, decode_tensor(tensor)
@@ -93,7 +93,3 @@ def _read_records(path: Path) -> list[protos.Message]:
 
 def _damaged(path: Path, cause: str) -> errors.Error:
     return errors.DataLossError(f"'{path}' is truncated or corrupt: {cause}; copy or export the model again")
-
-
-def _index(part: list[range]) -> tuple:
-    return (*(slice(axis.start, axis.stop) for axis in part), ...)

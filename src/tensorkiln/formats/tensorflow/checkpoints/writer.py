@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,11 +31,11 @@ def write_bundle(prefix: Path, tensors: Mapping[str, Stored]) -> None:
     Path(f"{prefix}.index").write_bytes(_table(sorted(records.items())))
 
 
-def _encode(array: np.ndarray) -> tuple[list[Any], int]:
+def _encode(array: np.ndarray) -> tuple[list[bytes | memoryview], int]:
     """The bytes to store, and their checksum."""
     if array.dtype != STRING:
         raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        return [raw], masked_crc(raw)
+        return [raw.data], masked_crc(raw)
     lengths, text = list(map(len, array.flat)), b"".join(array.flat)
     plain_lengths = np.array(lengths, "<u4").tobytes()  # checksums cover these, and not the varints
     lengths_crc = masked_crc(plain_lengths).to_bytes(4, "little")

@@ -18,14 +18,14 @@ _NAMED = {
 
 
 def name_anonymous_tables(graph: protos.Message) -> list[tuple[str, str, str]]:
-    """Returns the function (empty for the graph itself), the node and the new op of each one that it changes.
+    """Change the graph in place. A table that a signature makes for itself stays anonymous.
 
-    A table that a signature makes for itself stays anonymous.
+    Returns the function (empty for the graph itself), the node and the new op of each table that it changed.
     """
     bodies = {function.signature.name: function.node_def for function in graph.library.function} | {"": graph.node}
 
     def creators(function: str) -> list[str]:
-        """A model that was loaded and saved again makes each table in a call, which gives only the handle."""
+        """The callees that give only a handle. A model that was loaded and saved again makes its tables in those."""
         calls = (node.attr for node in bodies.get(function, ()) if node.op.endswith("PartitionedCall"))
         return [
             attr["f"].func.name

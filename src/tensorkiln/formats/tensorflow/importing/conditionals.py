@@ -1,5 +1,9 @@
 """Turn TensorFlow 1's conditionals (Switch and Merge) into branch nodes with blocks.
 
+`liveness` gives each node a guard: the predicates under which it runs. Connected nodes whose guards start with the same
+predicate go into one branch node, and so on inwards. The catch is that a graph may use a value from inside a branch
+outside it, as gradients do; such a value leaves the branch as an optional.
+
 Assumes a block without loop frames, whose nodes are in order. Guarantees that it has no Switch, Merge or
 ControlTrigger, that it is still in order, and that every node sees its inputs.
 """
@@ -8,21 +12,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from tensorkiln.formats.tensorflow.importing.control_ops import BRANCH, LIKE, MERGES, SWITCHES, UNWRAP
 from tensorkiln.formats.tensorflow.importing.liveness import Liveness
-from tensorkiln.formats.tensorflow.importing.nodes import (
-    BRANCH,
-    MERGES,
-    SWITCHES,
-    UNWRAP,
-    Block,
-    Node,
-    NodeOutput,
-    parameters,
-    sort_items,
-)
+from tensorkiln.formats.tensorflow.importing.nodes import Node, NodeBlock, NodeOutput, parameters, sort_items
 
 
-def rebuild_conditionals(block: Block) -> None:
+def rebuild_conditionals(block: NodeBlock) -> None:
     if any(node.op in SWITCHES or node.op in MERGES or node.op == "ControlTrigger" for node in block.nodes):
         liveness = Liveness(block)
         block.nodes = _Level(liveness, block.nodes, 0).nest()
@@ -47,6 +42,7 @@ class _Level:
         self.edges = [(source, node) for node in nodes for source in node.sources() if source in members]
 
     def nest(self) -> list[Node]:
+        """The nodes of this level in order, with branch nodes in the place of those that have longer guards."""
         if not self.predicates:
             return self.nodes
         components = self._components()
@@ -79,11 +75,11 @@ class _Level:
         return {node: leader(node) for node in self.nodes}
 
     def _stages(self) -> dict[Node, int]:
-        """How many branch nodes end between a node and the end. Nodes of one stage can be grouped with no cycle."""
+        """For each node, the most branch nodes that end on a path from it. Grouping within a stage makes no cycle."""
         stages = dict.fromkeys(self.nodes, 0)
         for source, user in reversed(self.edges):
             leaves = source in self.predicates and not self._is_inner(source, user)
-            stages[source] = max(stages[source], stages[user] + leaves)
+            stages[source] = max(stages[source], stages[user] + (1 if leaves else 0))
         return stages
 
     def _schedule(self, keys: dict[Node, Hashable]) -> list[list[Node]] | None:
@@ -99,13 +95,14 @@ class _Level:
         return [groups[key] for key in order] if len(order) == len(groups) else None
 
     def _branch(self, group: list[Node]) -> list[Node]:
+        """A branch node for a group, followed by the group's joins, which now read the branch's results."""
         joins = [node for node in group if node in self.joins]
         branch = (joins or group)[0].derive(BRANCH, [self.predicates[group[0]]])
         for arm, wanted in enumerate((True, False)):
             inside = [node for node in group if node not in self.joins]
             inside = [node for node in inside if self.liveness.guards[node][self.depth][1] == wanted]
             nodes = _Level(self.liveness, inside, self.depth + 1).nest()
-            branch.blocks += (Block(parameters(branch.name), nodes, [join.inputs[arm] for join in joins], []),)
+            branch.blocks += (NodeBlock(parameters(branch.name), nodes, [join.inputs[arm] for join in joins], []),)
         for index, join in enumerate(joins):
             join.become_identity((branch, index))
         return [branch, *joins]
@@ -114,13 +111,13 @@ class _Level:
 class _Exports:
     """Mends the edges that leave a branch: a value goes out as an optional, and control edges join whole branches."""
 
-    def __init__(self, block: Block) -> None:
-        self.visible: dict[Block, Node | None] = {}  # the open blocks, each with the node being connected in it
-        self.homes: dict[Node, Block] = {block.parameters: block}
-        self.owners: dict[Block, Node] = {}
-        self.optionals: dict[tuple[NodeOutput, Block], NodeOutput] = {}
+    def __init__(self, block: NodeBlock) -> None:
+        self.visible: dict[NodeBlock, Node | None] = {}  # the open blocks, each with the node being connected in it
+        self.homes: dict[Node, NodeBlock] = {block.parameters: block}
+        self.owners: dict[NodeBlock, Node] = {}
+        self.optionals: dict[tuple[NodeOutput, NodeBlock], NodeOutput] = {}
 
-    def connect(self, block: Block) -> None:
+    def connect(self, block: NodeBlock) -> None:
         self.visible[block] = None
         nodes, block.nodes = block.nodes, []
         for node in nodes:
@@ -142,7 +139,7 @@ class _Exports:
         del self.visible[block]
 
     def _wait(self, source: Node) -> None:
-        """Draw a control edge to the current node in the innermost block that holds both, or their branch nodes."""
+        """Make the current node wait for `source`, by an edge in the innermost block that holds both, at any depth."""
         if source not in self.homes:  # it is in the other arm of a branch that is open
             return
         while (home := self.homes[source]) not in self.visible:
@@ -152,12 +149,13 @@ class _Exports:
         if user is not source:
             (user or home).controls.append(source)
 
-    def _place(self, node: Node, block: Block) -> NodeOutput:
+    def _place(self, node: Node, block: NodeBlock) -> NodeOutput:
         block.nodes.append(node)
         self.homes[node] = block
         return node, 0
 
-    def _see(self, tensor: NodeOutput, block: Block) -> NodeOutput:
+    def _see(self, tensor: NodeOutput, block: NodeBlock) -> NodeOutput:
+        """An output with the value of `tensor` that `block` can use: itself, or else an optional of it, unwrapped."""
         optional = None
         home = self.homes[tensor[0]]
         while home not in self.visible:
@@ -166,9 +164,10 @@ class _Exports:
                 self.optionals[tensor, home] = self._export(inside, home)
             optional = self.optionals[tensor, home]
             home = self.homes[optional[0]]
-        return self._place(tensor[0].derive(UNWRAP, [optional], {"like": tensor}), block) if optional else tensor
+        return self._place(tensor[0].derive(UNWRAP, [optional], {LIKE: tensor}), block) if optional else tensor
 
-    def _export(self, optional: NodeOutput, home: Block) -> NodeOutput:
+    def _export(self, optional: NodeOutput, home: NodeBlock) -> NodeOutput:
+        """Make an optional one more result of the branch around `home`. The other arm gives an empty one."""
         branch = self.owners[home]
         for arm in branch.blocks:
             arm.results.append(optional if arm is home else self._place(branch.derive("OptionalNone"), arm))

@@ -1,5 +1,9 @@
 """Turn TensorFlow 1's loop frames (Enter, Merge, Switch, NextIteration, Exit) into loop nodes with blocks.
 
+A value comes into a frame through Enter, and a Merge joins it with its next value. A Switch on the loop's condition
+sends it to the body, which ends in NextIteration, or to an Exit. The nodes before the Switches are the header, which
+runs at every test. The condition's block is a copy of it, and the body and the exits copy the parts that they use.
+
 Assumes a pruned block. Guarantees that it has no frames and no cycles, and is in order. The Switch and Merge nodes
 of conditionals stay in the block itself, and are rebuilt inside the loops.
 """
@@ -11,16 +15,19 @@ from enum import Flag
 
 from tensorkiln import errors
 from tensorkiln.formats.tensorflow.importing.conditionals import rebuild_conditionals
-from tensorkiln.formats.tensorflow.importing.nodes import (
+from tensorkiln.formats.tensorflow.importing.control_ops import (
     ENTERS,
     EXITS,
     FRAME_OPS,
     LOOP,
     MERGES,
     NEXT_ITERATIONS,
+    REFERENCES,
     SWITCHES,
-    Block,
+)
+from tensorkiln.formats.tensorflow.importing.nodes import (
     Node,
+    NodeBlock,
     NodeOutput,
     check_nesting,
     parameters,
@@ -46,7 +53,7 @@ class _LoopSide(Flag):
     EXIT = 2
 
 
-def rebuild_loops(block: Block) -> None:
+def rebuild_loops(block: NodeBlock) -> None:
     root, *frames = _find_frames(block)
     for frame in sorted(frames, key=lambda frame: -frame.depth):
         assert frame.parent is not None
@@ -54,7 +61,8 @@ def rebuild_loops(block: Block) -> None:
     block.nodes = sort_nodes(root.nodes)
 
 
-def _find_frames(block: Block) -> list[_Frame]:
+def _find_frames(block: NodeBlock) -> list[_Frame]:
+    """Sort the nodes into frames. The first is the root, which is outside every loop."""
     root = _Frame("", None, 0)
     children: dict[tuple[_Frame, str], _Frame] = {}
     result_frames: dict[Node, _Frame] = {}
@@ -83,7 +91,7 @@ def _find_frames(block: Block) -> list[_Frame]:
 
 
 def _leave_frame(frame: _Frame) -> list[Node]:
-    """The nodes that stand for a frame in its parent."""
+    """The nodes that stand for a frame in its parent. One that never iterates is dissolved into identities."""
     if any(node.op in NEXT_ITERATIONS for node in frame.nodes) and not _stalls(frame):
         return _Loop(frame).rebuild()
     for node in frame.nodes:
@@ -101,6 +109,11 @@ def _stalls(frame: _Frame) -> bool:
 
 
 class _Loop:
+    """One frame that iterates. Its inner frames have been rebuilt already.
+
+    The loop's values start as `initial`. The first ones change, and `updates` has the NextIteration of each.
+    """
+
     def __init__(self, frame: _Frame) -> None:
         self.name = frame.name
         self.nodes = sort_nodes(frame.nodes)
@@ -117,13 +130,11 @@ class _Loop:
 
     def rebuild(self) -> list[Node]:
         enters = [node for node in self.nodes if node.op in ENTERS]
-        loop = self.condition[0].derive(LOOP, self.initial, {"references": tuple(self.references)})
+        loop = self.condition[0].derive(LOOP, self.initial, {REFERENCES: tuple(self.references)})
         loop.controls = [control for node in enters for control in node.controls]
         loop.position = max(node.position for node in enters)
 
-        awaited = [
-            control for node in self.nodes for control in node.controls if self._runs_on(_LoopSide.HEADER, control)
-        ]
+        awaited = [each for node in self.nodes for each in node.controls if self._runs_on(_LoopSide.HEADER, each)]
         test = self._block(_LoopSide.HEADER, [self.condition], awaited)
         body = self._block(_LoopSide.BODY, [(node, 0) for node in self.updates], [])
         body.results += [(body.parameters, slot) for slot in range(len(self.updates), len(self.initial))]
@@ -140,7 +151,7 @@ class _Loop:
         return [loop, *copies, *exits]
 
     def _find_values(self) -> None:
-        """The values that change come first, and those that only enter the frame follow."""
+        """Number the loop's values: first those that change, then those that only enter the frame."""
         for node in self.nodes:
             updates = [source for source, _ in node.inputs if source.op in NEXT_ITERATIONS]
             if updates:
@@ -178,18 +189,18 @@ class _Loop:
                 side |= _LoopSide.BODY if index else _LoopSide.EXIT
         for source in node.forward_sources():
             side |= self.sides[source]
-        allowed = _LoopSide.EXIT if node.op in EXITS else _LoopSide.BODY if node.op in NEXT_ITERATIONS else side
-        if side == _LoopSide.BODY | _LoopSide.EXIT or side not in allowed:
+        in_body, in_exit = _LoopSide.BODY in side, _LoopSide.EXIT in side
+        if (in_body and (in_exit or node.op in EXITS)) or (in_exit and node.op in NEXT_ITERATIONS):
             raise self._irregular(node, "values may leave a loop only when its condition fails")
         return side
 
     def _runs_on(self, side: _LoopSide, node: Node) -> bool:
         return self.sides.get(node) == side and node not in self.slots and node.op not in ENTERS
 
-    def _block(self, side: _LoopSide, results: list[NodeOutput], effects: list[Node]) -> Block:
+    def _block(self, side: _LoopSide, results: list[NodeOutput], effects: list[Node]) -> NodeBlock:
         start = parameters(self.name)
         nodes, copied = self._copy(side, [*results, *((node, 0) for node in effects)], start)
-        block = Block(start, nodes, copied[: len(results)], [node for node, _ in copied[len(results) :]])
+        block = NodeBlock(start, nodes, copied[: len(results)], [node for node, _ in copied[len(results) :]])
         rebuild_conditionals(block)
         return block
 

@@ -1,4 +1,4 @@
-"""From linked nodes to graph IR.
+"""Turns linked nodes into graph IR, and checks each against the signature of its op.
 
 Guarantees SSA with no Switch, Merge or frames, in which control edges stay within a region and every function that
 an attribute names is in the library. Calls and functional control flow are left to the passes.
@@ -10,27 +10,26 @@ from collections.abc import Container, Sequence
 
 from tensorkiln import errors
 from tensorkiln.formats.tensorflow.importing.conditionals import rebuild_conditionals
+from tensorkiln.formats.tensorflow.importing.control_ops import (
+    BRANCH,
+    FRAME_OPS,
+    LIKE,
+    LOOP,
+    REFERENCES,
+    SWITCHES,
+    UNWRAP,
+)
 from tensorkiln.formats.tensorflow.importing.frames import rebuild_loops
 from tensorkiln.formats.tensorflow.importing.linking import CALL, PLACEHOLDERS, FunctionInstance, GraphFile
 from tensorkiln.formats.tensorflow.importing.list_constants import is_variant_constant, list_constant
-from tensorkiln.formats.tensorflow.importing.nodes import (
-    BRANCH,
-    FRAME_OPS,
-    LOOP,
-    SWITCHES,
-    UNWRAP,
-    Block,
-    Node,
-    NodeOutput,
-    check_nesting,
-    sort_nodes,
-)
+from tensorkiln.formats.tensorflow.importing.nodes import Node, NodeBlock, NodeOutput, check_nesting, sort_nodes
 from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.attributes import DEVICE, SWITCHED
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Attrs, Function, FunctionRef, Op, Region, TensorType, Value, types_of
 from tensorkiln.ops.catalog import find_definition
+from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.core.names import CUSTOM_GRADIENT
 from tensorkiln.ops.core.registry import find_signature
 from tensorkiln.ops.core.signatures import OpPort, OpSignature
@@ -45,7 +44,8 @@ _PASS_THROUGH = frozenset({"Identity", "RefIdentity", "PlaceholderWithDefault"})
 _INPUT_COUNTS = dict.fromkeys([*_PASS_THROUGH, *FRAME_OPS, "LoopCond", "LogicalNot"], 1) | dict.fromkeys(SWITCHES, 2)
 
 
-def import_block(file: GraphFile, name: str, block: Block, arguments: list[Value]) -> Function:
+def import_block(file: GraphFile, name: str, block: NodeBlock, arguments: list[Value]) -> Function:
+    """A block as a function of `arguments`, with all the functions that it needs in its library."""
     library = _PendingFunctions(file)
     function = Function(name, _FunctionBuilder(library).function_body(block, arguments))
     while library.pending:
@@ -78,6 +78,8 @@ def _port_dtypes(node: Node, ports: Sequence[OpPort]) -> list[tuple[DType, bool]
 
 
 class _PendingFunctions:
+    """The functions that the nodes so far have named, of which the `pending` ones are yet to be imported."""
+
     def __init__(self, file: GraphFile) -> None:
         self.file = file
         self.pending: list[FunctionInstance] = []
@@ -106,7 +108,7 @@ class _FunctionBuilder:
         self.untyped: set[Value] = set()  # what comes from an op that we know nothing about
         self.current, self.depth = Region(), 0
 
-    def function_body(self, block: Block, arguments: list[Value]) -> Region:
+    def function_body(self, block: NodeBlock, arguments: list[Value]) -> Region:
         for node in block.nodes:
             if len(node.inputs) != _INPUT_COUNTS.get(node.op, len(node.inputs)):
                 raise node.error(f"it takes {_INPUT_COUNTS[node.op]} inputs, not {len(node.inputs)}")
@@ -120,12 +122,12 @@ class _FunctionBuilder:
         unfed = [node for node in block.nodes if node.op in PLACEHOLDERS]
         if unfed:
             names = ", ".join(f"'{node.name}'" for node in unfed[:10])
-            raise errors.InvalidArgumentError(
-                f"a value must be fed for the placeholder{'s' * (len(unfed) > 1)} {names}"
-            )
+            noun = "placeholders" if len(unfed) > 1 else "placeholder"
+            raise errors.InvalidArgumentError(f"a value must be fed for the {noun} {names}")
         return self._region(block, arguments)
 
-    def _region(self, block: Block, arguments: list[Value], kept_references: Container[int] = ()) -> Region:
+    def _region(self, block: NodeBlock, arguments: list[Value], kept_references: Container[int] = ()) -> Region:
+        """The results at the positions `kept_references` stay references. The others are read."""
         check_nesting(self.depth, block.parameters)
         outer, region = self.current, Region(arguments)
         self.current, self.depth = region, self.depth + 1
@@ -150,21 +152,22 @@ class _FunctionBuilder:
         elif node.op == LOOP:
             self._loop(node, operands, after)
         elif node.op == UNWRAP:
-            dtype = self._dtype(self._value(node.attrs["like"], node))
+            dtype = self._dtype(self._value(node.attrs[LIKE], node))
             attrs = {"output_types": (dtype,), "output_shapes": (None,)}
             self._emit(node, "OptionalGetValue", operands, [TensorType(dtype)], attrs, after)
         elif is_variant_constant(node):
-            self.current.ops += list_constant(node)
-            self.ops[node] = made = self.current.ops[-1]
+            self.ops[node] = made = list_constant(node, GraphBuilder(self.current, node.location))
             self.values[node], made.after = made.results, after
+        elif (signature := find_signature(node.op)) is None:
+            self._emit(node, node.op, [self._read(value, node, after) for value in operands], [], {}, after)
         elif saved := self.library.file.saved_gradient(node):
-            self._saved_gradient(node, saved, operands, after)
-        elif signature := find_signature(node.op):
+            count = len(node.attrs.get("T", ()))  # the further operands are what the gradient captures
+            self._known(node, signature, operands[:count], after)
+            self._saved_gradient(node, saved, operands[:count], operands[count:])
+        else:
             self._known(node, signature, operands, after)
             if node.op in _CALLS and node.attrs["f"].name in self.library.file.gradients:
                 self._attach_gradient(node)
-        else:
-            self._emit(node, node.op, [self._read(value, node, after) for value in operands], [], {}, after)
 
     def _emit(
         self,
@@ -184,6 +187,7 @@ class _FunctionBuilder:
         return op
 
     def _known(self, node: Node, signature: OpSignature, operands: list[Value], after: list[Op]) -> None:
+        """Add a node whose op has a signature. An op that updates a reference variable gives the reference again."""
         if node.op == "OptionalFromValue" and "Toutput_types" not in node.attrs:
             node.attrs["Toutput_types"] = tuple(map(self._dtype, operands))
         expected = _port_dtypes(node, signature.inputs)
@@ -209,18 +213,18 @@ class _FunctionBuilder:
             op.name, attrs["shape"] = "VariableV2", attrs.get("shape") or None
 
     def _attach_gradient(self, node: Node) -> None:
-        """The library's gradient takes a call's inputs and its results' cotangents, and gives one for each input."""
+        """Give a call the gradient that the graph's library lists for its function.
+
+        That takes the call's inputs and the cotangents of its results, and gives a gradient for each input.
+        """
         call, file, callee = self.ops[node], self.library.file, node.attrs["f"]
         self._custom_gradient(node, callee._replace(name=file.gradients[callee.name]), call.operands, call.operands, [])
 
-    def _saved_gradient(self, node: Node, saved: SavedGradient, operands: list[Value], after: list[Op]) -> None:
-        count = len(node.attrs.get("T", ()))
-        self._known(node, find_signature(node.op), operands[:count], after)  # type: ignore[arg-type]
-        if len(operands) != count + len(saved.captures) or any(at >= count for at in saved.targets):
+    def _saved_gradient(self, node: Node, saved: SavedGradient, inputs: list[Value], captured: list[Value]) -> None:
+        if len(captured) != len(saved.captures) or any(at >= len(inputs) for at in saved.targets):
             self._prevent_gradient(node, f"'{saved.function}' uses something from outside its function")
         else:
-            targets = [operands[at] for at in saved.targets]
-            self._custom_gradient(node, FunctionRef(saved.function), targets, [], operands[count:])
+            self._custom_gradient(node, FunctionRef(saved.function), [inputs[at] for at in saved.targets], [], captured)
 
     def _custom_gradient(
         self, node: Node, function: FunctionRef, targets: list[Value], before: list[Value], behind: list[Value]
@@ -237,19 +241,13 @@ class _FunctionBuilder:
         floats = [at for at, dtype in enumerate(given) if dtypes.is_float(dtype) or dtypes.is_complex(dtype)]
         region.ops, region.results = [backward], [backward.results[at] for at in floats]
         operands = [*results, *(targets[at] for at in floats)]
-        self._pass_through(node, [Op(CUSTOM_GRADIENT, operands, types_of(results), {}, [region], node.location)])
+        self.current.ops.append(Op(CUSTOM_GRADIENT, operands, types_of(results), {}, [region], node.location))
+        self.values[node] = self.current.ops[-1].results
 
     def _prevent_gradient(self, node: Node, reason: str) -> None:
-        """Only whoever differentiates needs the gradient, so the rest of the model must still run."""
-        attrs = {"message": f"its gradient {reason}"}
-        results, where = self.values[node], node.location
-        self._pass_through(
-            node, [Op("PreventGradient", [x], [x.type], attrs | {"T": x.type.dtype}, (), where) for x in results]
-        )
-
-    def _pass_through(self, node: Node, ops: list[Op]) -> None:
-        self.current.ops += ops
-        self.values[node] = [value for op in ops for value in op.results]
+        """Make it an error to differentiate the node. The model must still run for those who do not."""
+        graph, message = GraphBuilder(self.current, node.location), f"its gradient {reason}"
+        self.values[node] = [graph.op("PreventGradient", x, message=message) for x in self.values[node]]
 
     def _attributes(self, node: Node, signature: OpSignature) -> Attrs:
         attrs = signature.defaults | node.attrs
@@ -281,7 +279,7 @@ class _FunctionBuilder:
     def _loop(self, node: Node, operands: list[Value], after: list[Op]) -> None:
         test, body = node.blocks
         unchanged = [index for index, tensor in enumerate(body.results) if tensor == (body.parameters, index)]
-        kept = {*unchanged, *node.attrs["references"]}
+        kept = {*unchanged, *node.attrs[REFERENCES]}
         initial = [value if index in kept else self._read(value, node, after) for index, value in enumerate(operands)]
 
         def like_initial() -> list[Value]:
@@ -299,6 +297,7 @@ class _FunctionBuilder:
             raise node.error(f"it merges {dtypes.NAMES[one.type.dtype]} with {dtypes.NAMES[other.type.dtype]}")
 
     def _inherit(self, value: Value, origin: Value) -> Value:
+        """Mark `value` as a reference, or as untyped, if `origin` is one."""
         if origin in self.references:
             self.references[value] = self.references[origin]
         if origin in self.untyped:
@@ -317,6 +316,7 @@ class _FunctionBuilder:
         return read.result
 
     def _value(self, tensor: NodeOutput, user: Node) -> Value:
+        """The value of an output. An unknown op gets as many results as are used, so that it can be refused by name."""
         node, index = tensor
         values = self.values[node]
         if index >= len(values):

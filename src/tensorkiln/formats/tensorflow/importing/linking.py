@@ -1,20 +1,24 @@
-"""Link the nodes of a GraphDef or a function by their names. Only the nodes that are reached are looked at."""
+"""Links the nodes of a GraphDef or a function by their names.
+
+Linking starts at the results and looks only at the nodes that it reaches, so a broken node elsewhere does no harm.
+"""
 
 from __future__ import annotations
 
+import abc
 import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from tensorkiln import errors, protos
-from tensorkiln.formats.tensorflow.attributes import Bindings, decode_attribute, function_reference
-from tensorkiln.formats.tensorflow.importing.nodes import Block, Node, NodeOutput, parameters
+from tensorkiln.formats.tensorflow.attributes import decode_attribute, function_reference
+from tensorkiln.formats.tensorflow.importing.nodes import Node, NodeBlock, NodeOutput, parameters
 from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
 from tensorkiln.ir.attributes import GRADIENT_OP_TYPE
 from tensorkiln.ir.dtypes import NAMES, DType
-from tensorkiln.ir.graph import FunctionRef, Location
+from tensorkiln.ir.graph import Attrs, FunctionRef, Location
 from tensorkiln.ops.core.registry import find_signature
-from tensorkiln.ops.core.signatures import OpPort
+from tensorkiln.ops.core.signatures import OpPort, OpSignature
 from tensorkiln.protos.tensors import decode_dtype
 
 CALL = "StatefulPartitionedCall"
@@ -43,7 +47,7 @@ class GraphFile:
         return GraphLinker(self).node(name)
 
     def saved_gradient(self, node: Node) -> SavedGradient | None:
-        """The tensors that it captures are linked as further inputs of the node."""
+        """The `tf.custom_gradient` that a node applies, if any. What it captures is linked as further inputs."""
         return self.saved_gradients.get(node.attrs.get(GRADIENT_OP_TYPE, "")) if node.op == "IdentityN" else None
 
     def instance(self, reference: FunctionRef, user: Node) -> FunctionInstance:
@@ -55,9 +59,9 @@ class GraphFile:
 class FunctionInstance:
     """A function, with values for its attributes if it is generic."""
 
-    def __init__(self, file: GraphFile, proto: protos.Message, given: Bindings, user: Node) -> None:
+    def __init__(self, file: GraphFile, proto: protos.Message, given: Attrs, user: Node) -> None:
         self.file, self.proto, self.user = file, proto, user
-        self.bindings = {}
+        self.bindings: Attrs = {}
         for attr in proto.signature.attr:
             if attr.name in given:
                 self.bindings[attr.name] = given[attr.name]
@@ -81,13 +85,15 @@ class FunctionInstance:
         except (KeyError, TypeError):
             raise self.user.error(f"the type of '{arg.name}' in '{self.name}' is not given") from None
 
-    def link(self) -> Block:
+    def link(self) -> NodeBlock:
         return _FunctionLinker(self).block()
 
 
-class _Linker:
+class _Linker(abc.ABC):
+    """Makes each node when it is first named. Graphs and functions differ in how they spell an input."""
+
     def __init__(
-        self, file: GraphFile, definitions: Mapping[str, tuple[int, protos.Message]], function: str, bindings: Bindings
+        self, file: GraphFile, definitions: Mapping[str, tuple[int, protos.Message]], function: str, bindings: Attrs
     ) -> None:
         self.file, self.definitions, self.function, self.bindings = file, definitions, function, bindings
         self.parameters = parameters(function)
@@ -110,17 +116,19 @@ class _Linker:
         """A node whose op is a function's name is a call like any other."""
         reference = function_reference(node.op, definition.attr, self.bindings)
         callee = self.file.instance(reference, node)
-        attrs = {"Tin": flatten(callee.inputs), "Tout": flatten(callee.outputs), "f": reference}
+        attrs = {"Tin": _flatten(callee.inputs), "Tout": _flatten(callee.outputs), "f": reference}
         return node.derive(CALL, attrs=attrs)
 
+    @abc.abstractmethod
     def tensors(self, reference: str) -> list[NodeOutput]:
         """What a data input refers to. Raises KeyError if there is no such thing."""
-        raise NotImplementedError
 
+    @abc.abstractmethod
     def controls(self, name: str) -> list[Node]:
-        return [self.node(name)]
+        """The node that a control input names, or none if that is an argument."""
 
-    def link(self, results: list[NodeOutput], controls: list[Node]) -> Block:
+    def link(self, results: list[NodeOutput], controls: list[Node]) -> NodeBlock:
+        """Link the nodes that have been named so far, and all that they need."""
         nodes = []
         while self._pending:
             node, definition = self._pending.pop()
@@ -136,7 +144,7 @@ class _Linker:
             if self.file.saved_gradients and (saved := self.file.saved_gradient(node)):
                 captures = [self.captured(name) for function, name in saved.captures if function == self.function]
                 node.inputs += filter(None, captures)
-        return Block(self.parameters, nodes, results, controls)
+        return NodeBlock(self.parameters, nodes, results, controls)
 
     def captured(self, tensor: str) -> NodeOutput | None:
         """A tensor by the name that it had before its graph was saved."""
@@ -163,7 +171,7 @@ class GraphLinker(_Linker):
         is_fed = (name, 0) in self._cuts and self.definitions[name][1].op in PLACEHOLDERS
         return [] if is_fed else [self.node(name)]
 
-    def block(self, fetches: Iterable[str], targets: Iterable[str]) -> Block:
+    def block(self, fetches: Iterable[str], targets: Iterable[str]) -> NodeBlock:
         results = [tensor for name in fetches for tensor in self.tensors(name)]
         block = self.link(results, [node for name in targets for node in self.controls(name)])
         if self._replacements:
@@ -190,10 +198,11 @@ class _FunctionLinker(_Linker):
             raise KeyError(reference)
         else:
             node = self.node(name)
-            if find_signature(node.op) is None:  # it will be refused if it is needed, so any numbering will do
+            signature = find_signature(node.op)
+            if signature is None:  # it will be refused if it is needed, so any numbering will do
                 seen = self._unknown_outputs.setdefault(node, {})
                 return [(node, seen.setdefault(reference, len(seen)))]
-            span = self._output_span(node, rest.pop(0))
+            span = self._output_spans(node, signature)[rest.pop(0)]
         if not rest:
             return [(node, index) for index in span]
         if not rest[0].isdecimal() or len(rest[0]) > 9 or int(rest[0]) >= len(span):
@@ -201,25 +210,21 @@ class _FunctionLinker(_Linker):
         return [(node, span[int(rest[0])])]
 
     def captured(self, tensor: str) -> NodeOutput | None:
+        """The tensor may be an argument, whose name TensorFlow has made an identifier."""
         argument = re.sub(r"[^a-z0-9]", "_", split_name(tensor)[0].lower())
         return super().captured(tensor) or (self.tensors(argument)[0] if self._arguments.get(argument) else None)
 
-    def _output_span(self, node: Node, output: str) -> range:
-        if node.op != node.location.op:
+    def _output_spans(self, node: Node, signature: OpSignature) -> dict[str, range]:
+        """The numbers of a node's outputs, by the name of their port."""
+        if node.op != node.location.op:  # its op was a function's name, so its ports are the function's
             callee = self.file.instance(node.attrs["f"], node)
-            return _spans({name: len(dtypes) for name, dtypes in callee.outputs.items()})[output]
-        start = 0
-        for port in find_signature(node.op).outputs:  # type: ignore[union-attr]
-            count = port.count(node.attrs) if port.is_list else 1
-            if port.name == output:
-                return range(start, start + count)
-            start += count
-        raise KeyError(output)
+            return _spans({name: len(dtypes) for name, dtypes in callee.outputs.items()})
+        return _spans({port.name: port.count(node.attrs) if port.is_list else 1 for port in signature.outputs})
 
     def controls(self, name: str) -> list[Node]:
         return [] if name in self._arguments else [self.node(name)]
 
-    def block(self) -> Block:
+    def block(self) -> NodeBlock:
         proto = self.instance.proto
         try:
             returned = [proto.ret.get(name, "") for name in self.instance.outputs]
@@ -230,7 +235,7 @@ class _FunctionLinker(_Linker):
         return self.link(results, controls)
 
 
-def flatten(arguments: Mapping[str, list[DType]]) -> tuple[DType, ...]:
+def _flatten(arguments: Mapping[str, list[DType]]) -> tuple[DType, ...]:
     return tuple(dtype for dtypes in arguments.values() for dtype in dtypes)
 
 

@@ -13,16 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.formats.tensorflow.importing.nodes import (
-    MERGES,
-    SWITCHES,
-    UNWRAP,
-    Block,
-    Node,
-    NodeOutput,
-    check_nesting,
-    reached,
-)
+from tensorkiln.formats.tensorflow.importing.control_ops import LIKE, MERGES, SWITCHES, UNWRAP
+from tensorkiln.formats.tensorflow.importing.nodes import Node, NodeBlock, NodeOutput, check_nesting, reached
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Attrs
 
@@ -39,13 +31,16 @@ class _Flow(NamedTuple):
 
 
 class Liveness:
-    """Rewrites a block, whose nodes are in order, and keeps the guards and the predicates of the joins."""
+    """Rewrites a block, whose nodes are in order, so that it has no Switch or Merge. Dead nodes are dropped.
 
-    def __init__(self, block: Block) -> None:
+    Afterwards `guards` has the guard of every node, and `predicates` the predicate of every join.
+    """
+
+    def __init__(self, block: NodeBlock) -> None:
         self.guards: dict[Node, Guard] = {block.parameters: ()}
         self.predicates: dict[Node, NodeOutput] = {}
         self._nodes: list[Node] = []
-        self._gates: dict[Node, Node] = {block.parameters: block.parameters}  # has no node that is always dead
+        self._gates: dict[Node, Node] = {block.parameters: block.parameters}  # a node that is always dead has none
         self._flows: dict[NodeOutput, _Flow | None] = {}
         for node in block.nodes:
             self._visit(node)
@@ -55,6 +50,7 @@ class Liveness:
         block.nodes = [node for node in self._nodes if node in needed]
 
     def _flow(self, tensor: NodeOutput) -> _Flow | None:
+        """The flow of an output, or None if it is always dead."""
         if tensor in self._flows:
             return self._flows[tensor]
         node, index = tensor
@@ -98,6 +94,7 @@ class Liveness:
             self._flows[node, 0] = _Flow(value, gate)
 
     def _switch(self, node: Node, gate: Node) -> None:
+        """Each output is the data, under a guard with one more term. A constant predicate kills one of them."""
         data, predicate = node.inputs
         negated = False
         if predicate[0].op == "LogicalNot":
@@ -112,6 +109,7 @@ class Liveness:
             self._flows[node, index] = flow
 
     def _merge(self, node: Node, flows: dict[int, _Flow], controls: list[Node]) -> None:
+        """Replace a Merge by joins over a decision tree. `flows` are its inputs that can be alive, by position."""
         if not flows:
             return
         guards = {index: self.guards[flow.gate] for index, flow in flows.items()}
@@ -138,7 +136,7 @@ class Liveness:
         else:  # the Merge can itself be dead, and a computed predicate says when
             alive = choose(lambda index, _: self._constant(node, np.array(index is not None)))
             guard = (*context, (alive, True))
-            like = {"like": next(iter(flows.values())).value}
+            like = {LIKE: next(iter(flows.values())).value}
             value = self._add(node.derive(UNWRAP, [choose(wrapped)], like), guard, [alive[0]]), 0
         waits = [*controls, *(flow.gate for flow in flows.values()), value[0]]
         gate = self._gates[node] = self._add(node.derive("NoOp"), guard, waits)
@@ -152,6 +150,7 @@ class Liveness:
         leaf: Callable[[int | None, Guard], NodeOutput],
         flows: dict[int, _Flow],
     ) -> NodeOutput:
+        """The joins that follow a tree. `leaf` gives the value for the live input, if any, under a guard."""
         if not isinstance(tree, _Split):
             return leaf(tree, context)
         arms = []
@@ -167,7 +166,7 @@ class Liveness:
     def _constant(self, origin: Node, value: np.ndarray) -> NodeOutput:
         return self._add(origin.constant(value), ()), 0
 
-    def _result(self, tensor: NodeOutput, block: Block) -> NodeOutput:
+    def _result(self, tensor: NodeOutput, block: NodeBlock) -> NodeOutput:
         """The value of a fetch, after checks that it is alive."""
         node, index = tensor
         message = f"'{node.name}:{index}' has no value, since it is in a branch that is not taken"
@@ -198,7 +197,7 @@ class _Cases:
 
     def __init__(self, merge: Node, guards: dict[int, Guard]) -> None:
         self.merge, self.guards = merge, guards
-        self.complete = True
+        self.complete = True  # whether some input is alive at every leaf
         self.count = 0
 
     def split(self, context: Guard, candidates: list[int]) -> _Tree:
@@ -234,6 +233,7 @@ def _conjunction(guards: Iterable[Guard]) -> Guard | None:
 
 
 def _deciders(guard: Guard) -> list[Node]:
+    """The nodes that compute a guard's predicates."""
     return [node for (node, _), _ in guard]
 
 

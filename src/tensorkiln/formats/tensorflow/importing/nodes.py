@@ -13,32 +13,26 @@ from typing import TypeVar
 import numpy as np
 
 from tensorkiln import errors, protos
-from tensorkiln.formats.tensorflow.attributes import Bindings, decode_attributes
+from tensorkiln.formats.tensorflow.attributes import decode_attributes
+from tensorkiln.formats.tensorflow.importing.control_ops import MERGES, NEXT_ITERATIONS
+from tensorkiln.ir.attributes import SHARED_NAME
 from tensorkiln.ir.graph import MAX_NESTING, Attrs, Location
 from tensorkiln.ops.core.registry import find_signature
 
 T = TypeVar("T", bound=Hashable)
-NodeOutput = tuple["Node", int]
+NodeOutput = tuple["Node", int]  # a node, and the number of one of its outputs
 
-SWITCHES = frozenset({"Switch", "RefSwitch"})
-MERGES = frozenset({"Merge", "RefMerge"})
-ENTERS = frozenset({"Enter", "RefEnter"})
-EXITS = frozenset({"Exit", "RefExit"})
-NEXT_ITERATIONS = frozenset({"NextIteration", "RefNextIteration"})
-FRAME_OPS = ENTERS | EXITS | NEXT_ITERATIONS
 VARIABLES = frozenset({"VarHandleOp", "VariableV2", "Variable"})
-
-# Nodes that no file holds. The space keeps their names apart from those of ops.
-PARAMETERS = "block parameters"  # its outputs are the arguments of its block
-BRANCH = "rebuilt branch"  # takes a predicate; its two blocks see the nodes around them
-LOOP = "rebuilt loop"  # takes the initial values; its two blocks, condition and body, see only their parameters
-UNWRAP = "unwrap optional"  # the value has the type of the tensor in the attribute `like`
-
+_ITERATORS = ("Iterator", "IteratorV2", "OneShotIterator")
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared_name of a resource that is shared with nothing
 
 
 class Node:
-    """`position` is its place in the file, which breaks ties wherever an order is chosen."""
+    """A node of the file, or one that was made from it, linked to its `inputs` and to the `controls` that it waits for.
+
+    `position` is its place in the file, which breaks ties wherever an order is chosen. `undecoded` has its NodeDef and
+    its function's attributes, until `attrs` is first read.
+    """
 
     __slots__ = ("_attrs", "blocks", "controls", "device", "inputs", "location", "op", "position", "undecoded")
 
@@ -47,9 +41,9 @@ class Node:
         self.device = ""
         self.inputs: list[NodeOutput] = []
         self.controls: list[Node] = []
-        self.blocks: tuple[Block, ...] = ()
+        self.blocks: tuple[NodeBlock, ...] = ()
         self._attrs = attrs or {}
-        self.undecoded: tuple[protos.Message, Bindings] | None = None
+        self.undecoded: tuple[protos.Message, Attrs] | None = None
 
     @property
     def name(self) -> str:
@@ -65,20 +59,20 @@ class Node:
                 self._attrs = decode_attributes(definition.attr, signature, bindings)
             except errors.Error as problem:
                 raise self.error(str(problem), type(problem)) from None
-            if "shared_name" in self._attrs:
+            if SHARED_NAME in self._attrs:
                 self._name_resource()
             self.undecoded = None
         return self._attrs
 
     def _name_resource(self) -> None:
-        """A variable, a table or an iterator with no shared name is its node's own."""
+        """Make the shared name unique in the model. A variable, table or iterator that has none is its node's own."""
         attrs = self._attrs
-        if self.op in VARIABLES or "HashTable" in self.op or self.op in ("Iterator", "IteratorV2", "OneShotIterator"):
-            if attrs["shared_name"] in ("", _ANONYMOUS):
+        if self.op in VARIABLES or "HashTable" in self.op or self.op in _ITERATORS:
+            if attrs[SHARED_NAME] in ("", _ANONYMOUS):
                 is_private = self.location.function and not attrs.get("use_node_name_sharing")
-                attrs["shared_name"] = f"{self.location.function}/{self.name}" if is_private else self.name
+                attrs[SHARED_NAME] = f"{self.location.function}/{self.name}" if is_private else self.name
             if attrs["container"] not in ("", "localhost"):
-                attrs["shared_name"], attrs["container"] = f"{attrs['container']}/{attrs['shared_name']}", ""
+                attrs[SHARED_NAME], attrs["container"] = f"{attrs['container']}/{attrs[SHARED_NAME]}", ""
 
     def sources(self) -> list[Node]:
         return [source for source, _ in self.inputs] + self.controls
@@ -111,7 +105,9 @@ class Node:
 
 
 @dataclass(eq=False, slots=True)
-class Block:
+class NodeBlock:
+    """Nodes that become one region. The outputs of the node `parameters` are the region's arguments."""
+
     parameters: Node
     nodes: list[Node]
     results: list[NodeOutput]
@@ -122,7 +118,8 @@ class Block:
 
 
 def parameters(name: str) -> Node:
-    return Node(PARAMETERS, Location(name, "arguments"))
+    """A new node to stand for the arguments of a block."""
+    return Node("block parameters", Location(name, "arguments"))
 
 
 def check_nesting(depth: int, node: Node) -> None:
@@ -131,6 +128,7 @@ def check_nesting(depth: int, node: Node) -> None:
 
 
 def reached(roots: Iterable[T], sources: Callable[[T], Iterable[T]]) -> set[T]:
+    """The roots, and all that can be reached from them by following `sources`."""
     found = set(roots)
     pending = list(found)
     while pending:
@@ -142,7 +140,7 @@ def reached(roots: Iterable[T], sources: Callable[[T], Iterable[T]]) -> set[T]:
 
 
 def sort_items(items: Sequence[T], sources: Callable[[T], Iterable[T]]) -> list[T]:
-    """Each item after its sources, and otherwise as given. Those on or behind a cycle are left out."""
+    """A topological order that is otherwise as given. Items on a cycle, or after one, are left out."""
     ranks = {item: rank for rank, item in enumerate(items)}
     users: list[list[int]] = [[] for _ in items]
     waits = [0] * len(items)
@@ -164,7 +162,7 @@ def sort_items(items: Sequence[T], sources: Callable[[T], Iterable[T]]) -> list[
 
 
 def sort_nodes(nodes: Iterable[Node]) -> list[Node]:
-    """An order in which the nodes can run, as close to the file's as can be: that is the order they were written in."""
+    """An order in which the nodes can run, as close as can be to the file's, in which they were created."""
     by_position = sorted(nodes, key=lambda node: node.position)
     order = sort_items(by_position, Node.forward_sources)
     if len(order) == len(by_position):

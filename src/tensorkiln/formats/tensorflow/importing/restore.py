@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.checkpoints.reader import WHOLE_AXIS, Extent
+from tensorkiln.formats.tensorflow.importing.control_ops import FRAME_OPS
 from tensorkiln.formats.tensorflow.importing.linking import GraphFile, GraphLinker, split_name
-from tensorkiln.formats.tensorflow.importing.nodes import FRAME_OPS, VARIABLES, Block, Node, check_nesting, sort_nodes
+from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, Node, NodeBlock, check_nesting, sort_nodes
 from tensorkiln.formats.tensorflow.meta_graph import read_variables
+from tensorkiln.ir.attributes import SHARED_NAME
 from tensorkiln.ir.dtypes import STRING
 
 _CALLS = ("StatefulPartitionedCall", "PartitionedCall")
@@ -27,6 +29,8 @@ _MAX_CALLS = 100_000
 
 
 class SavedTensor(NamedTuple):
+    """Where a value is in the checkpoint."""
+
     key: str
     extents: tuple[Extent, ...] | None = None  # for one partition of a variable
 
@@ -57,12 +61,14 @@ def find_restored(file: GraphFile, meta: protos.Message) -> Restored:
 
 
 class _Walk:
+    """Follows the restore op's nodes in order, and notes for each output where its value comes from."""
+
     def __init__(self, file: GraphFile) -> None:
         self.file = file
         self.restored = Restored()
         self.calls = 0
 
-    def block(self, block: Block, arguments: list[_Origin], depth: int) -> list[_Origin]:
+    def block(self, block: NodeBlock, arguments: list[_Origin], depth: int) -> list[_Origin]:
         origins: dict[Node, list[_Origin]] = {block.parameters: arguments}
 
         def origin(node: Node, index: int) -> _Origin:
@@ -87,7 +93,7 @@ class _Walk:
             case [_, Node(op="Const") as keys, *_] if node.op == "Restore":
                 return [SavedTensor(key) for key in _strings(keys)]
             case [Node() as variable, SavedTensor() as saved] if node.op in _ASSIGNMENTS and variable.op in VARIABLES:
-                self.restored.variables[variable.attrs["shared_name"]] = saved
+                self.restored.variables[variable.attrs[SHARED_NAME]] = saved
                 return [variable]
             case [Node() as table, SavedTensor() as keys, SavedTensor() as values] if node.op in _TABLE_IMPORTS:
                 self.restored.tables.append(SavedTable(table, node, keys, values))
@@ -110,7 +116,7 @@ def _saved_slices(node: Node, keys: Node, slices: Node) -> list[_Origin]:
 
 
 def parse_slice(text: str) -> tuple[Extent, ...] | None:
-    """`10 4 0,5:-` is the first five rows of a 10 x 4 tensor."""
+    """The extents in a RestoreV2's `shape_and_slices`: `10 4 0,5:-` is the first five rows of a 10 x 4 tensor."""
     if not text:
         return None
     extents = []
@@ -130,5 +136,5 @@ def _default_saver(file: GraphFile, meta: protos.Message) -> Restored:
         if name in file.nodes and (node := file.node(name)).op in VARIABLES:
             part = variable.save_slice_info_def
             extents = tuple(zip(part.var_offset, part.var_shape, strict=False))
-            restored.variables[node.attrs["shared_name"]] = SavedTensor(part.full_name or name, extents or None)
+            restored.variables[node.attrs[SHARED_NAME]] = SavedTensor(part.full_name or name, extents or None)
     return restored

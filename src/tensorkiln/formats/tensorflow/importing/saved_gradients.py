@@ -12,9 +12,10 @@ from tensorkiln import protos
 
 
 class SavedGradient(NamedTuple):
-    """`targets` are the positions, among the node's inputs, of those that the function gives gradients for.
+    """The function that computes one custom gradient.
 
-    `captures` has a function and a tensor's name for each capture. Both are empty if it is anything but a tensor.
+    `captures` has a function and a tensor's name for each capture; both are empty for anything but a tensor. `targets`
+    are the positions, among the node's inputs, of those that the function gives gradients for.
     """
 
     function: str
@@ -23,7 +24,7 @@ class SavedGradient(NamedTuple):
 
 
 def read_saved_gradients(library: protos.Message, objects: protos.Message) -> dict[str, SavedGradient]:
-    """By the op type under which each is registered."""
+    """The saved gradients, by the op type under which each is registered."""
     found = {}
     for registered in library.registered_gradients:
         if registered.gradient_func not in objects.concrete_functions:

@@ -1,16 +1,16 @@
-"""What an export holds, as plain data. Whatever can describe itself so can be written in any of the formats."""
+"""What an export holds, as plain data, and a few questions about its ops. Every writer takes a `Contents`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.formats.source import SignatureInfo
 from tensorkiln.ir.dtypes import RESOURCE, STRING
-from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value
+from tensorkiln.ir.graph import Attrs, Function, Op, Region, TensorType, Value
 from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.effects import Effect, effect_of
 
@@ -31,15 +31,16 @@ class Entries(NamedTuple):
 
     keys: np.ndarray
     values: np.ndarray
-    file: tuple[bytes, dict[str, Any]] | None = None
+    file: tuple[bytes, Attrs] | None = None
 
 
 @dataclass
 class Contents:
-    """Variables and tables go by their shared names, and those with no value are left out.
+    """The methods of a model, and the state that they use.
 
-    `assets` has the content of each file by its path. A constant that holds such a path stands for the asset.
-    `functions` are what the methods' `PartitionedCall` ops call, by name. Only a SavedModel can have them.
+    Variables and tables go by their shared names, and those with no value are left out. `assets` has the content of
+    each file by its path, and a constant that holds such a path stands for the asset. `functions` are what the methods'
+    `PartitionedCall` ops call, by name; only a SavedModel can have them.
     """
 
     methods: dict[str, Method]

@@ -12,6 +12,7 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.formats.tensorflow.writing.raising import raise_primitives
 from tensorkiln.ir import sizes
+from tensorkiln.ir.attributes import SHARED_NAME
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, walk
 from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.ops.core.builder import GraphBuilder
@@ -23,11 +24,11 @@ from tensorkiln.passes.dead_code import remove_dead_code
 from tensorkiln.passes.graph.pipeline import simplify_graph
 from tensorkiln.primitives.tracing import trace
 
-_STAND_IN_BATCH, _STAND_IN_SIZE = 2, 64  # they decide the guards: not 1, which broadcasts, and easily halved
+_STAND_IN_BATCH, _STAND_IN_SIZE = 2, 64  # not 1, which broadcasts, and easily halved
 
 
 def expand_gradients(function: Function, variables: Variables, host: Host) -> Function:
-    """The function itself is used up. Only the shapes of `variables` matter."""
+    """The function without gradient ops. The argument is used up. Only the shapes of `variables` matter."""
     names = {op.name for op in walk(function.body)}
     if GRADIENT in names:
         try:
@@ -61,7 +62,7 @@ class _TracedVariables(dict[str, p.Tensor]):
 def _through_primitives(function: Function, variables: Variables, host: Host) -> Function:
     body = function.body
     reads, writes = variable_use(body.ops, function.library)
-    handles = {op.attrs["shared_name"]: op for op in walk(body) if op.name == "VarHandleOp"}
+    handles = {op.attrs[SHARED_NAME]: op for op in walk(body) if op.name == "VarHandleOp"}
     if not {*reads, *writes} <= handles.keys():
         raise p.NotCompilable("it draws random numbers")
 
@@ -95,13 +96,14 @@ def _with_symbols(argument: Value) -> TensorType:
 
 
 def _stand_in(type: TensorType) -> np.ndarray:
+    """An example for the trace, which decides the guards by it."""
     defaults = [_STAND_IN_BATCH, *[_STAND_IN_SIZE] * len(type.dims)]
     shape = [size if isinstance(size, int) else default for size, default in zip(type.dims, defaults, strict=False)]
     return np.broadcast_to(np.ones((), type.dtype), shape)
 
 
 def _refuse_fixed_sizes(function: Function) -> None:
-    """Any other guard becomes an assertion, but this one would hold for the stand-ins alone."""
+    """Refuse a guard that fixes an open size. Guards become assertions, and only the stand-ins would pass this one."""
     for op in walk(function.body):
         fact = op.attrs["fact"] if op.name == "guard" else None
         if isinstance(fact, sizes.Condition) and fact.relation == "==" and len(fact.expression.symbols) == 1:

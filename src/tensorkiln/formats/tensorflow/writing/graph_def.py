@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 from google.protobuf.message import EncodeError
@@ -13,23 +12,26 @@ from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import encode_attributes
 from tensorkiln.formats.tensorflow.importing.linking import split_name
 from tensorkiln.formats.tensorflow.messages import MAX_FILE_BYTES
+from tensorkiln.formats.tensorflow.versions import GRAPH_VERSION
 from tensorkiln.formats.tensorflow.writing.contents import Method
 from tensorkiln.formats.tensorflow.writing.names import Names, identifier, node_name
-from tensorkiln.formats.tensorflow.writing.outlining import FunctionLibrary, is_stateful
+from tensorkiln.formats.tensorflow.writing.outlining import OutlinedFunctions, is_stateful
 from tensorkiln.ir.dtypes import F32, DType
 from tensorkiln.ir.graph import Op, Region, TensorType, Value
+from tensorkiln.ir.shapes import Shape
 from tensorkiln.ops.core.registry import find_signature
 from tensorkiln.protos.tensors import encode_dtype, encode_shape
 
-_PRODUCER = 2474  # the graph version of TensorFlow 2.22, whose signatures we have
-_FIRST_WITH_FUNCTIONS = 12
+_FIRST_WITH_FUNCTIONS = 12  # the oldest graph version that can read what we write
 
 
 class _NodeWriter:
+    """Appends NodeDefs to a function. `GraphWriter` does so for a graph, where outputs are named otherwise."""
+
     def __init__(self, nodes: protos.Message, names: Names) -> None:
         self._nodes, self.names = nodes, names
 
-    def node(self, name: str, op: str, inputs: Iterable[str] = (), /, **attrs: Any) -> list[str]:
+    def node(self, name: str, op: str, inputs: Iterable[str] = (), /, **attrs: object) -> list[str]:
         """Add a node under a name that has been claimed, and give the names of its outputs."""
         signature = find_signature(op)
         assert signature is not None
@@ -39,8 +41,14 @@ class _NodeWriter:
         places = [(port.name, index) for port in signature.outputs for index in range(port.count(attrs))]
         return [self._output(name, number, *place) for number, place in enumerate(places)]
 
-    def add(self, wanted: str, op: str, inputs: Iterable[str] = (), /, **attrs: Any) -> list[str]:
+    def add(self, wanted: str, op: str, inputs: Iterable[str] = (), /, **attrs: object) -> list[str]:
+        """Add a node with a name like `wanted`, and give the names of its outputs."""
         return self.node(self.names.claim(node_name(wanted)), op, inputs, **attrs)
+
+    def effect(self, wanted: str, op: str, inputs: Iterable[str], /, **attrs: object) -> str:
+        """As `add`, but give the node's own name, for a control input."""
+        self.node(name := self.names.claim(node_name(wanted)), op, inputs, **attrs)
+        return name
 
     def constant(self, wanted: str, value: np.ndarray) -> str:
         return self.add(wanted, "Const", value=value, dtype=value.dtype)[0]
@@ -48,7 +56,10 @@ class _NodeWriter:
     def region(
         self, body: Region, arguments: Sequence[str], chosen: Mapping[Op, str] | None = None
     ) -> tuple[list[str], list[str]]:
-        """The names of the results, and of the nodes that must run too. `chosen` are names that have been claimed."""
+        """Write a region's ops. Gives the names of its results, and of the nodes that must run too.
+
+        `chosen` has the names that were claimed for some of the ops already.
+        """
         tensors, nodes = dict(zip(body.arguments, arguments, strict=True)), dict(chosen or {})
         for op in body.ops:
             if op not in nodes:
@@ -67,9 +78,9 @@ class GraphWriter(_NodeWriter):
     def __init__(self, graph: protos.Message, methods: Iterable[Method]) -> None:
         ends = [tensor for method in methods for tensor in (*method.feeds, *method.fetches)]
         super().__init__(graph.node, Names(node_name(split_name(tensor)[0]) for tensor in ends))
-        self._graph, self.library = graph, FunctionLibrary()
-        self._placeholders: dict[tuple[Any, ...], str] = {}
-        graph.versions.producer, graph.versions.min_consumer = _PRODUCER, _FIRST_WITH_FUNCTIONS
+        self._graph, self.library = graph, OutlinedFunctions()
+        self._placeholders: dict[Hashable, str] = {}
+        graph.versions.producer, graph.versions.min_consumer = GRAPH_VERSION, _FIRST_WITH_FUNCTIONS
 
     def method(self, method: Method, body: Region, bound: Sequence[str] = ()) -> tuple[list[str], list[str]]:
         """Write an outlined body that takes the feeds, then `bound`. Gives the names of the feeds and fetches."""
@@ -95,10 +106,12 @@ class GraphWriter(_NodeWriter):
         return arguments[: len(method.feeds)], [_renamed(tensor, fetches) for tensor in method.fetches]
 
     def finish(self) -> None:
+        """Write the library. Call it once, after everything else."""
         for name, body in self.library.functions.items():
             _write_function(self._graph.library.function.add(), name, body)
 
     def _feed(self, node: str, values: dict[int, Value], default: np.ndarray | None) -> str:
+        """Write the node to feed. If other outputs than its first are fed, it gathers a placeholder for each."""
         name = self.names.claim(node_name(node), is_owner=True)
         if list(values) != [0]:
             outputs = {
@@ -130,7 +143,7 @@ class GraphWriter(_NodeWriter):
 
 
 def serialize(message: protos.Message) -> bytes:
-    """The same model always gives the same bytes."""
+    """A message's bytes, which are always the same for the same message."""
     try:
         data = message.SerializeToString(deterministic=True)
     except EncodeError:
@@ -149,7 +162,7 @@ def _write_function(proto: protos.Message, name: str, body: Region) -> None:
     outputs = [names.claim("output") for _ in body.results]
     for argument, value in zip(arguments, body.arguments, strict=True):
         signature.input_arg.add(name=argument, type=encode_dtype(value.type.dtype))
-    proto.attr["_input_shapes"].list.shape.extend(encode_shape(_shape(value.type)) for value in body.arguments)
+    proto.attr["_input_shapes"].list.shape.extend(encode_shape(declared_shape(value.type)) for value in body.arguments)
     writer = _NodeWriter(proto.node_def, names)
     results, effects = writer.region(body, arguments)
     controls = [f"^{node}" for node in effects]
@@ -160,12 +173,13 @@ def _write_function(proto: protos.Message, name: str, body: Region) -> None:
     proto.control_ret.update(zip(effects, effects, strict=True))
 
 
-def _shape(type: TensorType) -> list[int | None] | None:
-    return None if type.shape is None else [size if isinstance(size, int) else None for size in type.shape]
+def declared_shape(type: TensorType) -> Shape:
+    """The shape as a file can state it, with symbolic sizes left open."""
+    return None if type.shape is None else tuple(size if isinstance(size, int) else None for size in type.shape)
 
 
 def _wanted_name(op: Op) -> str:
-    """An op has its node's name only if it is that node, so that no name changes its meaning."""
+    """The name for an op: its node's, if it still is that node, and else one below it. So no name changes meaning."""
     if op.location is None:
         return op.name
     node, kind, function = op.location
@@ -181,7 +195,7 @@ def _by_node(tensors: Sequence[str], values: Sequence[Value]) -> dict[str, dict[
 
 
 def _producer(node: str, values: dict[int, Value]) -> Op | None:
-    """The op that is this node still, if there is one."""
+    """The op that still is this node and gives these of its outputs, if there is one."""
     op = next(iter(values.values())).op
     is_node = op and _wanted_name(op) == node and all(op.results[at : at + 1] == [x] for at, x in values.items())
     return op if is_node else None

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 
 def node_name(text: str) -> str:
+    """`text`, with the characters that a node's name cannot have replaced."""
     name = re.sub(r"[^A-Za-z0-9_./>-]", "_", text)
     return name if re.match(r"[A-Za-z0-9.]", name) else f"node{name}"
 

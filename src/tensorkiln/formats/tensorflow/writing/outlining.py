@@ -6,8 +6,6 @@ inference sees them. Assumes that control edges stay within a region.
 
 from __future__ import annotations
 
-from typing import Any
-
 from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.formats.tensorflow.writing.names import Names, identifier
 from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, TensorType, Value, captures
@@ -17,7 +15,7 @@ from tensorkiln.ops.effects import Effect, effect_of
 SMALL_BYTES = 1024
 
 
-class FunctionLibrary:
+class OutlinedFunctions:
     """The functions of one file, none of which has regions."""
 
     def __init__(self) -> None:
@@ -34,7 +32,7 @@ class FunctionLibrary:
         self.functions[self._names.claim(function.name)] = function.body
 
     def outline(self, function: Function) -> Region:
-        """The function's body, changed in place. What it calls is added to the library."""
+        """Outline the regions of a function in place, and give its body. What it calls is added too."""
         names = {name: self.add(name, each.body) for name, each in function.library.items()}
         for each in (*function.library.values(), function):
             self._outline(each.body, names)
@@ -89,7 +87,7 @@ def _is_small_constant(value: Value) -> bool:
 
 
 def _closed(region: Region, passed: list[Value]) -> Region:
-    """The region, changed in place to capture nothing."""
+    """Change a region in place so that it captures nothing: it takes `passed`, and copies the other constants."""
     inside = {value: Value(TensorType(value.type.dtype), name=value.name) for value in passed}
     copies = []
     for value in captures(region):
@@ -105,7 +103,8 @@ def _closed(region: Region, passed: list[Value]) -> Region:
     return region
 
 
-def _renamed(attribute: Any, names: dict[str, str]) -> Any:
+def _renamed(attribute: object, names: dict[str, str]) -> object:
+    """An attribute in which the functions have their new names."""
     if isinstance(attribute, FunctionRef):
         return FunctionRef(names.get(attribute.name, attribute.name))
     return tuple(_renamed(item, names) for item in attribute) if type(attribute) is tuple else attribute

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from tensorkiln.ir.sizes import Atom, Claim, Condition, Dim, Quotient, Ramp
 from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.primitives.core import PRIMITIVES, Dims, compact
 
-# Any other elementwise primitive has the name of its op, but for the capitals.
+# The other elementwise primitives have the names of their ops, but for the capitals.
 _ELEMENTWISE = {
     "add": "AddV2",
     "max": "Maximum",
@@ -42,6 +41,8 @@ _RELATIONS = {"==": "Equal", "!=": "NotEqual", ">=": "GreaterEqual"}
 _REDUCTIONS = {"add": "Sum", "mul": "Prod", "max": "Max", "min": "Min"}
 _SCATTERS = {"set": "Update", "add": "Add", "max": "Max", "min": "Min"}
 
+_Steps = tuple[int, ...]
+
 
 def raise_primitives(body: Region, arguments: Sequence[Value], into: Region) -> list[Value]:
     """Append the ops that compute a region of primitives on `arguments`, and give their results."""
@@ -49,7 +50,11 @@ def raise_primitives(body: Region, arguments: Sequence[Value], into: Region) -> 
 
 
 class _Raiser(GraphBuilder):
-    """The method `_NAME` raises the primitive of that name, and takes its operands and attributes."""
+    """Appends the ops for one region. The method `_NAME` raises the primitive of that name.
+
+    `source` is the primitive being raised. `values` has the new value of each old one, and `atoms` that of each part of
+    a symbolic size.
+    """
 
     def __init__(self, into: Region, values: dict[Value, Value], atoms: ChainMap[Atom, Value]) -> None:
         super().__init__(into)
@@ -72,6 +77,7 @@ class _Raiser(GraphBuilder):
         return [self.values[value] for value in body.results]
 
     def define(self, originals: Sequence[Value], values: Sequence[Value]) -> None:
+        """Map old values to new ones, and read from their shapes the symbols that have no value yet."""
         for original, value in zip(originals, values, strict=True):
             self.values[original] = value
             for axis, unknown in enumerate(map(sizes.as_symbol, original.type.dims)):
@@ -91,7 +97,7 @@ class _Raiser(GraphBuilder):
             self.region.after.append(new)
         return new.results
 
-    def refuse(self, *_: Any, **attrs: Any) -> Value:
+    def refuse(self, *_: Value, **attrs: object) -> Value:
         raise errors.UnimplementedError(f"{self.source.location} needs a '{self.source.name}' that TensorFlow lacks")
 
     # Building blocks
@@ -117,7 +123,7 @@ class _Raiser(GraphBuilder):
     def vector(self, dims: Iterable[Dim]) -> Value:
         dims = list(dims)
         if all(isinstance(dim, int) for dim in dims):
-            return self.constant(dims, I64)
+            return self.constant(np.array(dims, I64))
         return self.op("Pack", *map(self.size, dims))
 
     def shape(self, operand: int = 0) -> Dims:
@@ -198,6 +204,7 @@ class _Raiser(GraphBuilder):
         return self.op("ReverseV2", part, self.vector(backwards)) if backwards else part
 
     def _pad(self, x: Value, fill: Value, low: Dims, high: Dims, interior: tuple[int, ...]) -> Value:
+        """TensorFlow has no interior padding, so the gaps are the padding of an added axis."""
         shape = list(self.shape())
         for axis, gap in enumerate(interior):
             if gap:
@@ -221,24 +228,22 @@ class _Raiser(GraphBuilder):
         name = {"add": "Cumsum", "mul": "Cumprod"}.get(combine)
         return self.op(name, x, self.size(axis)) if name else self.refuse()
 
-    def _reduce_window(self, x: Value, combine: str, window: Any, strides: Any, dilations: Any) -> Value:
+    def _reduce_window(self, x: Value, combine: str, window: Dims, strides: _Steps, dilations: _Steps) -> Value:
         """One axis after another, so that the ops grow with the sum of the window's sizes and not their product."""
         shape = list(self.shape())
         for axis, count in enumerate(self.source.result.type.dims):
-            if not isinstance(window[axis], int):
+            if not isinstance(size := window[axis], int):
                 return self.refuse()
             shape[axis], along = count, np.eye(len(shape), dtype=int)[axis]
             steps = (1 + along * (strides[axis] - 1)).tolist()
-            taps = [
-                self._slice(x, (along * tap * dilations[axis]).tolist(), shape, steps) for tap in range(window[axis])
-            ]
+            taps = [self._slice(x, (along * tap * dilations[axis]).tolist(), shape, steps) for tap in range(size)]
             x = functools.reduce(functools.partial(self.elementwise, combine), taps)
         return x
 
     def _dot(self, a: Value, b: Value) -> Value:
         return self.op("MatMul" if len(self.shape()) == 2 else "BatchMatMulV2", a, b)
 
-    def _conv(self, x: Value, kernel: Value, strides: Any, dilations: Any, groups: Dim) -> Value:
+    def _conv(self, x: Value, kernel: Value, strides: _Steps, dilations: _Steps, groups: Dim) -> Value:
         """TensorFlow infers the groups from the shapes."""
         if len(strides) == 1:
             x, kernel = self.op("ExpandDims", x, self.size(1)), self.op("ExpandDims", kernel, self.size(0))
@@ -249,6 +254,7 @@ class _Raiser(GraphBuilder):
         return self.op(f"Conv{len(strides)}D", x, kernel, **steps)
 
     def _argsort(self, keys: Value, count: Dim) -> Value:
+        """An ascending sort is the top k of the keys' complements."""
         top = self.add("TopKV2", self.op("Invert", keys), self.op("Cast", self.size(count), DstT=I32))
         return self.op("Cast", top.results[1], DstT=I64)
 
@@ -258,7 +264,7 @@ class _Raiser(GraphBuilder):
         return self.op("GatherV2", rows, self.flat_index(indices, shape[axis:])[0], self.size(axis))
 
     def _scatter(self, x: Value, updates: Value, *indices: Value, combine: str) -> Value:
-        """What is out of range goes to one more row, which is then dropped."""
+        """TensorFlow refuses an index that is out of range, so such updates go to a spare row, which is dropped."""
         if combine not in _SCATTERS:
             return self.refuse()
         shape, total = self.shape(), sizes.product(self.shape(2))

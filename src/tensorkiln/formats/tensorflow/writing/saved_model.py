@@ -22,6 +22,7 @@ from tensorkiln.formats.tensorflow.writing.names import Names
 from tensorkiln.formats.tensorflow.writing.object_graph import CHECKPOINT_KEY, ObjectGraph
 from tensorkiln.formats.tensorflow.writing.spelling import respell
 from tensorkiln.formats.tensorflow.writing.state import Closure, Shared, SharedState
+from tensorkiln.ir.attributes import SHARED_NAME
 from tensorkiln.ir.dtypes import STRING
 from tensorkiln.ir.graph import Value
 from tensorkiln.protos.tensors import encode_dtype, encode_shape, encode_tensor
@@ -31,7 +32,7 @@ SAVED_MODEL = FolderKind("SavedModel", SAVED_MODEL_NAMES)
 
 
 def write_saved_model(contents: Contents, place: Destination) -> int:
-    """Returns its size in bytes."""
+    """Write the folder, and give its size in bytes."""
     with place.folder(SAVED_MODEL) as folder:
         builder = _SavedModelBuilder(contents)
         (folder / "saved_model.pb").write_bytes(serialize(builder.model))
@@ -44,6 +45,8 @@ def write_saved_model(contents: Contents, place: Destination) -> int:
 
 
 class _SavedModelBuilder:
+    """Builds what the folder will hold: `model`, the checkpoint's `tensors`, and the assets' `files`."""
+
     def __init__(self, contents: Contents) -> None:
         self.model = protos.SavedModel(saved_model_schema_version=1)
         self.tensors: dict[str, Stored] = {}
@@ -87,7 +90,7 @@ class _SavedModelBuilder:
 
     def _add_variable(self, variable: Shared) -> None:
         attrs = variable.op.attrs
-        value = self._contents.variables.get(attrs["shared_name"])
+        value = self._contents.variables.get(attrs[SHARED_NAME])
         key = self._objects.add_variable(variable, value is not None)
         if value is not None:
             self.tensors[key], self._saved[key] = Stored(attrs["dtype"], value), variable
@@ -110,8 +113,7 @@ class _SavedModelBuilder:
             if asset.kind == "asset" and asset in needed_later:
                 name = writer.names.claim(f"{path}/kept")
                 handle = writer.node(name, "VarHandleOp", dtype=STRING, shape=(), shared_name=name)
-                effects.append(writer.names.claim(f"{name}/assign"))
-                writer.node(effects[-1], "AssignVariableOp", [*handle, path], dtype=STRING)
+                effects.append(writer.effect(f"{name}/assign", "AssignVariableOp", [*handle, path], dtype=STRING))
                 (self._nodes[asset],) = writer.add(f"{name}/read", "ReadVariableOp", handle, dtype=STRING)
         if effects:
             init_op = self._group("initialize", effects)
@@ -132,6 +134,7 @@ class _SavedModelBuilder:
         self._objects.add_signature(name, method, closure)
 
     def _add_saver(self) -> None:
+        """The ops with which a session restores and saves the variables."""
         if not self._saved:
             return
         writer, handles = self._writer, [self._nodes[variable] for variable in self._saved.values()]
@@ -141,24 +144,21 @@ class _SavedModelBuilder:
         slices = writer.constant("save/slices", np.full(len(handles), b"", STRING))
         restored = writer.add("save/restore", "RestoreV2", [prefix, keys, slices], dtypes=types)
         values, assignments = [], []
-        for handle, tensor, dtype in zip(handles, restored, types, strict=True):
+        for handle, old, dtype in zip(handles, restored, types, strict=True):
             values += writer.add(f"save/read/{handle}", "ReadVariableOp", [handle], dtype=dtype)
-            assignments.append(writer.names.claim(f"save/assign/{handle}"))
-            writer.node(assignments[-1], "AssignVariableOp", [handle, tensor], dtype=dtype)
-        saving = writer.names.claim("save/save")
-        writer.node(saving, "SaveV2", [prefix, keys, slices, *values], dtypes=types)
+            assignments.append(writer.effect(f"save/assign/{handle}", "AssignVariableOp", [handle, old], dtype=dtype))
+        saving = writer.effect("save/save", "SaveV2", [prefix, keys, slices, *values], dtypes=types)
         (saved,) = writer.add("save/saved", "Identity", [prefix, f"^{saving}"], T=STRING)
         saver = self._meta.saver_def
         saver.filename_tensor_name, saver.save_tensor_name = f"{prefix}:0", f"{saved}:0"
         saver.restore_op_name, saver.version = self._group("save/restore_all", assignments), saver.V2
 
     def _group(self, wanted: str, nodes: list[str]) -> str:
-        name = self._writer.names.claim(wanted)
-        self._writer.node(name, "NoOp", [f"^{node}" for node in nodes])
-        return name
+        return self._writer.effect(wanted, "NoOp", [f"^{node}" for node in nodes])
 
 
 def _describe(proto: protos.Message, info: SignatureTensor, written: Mapping[str, tuple[str, Value]]) -> None:
+    """Fill in a signature's TensorInfo. `written` has the new name and the value of each tensor."""
     names = [written[tensor][0] for tensor in info.tensors]
     if info.kind == "dense":
         (proto.name,) = names
@@ -169,5 +169,6 @@ def _describe(proto: protos.Message, info: SignatureTensor, written: Mapping[str
         for tensor in info.tensors:
             _describe(proto.composite_tensor.components.add(), SignatureTensor((tensor,), None, None), written)
     if info.kind != "composite":
-        proto.dtype = encode_dtype(written[info.tensors[info.kind == "sparse"]][1].type.dtype)
+        _, values = written[info.tensors[1 if info.kind == "sparse" else 0]]
+        proto.dtype = encode_dtype(values.type.dtype)
     proto.tensor_shape.CopyFrom(encode_shape(info.shape))

@@ -16,7 +16,7 @@ from tensorkiln.ir.rewriter import Rewriter, clone, rewrite
 from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.ops.core.signatures import standard_signature
 
-# The first match wins. Any other op on a reference has a twin whose name starts with Resource, or ends in V2.
+# The first match wins. The other ops on references have twins, whose names start with Resource or end in V2.
 _SUCCESSORS = {
     r"VariableV2": "VarHandleOp",
     r"(Assign(Add|Sub)?)": r"\1VariableOp",
@@ -31,7 +31,7 @@ _WITHOUT_SUCCESSOR = re.compile(
 
 
 def respell(function: Function) -> Function:
-    """A copy, which the later steps of an export may change."""
+    """A copy of the function in today's ops. The later steps of an export may change it."""
     library = {name: respell(each) for name, each in function.library.items()}
     copy = Function(function.name, clone(function.body, {}), library)
     rewrite(copy.body, lambda rewriter, op: _Speller(rewriter, op).spell())
@@ -65,6 +65,7 @@ class _Speller:
         self._rewriter.replace(op, operands[:1] if returns_its_reference else new.results[: len(op.results)], [new])
 
     def _operands(self) -> list[Value]:
+        """The successor's operands. It may take an operand for an attribute, or a shape for a tensor."""
         operands, attrs = list(self._op.operands), self._op.attrs
         match self._op.name:
             case "TopK":
@@ -72,7 +73,7 @@ class _Speller:
             case "QuantizeAndDequantize":
                 operands += [self._graph.constant(attrs[bound], attrs["T"]) for bound in ("input_min", "input_max")]
             case "Conv3DBackpropInput" | "Conv3DBackpropFilter" as name:
-                at = int(name.endswith("Filter"))
+                at = 1 if name.endswith("Filter") else 0
                 operands[at] = self._graph.op("Shape", operands[at])
         return operands
 

@@ -1,4 +1,4 @@
-"""Take from each method what a SavedModel holds once: variables, tables, assets and large constants."""
+"""Takes out of each method what a SavedModel holds only once: variables, tables, assets and large constants."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from tensorkiln.formats.tensorflow.writing.contents import (
     single_string,
 )
 from tensorkiln.formats.tensorflow.writing.outlining import SMALL_BYTES
+from tensorkiln.ir.attributes import SHARED_NAME
 from tensorkiln.ir.dtypes import STRING
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value
 from tensorkiln.ir.rewriter import Rewriter, rewrite
@@ -27,10 +28,9 @@ Kind: TypeAlias = Literal["variable", "table", "asset", "constant"]
 
 @dataclass(eq=False)
 class Shared:
-    """`creator` gives its handle or value. `name` is a shared name, or an asset's path."""
+    """One variable, table, asset or large constant. `creator` gives its handle or its value."""
 
     kind: Kind
-    name: Hashable
     creator: Region
 
     @property
@@ -47,19 +47,18 @@ class Closure(NamedTuple):
 
 @dataclass
 class SharedState:
+    """All that has been taken out so far, by its kind and by its shared name, path or content."""
+
     contents: Contents
     shared: dict[tuple[Kind, Hashable], Shared] = field(default_factory=dict)
 
-    def of_kind(self, kind: Kind) -> list[Shared]:
-        return [each for each in self.shared.values() if each.kind == kind]
-
     def separate(self, function: Function) -> Closure:
-        """Changes the function in place."""
+        """Change a function in place so that it takes the shared things as further arguments."""
         arguments: dict[Shared, Value] = {}
 
         def visit(rewriter: Rewriter, op: Op) -> None:
             if key := self._key(op):
-                shared = self.shared.get(key) or self.shared.setdefault(key, Shared(*key, creator_of(op)))
+                shared = self.shared.get(key) or self.shared.setdefault(key, Shared(key[0], creator_of(op)))
                 shape = op.attrs["value"].shape if op.name == "Const" else ()
                 argument = Value(TensorType(op.result.type.dtype, shape), name=shared.kind)
                 rewriter.replace(op, [arguments.setdefault(shared, argument)])
@@ -70,11 +69,11 @@ class SharedState:
 
     def initializer(self) -> Closure:
         """What fills the tables that have been separated so far."""
-        tables = [table for table in self.of_kind("table") if table.name in self.contents.tables]
+        tables = [x for (kind, name), x in self.shared.items() if kind == "table" and name in self.contents.tables]
         body = Region([Value(HANDLE, name="table") for _ in tables])
         graph = GraphBuilder(body)
         for table, handle in zip(tables, body.arguments, strict=True):
-            entries = self.contents.tables[table.op.attrs["shared_name"]]
+            entries = self.contents.tables[table.op.attrs[SHARED_NAME]]
             if entries.file:
                 path, attrs = entries.file
                 graph.effect("InitializeTableFromTextFileV2", handle, graph.constant(path, STRING), **attrs)
@@ -84,7 +83,7 @@ class SharedState:
 
     def _key(self, op: Op) -> tuple[Kind, Hashable] | None:
         if op.name == "VarHandleOp" or is_table(op):
-            return "table" if is_table(op) else "variable", op.attrs["shared_name"]
+            return "table" if is_table(op) else "variable", op.attrs[SHARED_NAME]
         if op.name != "Const":
             return None
         value = op.attrs["value"]

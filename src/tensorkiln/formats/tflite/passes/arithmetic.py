@@ -1,7 +1,7 @@
 """Elementwise primitives and reductions as builtins, or as formulas over those that TFLite has.
 
-Its kernels compute in float32, int32, int64 and bool. They take any smaller integer for a quantised number, so those
-are widened first, and so are the 16-bit floats.
+TFLite's kernels compute in float32, int32, int64 and bool. They take any smaller integer for a quantised number, so
+those are widened first, and so are the 16-bit floats.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.formats.tflite.builtins import FLOATS, builtin, indices
-from tensorkiln.formats.tflite.passes.operands import HIGHEST_RANK, again, around
+from tensorkiln.formats.tflite.passes.operands import HIGHEST_RANK, as_three_axes, reapply
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import BOOL, F32, I8, I16, I32, I64, U8, U16, U32, DType
 from tensorkiln.passes.rules import Pattern as P
@@ -32,7 +32,10 @@ _COMBINING = ("reduce", "scan", "reduce_window", "dot", "conv")
 
 
 def _each(names: str, allowed: tuple[DType, ...]) -> dict[tuple[str, DType], str]:
-    """From entries `primitive=BUILTIN`, or just `primitive` where the builtin has that name."""
+    """A table from (primitive, dtype) to builtin, for each of the `allowed` dtypes.
+
+    `names` has entries `primitive=BUILTIN`, or just `primitive` where the builtin has that name in capitals.
+    """
     pairs = [entry.partition("=") for entry in names.split()]
     return {(name, dtype): other or name.upper() for name, _, other in pairs for dtype in allowed}
 
@@ -46,15 +49,14 @@ _BUILTINS = (
     | _each("floor_mod", (I64,))
     | _each("and=LOGICAL_AND min=LOGICAL_AND or=LOGICAL_OR max=LOGICAL_OR not=LOGICAL_NOT xor=NOT_EQUAL", (BOOL,))
 )
-_REDUCTIONS = _each("add=SUM mul=REDUCE_PROD max=REDUCE_MAX min=REDUCE_MIN", _NUMBERS) | _each(
-    "max=REDUCE_ANY min=REDUCE_ALL", (BOOL,)
-)
+_REDUCTIONS = _each("add=SUM mul=REDUCE_PROD max=REDUCE_MAX min=REDUCE_MIN", _NUMBERS)
+_REDUCTIONS |= _each("max=REDUCE_ANY min=REDUCE_ALL", (BOOL,))
 _DIVISIONS = frozenset({"div", "floor_div", "floor_mod"})
 
 
 @rule(*map(P, (*_ELEMENTWISE, *_COMBINING)))
 def nothing_to_compute(source: Application) -> Tensor | None:
-    """Kernels are not asked about empty tensors."""
+    """An op on an empty tensor is a constant. Not all kernels take empty tensors."""
     primitive, operands, params = source
     if not any(0 in x.shape for x in operands):
         return None
@@ -85,7 +87,7 @@ def elementwise(source: Application) -> Tensor | None:
     shape = primitive.infer(*(x.type for x in operands), **params).dims
     if len(shape) > HIGHEST_RANK:
         flat = [p.reshape(p.broadcast(x, type.dims), [sizes.product(type.dims)]) if x.rank else x for x in operands]
-        return p.reshape(again(source, flat), type.dims)
+        return p.reshape(reapply(source, flat), type.dims)
     if primitive.name in _DIVISIONS and dtypes.is_integer(type.dtype):
         return p.broadcast(_integer_division(name, operands[0], operands[1], shape), type.dims)
     return p.broadcast(builtin(name, operands, shape, type.dtype), type.dims)
@@ -102,16 +104,18 @@ def _integer_division(name: str, a: Tensor, b: Tensor, shape: Dims) -> Tensor:
 @rule(P("reduce", "x", combine="combine", axes="axes"))
 def reduce(x: Tensor, combine: str, axes: tuple[int, ...]) -> Tensor | None:
     name, shape = _REDUCTIONS.get((combine, x.dtype)), [size for axis, size in enumerate(x.shape) if axis not in axes]
-    if name is None or x.rank <= HIGHEST_RANK:
-        return builtin(name, [x, indices(axes)], shape) if name else None
+    if name is None:
+        return None
+    if x.rank <= HIGHEST_RANK:
+        return builtin(name, [x, indices(axes)], shape)
     for axis in reversed(axes):
-        x = p.reshape(p.reduce(around(x, axis), combine, 1), x.shape[:axis] + x.shape[axis + 1 :])
+        x = p.reshape(p.reduce(as_three_axes(x, axis), combine, 1), x.shape[:axis] + x.shape[axis + 1 :])
     return x
 
 
 @rule(P("shift_left", "x", "count"), P("shift_right", "x", "count"))
 def shift(x: Tensor, count: Tensor, source: Application) -> Tensor | None:
-    """Before it is widened, since counts are taken modulo the width."""
+    """A shift is a product or a quotient. It comes before `widen`, since counts are taken modulo the width."""
     if x.dtype == dtypes.U64:
         return None
     wide = p.convert(x, _WIDER.get(x.dtype, x.dtype))
@@ -125,13 +129,14 @@ def shift(x: Tensor, count: Tensor, source: Application) -> Tensor | None:
 
 @rule(*map(P, (*_ELEMENTWISE, *_COMBINING)))
 def widen(source: Application) -> Tensor | None:
+    """Compute in a dtype that the kernels have, and convert back."""
     primitive, operands, params = source
     dtype = operands[-1].dtype
     wider = _WIDER.get(dtype, dtypes.widened(dtype))
     if wider == dtype or primitive.name == "bitcast":
         return None
     kept = operands[:1] if primitive.name == "select" else []
-    result = again(source, [*kept, *(p.convert(x, wider) for x in operands[len(kept) :])])
+    result = reapply(source, [*kept, *(p.convert(x, wider) for x in operands[len(kept) :])])
     return p.convert(result, primitive.infer(*(x.type for x in operands), **params).dtype)
 
 
@@ -139,7 +144,10 @@ def widen(source: Application) -> Tensor | None:
 
 
 def _divide(a: Tensor, b: Tensor) -> Tensor:
-    """Only int32 can be divided. Each float32 quotient of what remains gives some twenty more bits of an int64's."""
+    """Truncating division of int64, which DIV lacks.
+
+    Each float32 quotient of what remains gives some twenty more bits of the result.
+    """
     b = p.select(p.eq(b, 0), 1, b)
     rest, parts = a - p.rem(a, b), []
     for _ in range(4):
@@ -154,14 +162,14 @@ def _rounds_up(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _xor(a: Tensor, b: Tensor) -> Tensor:
-    """Of int64, as two halves."""
+    """Exclusive or of int64, as that of its two int32 halves."""
     a, b = (p.broadcast(x, p.broadcast_shapes(a.shape, b.shape)) for x in (a, b))
     halves = [builtin("BITCAST", [x], (*x.shape, 2), I32) for x in (a, b)]
     return builtin("BITCAST", [p.xor(*halves)], a.shape, I64)
 
 
 def _and(a: Tensor, b: Tensor) -> Tensor:
-    """A sum is the bits that differ plus twice those in common, which loses only the sign bit."""
+    """Bitwise and, from a + b = (a ^ b) + 2 (a & b). Doubling loses the sign bit, which is found apart."""
     low, high = dtypes.extremes(a.dtype)
     doubled = a + b - (a ^ b)
     rest = doubled // 2 + p.select(doubled < 0, p.constant(high // 2 + 1, a.dtype), 0) * 2
@@ -183,6 +191,7 @@ _INTEGER_FORMULAS: dict[str, Callable[..., Tensor]] = {
 
 
 def _odd(x: Tensor, magnitude: Tensor) -> Tensor:
+    """An odd function of `x`, from its value at the magnitude of `x`."""
     return p.select(x < 0, -magnitude, magnitude)
 
 
@@ -198,7 +207,7 @@ def _log1p(x: Tensor) -> Tensor:
 
 
 def _polynomial(x: Tensor, coefficients: list[float]) -> Tensor:
-    """The constant term comes first."""
+    """Horner's rule. The constant term comes first."""
     *lower, highest = coefficients
     return functools.reduce(lambda total, term: total * x + term, lower[-2::-1], x * highest + lower[-1])
 
@@ -226,7 +235,7 @@ def _erf(x: Tensor) -> Tensor:
 
 
 def _half_exp(x: Tensor) -> Tensor:
-    """It overflows no sooner than it must."""
+    """exp(|x|) / 2, computed so that it overflows no sooner than its value does."""
     root = p.exp(abs(x) * 0.5)
     return root * 0.5 * root
 
@@ -261,5 +270,5 @@ _FLOAT_FORMULAS: dict[str, Callable[..., Tensor]] = {
 @rule(*map(P, _INTEGER_FORMULAS | _FLOAT_FORMULAS))
 def formula(source: Application) -> Tensor | None:
     dtype = source.operands[0].dtype
-    formulas = _FLOAT_FORMULAS if dtype in FLOATS else _INTEGER_FORMULAS if dtype in (I32, I64) else {}
-    return formulas[source.primitive.name](*source.operands) if source.primitive.name in formulas else None
+    found = (_FLOAT_FORMULAS if dtype in FLOATS else _INTEGER_FORMULAS).get(source.primitive.name)
+    return found(*source.operands) if found and dtype in _NUMBERS else None

@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.formats.tflite import schema
 from tensorkiln.formats.tflite.builtins import BUILTIN, FLOATS, Builtin, builtin, made_by, stored_weights, weights
 from tensorkiln.formats.tflite.passes.operands import channel_values, number
+from tensorkiln.formats.tflite.schema import ACTIVATIONS, FUSED_ACTIVATION, OPTIONS_OF
 from tensorkiln.passes.primitive.regrouping import can_move_bias, can_scale, is_small_bias
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
@@ -24,31 +24,35 @@ rule = RULES.rule
 # The axis of each layer's kernel that runs along the result's channels. The kernel is second, and the bias last.
 CHANNEL_AXES = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0, "TRANSPOSE_CONV": 0, "CONV_3D": 4}
 _ACTIVATED = (*CHANNEL_AXES, "ADD", "SUB", "MUL", "AVERAGE_POOL_2D", "MAX_POOL_2D")
-_REDUCTIONS = [name for name, options in schema.OPTIONS_OF.items() if options == "Reducer"]
-_FUSED = "fused_activation_function"
+_REDUCTIONS = [name for name, options in OPTIONS_OF.items() if options == "Reducer"]
 
 
-def _remade(op: Builtin, x: Tensor, operands: p.Tensors | None = None, **options: int | bool) -> Tensor:
-    return builtin(op.name, operands or op.operands, x.shape, x.dtype, None, **(op.options | options))
+def _remade(op: Builtin, x: Tensor, operands: p.Tensors, activation: str = "") -> Tensor:
+    """The builtin `op`, whose result is like `x`, on other operands or with an activation fused in."""
+    options = op.options | ({FUSED_ACTIVATION: ACTIVATIONS[activation]} if activation else {})
+    return builtin(op.name, operands, x.shape, x.dtype, None, **options)
 
 
 @rule(P(BUILTIN.name, name="name"))
 def fold_into_layer(name: str, source: Application) -> Tensor | None:
+    """A shift by a constant for each channel goes into a layer's bias, and a scale into its kernel too."""
     if name not in ("ADD", "SUB", "MUL", "DIV") or source.params["options"]:
         return None
     x, constant = source.operands
     layer, values = made_by(x, *CHANNEL_AXES, private=True), channel_values(constant, x)
-    if not layer or _FUSED in layer.options or values is None:
+    if not layer or FUSED_ACTIVATION in layer.options or values is None:
         return None
-    if (values == (name in ("MUL", "DIV"))).all():
+    is_scale = name in ("MUL", "DIV")
+    if (values == (1 if is_scale else 0)).all():
         return x
-    first, kernel, *others, bias = layer.operands
     if name == "DIV" and not values.all():
         return None
-    values = 1 / values if name == "DIV" else -values if name == "SUB" else values
-    if not _can_take(layer, values if name in ("MUL", "DIV") else None):
+    if name in ("DIV", "SUB"):
+        values = 1 / values if is_scale else -values
+    if not _can_take(layer, values if is_scale else None):
         return None
-    if name in ("ADD", "SUB"):
+    first, kernel, *others, bias = layer.operands
+    if not is_scale:
         return _remade(layer, x, [first, kernel, *others, bias + p.constant(values)])
     scale = values.reshape(-1, *[1] * (kernel.rank - 1 - CHANNEL_AXES[layer.name]))
     if stored := stored_weights(kernel):
@@ -59,7 +63,7 @@ def fold_into_layer(name: str, source: Application) -> Tensor | None:
 
 
 def _can_take(layer: Builtin, scale: np.ndarray | None) -> bool:
-    """Whether a layer can take a scale, or without one, a shift."""
+    """Whether folding `scale` into a layer keeps its accuracy. With None, the same for a shift."""
     _, kernel, *_, bias = layer.operands
     if scale is None and bias.array is not None and not bias.array.any():
         return True
@@ -75,13 +79,14 @@ def _can_take(layer: Builtin, scale: np.ndarray | None) -> bool:
 
 def _activated(x: Tensor, activation: str) -> Tensor:
     op = made_by(x, *_ACTIVATED, private=True)
-    if op and _FUSED not in op.options:
-        return _remade(op, x, None, **{_FUSED: schema.ACTIVATIONS[activation]})
+    if op and FUSED_ACTIVATION not in op.options:
+        return _remade(op, x, op.operands, activation)
     return builtin(activation, [x])
 
 
 @rule(P(BUILTIN.name, name="name"))
 def activation(name: str, source: Application) -> Tensor | None:
+    """max(x, 0) is RELU, and with min(x, 6) before or after it, RELU6."""
     if name not in ("MAXIMUM", "MINIMUM"):
         return None
     x, bound = sorted(source.operands, key=lambda operand: operand.array is not None)
@@ -96,13 +101,14 @@ def activation(name: str, source: Application) -> Tensor | None:
         if rectified := made_by(x, "RELU", private=True):
             return builtin("RELU6", rectified.operands)
         op = made_by(x, *_ACTIVATED, private=True)
-        if op and op.options.get(_FUSED) == schema.ACTIVATIONS["RELU"]:
-            return _remade(op, x, None, **{_FUSED: schema.ACTIVATIONS["RELU6"]})
+        if op and op.options.get(FUSED_ACTIVATION) == ACTIVATIONS["RELU"]:
+            return _remade(op, x, op.operands, "RELU6")
     return None
 
 
 @rule(P("reshape", "x", shape="shape"))
 def keep_reduced_axes(x: Tensor, shape: Dims) -> Tensor | None:
+    """A reshape that puts the reduced axes back is the reduction's option `keep_dims`."""
     op = made_by(x, *_REDUCTIONS, private=True)
     if not op:
         return None

@@ -1,7 +1,8 @@
 """Computes in int8 wherever the grids of a builtin's operands and of its result are known.
 
 Assumes builtins with their biases and activations fused. Guarantees no `SNAP`: each is a QUANTIZE and a DEQUANTIZE, of
-which only those at the borders of int8 code remain. Here a DEQUANTIZE has its operand's grid.
+which only those at the borders of int8 code remain. In this pass a DEQUANTIZE carries the grid of its
+operand, which is how a rule learns that a float tensor is at hand in int8 too.
 """
 
 from __future__ import annotations
@@ -24,7 +25,8 @@ from tensorkiln.formats.tflite.builtins import (
     stored_weights,
 )
 from tensorkiln.formats.tflite.passes.fusion import CHANNEL_AXES
-from tensorkiln.formats.tflite.passes.operands import again, number, source_of
+from tensorkiln.formats.tflite.passes.operands import number, reapply, source_of
+from tensorkiln.formats.tflite.schema import ACTIVATIONS, FUSED_ACTIVATION
 from tensorkiln.ir.dtypes import F32, I8, I32
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
@@ -48,6 +50,8 @@ _MOST_VIEWS_PASSED = 4
 
 
 class _Int8(NamedTuple):
+    """An int8 tensor with its grid."""
+
     levels: Tensor
     grid: Int8Grid
 
@@ -59,6 +63,7 @@ class _Int8(NamedTuple):
         return builtin("DEQUANTIZE", [self.levels], dtype=F32, grid=self.grid)
 
     def on(self, grid: Int8Grid) -> Tensor:
+        """The levels on another grid. Between very different scales they go by way of floats."""
         if grid == self.grid:
             return self.levels
         is_near = 1 / _LARGEST_RESCALING < self.scale / grid.scales[0] < _LARGEST_RESCALING
@@ -66,6 +71,7 @@ class _Int8(NamedTuple):
 
 
 def _int8(x: Tensor) -> _Int8 | None:
+    """The int8 tensor that `x` was dequantised from, if any."""
     op = made_by(x, "DEQUANTIZE")
     return _Int8(op.operands[0], op.grid) if op and op.grid else None
 
@@ -78,11 +84,8 @@ def _level(x: Tensor, grid: Int8Grid) -> Tensor | None:
     """A number as its level, if it lies on the grid."""
     value = number(x)
     level = np.inf if value is None else value / grid.scales[0] + grid.zero
-    return (
-        _constant(np.array(round(level), I8), grid)
-        if -128.5 < level < 127.5 and abs(level - round(level)) < 1e-3
-        else None
-    )
+    is_on_grid = -128.5 < level < 127.5 and abs(level - round(level)) < 1e-3
+    return _constant(np.array(round(level), I8), grid) if is_on_grid else None
 
 
 # What keeps its operand's grid
@@ -91,14 +94,14 @@ def _level(x: Tensor, grid: Int8Grid) -> Tensor | None:
 @rule(*(P(name, "x") for name in _VIEWS))
 def view(x: Tensor, source: Application) -> Tensor | None:
     known = _int8(x)
-    return _Int8(again(source, [known.levels]), known.grid).floats() if known else None
+    return _Int8(reapply(source, [known.levels]), known.grid).floats() if known else None
 
 
 @rule(P("pad", "x", "fill"))
 def pad(x: Tensor, fill: Tensor, source: Application) -> Tensor | None:
     known = _int8(x)
     level = _level(fill, known.grid) if known else None
-    return None if not known or level is None else _Int8(again(source, [known.levels, level]), known.grid).floats()
+    return None if not known or level is None else _Int8(reapply(source, [known.levels, level]), known.grid).floats()
 
 
 @rule(P("concat"))
@@ -106,17 +109,18 @@ def concat(source: Application) -> Tensor | None:
     parts = [part for x in source.operands if (part := _int8(x))]
     if len(parts) < len(source.operands) or len({part.grid for part in parts}) > 1:
         return None
-    return _Int8(again(source, [part.levels for part in parts]), parts[0].grid).floats()
+    return _Int8(reapply(source, [part.levels for part in parts]), parts[0].grid).floats()
 
 
-@rule(P(BUILTIN.name, "x", name="name", options="options", types="types"))
-def choice(x: Tensor, name: str, options: tuple, types: tuple, source: Application) -> Tensor | None:
-    known, others = _int8(x), source.operands[1:]
+@rule(P(BUILTIN.name, "x", name="name"))
+def choice(x: Tensor, name: str, source: Application) -> Tensor | None:
+    """A builtin that only chooses among elements can choose among their levels. RELU6's bound may be no level."""
+    known, others, options = _int8(x), source.operands[1:], dict(source.params["options"])
     if known and name in ("MAXIMUM", "MINIMUM") and (bound := _level(others[0], known.grid)) is not None:
         others = [p.reshape(bound, others[0].shape)]
-    elif not known or name not in _CHOOSING or dict(options).get("fused_activation_function", 0) > 1:
+    elif not known or name not in _CHOOSING or options.get(FUSED_ACTIVATION) == ACTIVATIONS["RELU6"]:
         return None
-    chosen = builtin(name, [known.levels, *others], types[0].dims, I8, known.grid, **dict(options))
+    chosen = builtin(name, [known.levels, *others], source.params["types"][0].dims, I8, known.grid, **options)
     return _Int8(chosen, known.grid).floats()
 
 
@@ -132,12 +136,15 @@ def snap(x: Tensor, name: str, grid: Int8Grid) -> Tensor | None:
 
 
 def _in_int8(x: Tensor, grid: Int8Grid, depth: int) -> Tensor | None:
-    """`x` on a grid, by way of no floats, if that can be had without computing anything twice."""
+    """The levels of `x` on a grid, from int8 operators alone. None if that takes floats, or computes something twice.
+
+    It looks through at most `depth` views for the builtin that gives `x`.
+    """
     if known := _int8(x):
         return known.on(grid)
     if depth and (source := source_of(x, *_VIEWS, "concat", private=True)):
-        parts = [_in_int8(part, grid, depth - 1) for part in source.operands]
-        return None if any(part is None for part in parts) else again(source, parts)  # type: ignore[arg-type]
+        parts = [part for each in source.operands if (part := _in_int8(each, grid, depth - 1)) is not None]
+        return reapply(source, parts) if len(parts) == len(source.operands) else None
     if op := made_by(x, *_LAYERS, private=True):
         return _layer(op, x, grid)
     if (op := made_by(x, "AVERAGE_POOL_2D", private=True)) and (known := _int8(op.operands[0])):
@@ -153,6 +160,7 @@ def _in_int8(x: Tensor, grid: Int8Grid, depth: int) -> Tensor | None:
 
 
 def _layer(op: Builtin, result: Tensor, grid: Int8Grid) -> Tensor | None:
+    """A layer in int8, if its input and weights are quantised and the scales are within what the kernels take."""
     operands, axis = list(op.operands), CHANNEL_AXES[op.name]
     at = 2 if op.name == "TRANSPOSE_CONV" else 0
     x, stored = _int8(operands[at]), stored_weights(operands[1])
@@ -178,7 +186,7 @@ def _layer(op: Builtin, result: Tensor, grid: Int8Grid) -> Tensor | None:
 
 
 def _beneath(x: Tensor, *names: str) -> Tensor | None:
-    """The first value that the innermost of these nested builtins takes, if they give `x`. Reshapes aside."""
+    """If `x` is `A(B(...(y)))` for the builtins with these names, reshapes aside, then `y`."""
     for name in names:
         op = made_by(_unshaped(x), name)
         if not op:
@@ -205,7 +213,7 @@ def _before_rounding(x: Tensor) -> Tensor | None:
 
 @rule(P(BUILTIN.name, "x", name="name"))
 def hybrid_layer(x: Tensor, name: str, source: Application) -> Tensor | None:
-    """Given floats and int8 weights, these kernels round their input in much the same way."""
+    """Drop the run-time rounding of a layer's input. Given floats and int8 weights, these kernels do much the same."""
     if name not in ("CONV_2D", "FULLY_CONNECTED") or (original := _before_rounding(x)) is None:
         return None
     _, kernel, bias = source.operands
@@ -214,4 +222,4 @@ def hybrid_layer(x: Tensor, name: str, source: Application) -> Tensor | None:
     # A convolution with groups, or with one scale for all its channels, would take a kernel that does less.
     if levels is None or kernel.shape[-1] != x.shape[-1] or len(set(levels[1].scales)) == 1:
         return None
-    return again(source, [original, _constant(*levels), bias])
+    return reapply(source, [original, _constant(*levels), bias])

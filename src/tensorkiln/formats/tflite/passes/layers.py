@@ -61,7 +61,7 @@ def padding_mode(windows: Windows) -> int | None:
 
 
 def _unpadded(x: Tensor, taps: Dims, strides: Ints, dilations: Ints) -> tuple[Tensor, int]:
-    """What a layer takes, and how it pads that."""
+    """A convolution's input and padding mode: `x` before its pad and SAME, if that is the same, or `x` and VALID."""
     pad = source_of(x, "pad")
     if pad and number(pad.operands[1]) == 0 and not any(pad.params["interior"]):
         inner, low, high = pad.operands[0], pad.params["low"], pad.params["high"]
@@ -77,20 +77,15 @@ def convolution(x: Tensor, kernel: Tensor, strides: Ints, dilations: Ints, group
     if x.dtype not in FLOATS or not isinstance(kernel.size, int) or len(taps) > 3:
         return None
     shape = (x.shape[0], *p.window_counts(x.shape[1:-1], taps, strides, dilations), outputs)
-    if len(taps) == 3 and groups > 1:
-        parts = [
-            (
-                p.slice_axis(x, -1, at * inputs, inputs),
-                p.slice_axis(kernel, -1, at * outputs // groups, outputs // groups),
-            )
-            for at in range(groups)
-        ]
-        return p.concat([p.conv(*part, strides, dilations) for part in parts], -1)
+    if len(taps) == 3 and groups > 1:  # CONV_3D has no groups
+        images = [p.slice_axis(x, -1, at * inputs, inputs) for at in range(groups)]
+        kernels = [p.slice_axis(kernel, -1, at * outputs // groups, outputs // groups) for at in range(groups)]
+        return p.concat([p.conv(*pair, strides, dilations) for pair in zip(images, kernels, strict=True)], -1)
     x, padding = _unpadded(x, tuple(taps), strides, dilations)
     options = {"padding": padding}
-    for letter, stride, dilation in zip("whd", (*strides[::-1], 1), (*dilations[::-1], 1), strict=False):
-        if letter != "d" or len(taps) == 3:
-            options |= {f"stride_{letter}": stride, f"dilation_{letter}_factor": dilation}
+    letters = "whd" if len(taps) == 3 else "wh"  # one dimension is written as two, with a height of 1
+    for letter, stride, dilation in zip(letters, (*strides[::-1], 1), (*dilations[::-1], 1), strict=False):
+        options |= {f"stride_{letter}": stride, f"dilation_{letter}_factor": dilation}
     if len(taps) == 3:
         return _layer("CONV_3D", x, kernel, shape, **options)
     if len(taps) == 1:
@@ -109,13 +104,15 @@ def pool(name: str, x: Tensor, taps: Dims, strides: Sequence[int], padding: int,
 
 @rule(P("reduce_window", "x", combine="combine", window="window", strides="strides", dilations="dilations"))
 def windows_by_axis(x: Tensor, combine: str, window: Dims, strides: Ints, dilations: Ints) -> Tensor | None:
-    """Its operand is padded already, so each is a VALID pool. An average's own divisor follows in its definition."""
+    """A window reduction as one VALID pool for each axis, since its operand is padded already.
+
+    A sum is an average times the window's size. What no pool can do is combined from slices.
+    """
     if not all(isinstance(taps, int) for taps in window):
         return None
     counts = p.window_counts(x.shape, window, strides, dilations)
-    for axis, (taps, stride, gap, count) in enumerate(
-        zip(map(p.static, window), strides, dilations, counts, strict=True)
-    ):
+    for axis, taps in enumerate(map(p.static, window)):
+        stride, gap, count = strides[axis], dilations[axis], counts[axis]
         if taps > 1 and gap == 1 and x.dtype in FLOATS and combine in ("add", "max"):
             column = p.reshape(x, (sizes.product(x.shape[:axis]), x.shape[axis], 1, sizes.product(x.shape[axis + 1 :])))
             name = "AVERAGE_POOL_2D" if combine == "add" else "MAX_POOL_2D"

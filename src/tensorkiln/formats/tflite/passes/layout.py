@@ -1,7 +1,8 @@
 """Moves transposes and reshapes towards the results, where they meet others and cancel.
 
 TFLite's layers have their channels last. In a model that has them first, each layer ends with a transpose and the
-next begins with its inverse. What lies between them is done before the first, with the channels still last.
+next begins with its inverse. The rules compute what lies between the two before the first of them, with the
+channels still last. `MERGING` cancels views that meet, and `SINKING` moves them.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.formats.tflite.builtins import BUILTIN, SNAP, indices, made_by, stored_weights, weights
-from tensorkiln.formats.tflite.passes.operands import again, is_constant, source_of
+from tensorkiln.formats.tflite.passes.operands import is_constant, reapply, source_of
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import symbols_in
 from tensorkiln.passes.primitive import simplify
@@ -39,6 +40,7 @@ Perm = tuple[int, ...]
 
 @MERGING.rule(P("reshape", "x"), P("transpose", "x"), P("slice", "x"))
 def view_of_weights(x: Tensor, source: Application) -> Tensor | None:
+    """Fold a view into quantised weights and their steps."""
     stored = stored_weights(x)
     if not stored or symbols_in(list(source.params.values())):
         return None
@@ -46,16 +48,21 @@ def view_of_weights(x: Tensor, source: Application) -> Tensor | None:
 
 
 def _is_channels_first(perm: Perm) -> bool:
+    """Whether a transpose takes channels from the last axis to the second."""
     return len(perm) >= 3 and perm == (0, len(perm) - 1, *range(1, len(perm) - 1))
 
 
 def _pending(x: Tensor) -> Perm | None:
-    """The transpose that gives `x`, if it is to be moved. Only a change of layout is worth repeating for each user."""
+    """The permutation of the transpose that gives `x`, if there is one that should be moved.
+
+    One with several users is repeated for each, which is worth it only for a change of layout.
+    """
     source = source_of(x, "transpose")
     return source.params["perm"] if source and (not x.shared or _is_channels_first(source.params["perm"])) else None
 
 
 def _undone(x: Tensor, perm: Perm) -> Tensor:
+    """The tensor that gives `x` when it is transposed by `perm`."""
     if not x.rank:
         return x
     return p.transpose(p.reshape(x, (1,) * (len(perm) - x.rank) + x.shape), np.argsort(perm))
@@ -66,7 +73,10 @@ def _reordered(items: Dims, perm: Perm) -> Dims:
 
 
 def _shared_perm(operands: p.Tensors, leaders: p.Tensors) -> Perm | None:
-    """One that a leader has, if it can be undone for all the operands. Only a change of layout may cost anything."""
+    """The transpose to move past an op, if any: the first that is pending on one of the `leaders`.
+
+    The other operands must be transposed back. Unless that is free, it is done only for a change of layout.
+    """
     perm = next(filter(None, map(_pending, leaders)), None)
     costly = [x for x in operands if x.rank and not is_constant(x) and _pending(x) != perm]
     if perm is None or not costly:
@@ -83,13 +93,13 @@ def elementwise_before_transpose(source: Application) -> Tensor | None:
         return None
     shape = primitive.infer(*(x.type for x in operands), **params).dims
     if perm := _shared_perm(operands, [x for x in operands if x.shape == shape]):
-        return p.transpose(again(source, [_undone(x, perm) for x in operands], _reordered(shape, perm)), perm)
+        return p.transpose(reapply(source, [_undone(x, perm) for x in operands], _reordered(shape, perm)), perm)
     return None
 
 
 @rule(P("reshape", P("transpose", "x", perm="perm"), shape="shape"))
 def unit_axes_before_transpose(x: Tensor, perm: Perm, shape: Dims) -> Tensor | None:
-    """A reshape that only adds or drops axes of size 1, if its result is then `x` with the channels put first."""
+    """Move a transpose past a reshape that only adds or drops axes of size 1, if it then puts the channels first."""
     before = [axis for axis in perm if x.shape[axis] != 1]
     after = [axis for axis, size in enumerate(shape) if size != 1]
     if len(shape) < 3 or before == sorted(before) or [x.shape[axis] for axis in before] != [shape[at] for at in after]:
@@ -103,7 +113,7 @@ def unit_axes_before_transpose(x: Tensor, perm: Perm, shape: Dims) -> Tensor | N
 @rule(P("concat", axis="axis"))
 def concat_before_transpose(axis: int, source: Application) -> Tensor | None:
     if perm := _shared_perm(source.operands, source.operands):
-        return p.transpose(again(source, [_undone(x, perm) for x in source.operands], axis=perm[axis]), perm)
+        return p.transpose(reapply(source, [_undone(x, perm) for x in source.operands], axis=perm[axis]), perm)
     return None
 
 
@@ -121,9 +131,8 @@ def mirror_before_transpose(x: Tensor, name: str, source: Application) -> Tensor
     if name != "MIRROR_PAD" or not (perm := _pending(x)):
         return None
     margins = p.gather(source.operands[1], indices(np.argsort(perm)))
-    return p.transpose(
-        again(source, [_undone(x, perm), margins], _reordered(source.params["types"][0].dims, perm)), perm
-    )
+    shape = _reordered(source.params["types"][0].dims, perm)
+    return p.transpose(reapply(source, [_undone(x, perm), margins], shape), perm)
 
 
 @rule(P("reduce", "x"), P(BUILTIN.name, "x"))
@@ -134,20 +143,23 @@ def reduce_before_transpose(x: Tensor, source: Application) -> Tensor | None:
     axes = tuple(sorted(perm[axis] for axis in (p.ints_of(source.operands[1]) if is_mean else source.params["axes"])))
     x, kept = _undone(x, perm), [axis for axis in perm if axis not in axes]
     if is_mean:
-        reduced = again(source, [x, indices(axes)], tuple(x.shape[axis] for axis in sorted(kept)))
+        reduced = reapply(source, [x, indices(axes)], tuple(x.shape[axis] for axis in sorted(kept)))
     else:
-        reduced = again(source, [x], axes=axes)
+        reduced = reapply(source, [x], axes=axes)
     return p.transpose(reduced, [sorted(kept).index(axis) for axis in kept])
 
 
 @rule(*(P(name, P("reshape", "x", shape="shape", private=True), "y") for name in ("add", "sub", "mul", "max", "min")))
 def constant_before_reshape(x: Tensor, shape: Dims, y: Tensor, source: Application) -> Tensor | None:
-    """So that a bias or an activation is next to its layer. The last axis of `x` may have been cut into several."""
+    """Apply a constant before a reshape, so that a bias or an activation is next to its layer.
+
+    The reshape may have cut the last axis of `x` into several.
+    """
     if y.array is None or y.rank > len(shape) or source_of(x, "reduce") or made_by(x, "MEAN"):
         return None
     if y.size == 1:
-        return p.reshape(again(source, [x, p.reshape(y, ())]), shape)
+        return p.reshape(reapply(source, [x, p.reshape(y, ())]), shape)
     tail = y.shape[next((axis for axis, size in enumerate(y.shape) if size != 1), 0) :]
     if tail != shape[-len(tail) :] or (sizes.product(tail),) != x.shape[-1:]:
         return None
-    return p.reshape(again(source, [x, p.reshape(y, x.shape[-1:])]), shape)
+    return p.reshape(reapply(source, [x, p.reshape(y, x.shape[-1:])]), shape)

@@ -1,4 +1,4 @@
-"""What the rules ask about their operands."""
+"""Helpers with which the rules look at their operands, and repeat an op on others."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tensorkiln.ir import sizes
 from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.core import Application, Dims, bind, compact
 
-HIGHEST_RANK = 5  # that most kernels take
+HIGHEST_RANK = 5  # most of LiteRT's kernels take no more axes
 
 
 def source_of(x: Tensor, *primitives: str, private: bool = False) -> Application | None:
@@ -37,13 +37,13 @@ def channel_values(constant: Tensor, x: Tensor) -> np.ndarray | None:
     return np.broadcast_to(values.ravel(), x.shape[-1]) if values.size in (1, x.shape[-1]) else None
 
 
-def around(x: Tensor, axis: int) -> Tensor:
-    """With three axes, of which this one is the second."""
+def as_three_axes(x: Tensor, axis: int) -> Tensor:
+    """`x` reshaped to (all before `axis`, `axis`, all after it), which is a rank that every kernel takes."""
     return p.reshape(x, (sizes.product(x.shape[:axis]), x.shape[axis], sizes.product(x.shape[axis + 1 :])))
 
 
-def again(source: Application, operands: Tensors, shape: Dims | None = None, **params: object) -> Tensor:
-    """The same op on other operands. A builtin has to be told a new `shape`."""
+def reapply(source: Application, operands: Tensors, shape: Dims | None = None, **params: object) -> Tensor:
+    """Apply the op of `source` to other operands. A builtin has to be told if its result has a new `shape`."""
     if source.primitive is BUILTIN and shape is not None:
         params["types"] = (source.params["types"][0]._replace(shape=tuple(shape)),)
     return bind(source.primitive, *operands, **(source.params | params))

@@ -1,4 +1,4 @@
-"""The passes from a trace under `KeepingOps` to what `formats.tflite` writes, in order."""
+"""The passes from a trace under `KeepingOps` to a function of builtins and views, in order."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ from tensorkiln.primitives.core import Primitive, Tensor, Tensors
 from tensorkiln.primitives.verification import check_primitive
 
 
-class _Rewriter(RewritingTracer):
+class _BuiltinRewriter(RewritingTracer):
+    """Never folds a builtin of constants, and records none of the requirements that rules make."""
+
     def apply(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
         return (self.record if primitive is BUILTIN else super().apply)(primitive, operands, params, type)
 
@@ -25,17 +27,17 @@ class _Rewriter(RewritingTracer):
 
 
 def _sweep(name: str, *rules: Rules) -> Pass:
-    """Dead code goes after each one, because rules count uses."""
+    """One pass that applies these rules. It removes dead code too, because the next pass's rules count uses."""
 
     def stage(function: Function) -> Function:
-        return remove_dead_code(Rules.joining(*rules).apply(function, _Rewriter))
+        return remove_dead_code(Rules.joining(*rules).apply(function, _BuiltinRewriter))
 
     stage.__name__ = name
     return stage
 
 
 def drop_checks(function: Function) -> Function:
-    """A TFLite model has no way to raise an error of its own."""
+    """Remove the requirements and guards, since a TFLite model has no way to raise an error of its own."""
     for region in (function.body, *(region for op in walk(function.body) for region in op.regions)):
         region.ops = [op for op in region.ops if op.name not in ("require", "guard")]
     return remove_dead_code(function)
@@ -52,6 +54,6 @@ PIPELINE = (
 
 
 def choose_builtins(function: Function) -> Function:
-    """The function has been through `drop_checks`, and is used up. What TFLite lacks stays as it is."""
+    """Run the passes on a function that `drop_checks` gave, which is used up. What TFLite lacks stays as it is."""
     finish_stage("lower", function, time.perf_counter(), check_primitive)
     return run_passes(function, PIPELINE, check_primitive)

@@ -6,7 +6,7 @@ import functools
 
 from tensorkiln import primitives as p
 from tensorkiln.formats.tflite.builtins import FLOATS, builtin, builtin_results, indices
-from tensorkiln.formats.tflite.passes.operands import HIGHEST_RANK, again, around
+from tensorkiln.formats.tflite.passes.operands import HIGHEST_RANK, as_three_axes, reapply
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import BOOL, I32, I64, U16, U32
 from tensorkiln.ir.graph import TensorType
@@ -15,6 +15,7 @@ from tensorkiln.passes.primitive import simplify
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.primitives import Dims, Tensor, Tensors
 from tensorkiln.primitives.core import PRIMITIVES, Application, bind
+from tensorkiln.primitives.doubling import scan_by_doubling
 
 RULES = simplify.RULES.only(simplify.transpose_of_unit_axes_is_reshape, simplify.update_of_everything)
 rule = RULES.rule
@@ -26,7 +27,7 @@ _SEGMENTS = {"mul": "UNSORTED_SEGMENT_PROD", "max": "UNSORTED_SEGMENT_MAX", "min
 
 @rule(*map(P, (*_MOVING, "reshape", "argsort")))
 def nothing_to_move(source: Application) -> Tensor | None:
-    """Kernels are not asked about empty tensors."""
+    """An op with an empty operand or result needs no kernel, and not all kernels would take it."""
     primitive, operands, params = source
     type = primitive.infer(*(x.type for x in operands), **params)
     if primitive.name == "broadcast" or not any(0 in shape for shape in (type.dims, *(x.shape for x in operands))):
@@ -38,19 +39,19 @@ def nothing_to_move(source: Application) -> Tensor | None:
 
 @rule(*(P(name, "x") for name in _MOVING))
 def widen(x: Tensor, source: Application) -> Tensor | None:
+    """Move elements of a dtype that the kernels lack in a wider one."""
     wider = _WIDER.get(x.dtype, dtypes.widened(x.dtype))
     if wider == x.dtype:
         return None
-    return p.convert(
-        again(source, [p.convert(y, wider) if y.dtype == x.dtype else y for y in source.operands]), x.dtype
-    )
+    operands = [p.convert(y, wider) if y.dtype == x.dtype else y for y in source.operands]
+    return p.convert(reapply(source, operands), x.dtype)
 
 
 @rule(P("concat", "x", axis="axis"))
 def concat_of_many_axes(x: Tensor, axis: int, source: Application) -> Tensor | None:
     if x.rank <= HIGHEST_RANK:
         return None
-    joined = p.concat([around(part, axis) for part in source.operands], 1)
+    joined = p.concat([as_three_axes(part, axis) for part in source.operands], 1)
     return p.reshape(joined, p.replaced(x.shape, axis, joined.shape[1]))
 
 
@@ -59,7 +60,7 @@ def slice_by_axis(x: Tensor, starts: Dims, shape: Dims, strides: tuple[int, ...]
     if x.rank <= HIGHEST_RANK:
         return None
     for axis, span in enumerate(zip(starts, shape, strides, strict=True)):
-        x = p.reshape(p.slice_axis(around(x, axis), 1, *span), p.replaced(x.shape, axis, shape[axis]))
+        x = p.reshape(p.slice_axis(as_three_axes(x, axis), 1, *span), p.replaced(x.shape, axis, shape[axis]))
     return x
 
 
@@ -81,11 +82,12 @@ def transpose_by_axis(x: Tensor, perm: tuple[int, ...]) -> Tensor | None:
 
 @rule(P("pad", "x", "fill", low="low", high="high", interior="gaps"))
 def pad_by_axis(x: Tensor, fill: Tensor, low: Dims, high: Dims, gaps: tuple[int, ...]) -> Tensor | None:
+    """Interior padding, or too many axes, one axis at a time. The gaps are the padding of an added axis."""
     if not any(gaps) and x.rank <= HIGHEST_RANK:
         return None
     shape = PRIMITIVES["pad"].infer(x.type, fill.type, low=low, high=high, interior=gaps).dims
     for axis, (size, before, after, gap) in enumerate(zip(x.shape, low, high, gaps, strict=True)):
-        spaced = p.pad(around(x, axis)[:, :, None], [0] * 4, (0, 0, gap, 0), fill)
+        spaced = p.pad(as_three_axes(x, axis)[:, :, None], [0] * 4, (0, 0, gap, 0), fill)
         joined = p.reshape(spaced, (spaced.shape[0], size * (gap + 1), spaced.shape[3]))
         joined = p.slice_axis(joined, 1, 0, shape[axis] - before - after)
         x = p.reshape(p.pad(joined, (0, before, 0), (0, after, 0), fill), p.replaced(x.shape, axis, shape[axis]))
@@ -101,6 +103,7 @@ def _flat_index(places: Tensors, shape: Dims) -> Tensor:
 
 @rule(P("gather", "x", axis="axis"))
 def gather(x: Tensor, axis: int, source: Application) -> Tensor:
+    """GATHER takes one index and refuses those out of range, so the indices are clamped and flattened."""
     places = source.operands[1:]
     before, indexed, after = x.shape[:axis], x.shape[axis : axis + len(places)], x.shape[axis + len(places) :]
     flat = _flat_index([p.clip(index, 0, size - 1) for index, size in zip(places, indexed, strict=True)], indexed)
@@ -110,11 +113,15 @@ def gather(x: Tensor, axis: int, source: Application) -> Tensor:
 
 @rule(P("scatter", "x", "updates", combine="combine"))
 def scatter(x: Tensor, updates: Tensor, combine: str, source: Application) -> Tensor | None:
-    """Updates that are out of range go to one more row. So does one more update, so that there always is one."""
+    """Combine the updates for each row with a segment builtin, and then with the operand.
+
+    Updates that are out of range go to a spare row. So does one made-up update, since the kernels need at least one. To
+    set a row is to find the last update for it, and gather that.
+    """
     places = source.operands[2:]
     if combine != "set" and (x.dtype == BOOL or x.dtype.itemsize < 4):
-        return p.convert(again(source, [p.convert(x, I32), p.convert(updates, I32), *places]), x.dtype)
-    if combine != "set" and x.dtype not in (*FLOATS, I32, *[I64] * (combine == "add")):
+        return p.convert(reapply(source, [p.convert(x, I32), p.convert(updates, I32), *places]), x.dtype)
+    if combine != "set" and x.dtype not in (*FLOATS, I32) and (combine, x.dtype) != ("add", I64):
         return None
     indexed, width = x.shape[: len(places)], sizes.product(x.shape[len(places) :])
     size, count = sizes.product(indexed), places[0].size
@@ -136,28 +143,17 @@ def scatter(x: Tensor, updates: Tensor, combine: str, source: Application) -> Te
 
 @rule(P("scan", "x", combine="combine", axis="axis"))
 def scan(x: Tensor, combine: str, axis: int) -> Tensor | None:
-    """Each step doubles the number of elements that a result has combined."""
-    if combine == "add":
-        return builtin("CUMSUM", [x, indices(axis)]) if x.dtype in (*FLOATS, I32, I64) else None
-    length = x.shape[axis]
-
-    def double(state: Tensors) -> Tensors:
-        reach, partial = state
-        earlier = bind(PRIMITIVES["gather"], partial, p.iota(length, I32) - reach, axis=axis)
-        combined = bind(PRIMITIVES[combine], earlier, partial)
-        return [reach * 2, p.select(p.positions(x.shape, axis, I32) >= reach, combined, partial)]
-
-    return p.while_loop(lambda state: state[0] < length, double, [p.constant(1, I32), x])[1]
+    if combine != "add":
+        return scan_by_doubling(x, combine, axis, I32)
+    return builtin("CUMSUM", [x, indices(axis)]) if x.dtype in (*FLOATS, I32, I64) else None
 
 
 @rule(P("argsort", "keys", count="count"))
 def argsort(keys: Tensor, count: Dim) -> Tensor | None:
-    """The greatest complements are the least keys. Of equal ones, TOPK_V2 gives the first first."""
+    """An ascending sort is TOPK_V2 of the keys' complements. That is stable: equal keys keep their order."""
     if keys.dtype.kind == "u" and keys.dtype.itemsize == 8:
         return None
-    keys, shape = (
-        p.convert(keys, I32 if keys.dtype.itemsize < 4 or keys.dtype == I32 else I64),
-        (*keys.shape[:-1], count),
-    )
+    keys = p.convert(keys, I32 if keys.dtype.itemsize < 4 or keys.dtype == I32 else I64)
+    shape = (*keys.shape[:-1], count)
     types = [TensorType(keys.dtype, shape), TensorType(I32, shape)]
     return p.convert(builtin_results("TOPK_V2", [~keys, indices(count)], types)[1], I64)

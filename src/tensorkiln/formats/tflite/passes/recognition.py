@@ -21,6 +21,7 @@ rule = RULES.rule
 
 @rule(P("mul", "x", "scale"), P("mul", "scale", "x"))
 def scale_weights(x: Tensor, scale: Tensor) -> Tensor | None:
+    """Fold a constant factor into quantised weights and their steps."""
     stored = stored_weights(x)
     if not stored or scale.array is None or not np.isfinite(scale.array).all():
         return None
@@ -29,7 +30,10 @@ def scale_weights(x: Tensor, scale: Tensor) -> Tensor | None:
 
 @rule(P("convert", "x", dtype="dtype"))
 def fold_other_integer_weights(x: Tensor, dtype: DType) -> Tensor | None:
-    """A trace leaves these for the compiler. They have an offset, or are unsigned, and TFLite's layers take neither."""
+    """Make floats of the integer weights that a trace leaves for the compiler to convert.
+
+    Those that are still here have an offset or are unsigned, and TFLite's layers take neither.
+    """
     return None if x.array is None else p.constant(x.array.astype(dtype))
 
 
@@ -39,7 +43,7 @@ def drop_mark_of_levels(levels: Tensor) -> Tensor:
 
 
 def _scaled(x: Tensor) -> tuple[Tensor, float]:
-    """`x` as a tensor times a number."""
+    """Split `x` into a tensor and a constant factor, looking through up to three products, quotients and negations."""
     factor = 1.0
     for _ in range(3):
         if (product := source_of(x, "mul")) and (scale := number(product.operands[1])):
@@ -77,7 +81,7 @@ def merge_factors_of_gelu(x: Tensor, first: Tensor, second: Tensor) -> Tensor | 
 
 @rule(P(BUILTIN.name, name="name"))
 def dilated_convolution(name: str, source: Application) -> Tensor | None:
-    """TensorFlow spells one as a plain convolution of the image's phases, which it moves into the batch."""
+    """Find a dilated convolution, which TensorFlow spells as space-to-batch, a plain convolution and batch-to-space."""
     if name != "BATCH_TO_SPACE_ND":
         return None
     y, block, crops = source.operands
@@ -101,7 +105,7 @@ def dilated_convolution(name: str, source: Application) -> Tensor | None:
 
 
 def _past_added_axis(x: Tensor) -> Tensor:
-    """A convolution in one dimension is one in two, of images with one row."""
+    """`x` before a reshape that adds or drops the single row with which a 1-D convolution is made a 2-D one."""
     view = source_of(x, "reshape")
     if view:
         short, long = sorted((x.shape, view.operands[0].shape), key=len)

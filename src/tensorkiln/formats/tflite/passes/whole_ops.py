@@ -1,20 +1,20 @@
-"""Traces graph IR to primitives, but for the ops that have a builtin which their primitives would hide.
+"""Traces graph IR to primitives, but keeps an op whole if it has a builtin that its primitives would hide.
 
-An op's definition runs in any case: it checks the operands and gives the result's shape, and its code is then dead.
+Such an op has a keeper, a function that gives its results anew from builtins. The op's definition runs first in any
+case: it checks the operands and gives the result's shape, and its code is then dead.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.formats.tflite import schema
-from tensorkiln.formats.tflite.builtins import SNAP, Int8Grid, builtin, builtin_results, indices, weights
+from tensorkiln.formats.tflite.builtins import ORIGIN, SNAP, Int8Grid, builtin, builtin_results, indices, weights
 from tensorkiln.formats.tflite.passes.layers import padding_mode, pool
-from tensorkiln.formats.tflite.passes.operands import HIGHEST_RANK
+from tensorkiln.formats.tflite.passes.operands import HIGHEST_RANK, source_of
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import F32, I8, I32, I64
 from tensorkiln.ir.graph import Attrs, Op, TensorType
@@ -26,12 +26,14 @@ from tensorkiln.ops.nn.windows import DataFormat, place_windows
 from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.core import EAGER, interpreting
 
-# Takes the op, its first result and its operands. Gives the results anew, or None to keep the definition's.
+# A keeper takes the op, its first result and its operands. It gives the results anew, or None to leave them.
 Keeper = Callable[..., Tensor | Tensors | None]
 _KEEPERS: dict[str, Keeper] = {}
 
 
 class KeepingOps(Lowering):
+    """The lowering for TFLite. It also folds what would leave a size open for no reason."""
+
     def run(self, ops: Iterable[Op]) -> None:
         for op in ops:
             operands = [self.values[value] for value in op.operands]
@@ -46,28 +48,33 @@ class KeepingOps(Lowering):
                 self._keep(op, self.values[op.results[0]], operands)
 
     def _run_on(self, op: Op, operands: Tensors) -> None:
+        """Run an op on other operands than its own."""
         given = {value: self.values[value] for value in op.operands}
         self.values.update(zip(op.operands, operands, strict=True))
         super().run([op])
         self.values.update(given)
 
-    def _keep(self, op: Op, result: Tensor, operands: Sequence[Any]) -> None:
+    def _keep(self, op: Op, result: Tensor, operands: Sequence[object]) -> None:
         is_unusual = any(0 in x.shape or x.rank > HIGHEST_RANK for x in (result, *operands) if isinstance(x, Tensor))
+        # A result with no `value` was folded to a constant, which only the keepers of weights care about.
         if not is_unusual and (result.value or _KEEPERS[op.name] in (_int8_weights, _snap)):
             kept = _KEEPERS[op.name](op, result, *operands)
             if kept is not None:
                 self.values.update(zip(op.results, [kept] if isinstance(kept, Tensor) else kept, strict=True))
 
 
-def _is_unfolded(op: Op, operands: Sequence[Any], results: Sequence[Any]) -> bool:
-    """Whether it makes of constants something whose size the trace does not know. `ListDiff` of axes is such an op."""
+def _is_unfolded(op: Op, operands: Sequence[object], results: Sequence[object]) -> bool:
+    """Whether an op of constants left a result whose size the trace does not know, as `ListDiff` of axes does."""
     if op.regions or not operands or not all(isinstance(x, Tensor) and x.array is not None for x in operands):
         return False
     return any(isinstance(x, Tensor) and isinstance(x.size, Size) for x in results)
 
 
 def _settled_shape(x: Tensor, shape: Tensor) -> Tensor:
-    """A size that comes from data may be -1. With that worked out here, the definition needs no guard."""
+    """The shape operand of a Reshape, with any -1 that comes from data worked out.
+
+    The definition would otherwise need a guard to know which size is -1, and the file can hold only one version.
+    """
     wanted = p.sizes_of(shape)
     if not any(isinstance(sizes.equal(size, -1), Condition) for size in wanted):
         return shape
@@ -80,10 +87,10 @@ def _settled_shape(x: Tensor, shape: Tensor) -> Tensor:
 
 
 def _keeps(*names: str, any_dtype: bool = False) -> Callable[[Keeper], Keeper]:
-    """Unless it takes `any_dtype`, a keeper sees only ops whose result is float32."""
+    """Register a keeper for these ops. Unless it takes `any_dtype`, it sees only those whose result is float32."""
 
     def register(keeper: Keeper) -> Keeper:
-        def on_floats(op: Op, result: Tensor, *operands: Any) -> Tensor | Tensors | None:
+        def on_floats(op: Op, result: Tensor, *operands: object) -> Tensor | Tensors | None:
             return keeper(op, result, *operands) if result.dtype == F32 else None
 
         _KEEPERS.update(dict.fromkeys(names, keeper if any_dtype else on_floats))
@@ -105,14 +112,14 @@ _keeps("SquaredDifference")(lambda op, result, *operands: builtin("SQUARED_DIFFE
 
 @_keeps("RandomUniform", "RandomStandardNormal")
 def _random(op: Op, result: Tensor, _: Tensor) -> Tensor:
-    """Its node is among its options only so that two such ops are not taken for one."""
     name, attrs = "RANDOM_UNIFORM" if op.name == "RandomUniform" else "RANDOM_STANDARD_NORMAL", _attrs(op)
-    return builtin(name, [indices(result.shape)], result.shape, F32, seed=attrs["seed"], seed2=attrs["seed2"], node=op)
+    options = {"seed": attrs["seed"], "seed2": attrs["seed2"], ORIGIN: op}
+    return builtin(name, [indices(result.shape)], result.shape, F32, **options)
 
 
 @_keeps("ClipByValue")
 def _clip(op: Op, result: Tensor, x: Tensor, low: Tensor, high: Tensor) -> Tensor | None:
-    """As a minimum and a maximum, it can be a layer's activation."""
+    """Written as a minimum and a maximum, a clip can become a layer's activation."""
     are_numbers = all(bound.array is not None and not np.isnan(bound.array).any() for bound in (low, high))
     return p.maximum(p.minimum(x, high), low) if are_numbers else None
 
@@ -137,23 +144,20 @@ def _first_extreme(op: Op, result: Tensor, x: Tensor, axis: Tensor) -> Tensor | 
 
 @_keeps("TopKV2")
 def _top_k(op: Op, result: Tensor, x: Tensor, k: Tensor) -> Tensors:
-    """The kernel's order is undefined around a NaN, so each becomes minus infinity."""
-    types = [result.type, TensorType(I32, result.shape)]
-    values, places = builtin_results("TOPK_V2", [p.select(p.is_nan(x), -np.inf, x), indices(result.shape[-1])], types)
+    """The kernel's order is undefined around a NaN, so it ranks each as minus infinity. The values come from `x`."""
+    types, last = [result.type, TensorType(I32, result.shape)], x.rank - 1
+    _, places = builtin_results("TOPK_V2", [p.select(p.is_nan(x), -np.inf, x), indices(result.shape[-1])], types)
+    values = builtin("GATHER", [x, places], result.shape, axis=last, batch_dims=last)
     return [values, p.convert(places, op.results[1].type.dtype)]
 
 
 @_keeps("Gather", "GatherV2", "ResourceGather", any_dtype=True)
-def _gather(op: Op, result: Tensor, *_: Any) -> Tensor | None:
+def _gather(op: Op, result: Tensor, *_: object) -> Tensor | None:
     """The primitive would clamp an index that is out of range, which the builtin reports as TensorFlow does."""
-    source = result.source
-    if not source or source.primitive.name != "gather" or len(source.operands) != 2:
+    source = source_of(result, "gather")
+    if not source or len(source.operands) != 2 or result.dtype not in (F32, I8, I32, I64):
         return None
-    return (
-        builtin("GATHER", source.operands, result.shape, **source.params)
-        if result.dtype in (F32, I8, I32, I64)
-        else None
-    )
+    return builtin("GATHER", source.operands, result.shape, **source.params)
 
 
 @_keeps("Where", any_dtype=True)
@@ -180,9 +184,8 @@ def _unique(op: Op, result: Tensor, x: Tensor) -> Tensors | None:
 def _mirror_pad(op: Op, result: Tensor, x: Tensor, paddings: Tensor) -> Tensor | None:
     if paddings.array is None:
         return None
-    return builtin(
-        "MIRROR_PAD", [x, p.convert(paddings, I32)], result.shape, mode=schema.MIRROR_MODES[op.attrs["mode"]]
-    )
+    mode = schema.MIRROR_MODES[op.attrs["mode"]]
+    return builtin("MIRROR_PAD", [x, p.convert(paddings, I32)], result.shape, mode=mode)
 
 
 @_keeps("SpaceToBatchND", "BatchToSpaceND")
@@ -259,7 +262,7 @@ def _transposed_convolution(op: Op, result: Tensor, input_sizes: Tensor, filter:
 
 @_keeps("Cast", any_dtype=True)
 def _int8_weights(op: Op, result: Tensor, x: Tensor) -> Tensor | None:
-    """Their scale follows, and `recognition` takes it in."""
+    """Int8 weights that are cast to floats. Their scale follows, and `recognition` folds it in."""
     if x.array is None or x.rank < 2 or (x.dtype, result.dtype) != (I8, F32):
         return None
     return weights(x.array.astype(F32), np.ones((), F32))
@@ -271,7 +274,10 @@ def _int8_weights(op: Op, result: Tensor, x: Tensor) -> Tensor | None:
     any_dtype=True,
 )
 def _snap(op: Op, result: Tensor, x: Tensor, *ranges: Tensor) -> Tensor | None:
-    """Each of these ops places its levels in its own way. What it makes of huge numbers shows where they end."""
+    """A fake quantisation, as quantised weights if `x` is constant, and else as a rounding to a grid.
+
+    Each of these ops places its levels in its own way. Running it on huge numbers shows where they end.
+    """
     attrs = _attrs(op)
     if x.dtype != F32 or any(each.array is None for each in ranges) or not attrs.get("range_given", True):
         return None
@@ -280,16 +286,16 @@ def _snap(op: Op, result: Tensor, x: Tensor, *ranges: Tensor) -> Tensor | None:
         with interpreting(EAGER):
             return np.asarray(definitions()[op.name]([p.constant(array), *ranges], op.attrs)[0].array)
 
-    def ends(shape: Any) -> list[np.ndarray]:
+    def ends(shape: tuple[int, ...]) -> list[np.ndarray]:
         return [snapped(np.full(shape, end, F32)).astype(float) for end in (-1e30, 1e30)]
 
     bits = attrs["num_bits"] if "num_bits" in attrs else p.int_of(ranges[-1])
     is_narrow = attrs.get("narrow_range", False) and attrs.get("signed_input", True)
-    gaps = 2**bits - 1 - is_narrow
+    gaps = 2**bits - (2 if is_narrow else 1)
     if x.array is not None:
         if bits > 8 or x.rank < 2:
             return None
-        lowest, highest = ends(x.shape)
+        lowest, highest = ends(x.array.shape)
         return weights(snapped(x.array), ((highest - lowest) / gaps).astype(F32))
     if bits != 8 or attrs.get("axis", -1) != -1 or op.name.endswith("PerChannel"):
         return None
