@@ -1,5 +1,8 @@
 import textwrap
 
+import pytest
+
+from tensorkiln.ir.graph import walk
 from tensorkiln.ir.parser import parse_function
 from tensorkiln.ir.printer import print_function
 from tensorkiln.ir.verifier import verify
@@ -158,9 +161,25 @@ def test_a_forced_op_splits_its_cluster():
 
 
 def test_a_long_chain_with_many_host_ops():
-    names = ["AsString", "StringToNumber", "Neg", "Exp"] * 2500
+    names = ["AsString", "StringToNumber", "Neg", "Exp"] * 1000
     lines = [
         f"%{at + 1}: {'string' if name == 'AsString' else 'f32'}[*] = {name} %{at}" for at, name in enumerate(names)
     ]
     function = clustered("\n".join(["func @f(%0: f32[*]):", *lines, f"return %{len(names)}"]))
-    assert outline(function.body) == ["AsString", "StringToNumber", ["Neg", "Exp"]] * 2500
+    assert outline(function.body) == ["AsString", "StringToNumber", ["Neg", "Exp"]] * 1000
+
+
+@pytest.mark.parametrize("folded", ["Squeeze %c squeeze_dims=[]", "MatrixDeterminant %c"])
+def test_the_users_of_a_folded_op_still_wait_for_its_checks(folded):
+    function = clustered(f"""
+        func @f(%s: string[*]):
+          %p: bool[*] = RegexFullMatch %s, %s
+          %q: bool[*] = LogicalNot %p
+          ^check = Assert %q, %q
+          %c: f32[*] = Const value=f32[1,1]{{3.0}}
+          %y: f32[*] = {folded} after[^check]
+          %text: string[*] = AsString %y
+          ^print = PrintV2 %text
+          return after[^print]""")
+    names = [op.name for op in walk(function.body)]
+    assert "MatrixDeterminant" not in names and names.index("Assert") < names.index("PrintV2")

@@ -164,6 +164,7 @@ class _Clusterer:
         """An op that gives the executor a floating value: a constant if that is cheap to find, else a native copy."""
         if source not in self.devices and (array := folded(value)) is not None:
             op = Op("Const", [], [value.type], {"value": array, "dtype": value.type.dtype}, (), source.location)
+            op.after = [source]  # and so after whatever that waits for
             self.floating[op] = 1
         else:
             op = Op("Identity", [value], [value.type], {"T": value.type.dtype}, (), source.location)

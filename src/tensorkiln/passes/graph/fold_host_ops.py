@@ -23,8 +23,10 @@ _LARGEST_BYTES = 1 << 16  # of the operands, and of the results
 def fold_host_ops(body: Region) -> None:
     def visit(rewriter: Rewriter, op: Op) -> None:
         if len(rewriter.regions) == 1 and (arrays := _results(op)):
+            # Users must still wait for whatever the op waited for, directly or through its operands.
+            after = [*op.after, *(x.op for x in op.operands if x.op and (x.op.operands or x.op.after))]
             constants = [
-                Op("Const", [], [value.type], {"value": array, "dtype": value.type.dtype}, (), op.location)
+                Op("Const", [], [value.type], {"value": array, "dtype": value.type.dtype}, (), op.location, after)
                 for value, array in zip(op.results, arrays, strict=True)
             ]
             rewriter.replace(op, [rewriter.insert(constant).result for constant in constants])

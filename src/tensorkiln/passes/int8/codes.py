@@ -15,6 +15,7 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, bind, compact
 
 LEVELS = 256
+_FARTHEST_ZERO = 1024  # in steps. A larger shift rounds the values that it is added to, which codes would not show
 
 
 class Coded(NamedTuple):
@@ -68,7 +69,9 @@ def follow(source: Application, operands: Sequence[Coded | None]) -> Coded | Non
         coded = operands[at]
         return coded and _rescaled(name, coded, source.operands[1 - at])
     if name == "select":
-        return others[0] if _only_replaces_nan(source) else others[1] and _masked_for_maximum(others[1], source)
+        if _only_replaces_nan(source):
+            return others[0] if others[0] and _is_uniform(others[0]) else None  # a scale found at run time may be NaN
+        return others[1] and _masked_for_maximum(others[1], source)
     if first is None:
         return None
     match name:
@@ -129,10 +132,12 @@ def _rescaled(name: str, x: Coded, other: Tensor) -> Coded | None:
         return None
     other = p.reshape(other, shape)
     if name in ("mul", "div"):
-        return x._replace(scale=bind(PRIMITIVES[name], x.scale, other))
+        scale = bind(PRIMITIVES[name], x.scale, other)
+        return x._replace(scale=scale) if scale.array is None or np.isfinite(scale.array).all() else None
     if other.array is None or x.scale.array is None or not x.scale.array.all():
         return None
-    return x._replace(zero=x.zero - other / x.scale if name == "add" else x.zero + other / x.scale)
+    zero = x.zero - other / x.scale if name == "add" else x.zero + other / x.scale
+    return x._replace(zero=zero) if zero.array is not None and np.all(np.abs(zero.array) <= _FARTHEST_ZERO) else None
 
 
 def reshaped_part(part: Tensor, old: Dims, new: Dims) -> Tensor:
@@ -163,7 +168,7 @@ def _padded(x: Coded, fill: float | None, low: Dims, high: Dims, interior: Seque
         return None
     if abs(zero - round(zero)) > 1e-4 or not least <= round(zero) < least + LEVELS:
         return None
-    return x._replace(codes=p.pad(x.codes, low, high, round(zero), interior))
+    return Coded.of(p.pad(x.codes, low, high, round(zero), interior), round(zero))._replace(scale=x.scale)
 
 
 def padded_for_maximum(x: Coded, pool: Application) -> Coded | None:

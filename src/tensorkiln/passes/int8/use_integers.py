@@ -121,6 +121,10 @@ def _product(source: Application, left: Coded | None, right: Coded | None, stora
     codes = right.codes.array
     if codes.dtype == I8 and math.prod(codes.shape[axis] for axis in summed) > _DEEPEST_SUM:
         left = None
+    has_zero_point = right.zero.array.any()
+    # A zero point is taken off after the sum. Among floats, an outlier would then spoil outputs that it has no part in.
+    if has_zero_point and (left is None or params.get("groups", 1) != 1):
+        return None
     left = left or Coded.of(x)
     sums = I32 if left.codes.dtype != F32 and codes.dtype == I8 else F32
 
@@ -130,14 +134,14 @@ def _product(source: Application, left: Coded | None, right: Coded | None, stora
         return total, p.constant(matrix.sum(summed, F64, keepdims=True), F32) * -left.zero
 
     total, shift = product(codes)
-    if right.zero.array.any():
-        if params.get("groups", 1) != 1:
-            return None
+    if has_zero_point:
         row_sums, row_shift = product(np.ones_like(codes[..., :1]))
         total, shift = p.multiply_add(row_sums, -right.zero, total), shift - row_shift * right.zero
+    # The shift comes before the scales, so that inputs of zero give exactly zero.
+    centred = total + shift if np.any(shift.array) else total
     if left.scale.array is None:
-        return p.multiply_add(total, right.scale, shift * right.scale) * left.scale
-    return p.multiply_add(total, right.scale * left.scale, shift * right.scale * left.scale)
+        return centred * right.scale * left.scale
+    return centred * (right.scale * left.scale)
 
 
 def _transposed(x: Tensor) -> Tensor:
