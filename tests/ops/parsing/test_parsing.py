@@ -139,7 +139,7 @@ def test_the_readers_of_examples_agree_on_damaged_records():
         damaged[rng.randrange(len(damaged))] = rng.choice([0, 1, 0x0A, 0x12, 0x1A, 0x7F, 0x80, 0xFF])
         records = [bytes(damaged), varied_example(rng)][:: rng.choice([1, -1])]
         try:
-            fast = reader._read_regular(wire.Examples(records, wire.Keys(reader.keys)))
+            fast = reader._read_regular(wire.Examples(records, wire.KeyTable(reader.keys)))
         except wire.Irregular:
             continue
         accepted += 1

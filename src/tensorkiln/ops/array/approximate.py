@@ -15,7 +15,10 @@ _VECTOR_TILE, _MATRIX_TILE = 1024, 128
 
 
 def _candidate_count(size: int, whole_size: int, tile: int, k: int, recall_target: float) -> int:
-    """How many candidates a TPU would keep of `size`, which is a shard of `whole_size`. The result has that shape."""
+    """How many candidates a TPU would keep of `size` elements, which are a shard of `whole_size`.
+
+    A CPU keeps the best ones, but must give a result of the same shape.
+    """
     if size <= tile:
         return size
     p.require(whole_size >= size, "reduction_input_size_override is less than the input's size, {}", size)
@@ -45,7 +48,8 @@ def approx_top_k(
     rows = p.move_axis(input, axis, -1)
     p.require(k <= rows.shape[-1], "cannot pick {} of {} elements", k, rows.shape[-1])
     if not aggregate_to_topk:
-        size, tile = p.static(rows.shape[-1]), _VECTOR_TILE if input.rank == 1 else _MATRIX_TILE
+        size = p.static(rows.shape[-1])
+        tile = _VECTOR_TILE if input.rank == 1 else _MATRIX_TILE
         whole_size = size if reduction_input_size_override < 0 else reduction_input_size_override
         k = _candidate_count(size, whole_size, tile, k, recall_target)
     indices = top_k(rows, k=k)[1] if is_max_k else p.convert(p.argsort(rows, k), I32)

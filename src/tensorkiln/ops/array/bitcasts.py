@@ -34,7 +34,7 @@ def _regroup(words: Tensor, dtype: DType) -> Tensor:
 @tf_op("Bitcast")
 def bitcast(input: Tensor, *, type: DType) -> Tensor:
     source, target = input.dtype, dtypes.storage(type)
-    p.require(not {source.kind, target.kind} & set("bO"), "cannot bitcast {} to {}", source, target)
+    p.require({dtypes.BOOL, dtypes.STRING}.isdisjoint([source, target]), "cannot bitcast {} to {}", source, target)
     if source.itemsize == target.itemsize and "c" not in (source.kind, target.kind):
         return p.bitcast(input, target)
     outer = input.shape

@@ -21,7 +21,7 @@ from tensorkiln.primitives import Tensor
 
 
 def _in_blocks(x: Tensor, axis: int, block: Dim) -> tuple[Tensor, Dim]:
-    """`x` with an axis spelled as a whole number of blocks, and that number."""
+    """Require that an axis is a whole number of blocks. Returns `x`, whose size now shows that, and the number."""
     count = sizes.floor_div(x.shape[axis], block)
     p.require(sizes.equal(count * block, x.shape[axis]), "{} does not divide axis {} of {}", block, axis, x.shape)
     return p.slice_axis(x, axis, 0, count * block), count
@@ -56,7 +56,7 @@ def _square_block(x: Tensor, block_size: int) -> list[int]:
 
 
 def _batch_order(axes: int, rank: int) -> list[int]:
-    """The axes of `_cut_space`'s result: those within a block, then the batch, the blocks and the rest."""
+    """The order that puts the axes within a block, of `_cut_space`'s result, before the batch and all the others."""
     return [*range(2, 2 * axes + 1, 2), 0, *range(1, 2 * axes, 2), *range(2 * axes + 1, rank)]
 
 

@@ -47,6 +47,7 @@ def histogram_fixed_width(values: Tensor, value_range: Tensor, nbins: Tensor, *,
     p.require(bins > 0, "nbins must be positive")
     p.check(low < high, "value_range must ascend")
     p.check(~p.is_nan(values), "the values must not be NaN")
+    # Dividing each end first keeps the width finite for the widest ranges.
     width = p.convert(high, F64) / bins - p.convert(low, F64) / bins
     places = p.convert(p.maximum(flatten(values), low) - low, F64) / width
     return occurrences(p.convert(p.minimum(places, bins - 1), I32), bins, dtype)

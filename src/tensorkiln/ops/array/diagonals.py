@@ -42,6 +42,7 @@ class _Band(NamedTuple):
 
     @property
     def stacked(self) -> tuple[int, ...]:
+        """The shape of the axis that counts the packed diagonals: empty if there is only one."""
         return () if self.lower == self.upper else (self.upper - self.lower + 1,)
 
     def longest(self, rows: Dim, columns: Dim) -> Dim:
@@ -71,6 +72,7 @@ def _band_from(k: Tensor, align: str) -> _Band:
 
 
 def _pack(x: Tensor, band: _Band, padding: Operand) -> Tensor:
+    """The band's diagonals of each matrix, as rows that are filled up with `padding`."""
     require_least_rank(x, 2, "the input")
     rows, columns = x.shape[-2:]
     shape = (*band.stacked, band.longest(rows, columns))
@@ -82,6 +84,7 @@ def _pack(x: Tensor, band: _Band, padding: Operand) -> Tensor:
 
 
 def _unpack(diagonal: Tensor, band: _Band, background: Tensor) -> Tensor:
+    """The matrices of `background`, with the band's diagonals replaced by the packed ones."""
     require_least_rank(background, 2, "the input")
     *batch, rows, columns = background.shape
     diagonal = p.with_shape(diagonal, (*batch, *band.stacked, band.longest(rows, columns)), "diagonals")

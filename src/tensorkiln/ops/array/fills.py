@@ -13,7 +13,7 @@ from tensorkiln.primitives.following import fits_dtype
 
 
 def _single(x: Tensor, what: str) -> Tensor:
-    """Old graphs give some scalars as vectors of one element."""
+    """`x` as a scalar. Old graphs give some scalars as vectors of one element."""
     return p.reshape(p.with_shape(x, (1,) if x.rank else (), what), ())
 
 
@@ -47,6 +47,7 @@ def _added_to(start: Tensor, limit: Tensor) -> Dim | None:
 
 
 def _integer_steps(start: Tensor, limit: Tensor, delta: Tensor) -> Dim:
+    """The number of elements of an integer range, as a size that later ops can reason about where that is safe."""
     first, last, step = map(p.size_of, (start, limit, delta))
     problem = ("a range cannot go from {} to {} in steps of {}", first, last, step)
     p.require(sizes.negate(sizes.equal(step, 0)), "delta must not be zero")

@@ -16,6 +16,7 @@ def gather_in_rows(x: Tensor, indices: Tensor) -> Tensor:
 
 
 def _gather_batches(params: Tensor, indices: Tensor, axis: int, batch_dims: int) -> Tensor:
+    """A gather in which the first `batch_dims` axes of `indices` pair up with those of `params`."""
     outer, picked = params.shape[:axis], indices.shape[batch_dims:]
     indices = p.reshape(indices, (*outer[:batch_dims], *[1] * (axis - batch_dims), *picked))
     return p.gather(params, *(p.positions((*outer, *picked), at) for at in range(axis)), indices)
@@ -27,7 +28,7 @@ def take(params: Tensor, indices: Tensor, axis: int = 0, batch_dims: int = 0) ->
     axis = p.normalize_axis(axis, params.rank)
     if batch_dims:
         p.require(abs(batch_dims) <= indices.rank, "batch_dims {} exceeds the indices' rank", batch_dims)
-        batch_dims += indices.rank if batch_dims < 0 else 0
+        batch_dims = batch_dims + indices.rank if batch_dims < 0 else batch_dims
         p.require(batch_dims <= axis, "batch_dims {} must not exceed the axis {}", batch_dims, axis)
         indices = with_leading_shape(indices, params.shape[:batch_dims], "indices")
     shape = (*params.shape[:axis], *indices.shape[batch_dims:], *params.shape[axis + 1 :])

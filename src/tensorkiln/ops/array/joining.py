@@ -77,7 +77,7 @@ def split_v(value: Tensor, size_splits: Tensor, split_dim: Tensor, *, num_split:
     size, given = value.shape[axis], p.sizes_of(p.with_shape(size_splits, [num_split], "size_splits"))
     open_pieces = [at for at, length in enumerate(given) if p.decide(sizes.equal(length, -1))]
     p.require(len(open_pieces) <= 1, "only one size may be -1 in {}", given)
-    rest = size - (sizes.total(given) + 1)
+    rest = size - (sizes.total(given) + 1)  # the total includes the open piece's -1
     lengths = [nonnegative(rest if at in open_pieces else length, "a size") for at, length in enumerate(given)]
     p.require(sizes.equal(sizes.total(lengths), size), "the sizes {} do not add up to {}", given, size)
     return _pieces(value, axis, lengths)

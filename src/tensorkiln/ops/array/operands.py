@@ -1,4 +1,4 @@
-"""Reading the operands that describe a result: shapes, counts, axes and paddings."""
+"""Reading the operands that describe a result (shapes, counts, axes and paddings), and small changes of shape."""
 
 from __future__ import annotations
 
@@ -33,18 +33,19 @@ def scalar_size(x: Tensor, what: str) -> Dim:
 
 
 def count_of(x: Tensor, what: str) -> Dim:
-    """A scalar that must not be negative."""
+    """The value of a scalar operand, which must not be negative."""
     return nonnegative(scalar_size(x, what), what)
 
 
 def vector_sizes(x: Tensor, what: str) -> list[Dim]:
-    """A vector with an entry for each axis of some tensor."""
+    """The values of a vector operand that has an entry for each axis of some tensor."""
     require_rank(x, 1, what)
     p.require(x.shape[0] <= MOST_AXES, "{} has {} entries, and the limit is {}", what, x.shape[0], MOST_AXES)
     return p.sizes_of(x)
 
 
 def checked_shape(dims: Sequence[Dim]) -> Dims:
+    """`dims` as a shape. Requires that no size is negative, and that the number of elements fits in int64."""
     shape = tuple(nonnegative(size, "a size") for size in dims)
     count: Dim = 1
     for size in shape:  # factor by factor, so that the test itself cannot overflow
@@ -87,3 +88,18 @@ def neighbours(x: Tensor) -> tuple[Tensor, Tensor]:
 def with_rank(x: Tensor, rank: int) -> Tensor:
     """`x` with axes of size 1 added at the end, so that it broadcasts along the leading axes of another tensor."""
     return p.reshape(x, (*x.shape, *[1] * (rank - x.rank)))
+
+
+def pad_axis(x: Tensor, axis: int, before: Dim, after: Dim, fill: Operand = 0) -> Tensor:
+    none = [0] * x.rank
+    return p.pad(x, p.replaced(none, axis, before), p.replaced(none, axis, after), fill)
+
+
+def resized(x: Tensor, size: Dim) -> Tensor:
+    """`x` with its last axis cut to `size`, or padded to it with zeros."""
+    return pad_axis(x, -1, 0, sizes.maximum(size - x.shape[-1], 0))[..., :size]
+
+
+def along(vector: Tensor, x: Tensor, axis: int, what: str) -> Tensor:
+    """A vector with one element for each index of an axis of `x`, shaped to broadcast against it."""
+    return with_rank(p.with_shape(vector, [x.shape[axis]], what), x.rank - axis % x.rank)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.sizes import Dim
-from tensorkiln.ops.array.operands import amounts_from, checked_shape, nonnegative, require_rank, zero
+from tensorkiln.ops.array.operands import amounts_from, checked_shape, nonnegative, pad_axis, require_rank, zero
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
@@ -25,7 +25,7 @@ def pad(input: Tensor, paddings: Tensor) -> Tensor:
 def _mirrored_starts(size: Dim, before: Dim, after: Dim, mode: str) -> tuple[Dim, Dim]:
     """Where the stretches begin that are mirrored before and after an axis."""
     p.require(mode in ("REFLECT", "SYMMETRIC"), "the mode must be REFLECT or SYMMETRIC, not {}", mode)
-    edge = int(mode == "REFLECT")  # which does not repeat the outermost element
+    edge = 1 if mode == "REFLECT" else 0  # REFLECT does not repeat the outermost element
     for amount in (before, after):
         p.require(amount <= size - edge, "cannot mirror {} elements of {} in mode {}", amount, size, mode)
     return edge, size - edge - after
@@ -44,9 +44,8 @@ def mirror_pad(input: Tensor, paddings: Tensor, *, mode: str) -> Tensor:
 
 
 def _fold_back(margin: Tensor, axis: int, start: Dim, size: Dim) -> Tensor:
-    none = [0] * margin.rank
-    rest = size - start - margin.shape[axis]
-    return p.pad(p.reverse(margin, [axis]), p.replaced(none, axis, start), p.replaced(none, axis, rest))
+    """The gradient of a mirrored margin, moved to the elements that it was copied from, among `size` zeros."""
+    return pad_axis(p.reverse(margin, [axis]), axis, start, size - start - margin.shape[axis])
 
 
 @tf_op("MirrorPadGrad")

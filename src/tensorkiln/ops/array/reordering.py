@@ -76,7 +76,7 @@ def roll(input: Tensor, shift: Tensor, axis: Tensor) -> Tensor:
         cut = sizes.floor_mod(-amount, sizes.maximum(size, 1))
         if isinstance(cut, int):
             input = p.concat([p.slice_axis(input, at, cut, size - cut), p.slice_axis(input, at, 0, cut)], at)
-        else:
+        else:  # one window into two copies, so that no size depends on the shift
             input = p.slice_axis(p.concat([input, input], at), at, cut, size)
     return input
 

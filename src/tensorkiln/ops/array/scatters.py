@@ -28,7 +28,7 @@ def check_coordinates(columns: Tensors, shape: Dims) -> None:
 
 
 def inside(columns: Tensors, shape: Dims) -> Tensor:
-    """Which coordinates are in range."""
+    """A mask of the coordinates that are in range."""
     tests = ((column >= 0) & (p.convert(column, I64) < size) for column, size in zip(columns, shape, strict=False))
     return functools.reduce(operator.and_, tests)
 

@@ -12,6 +12,7 @@ from tensorkiln.ops.array.gathers import gather_in_rows
 from tensorkiln.ops.array.operands import (
     count_of,
     flatten,
+    pad_axis,
     require_least_rank,
     require_rank,
     scalar_size,
@@ -63,14 +64,14 @@ def in_top_k(predictions: Tensor, targets: Tensor, *, k: int) -> Tensor:
 
 
 def _comes_after(values: Tensor, items: Tensor, right: bool) -> Tensor:
-    """Spelled with `<` alone, as in C++, so that a NaN goes to the far right or the far left."""
+    """Whether each value belongs after its item. Only `<` is used, as in C++, so NaN goes to the far right or left."""
     return ~(values < items) if right else items < values
 
 
 def bisect(ordered: Tensor, values: Tensor, right: bool) -> Tensor:
     """Where each value would go in the vector `ordered`, or in its own row of that matrix."""
     length = ordered.shape[-1]
-    ordered = p.pad(ordered, [0] * ordered.rank, p.replaced([0] * ordered.rank, -1, 1))  # never empty
+    ordered = pad_axis(ordered, -1, 0, 1)  # so that the gather below never meets an empty axis
 
     def halve(state: Tensors) -> Tensors:
         longest, low, high = state
@@ -112,9 +113,7 @@ def boosted_trees_bucketize(float_values: Tensors, bucket_boundaries: Tensors) -
     for values, edges in zip(float_values, bucket_boundaries, strict=True):
         require_rank(edges, 1, "the boundaries")
         require_least_rank(values, 1, "a feature")
-        p.require(
-            sizes.equal(values.size, values.shape[0]), "a feature must be a vector, not of shape {}", values.shape
-        )
+        p.require(sizes.equal(values.size, values.shape[0]), "a feature of shape {} is not a vector", values.shape)
         found = bisect(edges, flatten(values), right=False)
         buckets.append(p.convert(p.minimum(found, sizes.maximum(edges.shape[0] - 1, 0)), I32))
     return buckets

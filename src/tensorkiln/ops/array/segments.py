@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import I64, DType
@@ -21,25 +19,41 @@ from tensorkiln.ops.array.operands import (
 from tensorkiln.ops.array.scatters import occurrences
 from tensorkiln.ops.array.selection import distinct
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.primitives import Tensor
+from tensorkiln.primitives import Operand, Tensor
+
+_BLOCK = 1024  # the rows of a long segment that are summed on their own first
 
 
-def reduce_segments(data: Tensor, ids: Tensor, count: Dim, combine: str, initial: Any) -> Tensor:
+def reduce_segments(data: Tensor, ids: Tensor, count: Dim, combine: str, initial: Operand) -> Tensor:
     """Row `i` combines `initial` with the slices of `data` whose id is `i`. Ids outside `[0, count)` are dropped."""
     data = with_leading_shape(data, ids.shape, "data")
     start = p.full(checked_shape([count, *data.shape[ids.rank :]]), initial, data.dtype)
     return p.scatter(start, data, ids, combine=combine)
 
 
-def _finite_identity(combine: str, dtype: DType) -> Any:
+def _sum_sorted(rows: Tensor, ids: Tensor, count: Dim) -> Tensor:
+    """The sum of each segment, for ids that ascend within `[0, count)`.
+
+    Added one by one, a million float32 terms would be 1% off. So a block of rows that lies within one segment is summed
+    into a spare row, which is then added to the segment's.
+    """
+    length = ids.shape[0]
+    if dtypes.is_integer(rows.dtype) or sizes.greatest(length) <= _BLOCK:
+        return reduce_segments(rows, ids, count, "add", 0)
+    starts = p.iota(sizes.ceil_div(length, _BLOCK)) * _BLOCK
+    owners, block = p.gather(ids, starts), p.iota(length) // _BLOCK
+    is_in_one_segment = p.gather(p.eq(owners, p.gather(ids, starts + (_BLOCK - 1))), block)
+    targets = p.select(is_in_one_segment, count + block, p.convert(ids, I64))
+    sums = reduce_segments(rows, targets, count + starts.size, "add", 0)
+    return p.scatter(p.slice_axis(sums, 0, 0, count), p.slice_axis(sums, 0, count, starts.size), owners, combine="add")
+
+
+def _finite_identity(combine: str, dtype: DType) -> Operand:
+    """The value of an empty unsorted segment. For a maximum or a minimum it is finite, as in TensorFlow."""
     if combine in ("max", "min") and dtypes.is_float(dtype):
-        return float(dtypes.float_info(dtype).max) * (1 if combine == "min" else -1)
+        greatest = float(dtypes.float_info(dtype).max)
+        return greatest if combine == "min" else -greatest
     return p.identity(combine, dtype)
-
-
-def _id_limit(ids: Tensor) -> Dim:
-    """One more than the largest id, or 0."""
-    return sizes.maximum(p.size_of(p.maximum(p.reduce_max(ids), -1)) + 1, 0)
 
 
 def _require_below(ids: Tensor, count: Dim) -> None:
@@ -52,15 +66,10 @@ def _sorted_count(ids: Tensor, num_segments: Tensor | None) -> Dim:
     p.check(ids >= 0, "segment ids must not be negative")
     p.check(p.le(*neighbours(ids)), "segment ids must be sorted")
     if num_segments is None:
-        return _id_limit(ids)
+        return sizes.maximum(p.size_of(p.maximum(p.reduce_max(ids), -1)) + 1, 0)
     count = count_of(num_segments, "num_segments")
     _require_below(ids, count)
     return count
-
-
-def _lengths(ids: Tensor, count: Dim, like: Tensor) -> Tensor:
-    """The number of rows in each segment, or 1 if it has none, as a column of the dtype and rank of `like`."""
-    return with_rank(p.convert(p.maximum(occurrences(ids, count), 1), like.dtype), like.rank)
 
 
 def _define_reductions(name: str, combine: str) -> None:
@@ -73,9 +82,12 @@ def _define_reductions(name: str, combine: str) -> None:
     @tf_op(f"Segment{name}")
     def sorted_segment(data: Tensor, segment_ids: Tensor) -> Tensor:
         count = _sorted_count(segment_ids, None)
+        if combine == "add":
+            return _sum_sorted(data, segment_ids, count)
         result = reduce_segments(data, segment_ids, count, combine, p.identity(combine, data.dtype))
-        if combine in ("add", "mul"):
+        if combine == "mul":
             return result
+        # The maximum or minimum of an empty sorted segment is 0.
         return p.select(with_rank(occurrences(segment_ids, count) > 0, result.rank), result, 0)
 
 
@@ -86,16 +98,16 @@ _define_reductions("Min", "min")
 
 
 def _weighted(rows: Tensor, ids: Tensor, count: Dim, kind: str) -> Tensor:
-    """One row for each segment, divided as `kind` says by the segment's length."""
+    """`rows`, one for each segment, divided by the segment's length (Mean), by its root (SqrtN), or not at all."""
     if kind == "Sum":
         return rows
-    lengths = _lengths(ids, count, rows)
+    lengths = with_rank(p.convert(p.maximum(occurrences(ids, count), 1), rows.dtype), rows.rank)
     return rows / (lengths if kind == "Mean" else p.sqrt(lengths))
 
 
 def _sorted_average(rows: Tensor, ids: Tensor, num_segments: Tensor | None, kind: str) -> Tensor:
     count = _sorted_count(ids, num_segments)
-    totals = reduce_segments(p.convert(rows, dtypes.widened(rows.dtype)), ids, count, "add", 0)
+    totals = _sum_sorted(p.convert(rows, dtypes.widened(rows.dtype)), ids, count)
     return p.convert(_weighted(totals, ids, count, kind), rows.dtype)
 
 

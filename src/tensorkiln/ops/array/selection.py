@@ -78,6 +78,7 @@ def _lexical_order(rows: Tensor) -> Tensor:
 
 
 def _first_equal_by_sorting(rows: Tensor) -> Tensor:
+    """For each row, the index of the first row that equals it. Sorting puts equal rows side by side."""
     order, at = _lexical_order(rows), p.iota(rows.shape[0])
     differs = p.reduce_max(p.ne(p.gather(rows, order), p.gather(rows, p.gather(order, at - 1))), 1)
     run_starts = p.scan(p.select(differs, at, 0), "max", 0)
@@ -85,7 +86,10 @@ def _first_equal_by_sorting(rows: Tensor) -> Tensor:
 
 
 def _first_equal_integer(keys: Tensor) -> Tensor:
-    """In each round the earliest key in a slot wins it, for itself and its equals. The rest try another hash."""
+    """For each key, the index of the first key that equals it, by hashing.
+
+    In each round the earliest key in a slot of the table wins it, for itself and its equals. The rest try another hash.
+    """
     count = keys.shape[0]
     slot_count, bits = 2 * count + 1, p.convert(keys, U64)
 
@@ -127,6 +131,7 @@ def distinct(x: Tensor, axis: int = 0) -> tuple[Tensor, Tensor]:
 
 
 def _unique_axis(x: Tensor, axis: Tensor | None) -> int:
+    """The axis that a Unique op works along. With none, or an empty one, the input must be a vector."""
     if axis is not None:
         require_rank(axis, 1, "axis")
         if p.static(axis.shape[0]):

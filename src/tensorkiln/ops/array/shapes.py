@@ -16,8 +16,8 @@ from tensorkiln.primitives import Dims, Tensor, Tensors
 
 def _require_fit(dims: Sequence[Dim], dtype: DType) -> None:
     for size in dims:
-        if dtype != I64 and not p.assume(fits := size <= dtypes.extremes(dtype)[1]):
-            p.require(fits, "the size {} does not fit in {}", size, dtype)
+        if dtype != I64 and not p.assume(is_small := size <= dtypes.extremes(dtype)[1]):
+            p.require(is_small, "the size {} does not fit in {}", size, dtype)
 
 
 @tf_op("Shape")
@@ -43,6 +43,7 @@ def rank_of(input: Tensor) -> Tensor:
 
 
 def _missing_size(shape: Dims, others: Dims) -> Dim:
+    """The size that -1 stands for, when a tensor of `shape` is reshaped and `others` are the remaining sizes."""
     total, known = sizes.product(shape), sizes.product(others)
     missing = sizes.floor_div(total, known)
     if known != 0 and (missing * known == total or p.decide(known > 0)):

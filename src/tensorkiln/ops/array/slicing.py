@@ -1,8 +1,12 @@
-"""Slices, and the geometry of strided ones."""
+"""Slices, and the geometry of strided ones.
+
+A strided slice is Python's `x[1:-1:2, ..., None, 0]`, written as three vectors and five bit masks. `strided_window`
+reads those into a `Window`, through which the ops then read, write or spread a gradient.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tensorkiln import primitives as p
@@ -107,7 +111,7 @@ def _range_span(size: Dim, begin: Dim | None, end: Dim | None, stride: int) -> S
 
 
 def _range_bound(bounds: Tensor, at: int, bound: Dim) -> Dim:
-    """Entry `at`, which is `bound`, brought near enough to zero that adding a size to it cannot overflow."""
+    """`bound`, which is `bounds[at]`, brought near enough to zero that adding a size to it cannot overflow."""
     if isinstance(bound, int):
         return min(max(bound, -_FARTHEST_BOUND), _FARTHEST_BOUND)
     is_near = bounds.dtype != I64 or not sizes.is_from_data(bound) or fits_dtype(2 * bound, I64)
@@ -158,56 +162,28 @@ def strided_window(shape: Dims, begin: Tensor, end: Tensor, strides: Tensor, mas
     return Window(spans, tuple(result))
 
 
-@tf_op("StridedSlice")
-def strided_slice(
-    input: Tensor,
-    begin: Tensor,
-    end: Tensor,
-    strides: Tensor,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
-) -> Tensor:
-    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+def _read(masks: Masks, input: Tensor, begin: Tensor, end: Tensor, strides: Tensor) -> Tensor:
     return strided_window(input.shape, begin, end, strides, masks).read(input)
 
 
-@tf_op("StridedSliceGrad")
-def strided_slice_grad(
-    shape: Tensor,
-    begin: Tensor,
-    end: Tensor,
-    strides: Tensor,
-    dy: Tensor,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
-) -> Tensor:
+def _gradient(masks: Masks, shape: Tensor, begin: Tensor, end: Tensor, strides: Tensor, dy: Tensor) -> Tensor:
     whole = shape_from(shape)
-    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     window = strided_window(whole, begin, end, strides, masks)
     return window.spread(p.with_shape(dy, window.shape, "a gradient"), whole)
 
 
-@tf_op("TensorStridedSliceUpdate")
-def strided_slice_update(
-    input: Tensor,
-    begin: Tensor,
-    end: Tensor,
-    strides: Tensor,
-    value: Tensor,
-    *,
-    begin_mask: int,
-    end_mask: int,
-    ellipsis_mask: int,
-    new_axis_mask: int,
-    shrink_axis_mask: int,
-) -> Tensor:
-    masks = Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
+def _update(masks: Masks, input: Tensor, begin: Tensor, end: Tensor, strides: Tensor, value: Tensor) -> Tensor:
     return strided_window(input.shape, begin, end, strides, masks).write(input, value)
+
+
+def _define_strided(name: str, compute: Callable[..., Tensor]) -> None:
+    @tf_op(name)
+    def strided(
+        *inputs: Tensor, begin_mask: int, end_mask: int, ellipsis_mask: int, new_axis_mask: int, shrink_axis_mask: int
+    ) -> Tensor:
+        return compute(Masks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask), *inputs)
+
+
+_define_strided("StridedSlice", _read)
+_define_strided("StridedSliceGrad", _gradient)
+_define_strided("TensorStridedSliceUpdate", _update)

@@ -13,7 +13,7 @@ from tensorkiln.ir.sizes import Dim, product
 from tensorkiln.ops.array.operands import require_rank, shape_from
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.image.sampling import as_index, height_and_width, lerp
-from tensorkiln.ops.math.floats import widen
+from tensorkiln.ops.math.floats import is_finite, widen
 from tensorkiln.ops.math.rounding import round_half_away, rounded_product
 from tensorkiln.primitives import Dims, Tensor
 
@@ -43,6 +43,7 @@ class _Line(NamedTuple):
 
 
 def _coordinates(start: Tensor, end: Tensor, size: Dim, count: Dim) -> Tensor:
+    """For each box, `count` pixel positions evenly spaced from `start` to `end`. A single one is in the middle."""
     step = (end - start) * (size - 1) / (count - 1)
     spaced = rounded_product(start, size - 1) + rounded_product(p.iota(count, F32), step)
     return p.select(p.as_tensor(count, I64) > 1, spaced, 0.5 * (start + end) * (size - 1))
@@ -73,7 +74,7 @@ def _locate(image_shape: Dims, boxes: Tensor, box_indices: Tensor, space: Dims, 
     require_rank(boxes, 2, "boxes")
     box_indices = p.with_shape(box_indices, boxes.shape[:1], "box indices")
     boxes = p.with_shape(boxes, (boxes.shape[0], 4), "boxes")
-    p.check(abs(boxes) < math.inf, "boxes must be finite")
+    p.check(is_finite(boxes), "boxes must be finite")
     p.check((box_indices >= 0) & (box_indices < batch), "a box index is not in [0, {})", batch, error=OutOfRangeError)
     top, left, bottom, right = p.unstack(boxes[..., None], 1)
     rows, columns = _coordinates(top, bottom, height, space[0]), _coordinates(left, right, width, space[1])
@@ -128,13 +129,18 @@ def crop_and_resize_grad_boxes(gradients: Tensor, images: Tensor, boxes: Tensor,
     top_left, top_right, bottom_left, bottom_right = crops.corners(images)
     down = lerp(bottom_left - top_left, bottom_right - top_right, crops.columns.fraction())
     across = lerp(top_right - top_left, bottom_right - bottom_left, crops.rows.fraction())
-    top, bottom = _edge_gradients(p.reduce_sum(down * gradients, (2, 3)), images.shape[1])
-    left, right = _edge_gradients(p.reduce_sum(across * gradients, (1, 3)), images.shape[2])
+    # A point outside the image reads no pixel, so even a NaN at the nearest edge must not count.
+    down, across = (p.select(crops.inside(), slope * gradients, 0) for slope in (down, across))
+    top, bottom = _edge_gradients(p.reduce_sum(down, (2, 3)), images.shape[1])
+    left, right = _edge_gradients(p.reduce_sum(across, (1, 3)), images.shape[2])
     return p.stack([top, left, bottom, right], 1)
 
 
 def _noise(images: Tensor, shape: Dims, kind: str) -> Tensor:
-    """Values like each image's own. They are a function of position, so every call gives the same ones."""
+    """What fills a glimpse outside its image: zeros, or noise with the range or the moments of that image.
+
+    The noise is a function of position, so every call gives the same.
+    """
     if kind == "zero":
         return p.constant(0, F32)
     counters = p.reshape(p.iota(product(shape), U64), shape)
@@ -151,25 +157,15 @@ def _noise(images: Tensor, shape: Dims, kind: str) -> Tensor:
     return p.clip(mean + normal * deviation, low, high)
 
 
-def _glimpses(
-    images: Tensor, size: Tensor, offsets: Tensor, centered: bool, normalized: bool, noise: str, version: int
-) -> Tensor:
-    require_rank(images, 4, "images")
-    batch, space = images.shape[0], height_and_width(size, least=0)
-    offsets = p.with_shape(offsets, (batch, 2), "offsets")
-    lines = []
-    for at, whole, part in zip(p.unstack(offsets, 1), images.shape[1:3], space, strict=True):
-        if normalized:
-            at = rounded_product(at, whole)
-        if centered:
-            at = (at / 2 if normalized or version == 1 else at) + p.as_tensor(whole, F32) / 2
-        if version == 1 or (normalized and centered):
-            at = at - p.as_tensor(part, F32) / 2
-        lines.append(p.convert(at, I64)[:, None] + p.iota(part))
-    y, x = lines[0][:, :, None], lines[1][:, None, :]
-    inside = (y >= 0) & (y < images.shape[1]) & (x >= 0) & (x < images.shape[2])
-    values = p.gather(images, p.iota(batch)[:, None, None], y, x)
-    return p.select(inside[..., None], values, _noise(images, values.shape, noise))
+def _glimpse_start(offset: Tensor, whole: Dim, part: Dim, centered: bool, normalized: bool, version: int) -> Tensor:
+    """The first pixel of each glimpse along one axis. The op's two versions read an offset differently."""
+    if normalized:
+        offset = rounded_product(offset, whole)
+    if centered:
+        offset = (offset / 2 if normalized or version == 1 else offset) + p.as_tensor(whole, F32) / 2
+    if version == 1 or (normalized and centered):
+        offset = offset - p.as_tensor(part, F32) / 2
+    return p.convert(offset, I64)
 
 
 def _noise_kind(uniform_noise: bool, noise: str) -> str:
@@ -178,15 +174,20 @@ def _noise_kind(uniform_noise: bool, noise: str) -> str:
     return noise or ("uniform" if uniform_noise else "gaussian")
 
 
-@tf_op("ExtractGlimpse")
-def extract_glimpse(
-    images: Tensor, size: Tensor, offsets: Tensor, *, centered: bool, normalized: bool, uniform_noise: bool, noise: str
-) -> Tensor:
-    return _glimpses(images, size, offsets, centered, normalized, _noise_kind(uniform_noise, noise), version=1)
+def _define_glimpse(name: str, version: int) -> None:
+    @tf_op(name)
+    def extract_glimpse(
+        x: Tensor, size: Tensor, offsets: Tensor, *, centered: bool, normalized: bool, uniform_noise: bool, noise: str
+    ) -> Tensor:
+        require_rank(x, 4, "images")
+        (batch, height, width, _), space = x.shape, height_and_width(size, least=0)
+        down, across = p.unstack(p.with_shape(offsets, (batch, 2), "offsets")[..., None, None], 1)
+        rows = _glimpse_start(down, height, space[0], centered, normalized, version) + p.iota(space[0])[:, None]
+        columns = _glimpse_start(across, width, space[1], centered, normalized, version) + p.iota(space[1])
+        inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+        values = p.gather(x, p.iota(batch)[:, None, None], rows, columns)
+        return p.select(inside[..., None], values, _noise(x, values.shape, _noise_kind(uniform_noise, noise)))
 
 
-@tf_op("ExtractGlimpseV2")
-def extract_glimpse_v2(
-    images: Tensor, size: Tensor, offsets: Tensor, *, centered: bool, normalized: bool, uniform_noise: bool, noise: str
-) -> Tensor:
-    return _glimpses(images, size, offsets, centered, normalized, _noise_kind(uniform_noise, noise), version=2)
+_define_glimpse("ExtractGlimpse", version=1)
+_define_glimpse("ExtractGlimpseV2", version=2)

@@ -47,6 +47,7 @@ def projective_transform(
     count = transforms.shape[0]
     enough = sizes.any_of(sizes.equal(count, 1), sizes.equal(count, batch))
     p.require(enough, "there are {} transforms for {} images", count, batch)
+    # Gathering clamps its indices, so a single transform serves every image.
     transforms = p.gather(p.with_shape(transforms, (count, 8), "transforms"), p.iota(batch))
     fill = p.convert(p.constant(0) if fill_value is None else p.with_shape(fill_value, (), "fill_value"), images.dtype)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tensorkiln import primitives as p
@@ -51,7 +52,7 @@ class Stretch:
         return as_index(round_half_away(at) if self.align_corners else p.floor(at), self.old)
 
     def repeats(self) -> int | None:
-        """The factor, where the nearest neighbours provably repeat each pixel that many times."""
+        """How many times nearest-neighbour resizing repeats each pixel, if that is provably one whole number."""
         factor = self.new // self.old
         if not isinstance(factor, int) or factor * self.old != self.new or factor < 1:
             return None
@@ -69,24 +70,26 @@ class Stretch:
         return Filter(p.stack([before, after], 1), p.stack([1 - fraction, fraction], 1))
 
     def cubic(self) -> Filter:
+        """Keys's cubic convolution, over four pixels."""
         at = self.coordinates()[:, None]
         fraction = p.round((at - p.floor(at)) * _CUBIC_TABLE_STEPS) / _CUBIC_TABLE_STEPS
         offsets = p.constant([-1, 0, 1, 2], F32)
         taps, d = p.floor(at) + offsets, abs(offsets - fraction)
         a = -0.5 if self.half_pixel_centers else -0.75
         weights = p.select(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, ((a * d - 5 * a) * d + 8 * a) * d - 4 * a)
-        if self.half_pixel_centers:  # taps beyond the edge are dropped, rather than given the edge's value
+        if self.half_pixel_centers:  # taps beyond the edge get no weight
             weights = p.select((taps >= 0) & (taps < self.old), weights, 0)
             weights = weights / p.reduce_sum(weights, 1, keepdims=True)
         return Filter(as_index(taps, self.old), weights)
 
     def area(self) -> Filter:
+        """Each new pixel is the mean of the old ones that it covers, weighted by how much of each it covers."""
         pixels, scale = p.iota(self.new, F32)[:, None], self.scale
         start, end = rounded_product(pixels, scale), rounded_product(pixels + 1, scale)
         most = sizes.maximum(p.size_of(p.convert(p.ceil(scale), I64)), 1) + 1
         taps = p.floor(start) + p.iota(most, F32)
         overlaps = p.maximum(p.minimum(taps + 1, end) - p.maximum(taps, start), 0)
-        return Filter(as_index(taps, self.old), overlaps / scale)
+        return Filter(as_index(taps, self.old), overlaps / scale, is_read=overlaps > 0)
 
 
 def _stretches(images: Tensor, space: Dims, align_corners: bool, half_pixel_centers: bool) -> list[Stretch]:
@@ -141,31 +144,25 @@ def resize_bilinear(images: Tensor, size: Tensor, *, align_corners: bool, half_p
     return blend(along_row(top), along_row(bottom), down[:, None, None])
 
 
-@tf_op("ResizeBilinearGrad")
-def resize_bilinear_grad(
-    gradients: Tensor, original: Tensor, *, align_corners: bool, half_pixel_centers: bool
-) -> Tensor:
-    require_images(gradients)
-    rows, columns = _stretches(original, gradients.shape[1:3], align_corners, half_pixel_centers)
-    return resample_gradient(gradients, rows.linear(), columns.linear(), original)
-
-
 @tf_op("ResizeBicubic")
 def resize_bicubic(images: Tensor, size: Tensor, *, align_corners: bool, half_pixel_centers: bool) -> Tensor:
     rows, columns = _stretches(images, height_and_width(size), align_corners, half_pixel_centers)
     return resample(images, rows.cubic(), columns.cubic())
 
 
-@tf_op("ResizeBicubicGrad")
-def resize_bicubic_grad(
-    gradients: Tensor, original: Tensor, *, align_corners: bool, half_pixel_centers: bool
-) -> Tensor:
-    require_images(gradients)
-    rows, columns = _stretches(original, gradients.shape[1:3], align_corners, half_pixel_centers)
-    return resample_gradient(gradients, rows.cubic(), columns.cubic(), original)
-
-
 @tf_op("ResizeArea")
 def resize_area(images: Tensor, size: Tensor, *, align_corners: bool) -> Tensor:
     rows, columns = _stretches(images, height_and_width(size), align_corners, half_pixel_centers=False)
     return resample(images, rows.area(), columns.area())
+
+
+def _define_gradient(name: str, filter_of: Callable[[Stretch], Filter]) -> None:
+    @tf_op(name)
+    def gradient(gradients: Tensor, original: Tensor, *, align_corners: bool, half_pixel_centers: bool) -> Tensor:
+        require_images(gradients)
+        rows, columns = _stretches(original, gradients.shape[1:3], align_corners, half_pixel_centers)
+        return resample_gradient(gradients, filter_of(rows), filter_of(columns), original)
+
+
+_define_gradient("ResizeBilinearGrad", Stretch.linear)
+_define_gradient("ResizeBicubicGrad", Stretch.cubic)

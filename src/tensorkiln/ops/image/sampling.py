@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import F32, I32
 from tensorkiln.ir.sizes import Dim
-from tensorkiln.ops.array.operands import require_rank
+from tensorkiln.ops.array.operands import require_rank, with_rank
 from tensorkiln.primitives import Dims, Tensor
 
 
@@ -34,10 +34,15 @@ def lerp(a: Tensor, b: Tensor, fraction: Tensor) -> Tensor:
 
 
 class Filter(NamedTuple):
-    """Output `i` is the sum over `j` of `weights[i, j]` times the input at `indices[i, j]`."""
+    """Output `i` is the sum over `j` of `weights[i, j]` times the input at `indices[i, j]`.
+
+    `is_read` is false for a tap that only fills up a row, which must not bring in an infinity or a NaN. A tap that
+    TensorFlow reads does so even if its weight is zero.
+    """
 
     indices: Tensor
     weights: Tensor
+    is_read: Tensor | None = None
 
     def apply(self, x: Tensor, axis: int) -> Tensor:
         return p.reduce_sum(self._weigh(p.convert(p.gather(x, self.indices, axis=axis), F32), axis), axis + 1)
@@ -49,9 +54,8 @@ class Filter(NamedTuple):
         return p.move_axis(p.scatter(zeros, self._weigh(gradients[:, None], 0), self.indices, combine="add"), 0, axis)
 
     def _weigh(self, values: Tensor, axis: int) -> Tensor:
-        weights = p.reshape(self.weights, (*self.weights.shape, *[1] * (values.rank - axis - 2)))
-        # A tap that only fills up a row must not bring in an infinity or a NaN.
-        return p.select(p.eq(weights, 0), 0, values * weights)
+        terms = values * with_rank(self.weights, values.rank - axis)
+        return terms if self.is_read is None else p.select(with_rank(self.is_read, values.rank - axis), terms, 0)
 
 
 def resample(images: Tensor, rows: Filter, columns: Filter) -> Tensor:

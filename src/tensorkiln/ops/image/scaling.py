@@ -38,7 +38,7 @@ def _gaussian(d: Tensor) -> Tensor:
 
 
 def _box(d: Tensor) -> Tensor:
-    return (p.convert(d < 0.5, F32) + p.convert(d <= 0.5, F32)) * 0.5
+    return p.select(d < 0.5, 1, p.select(p.eq(d, 0.5), 0.5, p.constant(0, F32)))
 
 
 def _triangle(d: Tensor) -> Tensor:
@@ -67,19 +67,21 @@ _KERNELS: dict[str, tuple[float, Callable[[Tensor], Tensor]]] = {
 
 
 def _filter(old: Dim, new: Dim, scale: Tensor, translation: Tensor, kernel_type: str, antialias: bool) -> Filter:
+    """The filter along one axis. Like TensorFlow's, every output reads as many pixels as the widest one needs."""
     radius, kernel = _KERNELS[kernel_type]
     step = 1 / scale
     widening = p.maximum(step, 1) if antialias else p.constant(1, F32)
     reach = rounded_product(widening, radius)
     centres = (rounded_product(p.iota(new, F32) + 0.5, step) - rounded_product(step, translation))[:, None]
-    first = p.clip(p.ceil(centres - reach - 0.5), 0, old - 1)
+    is_inside = (centres >= 0) & (centres <= old)
+    first = p.select(is_inside, p.clip(p.ceil(centres - reach - 0.5), 0, old - 1), 0)
     last = p.clip(p.floor(centres + reach - 0.5), 0, old - 1)
     most = sizes.clamp(p.size_of(p.convert(p.minimum(2 * p.ceil(reach) + 1, old), I64)), 1, old)
     taps = first + p.iota(most, F32)
     weights = p.select(taps <= last, kernel(abs((taps + 0.5 - centres) * (1 / widening))), 0)
     total = p.reduce_sum(weights, 1, keepdims=True)
-    seen = (centres >= 0) & (centres <= old) & (abs(total) >= _NEGLIGIBLE_WEIGHT)
-    return Filter(as_index(taps, old), p.select(seen, weights / total, 0))
+    weights = p.select(is_inside & (abs(total) >= _NEGLIGIBLE_WEIGHT), weights / total, 0)
+    return Filter(as_index(taps, old), weights, is_read=taps < old)
 
 
 def _filters(
@@ -109,5 +111,7 @@ def scale_and_translate_grad(
     gradients: Tensor, original: Tensor, scale: Tensor, translation: Tensor, *, kernel_type: str, antialias: bool
 ) -> Tensor:
     require_images(gradients)
-    rows, columns = _filters(original, gradients.shape[1:3], scale, translation, kernel_type, antialias)
+    filters = _filters(original, gradients.shape[1:3], scale, translation, kernel_type, antialias)
+    # TensorFlow drops the weights of zero when it transposes a filter.
+    rows, columns = (each._replace(is_read=p.ne(each.weights, 0)) for each in filters)
     return resample_gradient(gradients, rows, columns, original)

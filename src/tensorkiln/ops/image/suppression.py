@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I32, I64
 from tensorkiln.ir.sizes import Dim
-from tensorkiln.ops.array.operands import require_rank
+from tensorkiln.ops.array.operands import pad_axis, require_rank, resized, with_rank
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
 from tensorkiln.primitives import Operand, Tensor, Tensors
@@ -31,10 +31,7 @@ class Selection(NamedTuple):
     taken: Tensor
 
     def resized(self, length: Dim) -> Selection:
-        extra = sizes.maximum(length - self.indices.shape[0], 0)
-        return Selection(
-            p.pad(self.indices, [0], [extra])[:length], p.pad(self.scores, [0], [extra])[:length], self.taken
-        )
+        return Selection(resized(self.indices, length), resized(self.scores, length), self.taken)
 
     def trimmed(self) -> Selection:
         count = sizes.clamp(p.size_of(self.taken), 0, self.indices.shape[0])
@@ -42,7 +39,7 @@ class Selection(NamedTuple):
 
 
 def _where(mask: Tensor) -> Tensor:
-    """The indices at which a vector is true."""
+    """The indices at which a vector is true. Unlike in `true_positions`, they are int32 and of a bounded number."""
     length, ones = mask.shape[0], p.convert(mask, I32)
     places = p.select(mask, p.scan(ones, "add", 0) - 1, -1)
     packed = p.scatter(p.zeros([length], I32), p.iota(length, I32), places)
@@ -50,6 +47,7 @@ def _where(mask: Tensor) -> Tensor:
 
 
 def _select(scores: Tensor, limit: Dim, least_score: Operand, overlaps: Overlaps, rescore: Rescore) -> Selection:
+    """Take the best box up to `limit` times, as long as its score is above `least_score`."""
     room = sizes.minimum(limit, scores.shape[0])
     candidates = _where(scores > least_score)
     overlap_with, places = overlaps(candidates), p.iota(candidates.shape[0], I32)
@@ -92,6 +90,7 @@ def _suppress_above(threshold: Tensor) -> Rescore:
 
 
 def _decay(sigma: Tensor) -> Rescore:
+    """Soft suppression: a score shrinks by a Gaussian of the overlap."""
     return lambda scores, overlap: p.select(scores > _OUT, scores * p.exp(-0.5 / sigma * overlap * overlap), _OUT)
 
 
@@ -191,7 +190,7 @@ def _select_for_each_class(
     batch, _, classes = scores.shape
     boxes, scores = p.move_axis(boxes, 2, 1), p.move_axis(scores, 2, 1)
 
-    def one_class(step: Any, found: Tensors) -> Tensors:
+    def one_class(step: Dim, found: Tensors) -> Tensors:
         image, label = p.from_sizes(step // classes, I64), p.from_sizes(step % classes, I64)
         # Where the classes share their boxes, the label is clamped to that one set.
         overlaps = _intersection_over_union(p.gather(boxes, image, label))
@@ -235,14 +234,8 @@ def combined_non_max_suppression(
     valid = best_scores > _OUT
 
     def padded(x: Tensor) -> Tensor:
-        none = [0] * x.rank
-        x = p.select(p.reshape(valid, (batch, kept, *[1] * (x.rank - 2))), x, 0)
-        return p.pad(x, none, p.replaced(none, 1, total - kept))
+        return pad_axis(p.select(with_rank(valid, x.rank), x, 0), 1, 0, total - kept)
 
     best_boxes = p.clip(best_boxes, 0, 1) if clip_boxes else best_boxes
-    return (
-        padded(best_boxes),
-        padded(best_scores),
-        padded(p.convert(labels, F32)),
-        p.reduce_sum(p.convert(valid, I32), 1),
-    )
+    valid_count = p.reduce_sum(p.convert(valid, I32), 1)
+    return padded(best_boxes), padded(best_scores), padded(p.convert(labels, F32)), valid_count

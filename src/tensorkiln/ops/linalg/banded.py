@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.sizes import Dim
+from tensorkiln.ops.array.operands import pad_axis
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
 
@@ -25,11 +26,6 @@ def _with_row(x: Tensor, index: Dim, row: Tensor) -> Tensor:
     return p.update_slice(x, row, p.replaced([0] * x.rank, -2, index))
 
 
-def _with_zero_rows(x: Tensor, before: Dim, after: Dim) -> Tensor:
-    nothing = [0] * x.rank
-    return p.pad(x, p.replaced(nothing, -2, before), p.replaced(nothing, -2, after))
-
-
 def _columns_of(above: Tensor, main: Tensor, below: Tensor) -> list[Tensor]:
     """Three `[..., 1, size]` diagonals as each row's elements from left to right, with zeros outside the matrix."""
     at, size = p.positions(main.shape, -1), main.shape[-1]
@@ -42,7 +38,7 @@ def tridiagonal_mat_mul(above: Tensor, main: Tensor, below: Tensor, rhs: Tensor)
     size = rhs.shape[-2]
     diagonals = [p.with_shape(x, (*rhs.shape[:-2], 1, size), "a diagonal") for x in (above, main, below)]
     left, middle, right = _columns_of(*diagonals)
-    padded = _with_zero_rows(rhs, 1, 1)
+    padded = pad_axis(rhs, -2, 1, 1)
     return left * p.slice_axis(padded, -2, 0, size) + middle * rhs + right * p.slice_axis(padded, -2, 2, size)
 
 
@@ -56,7 +52,7 @@ def _substitute_forward(bands: Tensor, rhs: Tensor) -> Tensor:
         known = p.reduce_sum(p.slice_axis(row, -2, 0, reach) * p.slice_axis(state[0], -2, i, reach), -2, keepdims=True)
         return [_with_row(state[0], reach + i, (_row(rhs, i) - known) / _row(row, reach))]
 
-    (solution,) = p.for_loop(size, step, [_with_zero_rows(rhs, reach, 0)])
+    (solution,) = p.for_loop(size, step, [pad_axis(rhs, -2, reach, 0)])
     return p.slice_axis(solution, -2, reach, size)
 
 
@@ -87,7 +83,7 @@ def _eliminate(rows: Tensor, pivoting: bool) -> Tensor:
 
     The elements start left of the diagonal in the operand, and on the diagonal in the result.
     """
-    padded = _with_zero_rows(rows, 0, 1)
+    padded = pad_axis(rows, -2, 0, 1)
 
     def without_first(row: Tensor) -> Tensor:
         return p.concat([row[..., 1:3], p.zeros((*row.shape[:-1], 1), row.dtype), row[..., 3:]], -1)
@@ -104,7 +100,7 @@ def _eliminate(rows: Tensor, pivoting: bool) -> Tensor:
 
 
 def _perturbed(bands: Tensor) -> Tensor:
-    """With each negligible pivot moved away from zero."""
+    """The bands with each negligible pivot moved away from zero."""
     limits, magnitudes = np.finfo(bands.dtype), abs(bands)
     least = p.maximum(limits.eps * p.reduce_max(magnitudes, [-2, -1], keepdims=True), limits.tiny)
     nudge = p.select(p.convert(bands, least.dtype) < 0, -least, least)
@@ -120,7 +116,8 @@ def tridiagonal_solve(diagonals: Tensor, rhs: Tensor, *, partial_pivoting: bool,
     diagonals = p.with_shape(diagonals, (*rhs.shape[:-2], 3, rhs.shape[-2]), "diagonals")
     columns = _columns_of(*(_row(diagonals, index) for index in range(3)))
     rows = _eliminate(p.concat([*columns, rhs], -1), partial_pivoting)
-    bands = p.move_axis(rows[..., :3], -1, -2)
+    # Only swapping rows fills the third band. Its zeros would turn an infinite solution into NaN.
+    bands = p.move_axis(rows[..., : 3 if partial_pivoting else 2], -1, -2)
     bands = _perturbed(bands) if perturb_singular else bands
     singular = p.reduce_max(p.eq(_row(bands, 0), 0), -1, keepdims=True)
     return p.select(singular, math.nan, _substitute_backward(bands, rows[..., 3:]))

@@ -55,9 +55,8 @@ def lu(x: np.ndarray, *, output_idx_type: DType) -> tuple[np.ndarray, np.ndarray
 
 @matrix_op("Qr")
 def qr(x: np.ndarray, *, full_matrices: bool) -> tuple[np.ndarray, ...]:
-    return tuple(
-        factor.astype(x.dtype) for factor in np.linalg.qr(matrices(x), "complete" if full_matrices else "reduced")
-    )
+    q, r = np.linalg.qr(matrices(x), "complete" if full_matrices else "reduced")
+    return q.astype(x.dtype), r.astype(x.dtype)
 
 
 def _unwanted(dtype: DType) -> np.ndarray:
@@ -98,7 +97,7 @@ def stacked_self_adjoint_eig(x: np.ndarray) -> np.ndarray:
 
 @matrix_op("Eig")
 def eig(x: np.ndarray, *, compute_v: bool, Tout: DType) -> tuple[np.ndarray, np.ndarray]:
-    """By rising magnitude. TensorFlow promises no order, but has this one for complex matrices."""
+    """Eigenvalues come by rising magnitude. TensorFlow promises no order, but has this one for complex matrices."""
     values, vectors = np.linalg.eig(_finite(square_matrices(x)))
     order = np.argsort(np.abs(values), kind="stable")
     vectors = np.take_along_axis(vectors, order[..., None, :], -1) if compute_v else _unwanted(Tout)

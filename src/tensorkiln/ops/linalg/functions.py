@@ -33,13 +33,12 @@ def _schur(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         done = next((column for column in range(done + 1, size) if residues[column] > negligible), size)
     # Rounding must not push a negative eigenvalue to the lower side of the branch cut.
     values = t.diagonal()
-    return u, np.triu(t, 1) + np.diag(
-        np.where(np.abs(values.imag) <= negligible * (values.real < 0), values.real, values)
-    )
+    is_real = np.abs(values.imag) <= np.where(values.real < 0, negligible, 0)
+    return u, np.triu(t, 1) + np.diag(np.where(is_real, values.real, values))
 
 
 def _triangular_sqrt(t: np.ndarray) -> np.ndarray:
-    """Björck and Hammarling's recurrence, a diagonal at a time."""
+    """The square root of an upper triangular matrix, by Björck and Hammarling's recurrence, a diagonal at a time."""
     roots = np.sqrt(t.diagonal())
     result = np.diag(roots)
     for offset in range(1, len(t)):
@@ -65,6 +64,8 @@ def _triangular_log(t: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def _apply(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+    """A function of triangular matrices, extended to all. A real matrix whose result would be complex gives NaN."""
+
     def of_matrix(matrix: np.ndarray) -> np.ndarray:
         if not np.isfinite(matrix).all():
             return np.array(np.nan)

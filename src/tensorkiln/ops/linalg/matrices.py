@@ -31,7 +31,7 @@ def adjoint_of(x: np.ndarray) -> np.ndarray:
 
 
 def per_matrix(function: Callable[..., np.ndarray], shape: tuple[int, ...], *operands: np.ndarray) -> np.ndarray:
-    """For what NumPy does not batch. `shape` is that of one result."""
+    """Apply a function that NumPy does not batch to each matrix in turn. `shape` is that of one result."""
     results = np.zeros((*operands[0].shape[:-2], *shape), operands[0].dtype)
     for index in np.ndindex(results.shape[:-2]) if results.size else ():
         results[index] = function(*(operand[index] for operand in operands))

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ops.linalg.matrices import adjoint_of, matrices, matrix_op, per_matrix, square_matrices
-from tensorkiln.primitives import broadcast_shapes, require
+from tensorkiln.primitives import broadcast_shapes, require, static
 
 
 def _right_hand_sides(matrix: np.ndarray, rhs: np.ndarray) -> np.ndarray:
@@ -58,10 +56,9 @@ def substitute(matrix: np.ndarray, rhs: np.ndarray, lower: bool) -> np.ndarray:
 def triangular_solve(matrix: np.ndarray, rhs: np.ndarray, *, lower: bool, adjoint: bool) -> np.ndarray:
     """The batches broadcast. A zero on the diagonal gives infinities, not an error."""
     matrix, sides = square_matrices(matrix), matrices(rhs)
-    batch: Any = broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])
-    matrix, sides = (
-        np.broadcast_to(x, batch + x.shape[-2:]) for x in (adjoint_of(matrix) if adjoint else matrix, sides)
-    )
+    matrix = adjoint_of(matrix) if adjoint else matrix
+    batch = tuple(map(static, broadcast_shapes(matrix.shape[:-2], sides.shape[:-2])))
+    matrix, sides = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (matrix, sides))
     return substitute(matrix, _right_hand_sides(matrix, sides), lower != adjoint).astype(rhs.dtype)
 
 

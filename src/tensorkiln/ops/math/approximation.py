@@ -34,7 +34,7 @@ def bernoulli(n: int) -> Fraction:
 
 
 def polynomial(x: Tensor, coefficients: Sequence[float | Fraction]) -> Tensor:
-    """The constant term comes first."""
+    """A polynomial in `x`, by Horner's rule. The constant term is the first coefficient."""
     total = p.constant(float(coefficients[-1]), x.dtype)
     for coefficient in coefficients[-2::-1]:
         total = total * x + float(coefficient)

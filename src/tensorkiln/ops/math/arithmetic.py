@@ -47,6 +47,7 @@ def _require_of_second(holds: Tensor, x: Tensor, message: str) -> None:
 
 
 def _divisor(x: Tensor, y: Tensor) -> Tensor:
+    """`y`, checked: an integer division by zero is an error in TensorFlow."""
     if dtypes.is_integer(y.dtype):
         _require_of_second(p.ne(y, 0), x, "integer division by zero")
     return y
@@ -89,7 +90,7 @@ def div_no_nan(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
-    """By repeated squaring, over the bits that an exponent may have."""
+    """An integer power, by repeated squaring over the bits that the exponent may have."""
     _require_of_second(exponent >= 0, base, "integers to negative integer powers are not allowed")
     largest = dtypes.extremes(exponent.dtype)[1] if exponent.array is None else int(exponent.array.max(initial=0))
     result = p.full(p.broadcast_shapes(base.shape, exponent.shape), 1, base.dtype)
@@ -124,6 +125,7 @@ def power(x: Tensor, y: Tensor) -> Tensor:
 
 @tf_op("NextAfter")
 def next_after(x: Tensor, towards: Tensor) -> Tensor:
+    """Floats of one sign are ordered like their bits, so a neighbour's bits differ by one."""
     bits = bits_of(x)
     neighbour = p.bitcast(p.select(p.eq(x < towards, x > 0), bits + 1, bits - 1), x.dtype)
     smallest = p.bitcast((bits_of(towards) & dtypes.extremes(bits.dtype)[0]) | 1, x.dtype)

@@ -17,24 +17,25 @@ _SERIES_TERMS = 24
 
 
 def _digamma_after(k: int) -> float:
+    """The digamma function at `k + 1`."""
     return sum(1 / j for j in range(1, k + 1)) - np.euler_gamma
 
 
 def _series(order: int, x: Tensor, sign: int, weight: Callable[[int], float] = lambda k: 1) -> Tensor:
-    """I for the sign 1 and J for -1, with a weight on each term."""
+    """The power series of I (if `sign` is 1) or of J (if it is -1), with a weight on each term."""
     terms = [sign**k * weight(k) / (math.factorial(k) * math.factorial(k + order)) for k in range(_SERIES_TERMS)]
     total = polynomial(x * x / 4, terms)
     return total * x / 2 if order else total
 
 
 def _logarithmic_series(order: int, x: Tensor, sign: int) -> Tensor:
-    """What K and Y have besides their poles."""
+    """The series that K (if `sign` is 1) and Y (if it is -1) have besides their poles."""
     weighted = _series(order, x, sign, lambda k: (_digamma_after(k) + _digamma_after(k + order)) / 2)
     return p.log(x / 2) * _series(order, x, sign) - weighted
 
 
 def _hankel_amplitude(order: int, reciprocal: np.ndarray) -> np.ndarray:
-    """√(2z/π) eᶻ K(z), at 1 / z. The trapezoid rule converges exponentially on this integral."""
+    """√(2z/π) eᶻ K(z), where `reciprocal` is 1 / z. The trapezoid rule converges exponentially on its integral."""
     squares = np.linspace(-7, 7, 141) ** 2
     weights = np.exp(-squares) * squares**order
     return (1 + np.outer(reciprocal, squares) / 2) ** (order - 0.5) @ weights / weights.sum()

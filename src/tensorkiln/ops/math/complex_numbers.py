@@ -23,7 +23,7 @@ def parts(z: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def squared_magnitude(z: Tensor) -> Tensor:
-    """A real tensor, for a real or complex one."""
+    """|z|² as a real tensor. `z` may be real too."""
     if not dtypes.is_complex(z.dtype):
         return z * z
     x, y = parts(z)
@@ -44,6 +44,7 @@ def sign(z: Tensor) -> Tensor:
 
 
 def logistic(z: Tensor) -> Tensor:
+    """The exponent's real part is never positive, so that exp cannot overflow."""
     left = p.real(z) < 0
     small = p.exp(p.select(left, z, -z))
     return p.select(left, small, 1) / (1 + small)

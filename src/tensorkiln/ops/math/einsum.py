@@ -24,7 +24,7 @@ class _Term(NamedTuple):
         return [self.tensor.shape[self.labels.index(label)] if label in self.labels else 1 for label in labels]
 
     def arranged(self, labels: Sequence[Label]) -> Tensor:
-        """With one axis for each of `labels`, which include all of the term's."""
+        """The tensor with one axis for each of `labels`, which include all of the term's."""
         order = [self.labels.index(label) for label in labels if label in self.labels]
         return p.reshape(p.transpose(self.tensor, order), self.shape_of(labels))
 
@@ -70,7 +70,7 @@ def _with_agreed_sizes(terms: list[_Term]) -> list[_Term]:
 
 
 def _diagonal(term: _Term) -> _Term:
-    """Keeps one axis for each label."""
+    """The term with one axis for each label: where a label repeats, the diagonal is taken."""
     for label in dict.fromkeys(term.labels):
         repeated = [axis for axis, other in enumerate(term.labels) if other == label]
         if len(repeated) > 1:
@@ -82,12 +82,16 @@ def _diagonal(term: _Term) -> _Term:
 
 
 def _summed(term: _Term, needed: list[Label]) -> _Term:
+    """The term summed over the labels that are not `needed`."""
     axes = [axis for axis, label in enumerate(term.labels) if label not in needed]
     return _Term(p.reduce_sum(term.tensor, axes), [label for label in term.labels if label in needed])
 
 
 def _belongs_on_the_right(a: _Term, b: _Term, output: list[Label]) -> bool:
-    """Whether `a` does: weights are packed there, and else the output's last axis saves a transpose there."""
+    """Whether `a` should be the right operand of the matrix product.
+
+    Constant weights are packed there. Otherwise, having the output's last axis there saves a transpose.
+    """
     if (a.tensor.array is None) != (b.tensor.array is None):
         return a.tensor.array is not None
     return bool(output) and output[-1] not in b.labels

@@ -8,7 +8,8 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
-from tensorkiln.primitives import Tensor
+from tensorkiln.ir.dtypes import DType
+from tensorkiln.primitives import Operand, Tensor
 
 
 def widen(x: Tensor) -> Tensor:
@@ -39,7 +40,7 @@ def truncate(x: Tensor) -> Tensor:
 
 
 def times_unless_zero(factor: Tensor, growth: Tensor) -> Tensor:
-    """A product that stays zero with `factor`, although `growth` overflows."""
+    """`factor * growth`, but zero where `factor` is, even if `growth` has overflowed."""
     return p.select(p.eq(factor, 0), factor, factor * growth)
 
 
@@ -58,3 +59,13 @@ def hypot(x: Tensor, y: Tensor) -> Tensor:
 def log_add_exp(x: Tensor, y: Tensor) -> Tensor:
     large, small = p.maximum(x, y), p.minimum(x, y)
     return p.select(is_inf(large), large, large + p.log1p(p.exp(small - large)))
+
+
+def lowest(dtype: DType) -> Operand:
+    """The least finite value, from which many of TensorFlow's running maxima start."""
+    return dtypes.float_info(dtype).min if dtypes.is_float(dtype) else dtypes.extremes(dtype)[0]
+
+
+def at_least(x: Tensor, start: Operand) -> Tensor:
+    """`x` as a running maximum from `start` sees it. Such a maximum passes over NaN, so NaN becomes `start`."""
+    return p.select(x > start, x, start) if dtypes.is_float(x.dtype) else x

@@ -24,6 +24,7 @@ def _is_odd(whole: Tensor) -> Tensor:
 
 
 def digamma(x: Tensor) -> Tensor:
+    """An asymptotic series, ten steps further on. Negative arguments are reflected."""
     positive = p.select(x < 0, 1 - x, abs(x))
     far = positive + _DIRECT_TERMS
     corrections = [bernoulli(2 * k) * math.factorial(2 * k - 1) for k in range(1, _CORRECTIONS)]
@@ -45,7 +46,7 @@ def _zeta_of_positive(s: Tensor, q: Tensor) -> Tensor:
 
 
 def zeta(s: Tensor, q: Tensor) -> Tensor:
-    """For a negative `q`, the terms below zero are the difference of two more series."""
+    """Hurwitz's zeta function. For a negative `q`, the terms below zero are the difference of two more series."""
     q = p.broadcast(q, p.broadcast_shapes(s.shape, q.shape))
     starts = p.stack([p.select(q > 0, q, q - p.floor(q)), p.ceil(q) - q, 1 + abs(q)])
     above, mirrored, beyond = p.unstack(_zeta_of_positive(s, starts))
@@ -80,11 +81,12 @@ def _gamma_fraction(a: Tensor, x: Tensor, lower: Tensor) -> Tensor:
 
 
 def _gamma_weight(a: Tensor, x: Tensor) -> Tensor:
+    """xᵃ e⁻ˣ / Γ(a), the factor that both incomplete gamma functions have."""
     return p.exp(a * p.log(x) - x - p.lgamma(a))
 
 
 def _incomplete_gammas(a: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-    """The lower and the upper one. Whichever has the faster continued fraction is computed directly."""
+    """The lower and the upper regularised function. The one whose fraction converges faster is computed directly."""
     lower = x < a + 1
     direct = p.select(is_inf(a) ^ is_inf(x), 0, _gamma_weight(a, x) * _gamma_fraction(a, x, lower))
     direct = p.select((a > 0) & (x >= 0), direct, math.nan)

@@ -29,7 +29,7 @@ def dawson(x: Tensor) -> Tensor:
 
 
 def _expint_series(terms: int) -> list[float]:
-    """Of Ei(x) - log(x)."""
+    """The coefficients of the power series of Ei(x) - log(x)."""
     return [np.euler_gamma, *(1 / (k * math.factorial(k)) for k in range(1, terms))]
 
 
@@ -60,7 +60,7 @@ _fresnel_imaginary = fitted(lambda t: _fresnel_amplitude(t).imag)
 
 def _fresnel(x: Tensor, sine: bool) -> Tensor:
     phase, t = math.pi / 2 * x * x, _FRESNEL_SERIES_END**2 / (x * x)
-    terms = [(-1) ** (n // 2) / (math.factorial(n) * (2 * n + 1)) for n in range(int(sine), 38, 2)]
+    terms = [(-1) ** (n // 2) / (math.factorial(n) * (2 * n + 1)) for n in range(1 if sine else 0, 38, 2)]
     near = (x * phase if sine else x) * polynomial(phase * phase, terms)
     a, b = _fresnel_real(t) - 1, _fresnel_imaginary(t)
     tail = a * p.sin(phase) + b * p.cos(phase) if sine else a * p.cos(phase) - b * p.sin(phase)

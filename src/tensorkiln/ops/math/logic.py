@@ -7,6 +7,7 @@ import numpy as np
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ops.core.registry import Effect, tf_op
+from tensorkiln.ops.array.operands import with_rank
 from tensorkiln.ops.math.floats import is_inf
 from tensorkiln.primitives import Tensor
 
@@ -24,6 +25,7 @@ tf_op("SelectV2")(lambda condition, t, e: p.select(condition, t, e))
 
 
 def _shift_count(count: Tensor) -> Tensor:
+    """TensorFlow clamps a shift to the width of its type, where C leaves it undefined."""
     return p.clip(count, 0, 8 * count.dtype.itemsize - 1)
 
 
@@ -52,8 +54,7 @@ def select(condition: Tensor, t: Tensor, e: Tensor) -> Tensor:
     """The condition is a scalar, has the shape of the others, or is a vector that chooses whole rows."""
     e = p.with_shape(e, t.shape, "an else operand")
     if condition.rank == 1 and t.rank > 1:
-        rows = p.with_shape(condition, t.shape[:1], "a condition")
-        condition = p.reshape(rows, (t.shape[0], *[1] * (t.rank - 1)))
+        condition = with_rank(p.with_shape(condition, t.shape[:1], "a condition"), t.rank)
     elif condition.rank:
         condition = p.with_shape(condition, t.shape, "a condition")
     return p.select(condition, t, e)

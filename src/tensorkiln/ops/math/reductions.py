@@ -9,12 +9,13 @@ from collections.abc import Callable
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import DType
+from tensorkiln.ops.array.operands import pad_axis
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.complex_numbers import squared_magnitude
 from tensorkiln.ops.math.floats import log_add_exp, widen
 from tensorkiln.primitives import Operand, Tensor, Tensors
 
-_HALF_LANES = 8
+_HALF_LANES = 8  # the float16 values in one of TensorFlow's vectors
 
 
 def _axes(x: Tensor, indices: Tensor) -> list[int]:
@@ -92,12 +93,14 @@ _define_arg_reduction("ArgMin", "min")
 
 def _delayed(x: Tensor, axis: int, steps: sizes.Dim, fill: Operand) -> Tensor:
     """`x` moved towards the end of an axis, by a number of steps that is not negative."""
-    nothing = [0] * x.rank
-    return p.slice(p.pad(x, p.replaced(nothing, axis, steps), nothing, fill), nothing, x.shape)
+    return p.slice(pad_axis(x, axis, steps, 0, fill), [0] * x.rank, x.shape)
 
 
 def _running_log_sum_exp(x: Tensor, axis: int) -> Tensor:
-    """Doubles the span that each element covers. No one offset could keep every prefix's exponentials in range."""
+    """The running log-sum-exp, in rounds that each double the span that an element covers.
+
+    Subtracting one maximum and summing would not do: no one offset keeps every prefix's exponentials in range.
+    """
 
     def double(state: Tensors) -> Tensors:
         span, totals = state

@@ -8,7 +8,7 @@ from tensorkiln.primitives import Operand, Tensor
 
 
 def rounded_product(a: Tensor, b: Operand) -> Tensor:
-    """`a * b` in float32, which cannot be fused with a sum that follows. Its detour through float64 is exact."""
+    """`a * b`, rounded to `a`'s dtype so that no later sum can be fused with it. Going through float64 is exact."""
     return p.convert(p.convert(a, F64) * p.convert(p.as_tensor(b, a.dtype), F64), a.dtype)
 
 

@@ -78,7 +78,7 @@ def _define_gradient(*names: str, formula: Callable[[Tensor, Tensor], Tensor]) -
 
 
 def _keeping_zeros(formula: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
-    """For a derivative that has a pole: no gradient comes in, so none goes out."""
+    """Wrap a gradient formula that has a pole, so that a zero gradient stays zero there, as in TensorFlow."""
     return lambda y, dy: p.select(p.eq(dy, 0), 0, formula(p.conj(y), dy))
 
 

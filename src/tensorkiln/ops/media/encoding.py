@@ -10,11 +10,11 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ops.core.registry import host_op
+from tensorkiln.ops.media.jpeg_header import LONGEST_SIDE
 
 _ENCODES = "it encodes an image"
 _PNG_COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
 _JPEG_CHANNELS = {"": (1, 3), "grayscale": (1,), "rgb": (3,)}
-_LONGEST_JPEG_SIDE = 65500
 
 
 def _chunk(kind: bytes, content: bytes) -> bytes:
@@ -22,7 +22,7 @@ def _chunk(kind: bytes, content: bytes) -> bytes:
 
 
 def _png(image: np.ndarray, compression: int) -> bytes:
-    """Written here because Pillow cannot write 16-bit colour."""
+    """A PNG file of one image. It is written here because Pillow cannot write 16-bit colour."""
     height, width, channels = image.shape
     header = struct.pack(">IIBBBBB", width, height, 8 * image.itemsize, _PNG_COLOR_TYPES[channels], 0, 0, 0)
     rows = np.ascontiguousarray(image, image.dtype.newbyteorder(">")).reshape(height, -1).view(np.uint8)
@@ -47,7 +47,7 @@ def _jpeg(image: np.ndarray, format: str, quality: int, **options: object) -> np
     channels = _JPEG_CHANNELS[format]
     is_image = image.ndim == 3 and image.size and image.shape[2] in channels
     p.require(bool(is_image), "the image must have pixels of {} channels, not the shape {}", channels, image.shape)
-    p.require(max(image.shape) <= _LONGEST_JPEG_SIDE, "an image of shape {} is too large for JPEG", image.shape)
+    p.require(max(image.shape) <= LONGEST_SIDE, "an image of shape {} is too large for JPEG", image.shape)
     p.require(0 <= quality <= 100, "the quality must be between 0 and 100, not {}", quality)
     file = io.BytesIO()
     Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).save(file, "JPEG", quality=quality, **options)

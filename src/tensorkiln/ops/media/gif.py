@@ -12,11 +12,12 @@ import numpy as np
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import U8
 from tensorkiln.ops.media.pixels import check_size
+from tensorkiln.primitives import require
 
 _EXTENSION, _IMAGE, _TRAILER, _GRAPHIC_CONTROL = b"!", b",", b";", b"\xf9"
 
 
-class Frame(NamedTuple):
+class _GifFrame(NamedTuple):
     left: int
     top: int
     width: int
@@ -30,8 +31,7 @@ class Frame(NamedTuple):
 
 def _take(stream: io.BytesIO, count: int) -> bytes:
     data = stream.read(count)
-    if len(data) < count:
-        raise InvalidArgumentError("the GIF data is cut short")
+    require(len(data) >= count, "the GIF data is cut short")
     return data
 
 
@@ -40,14 +40,14 @@ def _take_palette(stream: io.BytesIO, flags: int) -> bytes:
 
 
 def _take_blocks(stream: io.BytesIO) -> bytes:
-    """A run of blocks, each still after its length."""
+    """A run of data blocks, with the length byte before each, which is how Pillow's decoder takes them."""
     parts = []
     while (length := _take(stream, 1)) != b"\0":
         parts += [length, _take(stream, length[0])]
     return b"".join(parts)
 
 
-def _frames_in(data: bytes) -> Iterator[Frame]:
+def _frames_in(data: bytes) -> Iterator[_GifFrame]:
     stream = io.BytesIO(data)
     shared_palette = _take_palette(stream, _take(stream, 13)[10])
     transparent = -1
@@ -60,15 +60,15 @@ def _frames_in(data: bytes) -> Iterator[Frame]:
             left, top, width, height, flags = struct.unpack("<4HB", _take(stream, 9))
             palette, interlaced = _take_palette(stream, flags) or shared_palette, bool(flags & 0x40)
             code_bits, codes = _take(stream, 1)[0], _take_blocks(stream)
-            yield Frame(left, top, width, height, interlaced, palette, transparent, code_bits, codes)
+            yield _GifFrame(left, top, width, height, interlaced, palette, transparent, code_bits, codes)
             transparent = -1
         else:
             raise InvalidArgumentError("the GIF has a block of an unknown kind")
 
 
-def _read_frames(data: bytes) -> list[Frame]:
+def _read_frames(data: bytes) -> list[_GifFrame]:
     """The frames before any damage, which is an error only if there are none."""
-    frames: list[Frame] = []
+    frames: list[_GifFrame] = []
     try:
         frames.extend(_frames_in(data))
     except InvalidArgumentError:
@@ -79,7 +79,7 @@ def _read_frames(data: bytes) -> list[Frame]:
     return frames
 
 
-def _draw(frame: Frame, canvas: np.ndarray) -> None:
+def _draw(frame: _GifFrame, canvas: np.ndarray) -> None:
     from PIL import Image
 
     size = (frame.width, frame.height)

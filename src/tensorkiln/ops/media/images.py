@@ -14,6 +14,7 @@ from tensorkiln.ops.media.jpeg_header import read_jpeg
 from tensorkiln.ops.media.png import decode_png
 from tensorkiln.ops.media.webp import decode_webp
 from tensorkiln.ops.strings.arrays import quoted, scalar, vector
+from tensorkiln.primitives import require
 
 _REASON = "it decodes an image"
 _MAGIC = {"JPEG": b"\xff\xd8\xff", "PNG": b"\x89PNG\r\n\x1a\n", "GIF": b"GIF8", "BMP": b"BM"}
@@ -35,8 +36,7 @@ def _format_of(data: bytes) -> str:
 
 def _checked(contents: np.ndarray, accepted: tuple[str, ...], channels: int) -> tuple[bytes, str]:
     """The file and its format."""
-    if channels not in (0, 1, 3, 4):
-        raise InvalidArgumentError(f"channels must be 0, 1, 3 or 4, not {channels}")
+    require(channels in (0, 1, 3, 4), "channels must be 0, 1, 3 or 4, not {}", channels)
     data = scalar(contents, "contents")
     kind = _format_of(data)
     if kind not in accepted:
@@ -54,7 +54,7 @@ def _decode(
     jpeg: JpegOptions = _DEFAULT_JPEG,
     animated_gifs: bool = True,
 ) -> np.ndarray:
-    """A GIF or a WebP has an axis of frames in front; a GIF loses it without `animated_gifs`."""
+    """The image in any of the `accepted` formats. A WebP, and a GIF with `animated_gifs`, has an axis of frames."""
     data, kind = _checked(contents, accepted, channels)
     match kind:
         case "JPEG":
@@ -64,12 +64,10 @@ def _decode(
         case "BMP":
             image = decode_bmp(data, channels)
         case "WebP":
-            if dtype != U8:
-                raise InvalidArgumentError("a WebP image can be decoded to uint8 only")
+            require(dtype == U8, "a WebP image can be decoded to uint8 only")
             image = decode_webp(data, channels, all_frames)
         case _:
-            if channels not in (0, 3):
-                raise InvalidArgumentError(f"channels must be 0 or 3 for a GIF, not {channels}")
+            require(channels in (0, 3), "channels must be 0 or 3 for a GIF, not {}", channels)
             image = decode_gif(data, all_frames)
             if not animated_gifs and len(image) > 1:
                 raise InvalidArgumentError(f"the GIF has {len(image)} frames, which need DecodeGif or DecodeImage")
@@ -85,9 +83,10 @@ def decode_image(contents: np.ndarray, *, channels: int, dtype: DType, expand_an
     return image[0] if image.ndim == 4 and not expand_animations else image
 
 
-@host_op("DecodeJpeg", reason=_REASON)
+@host_op("DecodeJpeg", "DecodeAndCropJpeg", reason=_REASON)
 def decode_jpeg_op(
     contents: np.ndarray,
+    crop_window: np.ndarray | None = None,
     *,
     channels: int,
     ratio: int,
@@ -97,25 +96,10 @@ def decode_jpeg_op(
     dct_method: str,
 ) -> np.ndarray:
     options = JpegOptions(ratio, fancy_upscaling, try_recover_truncated, acceptable_fraction, dct_method)
-    return _decode(contents, _ALL_BUT_BMP, channels, jpeg=options, animated_gifs=False)
-
-
-@host_op("DecodeAndCropJpeg", reason=_REASON)
-def decode_and_crop_jpeg(
-    contents: np.ndarray,
-    crop_window: np.ndarray,
-    *,
-    channels: int,
-    ratio: int,
-    fancy_upscaling: bool,
-    try_recover_truncated: bool,
-    acceptable_fraction: float,
-    dct_method: str,
-) -> np.ndarray:
+    if crop_window is None:
+        return _decode(contents, _ALL_BUT_BMP, channels, jpeg=options, animated_gifs=False)
     window = vector(crop_window, "crop_window")
-    if len(window) != 4:
-        raise InvalidArgumentError(f"crop_window must be [top, left, height, width], not {window}")
-    options = JpegOptions(ratio, fancy_upscaling, try_recover_truncated, acceptable_fraction, dct_method)
+    require(len(window) == 4, "crop_window must be [top, left, height, width], not {}", window)
     return decode_jpeg_window(_checked(contents, ("JPEG",), channels)[0], channels, options, window)
 
 

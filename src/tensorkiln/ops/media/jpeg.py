@@ -15,6 +15,7 @@ from tensorkiln.errors import InvalidArgumentError, UnimplementedError
 from tensorkiln.ops.media.jpeg_header import END_OF_IMAGE, Jpeg, read_jpeg
 from tensorkiln.ops.media.jpeg_samples import BLOCK, blend, blended_components, inks_to_rgb, to_pixels
 from tensorkiln.ops.media.pixels import check_size
+from tensorkiln.primitives import require
 
 _MODES = {1: "L", 3: "RGB", 4: "CMYK"}  # Pillow's, by the number of components
 
@@ -40,8 +41,7 @@ class JpegOptions(NamedTuple):
 
 def _open(data: bytes, channels: int, options: JpegOptions) -> tuple[Jpeg, int]:
     """The file, and the number of channels to decode it to."""
-    if options.ratio not in (1, 2, 4, 8):
-        raise InvalidArgumentError(f"ratio must be 1, 2, 4 or 8, not {options.ratio}")
+    require(options.ratio in (1, 2, 4, 8), "ratio must be 1, 2, 4 or 8, not {}", options.ratio)
     if options.dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
         raise InvalidArgumentError(f"dct_method must be INTEGER_FAST or INTEGER_ACCURATE, not '{options.dct_method}'")
     jpeg = read_jpeg(data + END_OF_IMAGE if options.try_recover_truncated else data)
@@ -57,7 +57,7 @@ def _open(data: bytes, channels: int, options: JpegOptions) -> tuple[Jpeg, int]:
 
 
 def _through_simplejpeg(jpeg: Jpeg, channels: int, options: JpegOptions, strict: bool) -> np.ndarray | None:
-    """Grey, RGB or CMYK, or None if it refuses the file. Unless `strict`, it goes on after errors."""
+    """Grey, RGB or CMYK pixels, or None if simplejpeg refuses the file. Unless `strict`, it goes on after errors."""
     import simplejpeg
 
     height, width = options.size(jpeg)
@@ -91,6 +91,7 @@ def _through_pillow(jpeg: Jpeg, options: JpegOptions) -> np.ndarray:
 
 
 def _unblended(jpeg: Jpeg, options: JpegOptions) -> np.ndarray:
+    """The samples before blending, in which a coarse component repeats each of its own."""
     samples = _through_pillow(jpeg, options)  # which also refuses a damaged file
     if options.is_fast or not blended_components(jpeg, options.ratio):
         return samples
@@ -117,7 +118,7 @@ def decode_jpeg(data: bytes, channels: int, options: JpegOptions) -> np.ndarray:
 
 
 def decode_jpeg_window(data: bytes, channels: int, options: JpegOptions, window: list[int]) -> np.ndarray:
-    """TensorFlow decodes only the columns of blocks that the window meets, so its sides can act as edges."""
+    """A crop of the image. TensorFlow decodes only the columns of blocks that it meets, so its sides act as edges."""
     jpeg, channels = _open(data, channels, options)
     (top, left, height, width), size = window, options.size(jpeg)
     if not (0 <= top < top + height <= size[0] and 0 <= left < left + width <= size[1]):

@@ -21,7 +21,7 @@ _LINE_COUNT = 0xDC  # which libjpeg passes over
 _MARKER = re.compile(rb"\xff[^\0\x01\xd0-\xd7\xff]")  # those left out stand alone, and mean nothing in a header
 _FRAME = struct.Struct(">4xBHHB")  # precision, height, width, number of components
 _BEFORE_TRANSFORM = b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0"  # an Adobe segment without its last byte
-_LONGEST_SIDE = 65_500
+LONGEST_SIDE = 65_500
 
 
 class Jpeg(NamedTuple):
@@ -86,7 +86,7 @@ def read_jpeg(data: bytes) -> Jpeg:
     sampling = tuple(divmod(factors, 16)[::-1] for factors in components[1::3])
     if precision != 8:
         raise _invalid(f"its samples have {precision} bits, not 8")
-    if not (0 < height <= _LONGEST_SIDE and 0 < width <= _LONGEST_SIDE):
+    if not (0 < height <= LONGEST_SIDE and 0 < width <= LONGEST_SIDE):
         raise _invalid(f"it is {width} by {height} pixels")
     if len(components) != 3 * count or not all(1 <= factor <= 4 for pair in sampling for factor in pair):
         raise _invalid("its components are not described correctly")

@@ -66,7 +66,7 @@ def inks_to_rgb(inks: np.ndarray, jpeg: Jpeg) -> np.ndarray:
 
 
 def to_pixels(samples: np.ndarray, jpeg: Jpeg, channels: int) -> np.ndarray:
-    """Grey or RGB."""
+    """Samples as grey or RGB pixels."""
     if jpeg.components == 1 or (channels == 1 and jpeg.has_chroma):
         return samples[..., :1].repeat(channels, axis=-1)
     if channels == 1:

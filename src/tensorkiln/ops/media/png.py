@@ -11,6 +11,7 @@ import numpy as np
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import U8, U16, U32
 from tensorkiln.ops.media.pixels import check_size, with_channels
+from tensorkiln.primitives import require
 
 _GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _SAMPLES = {_GRAY: 1, _RGB: 3, _PALETTE: 1, _GRAY_ALPHA: 2, _RGBA: 4}
@@ -35,7 +36,7 @@ _LUMA = np.array([9797, 19234, 3737], U32)  # 0.299, 0.587 and the rest, of 2**1
 _SRGB_GAMMA = 0.45455
 
 
-class Header(NamedTuple):
+class _PngHeader(NamedTuple):
     width: int
     height: int
     depth: int
@@ -53,12 +54,10 @@ def _read_chunks(data: bytes) -> dict[bytes, bytes]:
     while b"IEND" not in chunks:
         start, end = position + 8, position + 8 + int.from_bytes(data[position : position + 4])
         kind, position = data[position + 4 : start], end + 4
-        if position > len(data):
-            raise InvalidArgumentError("the PNG data is cut short")
+        require(position <= len(data), "the PNG data is cut short")
         if not kind.isalpha() or (kind[:1].isupper() and kind not in _CRITICAL_CHUNKS):
             raise InvalidArgumentError(f"the PNG has a chunk of the invalid or unknown kind {kind!r}")
-        if (kind == b"IHDR") != (start == 16):
-            raise InvalidArgumentError("the PNG must have one header, as its first chunk")
+        require((kind == b"IHDR") == (start == 16), "the PNG must have one header, as its first chunk")
         has_stream_ended |= bool(stream) and kind != b"IDAT"
         if zlib.crc32(data[start - 4 : end]) != int.from_bytes(data[end:position]):
             if kind[:1].isupper():
@@ -70,16 +69,16 @@ def _read_chunks(data: bytes) -> dict[bytes, bytes]:
     return chunks | {b"IDAT": b"".join(stream)}
 
 
-def _read_header(chunk: bytes) -> Header:
+def _read_header(chunk: bytes) -> _PngHeader:
     if len(chunk) == 13:
-        header = Header(*struct.unpack(">IIBBBBB", chunk))
+        header = _PngHeader(*struct.unpack(">IIBBBBB", chunk))
         known = header.compression == header.filtering == 0 and header.interlaced <= 1
         if known and header.depth in _DEPTHS.get(header.color_type, ()):
             return header
     raise InvalidArgumentError("the PNG header is invalid")
 
 
-def _inflate(header: Header, stream: bytes) -> bytes:
+def _inflate(header: _PngHeader, stream: bytes) -> bytes:
     """The filtered rows. Pillow would take a stream that ends early, and leave the other rows black."""
     size, bits = 0, header.depth * _SAMPLES[header.color_type]
     for top, left, down, across in _INTERLACED if header.interlaced else [(0, 0, 1, 1)]:
@@ -91,12 +90,11 @@ def _inflate(header: Header, stream: bytes) -> bytes:
         has_more = not inflater.eof and inflater.decompress(inflater.unconsumed_tail, 1)  # which libpng ignores
     except zlib.error as problem:
         raise InvalidArgumentError(f"the PNG data is invalid: {problem}") from None
-    if len(rows) < size or not (inflater.eof or has_more):
-        raise InvalidArgumentError("the PNG's pixels are cut short")
+    require(len(rows) >= size and (inflater.eof or has_more), "the PNG's pixels are cut short")
     return rows
 
 
-def _read_samples(header: Header, stream: bytes) -> np.ndarray:
+def _read_samples(header: _PngHeader, stream: bytes) -> np.ndarray:
     from PIL import Image
 
     size = (header.width, header.height)
@@ -111,7 +109,9 @@ def _read_samples(header: Header, stream: bytes) -> np.ndarray:
     return pixels.view(">u2").astype(U16) if header.depth == 16 else pixels
 
 
-def _colors_and_alpha(header: Header, chunks: dict[bytes, bytes], wants_alpha: bool) -> tuple[np.ndarray, np.ndarray]:
+def _colors_and_alpha(
+    header: _PngHeader, chunks: dict[bytes, bytes], wants_alpha: bool
+) -> tuple[np.ndarray, np.ndarray]:
     samples, transparency = _read_samples(header, chunks[b"IDAT"]), chunks.get(b"tRNS", b"")
     if header.color_type in (_GRAY_ALPHA, _RGBA):
         return samples[..., :-1], samples[..., -1]

@@ -13,6 +13,7 @@ from tensorkiln.ir.dtypes import F32, I16, I32, STRING
 from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.media.pixels import MAX_SAMPLES
 from tensorkiln.ops.strings.arrays import quoted, scalar
+from tensorkiln.primitives import require
 
 _FORMAT = struct.Struct("<HHIIHH")
 _PCM = 1
@@ -20,7 +21,7 @@ _FULL_SCALE = 2**15
 
 
 def _read_chunks(data: bytes) -> tuple[bytes, memoryview]:
-    """The format and the samples. Python's `wave` would pass over the damage that TensorFlow reports."""
+    """The format chunk and the samples. Python's `wave` would pass over the damage that TensorFlow reports."""
     if not (data.startswith(b"RIFF") and data.startswith(b"WAVE", 8)):
         raise InvalidArgumentError(f"{quoted(data[:12])} is not the start of a WAV file")
     chunks: dict[bytes, memoryview] = {}
@@ -47,8 +48,7 @@ def decode_wav(contents: np.ndarray, *, desired_channels: int, desired_samples: 
     samples = np.frombuffer(data, I16, len(data) // frame_bytes * channels).reshape(-1, channels)
     length = len(samples) if desired_samples == -1 else desired_samples
     width = channels if desired_channels == -1 else desired_channels
-    if length < 0 or width < 0:
-        raise InvalidArgumentError("desired_samples and desired_channels must be -1 or more")
+    require(length >= 0 and width >= 0, "desired_samples and desired_channels must be -1 or more")
     if length * width >= MAX_SAMPLES:
         raise ResourceExhaustedError(f"sound of shape {[length, width]} is over the limit of {MAX_SAMPLES} samples")
     if width != channels:  # the last channel stands in for any that are missing

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tensorkiln import primitives as p
+from tensorkiln.ops.array.operands import along
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
 from tensorkiln.ops.nn.windows import DataFormat
@@ -10,12 +11,6 @@ from tensorkiln.primitives import Tensor
 
 _SELU_SCALE = 1.0507009873554804934193349852946
 _SELU_SCALE_ALPHA = 1.7580993408473768599402175208123
-
-
-def along(vector: Tensor, x: Tensor, axis: int, what: str) -> Tensor:
-    """A vector with one element for each index of an axis of `x`, shaped to broadcast against it."""
-    vector = p.with_shape(vector, [x.shape[axis]], what)
-    return p.reshape(vector, (*vector.shape, *[1] * (x.rank - 1 - axis % x.rank)))
 
 
 def _bias_axis(x: Tensor, data_format: str) -> int:

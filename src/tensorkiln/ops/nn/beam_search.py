@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ops.core.registry import host_op
-from tensorkiln.ops.nn.ctc import check_logits, log_softmax, sparse_rows
+from tensorkiln.ops.nn.ctc import check_logits, log_softmax
+from tensorkiln.ops.strings.arrays import as_sparse, lengths_of
+from tensorkiln.primitives import require
 
 _NONE = -1  # the label and the parent of the empty prefix
 
@@ -62,9 +63,8 @@ def _stop_displaced(
     cutoff = np.partition(np.concatenate([kept, grown.ravel()]), -width)[-width]
     at_risk = (parents < children) & (kept[children] < cutoff)
     forgotten = set()
-    for parent, label, child in sorted(
-        zip(parents[at_risk], labels[children[at_risk]], children[at_risk], strict=True)
-    ):
+    turns = zip(parents[at_risk], labels[children[at_risk]], children[at_risk], strict=True)
+    for parent, label, child in sorted(turns):
         tried = grown.ravel()[: parent * grown.shape[1] + label]
         better = np.count_nonzero(kept > kept[child]) + np.count_nonzero(tried > kept[child])
         if better >= width and parent not in forgotten:
@@ -73,6 +73,7 @@ def _stop_displaced(
 
 
 def _advance(beam: _Beam, emissions: np.ndarray, width: int, prefixes: _Prefixes) -> _Beam:
+    """The beam one time step on: the best `width` of its prefixes and of their extensions by one label."""
     count, totals, symbols = len(beam.ids), beam.totals, np.arange(len(emissions) - 1)
     # A label repeats only across a blank.
     grown = np.where(beam.labels[:, None] == symbols, beam.ending_blank[:, None], totals[:, None]) + emissions[:-1]
@@ -101,8 +102,7 @@ def _search(logits: np.ndarray, width: int, paths: int) -> tuple[list[list[int]]
     with np.errstate(all="ignore"):
         for emissions in log_softmax(logits):
             beam = _advance(beam, emissions, width, prefixes)
-        if len(beam.ids) < paths:
-            raise InvalidArgumentError(f"{paths} paths were asked for, but the beam holds only {len(beam.ids)}")
+        require(len(beam.ids) >= paths, "{} paths were asked for, but the beam holds only {}", paths, len(beam.ids))
         return prefixes.spell(beam.ids[:paths]), beam.totals[:paths]
 
 
@@ -117,6 +117,6 @@ def ctc_beam_search_decoder(
         paths, scores[row] = _search(logits[: max(length, 0), row], beam_width, top_paths)
         for rank, path in enumerate(paths):
             found[rank].append([label for label, _ in itertools.groupby(path)] if merge_repeated else path)
-    sparse = [sparse_rows(np.array(list(map(len, rows)), int), list(itertools.chain(*rows))) for rows in found]
+    sparse = [as_sparse(np.fromiter(itertools.chain(*rows), np.int64), lengths_of(rows)) for rows in found]
     indices, values, shapes = map(list, zip(*sparse, strict=True))
     return indices, values, shapes, scores

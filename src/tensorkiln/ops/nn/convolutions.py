@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
@@ -12,15 +11,13 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank, shape_from
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.nn.convolving import convolve, filter_gradient, input_gradient
-from tensorkiln.ops.nn.windows import DataFormat, Windows, place_windows
+from tensorkiln.ops.nn.windows import DataFormat, Ints, Windows, place_windows
 from tensorkiln.primitives import Dims, Tensor
-
-Ints = Sequence[int]
 
 
 @dataclass(frozen=True)
 class Convolution:
-    """What an op's attributes say. Its methods take and return tensors in the op's data format."""
+    """A convolution as an op's attributes describe it. Its methods take and return tensors in the op's data format."""
 
     layout: DataFormat
     strides: Ints
@@ -96,6 +93,8 @@ def _backprop_filter_like(conv: Convolution, x: Tensor, filter: Tensor, gradient
 
 
 def _planar(compute: Callable[..., Tensor], depthwise: bool = False) -> Callable[..., Tensor]:
+    """The definition of a two-dimensional op, from a function of a `Convolution` and the op's inputs."""
+
     def definition(
         *inputs: Tensor, strides: Ints, padding: str, explicit_paddings: Ints, data_format: str, dilations: Ints
     ) -> Tensor:
@@ -119,23 +118,19 @@ def _volumetric_channels_last(compute: Callable[..., Tensor]) -> Callable[..., T
     return definition
 
 
-_DEFINITIONS: dict[str, Any] = {
-    "Conv2D": _planar(Convolution.forward),
-    "Conv2DBackpropInput": _planar(_backprop_input),
-    "Conv2DBackpropInputV2": _planar(_backprop_input_like),
-    "Conv2DBackpropFilter": _planar(_backprop_filter),
-    "Conv2DBackpropFilterV2": _planar(_backprop_filter_like),
-    "DepthwiseConv2dNative": _planar(Convolution.forward, depthwise=True),
-    "DepthwiseConv2dNativeBackpropInput": _planar(_backprop_input, depthwise=True),
-    "DepthwiseConv2dNativeBackpropFilter": _planar(_backprop_filter, depthwise=True),
-    "Conv3D": _volumetric(Convolution.forward),
-    "Conv3DBackpropInput": _volumetric_channels_last(_backprop_input_like),
-    "Conv3DBackpropInputV2": _volumetric(_backprop_input),
-    "Conv3DBackpropFilter": _volumetric_channels_last(_backprop_filter_like),
-    "Conv3DBackpropFilterV2": _volumetric(_backprop_filter),
-}
-for _name, _definition in _DEFINITIONS.items():
-    tf_op(_name)(_definition)
+tf_op("Conv2D")(_planar(Convolution.forward))
+tf_op("Conv2DBackpropInput")(_planar(_backprop_input))
+tf_op("Conv2DBackpropInputV2")(_planar(_backprop_input_like))
+tf_op("Conv2DBackpropFilter")(_planar(_backprop_filter))
+tf_op("Conv2DBackpropFilterV2")(_planar(_backprop_filter_like))
+tf_op("DepthwiseConv2dNative")(_planar(Convolution.forward, depthwise=True))
+tf_op("DepthwiseConv2dNativeBackpropInput")(_planar(_backprop_input, depthwise=True))
+tf_op("DepthwiseConv2dNativeBackpropFilter")(_planar(_backprop_filter, depthwise=True))
+tf_op("Conv3D")(_volumetric(Convolution.forward))
+tf_op("Conv3DBackpropInput")(_volumetric_channels_last(_backprop_input_like))
+tf_op("Conv3DBackpropInputV2")(_volumetric(_backprop_input))
+tf_op("Conv3DBackpropFilter")(_volumetric_channels_last(_backprop_filter_like))
+tf_op("Conv3DBackpropFilterV2")(_volumetric(_backprop_filter))
 
 
 @tf_op("Conv")
@@ -155,7 +150,6 @@ def conv(
     require_rank(x, batch_dims + filter.rank - 1, "the input")
     batch = x.shape[:batch_dims]
     flat = p.reshape(x, (sizes.product(batch), *x.shape[batch_dims:]))
-    y = Convolution(DataFormat(data_format, filter.rank), strides, padding, dilations, explicit_paddings).forward(
-        flat, filter
-    )
+    convolution = Convolution(DataFormat(data_format, filter.rank), strides, padding, dilations, explicit_paddings)
+    y = convolution.forward(flat, filter)
     return p.reshape(y, (*batch, *y.shape[1:]))

@@ -34,7 +34,7 @@ def filter_gradient(x: Tensor, gradients: Tensor, windows: Windows, groups: int 
 
 
 class _Phases(NamedTuple):
-    """Along one axis, `length` consecutive phases from `first` on, each of which meets `taps` of the kernel's."""
+    """A run of `length` phases along one axis, from `first` on, each of which meets `taps` of the kernel's taps."""
 
     first: int
     length: int
@@ -53,7 +53,7 @@ def input_gradient(gradients: Tensor, kernel: Tensor, windows: Windows, groups: 
     window `block - t`. So each phase is a convolution of stride 1, and no work is spent on inserted zeros. Phases with
     equally many taps share one convolution, as its output channels.
     """
-    kernel, windows = _without_strided_dilation(kernel, windows)
+    gradients, windows = _without_dilated_strides(gradients, windows)
     rank, strides = len(windows.space), windows.strides
     first = tuple(map(sizes.floor_div, windows.low, strides))
     skipped = tuple(map(sizes.floor_mod, windows.low, strides))
@@ -86,12 +86,15 @@ def input_gradient(gradients: Tensor, kernel: Tensor, windows: Windows, groups: 
     return p.slice(interleaved, (0, *skipped, 0), (batch, *windows.space, groups * inputs))
 
 
-def _without_strided_dilation(kernel: Tensor, windows: Windows) -> tuple[Tensor, Windows]:
-    """Write the gaps into the kernel along the axes, rare in practice, that have both a stride and a dilation."""
-    kept = tuple(gap if stride == 1 else 1 for gap, stride in zip(windows.dilations, windows.strides, strict=True))
-    interior = [gap // left - 1 for gap, left in zip(windows.dilations, kept, strict=True)]
-    kernel = p.pad(kernel, [0] * kernel.rank, [0] * kernel.rank, 0, (*interior, 0, 0))
-    return kernel, replace(windows, taps=kernel.shape[:-2], dilations=kept)
+def _without_dilated_strides(gradients: Tensor, windows: Windows) -> tuple[Tensor, Windows]:
+    """Space the gradients out with zeros along the axes, rare in practice, that have both a stride and a dilation.
+
+    Zeros in the kernel would do as well, but would carry a NaN gradient to inputs that its window never read.
+    """
+    kept = tuple(stride if gap == 1 else 1 for gap, stride in zip(windows.dilations, windows.strides, strict=True))
+    interior = [stride // left - 1 for stride, left in zip(windows.strides, kept, strict=True)]
+    gradients = p.pad(gradients, [0] * gradients.rank, [0] * gradients.rank, 0, (0, *interior, 0))
+    return gradients, replace(windows, strides=kept, counts=gradients.shape[1:-1])
 
 
 def _phase_kernel(kernel: Tensor, chosen: Sequence[_Phases], strides: Sequence[int], groups: int) -> Tensor:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tensorkiln.errors import FailedPreconditionError, InvalidArgumentError
 from tensorkiln.ops.core.registry import host_op
+from tensorkiln.ops.strings.arrays import as_sparse
+from tensorkiln.primitives import require
 
 
 def check_logits(logits: np.ndarray, lengths: np.ndarray, too_long: type[Exception] = FailedPreconditionError) -> None:
     if logits.ndim != 3 or not logits.shape[0] or not logits.shape[2]:
         raise InvalidArgumentError(f"inputs must be [time, batch, classes] with a step and a class, not {logits.shape}")
-    if lengths.ndim != 1:
-        raise InvalidArgumentError(f"sequence_length must be a vector, not of shape {lengths.shape}")
+    require(lengths.ndim == 1, "sequence_length must be a vector, not of shape {}", lengths.shape)
     if len(lengths) != logits.shape[1]:
         raise too_long(f"there are {len(lengths)} sequence lengths for a batch of {logits.shape[1]}")
     if (lengths > len(logits)).any():
@@ -26,28 +25,22 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
-def sparse_rows(counts: np.ndarray, values: np.ndarray | Sequence[int]) -> tuple[np.ndarray, ...]:
-    """The indices, values and shape of a sparse matrix whose rows begin with `counts` of the values each."""
-    width = counts.max(initial=0)
-    indices = np.argwhere(np.arange(width) < counts[:, None])
-    return indices.astype(np.int64), np.asarray(values, np.int64), np.array([len(counts), width], np.int64)
-
-
 @host_op("CTCGreedyDecoder", reason="its result is a sparse tensor whose size depends on the data")
 def ctc_greedy_decoder(
     logits: np.ndarray, lengths: np.ndarray, *, merge_repeated: bool, blank_index: int
 ) -> tuple[np.ndarray, ...]:
     check_logits(logits, lengths)
     steps, _, classes = logits.shape
-    if not -classes <= blank_index < classes:
-        raise InvalidArgumentError(f"blank_index {blank_index} is out of range for {classes} classes")
+    require(-classes <= blank_index < classes, "blank_index {} is out of range for {} classes", blank_index, classes)
     running = np.arange(steps) < lengths[:, None]
-    labels = logits.argmax(-1).T
+    # TensorFlow's search for the best class starts at the first, and passes over any later NaN.
+    scores = np.where(np.isnan(logits) & (np.arange(classes) > 0), -np.inf, logits)
+    labels = scores.argmax(-1).T
     kept = running & (labels != blank_index % classes)
     if merge_repeated:
         kept[:, 1:] &= labels[:, 1:] != labels[:, :-1]
-    cost = np.sum(-logits.max(-1).T, 1, where=running, keepdims=True)
-    return *sparse_rows(kept.sum(1), labels[kept]), cost
+    cost = np.sum(-scores.max(-1).T, 1, where=running, keepdims=True)
+    return *as_sparse(labels[kept].astype(np.int64), kept.sum(1).tolist()), cost
 
 
 def _label_sequences(indices: np.ndarray, values: np.ndarray, batch: int) -> list[np.ndarray]:
@@ -89,6 +82,7 @@ def _arrivals(emissions: np.ndarray, target: np.ndarray, merge_repeated: bool) -
     return arrivals
 
 
+@np.errstate(all="ignore")
 def _loss_and_gradient(logits: np.ndarray, target: np.ndarray, merge_repeated: bool) -> tuple[float, np.ndarray]:
     log_probabilities = log_softmax(logits.astype(np.float64))
     emissions = log_probabilities[:, target]
@@ -102,7 +96,9 @@ def _loss_and_gradient(logits: np.ndarray, target: np.ndarray, merge_repeated: b
     return -total, gradient
 
 
-def _define_loss(name: str, is_blank_first: bool) -> None:
+def _define_loss(name: str, first_label: int) -> None:
+    """The blank is the last class if labels start at 0, and the first if they start at 1."""
+
     @host_op(name, reason="its labels are a sparse tensor of sequences of different lengths")
     def ctc_loss(
         logits: np.ndarray,
@@ -118,21 +114,19 @@ def _define_loss(name: str, is_blank_first: bool) -> None:
         _, batch, classes = logits.shape
         if not batch or (lengths < 0).any():
             raise InvalidArgumentError("the batch must not be empty, and no sequence length may be negative")
-        if is_blank_first and ((values < 1) | (values >= classes)).any():
+        if first_label and ((values < 1) | (values >= classes)).any():
             raise InvalidArgumentError(f"labels must be in [1, {classes})")
         losses, gradients = np.zeros(batch, logits.dtype), np.zeros_like(logits)
-        sequences = _label_sequences(indices, values - is_blank_first, batch)
+        sequences = _label_sequences(indices, values - first_label, batch)
         for row, (labels, length) in enumerate(zip(sequences, lengths, strict=True)):
-            target = (_target(labels, classes - 1, preprocess_collapse_repeated) + is_blank_first) % classes
+            target = (_target(labels, classes - 1, preprocess_collapse_repeated) + first_label) % classes
             if len(labels) <= length:
-                with np.errstate(all="ignore"):
-                    losses[row], gradients[:length, row] = _loss_and_gradient(
-                        logits[:length, row], target, ctc_merge_repeated
-                    )
+                steps = np.s_[:length, row]
+                losses[row], gradients[steps] = _loss_and_gradient(logits[steps], target, ctc_merge_repeated)
             elif not ignore_longer_outputs_than_inputs:
                 raise InvalidArgumentError(f"sequence {row} has {len(labels)} labels but only {length} steps")
         return losses, gradients
 
 
-_define_loss("CTCLoss", is_blank_first=False)
-_define_loss("CTCLossV2", is_blank_first=True)
+_define_loss("CTCLoss", first_label=0)
+_define_loss("CTCLossV2", first_label=1)

@@ -7,17 +7,18 @@ the model if the op is `deterministic`.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
-from tensorkiln.ir import dtypes, sizes
+from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F64, I64, U64
-from tensorkiln.ops.array.operands import require_rank
+from tensorkiln.ops.array.operands import require_rank, with_rank
 from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.registry import Effect, Trait, tf_op
+from tensorkiln.ops.math.floats import at_least, lowest, widen
 from tensorkiln.ops.random import distributions
 from tensorkiln.ops.random.distributions import WORDS_IN_BLOCK, Stream
 from tensorkiln.ops.random.generators import own_stream
@@ -36,7 +37,7 @@ def _edges(stream: Stream, size: int, count: int, pseudo_random: bool) -> Tensor
     """Where each of `count` regions starts, and where the last one ends."""
     least, longer = divmod(size, count)
     if not pseudo_random:
-        lengths = distributions.shuffled(stream, p.constant(least + (np.arange(count) < longer), I64))
+        lengths = distributions.shuffled(stream, p.constant(np.where(np.arange(count) < longer, least + 1, least), I64))
         return p.pad(p.scan(lengths, "add", 0), [1], [0])
     ratio = size / count
     reach = min((least + 2) / ratio - 1, (size + 1 - least) / ratio - (count - 1))
@@ -50,25 +51,31 @@ def region_places(edges: Tensor, size: int, overlapping: bool) -> tuple[Tensor, 
 
     A short region repeats its last index, which does not change a maximum.
     """
-    starts, ends = edges[:-1, None], p.minimum(edges[1:, None] + int(overlapping), size)
-    longest = size // starts.shape[0] + 1 + overlapping
+    overlap = 1 if overlapping else 0
+    starts, ends = edges[:-1, None], p.minimum(edges[1:, None] + overlap, size)
+    longest = size // starts.shape[0] + 1 + overlap
     return p.minimum(starts + p.iota(longest), ends - 1), ends - starts
 
 
-def _pooled(x: Tensor, all_edges: Sequence[Tensor], overlapping: bool, is_average: bool) -> Tensor:
-    total, areas = p.convert(x, dtypes.widened(x.dtype)), p.constant(1, I64)
+def _maximum(x: Tensor, all_edges: Sequence[Tensor], overlapping: bool) -> Tensor:
+    x = at_least(x, lowest(x.dtype))
+    for axis, edges in enumerate(all_edges, 1):
+        places, _ = region_places(edges, p.static(x.shape[axis]), overlapping)
+        x = p.reduce_max(p.gather(x, places, axis=axis), axis + 1)
+    return x
+
+
+def _average(x: Tensor, all_edges: Sequence[Tensor], overlapping: bool) -> Tensor:
+    total, areas = widen(x), p.constant(1, I64)
     for axis, edges in enumerate(all_edges, 1):
         places, lengths = region_places(edges, p.static(x.shape[axis]), overlapping)
-        regions = p.gather(total, places, axis=axis)
-        is_inside = p.reshape(p.iota(places.shape[1]) < lengths, (*places.shape, *[1] * (3 - axis)))
-        total = (
-            p.reduce_sum(p.select(is_inside, regions, 0), axis + 1) if is_average else p.reduce_max(regions, axis + 1)
-        )
-        areas = areas * p.reshape(lengths, (lengths.size, *[1] * (3 - axis)))
-    return p.convert(total / p.convert(areas, total.dtype) if is_average else total, x.dtype)
+        is_inside = with_rank(p.iota(places.shape[1]) < lengths, 5 - axis)
+        total = p.reduce_sum(p.select(is_inside, p.gather(total, places, axis=axis), 0), axis + 1)
+        areas = areas * with_rank(lengths, 4 - axis)
+    return p.convert(total / p.convert(areas, total.dtype), x.dtype)
 
 
-def _define(name: str, is_average: bool) -> None:
+def _define(name: str, reduce: Callable[[Tensor, Sequence[Tensor], bool], Tensor]) -> None:
     @tf_op(name, effect=Effect.DRAWS, trait=Trait.FIXED_BY_SEEDS)
     def pool(
         value: Tensor,
@@ -97,8 +104,8 @@ def _define(name: str, is_average: bool) -> None:
         with interpreting(EAGER) if seed or seed2 else contextlib.nullcontext():  # then the edges are constants
             rows = _edges(stream, lengths[0], counts[0], pseudo_random)
             columns = _edges(stream.skipping(p.from_sizes(blocks[0], I64)), lengths[1], counts[1], pseudo_random)
-        return _pooled(value, [rows, columns], overlapping, is_average), rows, columns
+        return reduce(value, [rows, columns], overlapping), rows, columns
 
 
-_define("FractionalMaxPool", is_average=False)
-_define("FractionalAvgPool", is_average=True)
+_define("FractionalMaxPool", _maximum)
+_define("FractionalAvgPool", _average)

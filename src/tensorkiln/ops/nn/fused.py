@@ -15,10 +15,8 @@ from tensorkiln.ops.math.products import mat_mul
 from tensorkiln.ops.nn.activations import bias_add, elu, leaky_relu, relu, relu6
 from tensorkiln.ops.nn.convolutions import Convolution
 from tensorkiln.ops.nn.normalization import normalize
-from tensorkiln.ops.nn.windows import DataFormat
+from tensorkiln.ops.nn.windows import NHWC, DataFormat, Ints
 from tensorkiln.primitives import Tensor, Tensors
-
-Ints = Sequence[int]
 
 
 def _exact_gelu(x: Tensor) -> Tensor:
@@ -115,7 +113,7 @@ def fused_depthwise_conv_2d(
 
 @tf_op("FusedPadConv2D")
 def pad_and_convolve(x: Tensor, paddings: Tensor, filter: Tensor, *, mode: str, strides: Ints, padding: str) -> Tensor:
-    return Convolution(DataFormat("NHWC", 4), strides, padding).forward(mirror_pad(x, paddings, mode=mode), filter)
+    return Convolution(NHWC, strides, padding).forward(mirror_pad(x, paddings, mode=mode), filter)
 
 
 @tf_op("FusedResizeAndPadConv2D")

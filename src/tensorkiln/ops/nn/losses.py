@@ -11,7 +11,7 @@ from tensorkiln.primitives import Tensor
 
 
 def _shifted(logits: Tensor) -> Tensor:
-    """With the row maximum removed, exp cannot overflow."""
+    """The logits less their row's maximum, so that exp cannot overflow."""
     p.require(logits.rank >= 1, "logits must have at least one axis")
     wide = widen(logits)
     return wide - p.reduce_max(wide, -1, keepdims=True)

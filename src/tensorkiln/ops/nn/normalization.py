@@ -7,10 +7,9 @@ import math
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64
-from tensorkiln.ops.array.operands import require_rank
+from tensorkiln.ops.array.operands import along, require_rank
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.floats import widen
-from tensorkiln.ops.nn.activations import along
 from tensorkiln.ops.nn.windows import DataFormat
 from tensorkiln.primitives import Tensor
 
@@ -18,7 +17,10 @@ from tensorkiln.primitives import Tensor
 def normalize(
     x: Tensor, scale: Tensor, offset: Tensor, mean: Tensor, variance: Tensor, epsilon: float, axis: int = -1
 ) -> Tensor:
-    """The mean goes first, as in TensorFlow: scaled apart, a large one would take the digits of `x` with it."""
+    """Batch normalisation with given moments.
+
+    The mean is subtracted first, as in TensorFlow. Folded into the offset, a large one would cancel the digits of `x`.
+    """
     factor = along(scale, x, axis, "a scale") / p.sqrt(along(variance, x, axis, "a variance") + epsilon)
     return (x - along(mean, x, axis, "a mean")) * factor + along(offset, x, axis, "an offset")
 
@@ -57,6 +59,7 @@ def fused_batch_norm(
     wide = layout.channels_last(widen(x))
     if not is_training:
         y = normalize(wide, scale, offset, mean, variance, epsilon)
+        # TensorFlow reports NaN as the moments of an empty batch, even in inference.
         empty = p.eq(p.as_tensor(x.size, I64), 0)
         reported = (p.select(empty, math.nan, moment) for moment in (mean, variance))
         return p.convert(layout.restore(y), x.dtype), *reported, mean, variance
@@ -166,7 +169,7 @@ def _neighbourhood_sums(x: Tensor, radius: int) -> Tensor:
 
 
 def _inverse_power(x: Tensor, exponent: float) -> Tensor:
-    """Square roots, which cost far less than `pow`, serve the exponents that models use."""
+    """`x ** -exponent`. Square roots, which cost far less than `pow`, serve the exponents that models use."""
     if exponent == 1:
         return 1 / x
     if exponent == 0.5:

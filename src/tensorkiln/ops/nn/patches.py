@@ -9,11 +9,10 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL
 from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.nn.pooling import lowest, route
-from tensorkiln.ops.nn.windows import DataFormat, Windows, place_windows
+from tensorkiln.ops.math.floats import lowest
+from tensorkiln.ops.nn.pooling import route
+from tensorkiln.ops.nn.windows import DataFormat, Ints, Windows, place_windows
 from tensorkiln.primitives import Tensor
-
-Ints = Sequence[int]
 
 _TAP_AXES = (3, 4)
 
@@ -41,7 +40,7 @@ def extract_volume_patches(x: Tensor, *, ksizes: Ints, strides: Ints, padding: s
 
 
 def _raised(x: Tensor, filter: Tensor, strides: Ints, rates: Ints, padding: str) -> tuple[Tensor, Windows]:
-    """Each window plus the filter, and the lowest value in the padding."""
+    """Each window plus the filter, as a dilation sees it: padding and NaN become the least finite value."""
     require_rank(filter, 3, "the filter")
     windows = _windows(x, 4, filter.shape[:2], strides, rates, padding)
     filter = p.with_shape(filter, (*windows.taps, x.shape[-1]), "a filter")

@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ops.array.operands import flatten, shape_from
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.math.floats import widen
-from tensorkiln.ops.nn.windows import DataFormat, Windows, place_windows, reframe
+from tensorkiln.ops.math.floats import at_least, lowest, widen
+from tensorkiln.ops.nn.windows import NHWC, DataFormat, Ints, Windows, place_windows, reframe
 from tensorkiln.primitives import Dims, Tensor
 
-Ints = Sequence[int]
-
-_CLOSE_TO_MAXIMUM = 1e-5
-
-
-def lowest(dtype: DType) -> Any:
-    """The least finite value."""
-    return dtypes.float_info(dtype).min if dtypes.is_float(dtype) else dtypes.extremes(dtype)[0]
+_CLOSE_TO_MAXIMUM = 1e-5  # TensorFlow's tolerance in MaxPool3DGrad
 
 
 def _populations(windows: Windows, dtype: DType) -> Tensor:
@@ -62,10 +54,7 @@ def average_gradient(gradients: Tensor, windows: Windows) -> Tensor:
 
 def maximum(x: Tensor, windows: Windows) -> Tensor:
     """TensorFlow's running maximum passes over NaN. In two dimensions it starts at the least finite value."""
-    if dtypes.is_float(x.dtype):
-        start = lowest(x.dtype) if len(windows.space) == 2 else -math.inf
-        x = p.select(x > start, x, start)
-    return windows.reduce(x, "max")
+    return windows.reduce(at_least(x, lowest(x.dtype) if len(windows.space) == 2 else -math.inf), "max")
 
 
 def _flat_positions(shape: Dims) -> Tensor:
@@ -129,7 +118,9 @@ def _max_over_channels(x: Tensor, ksize: Ints, strides: Ints) -> Tensor:
     p.require(set(others) == {1}, "pooling is over the channels or over space, not both: ksize is {}", ksize)
     p.require(depth >= 1 and strides[-1] == depth, "a window over the channels must equal its stride")
     p.require(sizes.equal(x.shape[-1] % depth, 0), "{} channels do not divide into windows of {}", x.shape[-1], depth)
-    return p.reduce_max(p.reshape(x, (*x.shape[:-1], x.shape[-1] // depth, depth)), -1)
+    groups = p.reshape(x, (*x.shape[:-1], x.shape[-1] // depth, depth))
+    # The running maximum starts at a window's first element, so only there does a NaN count.
+    return p.maximum(groups[..., 0], p.reduce_max(at_least(groups, -math.inf), -1))
 
 
 @tf_op("MaxPool")
@@ -148,15 +139,12 @@ def max_pool_3d(x: Tensor, *, ksize: Ints, strides: Ints, padding: str, data_for
     return max_pool(x, ksize=ksize, strides=strides, padding=padding, data_format=data_format)
 
 
-@tf_op("MaxPoolV2")
-def max_pool_v2(x: Tensor, ksize: Tensor, strides: Tensor, *, padding: str, data_format: str) -> Tensor:
-    return max_pool(x, ksize=p.ints_of(ksize), strides=p.ints_of(strides), padding=padding, data_format=data_format)
-
-
-def _winners(layout: DataFormat, x: Tensor, y: Tensor, *attributes: Any) -> tuple[Dims, Tensor]:
+def _winners(
+    layout: DataFormat, x: Tensor, y: Tensor, ksize: Ints, strides: Ints, padding: str, explicit: Ints = ()
+) -> tuple[Dims, Tensor]:
     """The shape of a pool's input, and where each element of its output `y` came from, both channels last."""
     x = layout.channels_last(x)
-    positions = argmax(x, _windows(layout, x.shape, *attributes))
+    positions = argmax(x, _windows(layout, x.shape, ksize, strides, padding, explicit))
     p.with_shape(layout.channels_last(y, "orig_output"), positions.shape, "orig_output")
     return x.shape, positions
 
@@ -195,14 +183,6 @@ def max_pool_3d_grad(
     return layout.restore(route(shares, windows.patches(_flat_positions(x.shape), -1), x.shape))
 
 
-@tf_op("MaxPoolGradV2")
-def max_pool_grad_v2(
-    x: Tensor, y: Tensor, gradients: Tensor, ksize: Tensor, strides: Tensor, *, padding: str, data_format: str
-) -> Tensor:
-    taps, steps = p.ints_of(ksize), p.ints_of(strides)
-    return max_pool_grad(x, y, gradients, ksize=taps, strides=steps, padding=padding, data_format=data_format)
-
-
 @tf_op("MaxPoolGradGrad", "MaxPool3DGradGrad")
 def max_pool_grad_grad(
     x: Tensor, y: Tensor, gradients: Tensor, *, ksize: Ints, strides: Ints, padding: str, data_format: str
@@ -212,12 +192,18 @@ def max_pool_grad_grad(
     return layout.restore(_pick(p.with_shape(layout.channels_last(gradients, "grad"), shape, "gradients"), positions))
 
 
-@tf_op("MaxPoolGradGradV2")
-def max_pool_grad_grad_v2(
-    x: Tensor, y: Tensor, gradients: Tensor, ksize: Tensor, strides: Tensor, *, padding: str, data_format: str
-) -> Tensor:
-    taps, steps = p.ints_of(ksize), p.ints_of(strides)
-    return max_pool_grad_grad(x, y, gradients, ksize=taps, strides=steps, padding=padding, data_format=data_format)
+def _define_v2(name: str, pool: Callable[..., Tensor]) -> None:
+    """The second version of an op takes `ksize` and `strides` as its last inputs, rather than as attributes."""
+
+    @tf_op(name)
+    def definition(*inputs: Tensor, padding: str, data_format: str) -> Tensor:
+        ksize, strides = map(p.ints_of, inputs[-2:])
+        return pool(*inputs[:-2], ksize=ksize, strides=strides, padding=padding, data_format=data_format)
+
+
+_define_v2("MaxPoolV2", max_pool)
+_define_v2("MaxPoolGradV2", max_pool_grad)
+_define_v2("MaxPoolGradGradV2", max_pool_grad_grad)
 
 
 def _image_starts(shape: Dims) -> Tensor:
@@ -228,48 +214,25 @@ def _image_starts(shape: Dims) -> Tensor:
 def max_pool_with_argmax(
     x: Tensor, *, ksize: Ints, strides: Ints, padding: str, include_batch_in_index: bool, Targmax: DType
 ) -> tuple[Tensor, Tensor]:
-    layout = _layout("NHWC")
-    windows = _windows(layout, layout.channels_last(x).shape, ksize, strides, padding)
+    windows = _windows(NHWC, NHWC.channels_last(x).shape, ksize, strides, padding)
     positions = argmax(x, windows)
     reported = positions if include_batch_in_index else positions - _image_starts(x.shape)
     return _pick(x, positions), p.convert(reported, Targmax)
 
 
-def _given_winners(x: Tensor, given: Tensor, ksize: Ints, strides: Ints, padding: str, with_batch: bool) -> Tensor:
-    """The `argmax` that MaxPoolWithArgmax gave, as checked positions in the whole of `x`."""
-    layout = _layout("NHWC")
-    windows = _windows(layout, layout.channels_last(x).shape, ksize, strides, padding)
-    positions = p.convert(windows.one_each(given, x.shape[0], x.shape[-1], "argmax"), I64)
-    positions = positions if with_batch else positions + _image_starts(x.shape)
-    p.check_indices(positions, x.size, "argmax")
-    return positions
+def _define_gradient_with_argmax(name: str, is_second_order: bool) -> None:
+    @tf_op(name)
+    def gradient(
+        x: Tensor, dy: Tensor, given: Tensor, *, ksize: Ints, strides: Ints, padding: str, include_batch_in_index: bool
+    ) -> Tensor:
+        windows = _windows(NHWC, NHWC.channels_last(x).shape, ksize, strides, padding)
+        positions = p.convert(windows.one_each(given, x.shape[0], x.shape[-1], "argmax"), I64)
+        positions = positions if include_batch_in_index else positions + _image_starts(x.shape)
+        p.check_indices(positions, x.size, "argmax")
+        if is_second_order:
+            return _pick(p.with_shape(dy, x.shape, "gradients"), positions)
+        return route(p.with_shape(dy, positions.shape, "gradients"), positions, x.shape)
 
 
-@tf_op("MaxPoolGradWithArgmax")
-def max_pool_grad_with_argmax(
-    x: Tensor,
-    gradients: Tensor,
-    given: Tensor,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    include_batch_in_index: bool,
-) -> Tensor:
-    positions = _given_winners(x, given, ksize, strides, padding, include_batch_in_index)
-    return route(p.with_shape(gradients, positions.shape, "gradients"), positions, x.shape)
-
-
-@tf_op("MaxPoolGradGradWithArgmax")
-def max_pool_grad_grad_with_argmax(
-    x: Tensor,
-    gradients: Tensor,
-    given: Tensor,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    include_batch_in_index: bool,
-) -> Tensor:
-    positions = _given_winners(x, given, ksize, strides, padding, include_batch_in_index)
-    return _pick(p.with_shape(gradients, x.shape, "gradients"), positions)
+_define_gradient_with_argmax("MaxPoolGradWithArgmax", is_second_order=False)
+_define_gradient_with_argmax("MaxPoolGradGradWithArgmax", is_second_order=True)

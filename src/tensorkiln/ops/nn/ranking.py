@@ -1,4 +1,4 @@
-"""Helpers of ranking and sampled losses."""
+"""Host kernels for ranking and for sampled losses."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import numpy as np
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ops.core.registry import host_op
+from tensorkiln.primitives import require
 
 
 def _pool_violators(row: list[float]) -> tuple[list[float], list[int]]:
@@ -24,8 +25,7 @@ def _pool_violators(row: list[float]) -> tuple[list[float], list[int]]:
 
 @host_op("IsotonicRegression", reason="it merges runs one at a time, in an order that depends on the data")
 def isotonic_regression(x: np.ndarray, *, output_dtype: DType) -> tuple[np.ndarray, np.ndarray]:
-    if x.ndim != 2:
-        raise InvalidArgumentError(f"the input must be a matrix, not of shape {x.shape}")
+    require(x.ndim == 2, "the input must be a matrix, not of shape {}", x.shape)
     fitted, segments = np.empty(x.shape, output_dtype), np.empty(x.shape, np.int32)
     for index, row in enumerate(x.astype(np.float64).tolist()):
         means, lengths = _pool_violators(row)

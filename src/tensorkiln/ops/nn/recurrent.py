@@ -1,10 +1,13 @@
-"""The block LSTM and GRU cells, the LSTM over a whole sequence, and their gradients."""
+"""The block LSTM and GRU cells, the LSTM over a whole sequence, and their gradients.
+
+Values have TensorFlow's names: `i`, `f` and `o` are the input, forget and output gates, `ci` is the candidate, `cs` the
+cell state, `co` its tanh, and `h` the output. `d_x` is the gradient of `x`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.sizes import Dim
@@ -121,10 +124,11 @@ def _run_lstm(inputs: Tensors, use_peephole: bool, order: str, forget_bias: floa
     cell, x, cs_prev, h_prev = _lstm(inputs[1:], 3, use_peephole, order)
     projected = cell.project(x)
 
-    def advance(time: Any, state: Tensors) -> Tensors:
+    def advance(time: Dim, state: Tensors) -> Tensors:
         cs, h, *sequences = state
         results = cell.step(projected[time], cs, h, forget_bias, clip)
-        return [results[1], results[6], *(_with_step(a, time, b) for a, b in zip(sequences, results, strict=True))]
+        _, cs, *_, h = results
+        return [cs, h, *(_with_step(a, time, b) for a, b in zip(sequences, results, strict=True))]
 
     empty = p.zeros((x.shape[0], *cs_prev.shape), x.dtype)
     return p.for_loop(_steps(inputs[0], x), advance, [cs_prev, h_prev, *[empty] * 7])[2:]
@@ -136,7 +140,7 @@ def _run_lstm_back(inputs: Tensors, use_peephole: bool, order: str) -> Tensors:
     *saved, h, cs_grad, h_grad = _shaped((length, batch, cells), inputs[9:], "a gate or a gradient")
     cs_before, h_before = p.concat([cs_prev[None], saved[1]])[:steps], p.concat([h_prev[None], h])[:steps]
 
-    def retreat(done: Any, state: Tensors) -> Tensors:
+    def retreat(done: Dim, state: Tensors) -> Tensors:
         (d_cs, d_h, d_gates), time = state, steps - 1 - done
         now = [sequence[time] for sequence in saved]
         d_cs, d_step = cell.step_back(cs_before[time], now, d_cs + cs_grad[time], d_h + h_grad[time])

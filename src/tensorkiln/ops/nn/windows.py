@@ -13,6 +13,7 @@ from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.primitives import Dims, Operand, Tensor
 
 T = TypeVar("T")
+Ints = Sequence[int]  # an attribute such as `strides`
 
 _CHANNELS_FIRST = ("NCHW", "NCDHW", "CHANNELS_FIRST")
 _CHANNELS_LAST = ("NHWC", "NDHWC", "CHANNELS_LAST")
@@ -64,6 +65,9 @@ class DataFormat:
         return space
 
 
+NHWC = DataFormat("NHWC", 4)
+
+
 @dataclass(frozen=True)
 class Windows:
     """For each spatial axis: `counts` windows of `taps` elements over `space`, padded by `low` and `high`."""
@@ -108,7 +112,7 @@ def place_windows(
     padding: str | Sequence[tuple[int, int]],
     dilations: Sequence[int] | None = None,
 ) -> Windows:
-    """`padding` is SAME, VALID, or the amounts before and after each axis."""
+    """Lay windows of `taps` elements over `space`. `padding` is SAME, VALID, or the amounts around each axis."""
     dilations = dilations or [1] * len(space)
     p.require(min(*strides, *dilations) >= 1, "strides {} and dilations {} must be positive", strides, dilations)
     for count in taps:

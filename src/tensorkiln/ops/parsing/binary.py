@@ -10,6 +10,7 @@ from tensorkiln.errors import DataLossError, InvalidArgumentError, ResourceExhau
 from tensorkiln.ir.dtypes import BOOL, U8, DType
 from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, lengths_of, scalar, shaped_like
+from tensorkiln.primitives import require
 
 MAX_DECOMPRESSED_BYTES = 2**30  # for all the strings of one call
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
@@ -35,8 +36,7 @@ def decode_raw(strings: np.ndarray, *, out_type: DType, little_endian: bool) -> 
 @host_op("DecodePaddedRaw", reason=ON_STRINGS)
 def decode_padded_raw(strings: np.ndarray, length: np.ndarray, *, out_type: DType, little_endian: bool) -> np.ndarray:
     width = scalar(length, "fixed_length")
-    if width <= 0:
-        raise InvalidArgumentError(f"fixed_length must be positive, but is {width}")
+    require(width > 0, "fixed_length must be positive, but is {}", width)
     rows = [row[:width].ljust(width, b"\0") for row in elements(strings)]
     return _as_numbers(rows, strings.shape, width, out_type, little_endian)
 

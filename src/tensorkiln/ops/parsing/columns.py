@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -19,6 +19,8 @@ from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import F32, I64, NAMES, STRING, DType
 from tensorkiln.ops.parsing import wire
 from tensorkiln.ops.strings.arrays import quoted
+from tensorkiln.primitives import require
+from tensorkiln.protos import Message, message_class
 
 Record = dict[bytes, bytes]  # each name's serialized Feature or FeatureList
 
@@ -28,7 +30,7 @@ _FEW_NUMBERS = 64  # for fewer, iterating costs less than asking protobuf for an
 _MANY_EXAMPLES = 256  # for fewer, NumPy's cost for each call is more than protobuf's for each feature
 
 
-class Column(NamedTuple):
+class FeatureColumn(NamedTuple):
     """The features of one name: feature `i` has the next `counts[i]` of the values.
 
     `present` is false for a feature that is missing or has no kind, and is None if there is no such feature.
@@ -44,14 +46,13 @@ class Column(NamedTuple):
 
 
 @functools.cache
-def _parser(name: str) -> Any:
-    from tensorkiln import protos
-
-    return protos.message_class(name, "tensorkiln").FromString
+def _parser(view: str) -> Callable[[bytes], Message]:
+    return message_class(view, "tensorkiln").FromString
 
 
-def parse_all(view: str, serialized: Sequence[bytes], what: str) -> list[Any]:
-    messages: list[Any] = []
+def parse_all(view: str, serialized: Sequence[bytes], what: str) -> list[Message]:
+    """Each string as the message `view` of protos/columns.proto. An error calls the string a `what`."""
+    messages: list[Message] = []
     try:
         messages.extend(map(_parser(view), serialized))
     except DecodeError:
@@ -59,7 +60,7 @@ def parse_all(view: str, serialized: Sequence[bytes], what: str) -> list[Any]:
     return messages
 
 
-def record_of(features: Any) -> Record:
+def record_of(features: Message) -> Record:
     entries = features.entries
     try:
         return dict(zip(entries.keys[:], entries.values[:], strict=True))
@@ -74,20 +75,19 @@ class ColumnReader:
         self.keys = [key for key, _ in wanted]
         self._groups: dict[DType, list[int]] = {}
         for at, (_, dtype) in enumerate(wanted):
-            if dtype not in _KINDS:
-                raise InvalidArgumentError(f"a feature can be float32, int64 or string, but not {NAMES[dtype]}")
+            require(dtype in _KINDS, "a feature can be float32, int64 or string, but not {}", NAMES[dtype])
             self._groups.setdefault(dtype, []).append(at)
 
-    def read_examples(self, serialized: list[bytes]) -> list[Column]:
+    def read_examples(self, serialized: list[bytes]) -> list[FeatureColumn]:
         if len(serialized) >= _MANY_EXAMPLES and self.keys:
             with contextlib.suppress(wire.Irregular):
                 return self._read_regular(wire.Examples(serialized, self._wire_keys))
         records = [record_of(example.features) for example in parse_all("ExampleView", serialized, "Example")]
         return self.read(features_named(records, self.keys))
 
-    def read(self, features: Sequence[list[bytes]]) -> list[Column]:
+    def read(self, features: Sequence[list[bytes]]) -> list[FeatureColumn]:
         """From each column's serialized features, among which an empty string is one that is not present."""
-        columns: list[Any] = [None] * len(features)
+        columns: dict[int, FeatureColumn] = {}
         for dtype, group in self._groups.items():
             read = _read_values([feature for at in group for feature in features[at]], dtype)
             if read is None:
@@ -101,22 +101,22 @@ class ColumnReader:
                 counts = all_counts[first_feature : first_feature + len(own)]
                 end = start + sum(counts)
                 present = None if all(own) else np.array(list(map(bool, own)))
-                columns[at] = Column(self.keys[at], values[start:end], counts, present)
+                columns[at] = FeatureColumn(self.keys[at], values[start:end], counts, present)
                 first_feature, start = first_feature + len(own), end
-        return columns
+        return [columns[at] for at in range(len(self.keys))]
 
     @functools.cached_property
-    def _wire_keys(self) -> wire.Keys:
-        return wire.Keys(self.keys)
+    def _wire_keys(self) -> wire.KeyTable:
+        return wire.KeyTable(self.keys)
 
-    def _read_regular(self, examples: wire.Examples) -> list[Column]:
-        columns: list[Any] = [None] * len(self.keys)
+    def _read_regular(self, examples: wire.Examples) -> list[FeatureColumn]:
+        columns: dict[int, FeatureColumn] = {}
         for dtype, group in self._groups.items():
             values, counts, present = examples.read([self.keys[at] for at in group], dtype)
             pieces = np.split(values, counts.sum(1).cumsum()[:-1])
             for at, piece, own_counts, is_there in zip(group, pieces, counts.tolist(), present, strict=True):
-                columns[at] = Column(self.keys[at], piece, own_counts, None if is_there.all() else is_there)
-        return columns
+                columns[at] = FeatureColumn(self.keys[at], piece, own_counts, None if is_there.all() else is_there)
+        return [columns[at] for at in range(len(self.keys))]
 
 
 def features_named(records: Sequence[Record], keys: Sequence[bytes]) -> list[list[bytes]]:
@@ -137,7 +137,7 @@ def _read_values(features: list[bytes], dtype: DType) -> tuple[np.ndarray, list[
     count = len(items)
     values = np.fromiter(items[:], dtype, count) if count < _FEW_NUMBERS or dtype == STRING else np.array(items, dtype)
     counts = [1 if len(feature) > _EMPTY_LIST_BYTES else 0 for feature in features]
-    if sum(counts) == count:  # none can have more than the least that it must have
+    if sum(counts) == count:  # then no feature has more than one value
         return values, counts
     (separate,) = parse_all("SeparateFeatures", joined, "feature")
     counts = list(map(len, map(attrgetter("value"), getattr(separate, kind))))

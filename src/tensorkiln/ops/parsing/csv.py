@@ -1,11 +1,15 @@
-"""DecodeCSV. Its dialect is stricter than that of Python's csv module, and works on bytes."""
+"""DecodeCSV. Its dialect is stricter than that of Python's csv module, and works on bytes.
+
+A large batch of regular records is split with NumPy, all at once. Any other goes record by record, which is also where
+errors are found and named.
+"""
 
 from __future__ import annotations
 
 import functools
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +19,7 @@ from tensorkiln.ops.core.registry import staged_host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, quoted, raw, string_vector
 from tensorkiln.ops.strings.numbers import parse_number_spans, parse_numbers
 from tensorkiln.ops.strings.spans import Spans, cut_strings
+from tensorkiln.primitives import require
 
 _MANY_RECORDS = 384  # for fewer, NumPy's cost for each call is more than Python's for each field
 _QUOTED = re.compile(rb'"((?:[^"]|"")*+)"')
@@ -48,8 +53,10 @@ def _split_record(record: bytes, delimiter: bytes, quoting: bool, wanted: int) -
     return [*fields, b""] if record.endswith(delimiter) else fields
 
 
-def _split_each(records: list[bytes], delimiter: bytes, quoting: bool, needed: int, exactly: bool) -> Sequence[Any]:
-    """The columns of any records."""
+def _split_each(
+    records: list[bytes], delimiter: bytes, quoting: bool, needed: int, exactly: bool
+) -> list[tuple[bytes, ...]]:
+    """Split the records one by one, and return their columns. Each needs `needed` fields: `exactly`, or at least."""
     rows = [_split_record(record, delimiter, quoting, -1 if exactly else needed) for record in records]
     for number, row in enumerate(rows):
         if len(row) < needed or (exactly and len(row) > needed):
@@ -57,15 +64,15 @@ def _split_each(records: list[bytes], delimiter: bytes, quoting: bool, needed: i
     return list(zip(*rows, strict=False)) or [()] * needed
 
 
-class _Table(NamedTuple):
+class _FieldSpans(NamedTuple):
     """The fields of many records, by column and record, as spans of one text."""
 
     text: bytes
     fields: Spans
 
 
-def _split_together(records: list[bytes], delimiter: bytes, quoting: bool) -> _Table | None:
-    """None unless the records are well formed, have one width, and have no line break outside quotes."""
+def _split_together(records: list[bytes], delimiter: bytes, quoting: bool) -> _FieldSpans | None:
+    """Split all records at once. None unless they are well formed, of one width, and unbroken outside quotes."""
     text = b"\n".join([*records, b""])
     letters, lengths = np.frombuffer(text, U8), np.fromiter(map(len, records), I64, len(records))
     ends = np.flatnonzero((letters == delimiter[0]) | (letters == ord("\n")) | (letters == ord("\r")))
@@ -77,13 +84,13 @@ def _split_together(records: list[bytes], delimiter: bytes, quoting: bool) -> _T
     rows = ends.reshape(len(records), -1)
     if (rows[:, -1] != (lengths + 1).cumsum() - 1).any() or (letters[rows[:, :-1]] != delimiter[0]).any():
         return None
-    table = _Table(text, Spans(np.concatenate([[0], ends[:-1] + 1]), ends))
+    table = _FieldSpans(text, Spans(np.concatenate([[0], ends[:-1] + 1]), ends))
     unquoted = _without_quotes(table, quotes) if len(quotes) else table
-    return unquoted and _Table(unquoted.text, Spans(*(edges.reshape(rows.shape).T for edges in unquoted.fields)))
+    return unquoted and _FieldSpans(unquoted.text, Spans(*(edges.reshape(rows.shape).T for edges in unquoted.fields)))
 
 
-def _without_quotes(table: _Table, quotes: np.ndarray) -> _Table | None:
-    """None if a quote is astray. A field with doubled quotes is written again, after the text."""
+def _without_quotes(table: _FieldSpans, quotes: np.ndarray) -> _FieldSpans | None:
+    """The fields without their quotes, or None if one is astray. Those with doubled quotes are rewritten at the end."""
     text, (starts, ends) = table
     letters = np.frombuffer(text, U8)
     is_quoted = (letters[starts] == _QUOTE) & (letters[ends - 1] == _QUOTE)
@@ -96,11 +103,11 @@ def _without_quotes(table: _Table, quotes: np.ndarray) -> _Table | None:
             pieces.append(found[1].replace(b'""', b'"'))
             inner.starts[at] = size
             inner.ends[at] = size = size + len(pieces[-1])
-    return _Table(b"".join(pieces), inner)
+    return _FieldSpans(b"".join(pieces), inner)
 
 
-class _Output(NamedTuple):
-    """A field is missing if it is empty or `na_value`. An empty `default` means that it is required."""
+class _CsvColumn(NamedTuple):
+    """One output of the op. A field is missing if it is empty or `na_value`; an empty `default` makes it required."""
 
     column: int
     default: np.ndarray
@@ -113,7 +120,7 @@ class _Output(NamedTuple):
             return values
         return self._with_defaults(values, np.array([field not in (b"", self.na_value) for field in fields]))
 
-    def from_table(self, table: _Table) -> np.ndarray:
+    def from_table(self, table: _FieldSpans) -> np.ndarray:
         text, fields = table.text, Spans(*(edges[self.column].copy() for edges in table.fields))
         lengths, dtype = fields.ends - fields.starts, self.default.dtype
         is_given = lengths > 0
@@ -142,12 +149,11 @@ def decode_csv(
     select_cols: tuple[int, ...],
 ) -> Callable[[np.ndarray], list[np.ndarray]]:
     delimiter = raw(field_delim)
-    if len(delimiter) != 1:
-        raise InvalidArgumentError(f"field_delim must be one byte, not '{field_delim}'")
+    require(len(delimiter) == 1, "field_delim must be one byte, not '{}'", field_delim)
     selected = list(select_cols or range(len(defaults)))
     if len(selected) != len(defaults) or selected != sorted(set(selected)) or min(selected, default=0) < 0:
         raise InvalidArgumentError("select_cols must be rising column numbers, one for each output")
-    outputs = [_Output(at, default, raw(na_value)) for at, default in zip(selected, defaults, strict=True)]
+    outputs = [_CsvColumn(at, default, raw(na_value)) for at, default in zip(selected, defaults, strict=True)]
     for at, default, _ in outputs:
         if default.size > 1 or default.ndim > 1:
             raise InvalidArgumentError(f"field {at} may have one default, not a tensor of shape {list(default.shape)}")

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
-from tensorkiln.ir.dtypes import DType
-from tensorkiln.ir.shapes import Shape
 from tensorkiln.ops.core.registry import host_op, staged_host_op
 from tensorkiln.ops.parsing.columns import ColumnReader
-from tensorkiln.ops.parsing.features import Features, described, described_dense
-from tensorkiln.ops.strings.arrays import elements, map_elements, quoted, raw, scalar
+from tensorkiln.ops.parsing.features import Features, Keys, Shapes, Types
+from tensorkiln.ops.strings.arrays import Arrays, elements, map_elements, quoted
+from tensorkiln.protos import message_class
 
-Arrays = list[np.ndarray]
-Types = tuple[DType, ...]
 Parser = Callable[[np.ndarray], tuple[Arrays, ...]]
 
 PARSES_RECORDS = "it parses protocol buffers"
@@ -30,11 +27,8 @@ def serialized_batch(serialized: np.ndarray, names: np.ndarray | None, ranks: tu
     return elements(serialized)
 
 
-def scalar_keys(keys: Sequence[np.ndarray]) -> list[bytes]:
-    return [scalar(key, "a key") for key in keys]
-
-
 def _parser(features: Features, names: np.ndarray | None, ranks: tuple[int, ...], outputs: int | None = None) -> Parser:
+    """The kernel for some features. It takes records of one of the `ranks`, and gives the first `outputs` outputs."""
     reader = ColumnReader(features.wanted)
 
     def parse(serialized: np.ndarray) -> tuple[Arrays, ...]:
@@ -55,13 +49,10 @@ def parse_example_v2(
     sparse_types: Types,
     ragged_value_types: Types,
     ragged_split_types: Types,
-    dense_shapes: tuple[Shape, ...],
+    dense_shapes: Shapes,
 ) -> Parser:
-    features = Features(
-        described("sparse", elements(sparse_keys), sparse_types),
-        described_dense(elements(dense_keys), dense_shapes, dense_defaults),
-        described("ragged", elements(ragged_keys), ragged_value_types, ragged_split_types),
-    )
+    ragged = ragged_keys, ragged_value_types, ragged_split_types
+    features = Features((sparse_keys, sparse_types), (dense_keys, dense_shapes, dense_defaults), ragged)
     return _parser(features, names, ranks=(0, 1))
 
 
@@ -73,36 +64,32 @@ def parse_example(
     dense_defaults: Arrays,
     *,
     sparse_types: Types,
-    dense_shapes: tuple[Shape, ...],
+    dense_shapes: Shapes,
 ) -> Parser:
-    sparse = described("sparse", scalar_keys(sparse_keys), sparse_types)
-    dense = described_dense(scalar_keys(dense_keys), dense_shapes, dense_defaults)
-    return _parser(Features(sparse, dense), names, ranks=(1,), outputs=4)
+    features = Features((sparse_keys, sparse_types), (dense_keys, dense_shapes, dense_defaults))
+    return _parser(features, names, ranks=(1,), outputs=4)
 
 
 @staged_host_op("ParseSingleExample", reason=PARSES_RECORDS)
 def parse_single_example(
     dense_defaults: Arrays,
     *,
-    sparse_keys: tuple[str, ...],
-    dense_keys: tuple[str, ...],
+    sparse_keys: Keys,
+    dense_keys: Keys,
     sparse_types: Types,
-    dense_shapes: tuple[Shape, ...],
+    dense_shapes: Shapes,
 ) -> Parser:
-    sparse = described("sparse", list(map(raw, sparse_keys)), sparse_types)
-    dense = described_dense(list(map(raw, dense_keys)), dense_shapes, dense_defaults)
-    return _parser(Features(sparse, dense), None, ranks=(0,), outputs=4)
+    features = Features((sparse_keys, sparse_types), (dense_keys, dense_shapes, dense_defaults))
+    return _parser(features, None, ranks=(0,), outputs=4)
 
 
 @host_op("DecodeJSONExample", reason=PARSES_RECORDS)
 def decode_json_example(examples: np.ndarray) -> np.ndarray:
     from google.protobuf import json_format
 
-    from tensorkiln import protos
-
     def to_binary(text: bytes) -> bytes:
         try:
-            return json_format.Parse(text, protos.message_class("Example")()).SerializeToString(deterministic=True)
+            return json_format.Parse(text, message_class("Example")()).SerializeToString(deterministic=True)
         except (json_format.ParseError, ValueError):
             raise InvalidArgumentError(f"{quoted(text)} is not an Example in JSON") from None
 

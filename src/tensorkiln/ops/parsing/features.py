@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence, Sized
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.shapes import Shape
-from tensorkiln.ops.parsing.columns import Column
-from tensorkiln.ops.strings.arrays import as_sparse, quoted, splits_of
+from tensorkiln.ops.parsing.columns import FeatureColumn
+from tensorkiln.ops.strings.arrays import Arrays, as_sparse, elements, quoted, raw, scalar, splits_of
 
-Described = Sequence[tuple[Any, ...]]  # the features wanted: each one's key and dtype, then its other properties
+Keys = np.ndarray | Sequence[np.ndarray] | Sequence[str]  # the ops take them as a vector, as scalars or as an attribute
+Types = Sequence[DType]
+Shapes = Sequence[Shape]
 
 
 def known_sizes(key: bytes, shape: Shape) -> tuple[int, ...]:
     if shape is None or None in shape:
         raise InvalidArgumentError(f"the feature {quoted(key)} has a shape that is not known")
-    return shape  # type: ignore[return-value]
+    return tuple(size for size in shape if size is not None)
 
 
-def pad_rows(values: np.ndarray, counts: list[int], filler: Any) -> np.ndarray:
+def pad_rows(values: np.ndarray, counts: list[int], filler: object) -> np.ndarray:
     """Rows of `counts[i]` items each, filled up to the longest. An item is a slice along the first axis."""
     shape = (len(counts), max(counts, default=0), *values.shape[1:])
     if shape[0] * shape[1] == len(values):
@@ -35,8 +37,8 @@ def pad_rows(values: np.ndarray, counts: list[int], filler: Any) -> np.ndarray:
     return padded
 
 
-def require_counts(column: Column, shape: tuple[int, ...], rows: int) -> None:
-    """That so many rows hold the values, and that each of them fills the shape."""
+def require_counts(column: FeatureColumn, shape: tuple[int, ...], rows: int) -> None:
+    """Require that `rows` features of the column have values, and that each of those fills the shape."""
     size = math.prod(shape)
     if len(column.values) != rows * size or column.counts.count(size) < rows:
         present = [True] * rows if rows == len(column.counts) else column.present
@@ -44,8 +46,8 @@ def require_counts(column: Column, shape: tuple[int, ...], rows: int) -> None:
         raise column.error(f"has {wrong} values, but its shape is {list(shape)}")
 
 
-def _dense_maker(key: bytes, shape: Shape, default: np.ndarray) -> Callable[[Column], np.ndarray]:
-    """What gives a row for each record. An empty `default` means that the feature is required."""
+def _dense_maker(key: bytes, shape: Shape, default: np.ndarray) -> Callable[[FeatureColumn], np.ndarray]:
+    """The function from a dense feature's column to its tensor. With an empty `default`, the feature is required."""
     if shape and shape[0] is None:
         if default.size != 1:
             problem = f"has a variable length, so its default must be one padding value, not {default.size}"
@@ -58,7 +60,7 @@ def _dense_maker(key: bytes, shape: Shape, default: np.ndarray) -> Callable[[Col
     return functools.partial(_fixed_dense, sizes, default)
 
 
-def _variable_dense(item_shape: tuple[int, ...], padding: np.ndarray, column: Column) -> np.ndarray:
+def _variable_dense(item_shape: tuple[int, ...], padding: np.ndarray, column: FeatureColumn) -> np.ndarray:
     stride, counts = math.prod(item_shape), column.counts
     if stride != 1:
         if stride == 0 or any(count % stride for count in counts):
@@ -67,7 +69,7 @@ def _variable_dense(item_shape: tuple[int, ...], padding: np.ndarray, column: Co
     return pad_rows(column.values.reshape(-1, *item_shape), counts, padding)
 
 
-def _fixed_dense(shape: tuple[int, ...], default: np.ndarray, column: Column) -> np.ndarray:
+def _fixed_dense(shape: tuple[int, ...], default: np.ndarray, column: FeatureColumn) -> np.ndarray:
     _, values, counts, present = column
     if present is None:
         require_counts(column, shape, len(counts))
@@ -97,27 +99,39 @@ class Parsed(NamedTuple):
         self.sparse_shapes.append(shape)
 
 
-def described(kind: str, keys: Sequence[bytes], *properties: Sequence[Any]) -> Described:
-    """Each key with its item of each list."""
-    if any(len(items) != len(keys) for items in properties):
-        raise InvalidArgumentError(f"the types, shapes or defaults do not match the {len(keys)} {kind} keys")
-    return list(zip(keys, *properties, strict=True))
+def key_bytes(keys: Keys) -> list[bytes]:
+    if isinstance(keys, np.ndarray):
+        return elements(keys)
+    return [raw(key) if isinstance(key, str) else scalar(key, "a key") for key in keys]
 
 
-def described_dense(keys: Sequence[bytes], shapes: Sequence[Shape], defaults: Sequence[np.ndarray]) -> Described:
-    return described("dense", keys, [default.dtype for default in defaults], shapes, defaults)
+def typed_keys(kind: str, keys: Keys, dtypes: Types, *properties: Sized) -> list[tuple[bytes, DType]]:
+    """Each key with its dtype. Requires that each list of other properties has an item for each key too."""
+    names = key_bytes(keys)
+    if any(len(items) != len(names) for items in (dtypes, *properties)):
+        raise InvalidArgumentError(f"the types, shapes or defaults do not match the {len(names)} {kind} keys")
+    return list(zip(names, dtypes, strict=True))
 
 
 class Features:
-    """After its dtype, a dense feature has a shape and a default, and a ragged one the dtype of its splits."""
+    """The features that an op asks for: sparse ones, then dense ones, then ragged ones."""
 
-    def __init__(self, sparse: Described, dense: Described, ragged: Described = ()) -> None:
-        self.wanted: list[tuple[bytes, DType]] = [each[:2] for each in (*sparse, *dense, *ragged)]
-        self.dense = slice(len(sparse), len(sparse) + len(dense))
-        self._dense_makers = [_dense_maker(key, shape, default) for key, _, shape, default in dense]
-        self._splits_dtypes = [dtype for _, _, dtype in ragged]
+    def __init__(
+        self,
+        sparse: tuple[Keys, Types],
+        dense: tuple[Keys, Shapes, Arrays],
+        ragged: tuple[Keys, Types, Types] = ((), (), ()),
+    ) -> None:
+        """After their keys, dense features have shapes and defaults, and ragged ones dtypes of values and of splits."""
+        keys, shapes, defaults = dense
+        sparse_keys = typed_keys("sparse", *sparse)
+        dense_keys = typed_keys("dense", keys, [default.dtype for default in defaults], shapes)
+        self.wanted = [*sparse_keys, *dense_keys, *typed_keys("ragged", *ragged)]
+        self.dense = slice(len(sparse_keys), len(sparse_keys) + len(dense_keys))
+        self._dense_makers = list(map(_dense_maker, key_bytes(keys), shapes, defaults))
+        self._splits_dtypes = ragged[2]
 
-    def tensors(self, columns: Sequence[Column], batched: bool) -> Parsed:
+    def tensors(self, columns: Sequence[FeatureColumn], batched: bool) -> Parsed:
         """From the columns that are `wanted`."""
         parsed = Parsed([], [], [], [], [], [])
         for _, values, counts, _ in columns[: self.dense.start]:

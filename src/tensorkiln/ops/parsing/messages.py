@@ -5,41 +5,43 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import DecodeError
 
 from tensorkiln.errors import DataLossError, InvalidArgumentError, UnimplementedError
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
+from tensorkiln.ops.array.operands import zero
 from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.parsing.examples import PARSES_RECORDS
 from tensorkiln.ops.parsing.features import pad_rows
 from tensorkiln.ops.strings.arrays import elements, lengths_of, quoted, raw, scalar
+from tensorkiln.primitives import require
+from tensorkiln.protos import POOL, Message, TensorProto, tensors
 
 _LINKED_IN, _INLINE = ("", "local://"), "bytes://"
-# The dtypes that a field may be read as, by its FieldDescriptor.cpp_type.
+# The dtypes that a field of each type may be read as.
 _READABLE_AS = {
-    1: (dtypes.I32, dtypes.I64),
-    2: (dtypes.I64,),
-    3: (dtypes.U32, dtypes.U64),
-    4: (dtypes.U64,),
-    5: (dtypes.F64,),
-    6: (dtypes.F32, dtypes.F64),
-    7: (dtypes.BOOL,),
-    8: (dtypes.I32,),
-    9: (dtypes.STRING,),
-    10: (dtypes.STRING,),
+    FieldDescriptor.CPPTYPE_INT32: (dtypes.I32, dtypes.I64),
+    FieldDescriptor.CPPTYPE_INT64: (dtypes.I64,),
+    FieldDescriptor.CPPTYPE_UINT32: (dtypes.U32, dtypes.U64),
+    FieldDescriptor.CPPTYPE_UINT64: (dtypes.U64,),
+    FieldDescriptor.CPPTYPE_DOUBLE: (dtypes.F64,),
+    FieldDescriptor.CPPTYPE_FLOAT: (dtypes.F32, dtypes.F64),
+    FieldDescriptor.CPPTYPE_BOOL: (dtypes.BOOL,),
+    FieldDescriptor.CPPTYPE_ENUM: (dtypes.I32,),
+    FieldDescriptor.CPPTYPE_STRING: (dtypes.STRING,),
+    FieldDescriptor.CPPTYPE_MESSAGE: (dtypes.STRING,),
 }
 
 
 @host_op("ParseTensor", reason=PARSES_RECORDS)
 def parse_tensor(serialized: np.ndarray, *, out_type: DType) -> np.ndarray:
-    from google.protobuf.message import DecodeError
-
-    from tensorkiln.protos import TensorProto, tensors
-
     data = scalar(serialized, "serialized")
     try:
         proto = TensorProto.FromString(data)
@@ -52,27 +54,24 @@ def parse_tensor(serialized: np.ndarray, *, out_type: DType) -> np.ndarray:
 
 @host_op("SerializeTensor", reason="it writes a protocol buffer")
 def serialize_tensor(tensor: np.ndarray, *, T: DType) -> np.ndarray:
-    from tensorkiln.protos import tensors
-
     return np.array(tensors.encode_tensor(tensor, T).SerializeToString(), dtypes.STRING)
 
 
-class Reader(NamedTuple):
-    """`lists` reads the wanted fields of a `message` as lists named f0, f1 and so on, leaving messages serialized."""
+class _ProtoReader(NamedTuple):
+    """The classes with which DecodeProto reads a `message`.
 
-    message: Any
-    lists: Any
-    fields: list[Any]
+    `lists` is made for the op. It reads the wanted fields as lists named f0, f1 and so on, and leaves messages
+    serialized.
+    """
+
+    message: type[Message]
+    lists: type[Message]
+    fields: list[FieldDescriptor]
 
 
-def _pool(descriptors: bytes | None) -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool
-    from google.protobuf.message import DecodeError
-
-    from tensorkiln import protos
-
+def _pool(descriptors: bytes | None) -> descriptor_pool.DescriptorPool:
     if descriptors is None:
-        return protos.POOL
+        return POOL
     pool = descriptor_pool.DescriptorPool()
     try:
         for file in descriptor_pb2.FileDescriptorSet.FromString(descriptors).file:
@@ -83,9 +82,7 @@ def _pool(descriptors: bytes | None) -> Any:
 
 
 @functools.lru_cache(maxsize=64)
-def _reader(descriptors: bytes | None, message_type: str, names: tuple[str, ...]) -> Reader:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
+def _reader(descriptors: bytes | None, message_type: str, names: tuple[str, ...]) -> _ProtoReader:
     pool = _pool(descriptors)
     try:
         message = pool.FindMessageTypeByName(message_type)
@@ -95,8 +92,7 @@ def _reader(descriptors: bytes | None, message_type: str, names: tuple[str, ...]
         if descriptors is None:
             raise UnimplementedError(f"{problem} built in; export with descriptor_source='bytes://...'") from None
         raise InvalidArgumentError(problem) from None
-    if len({field.number for field in fields}) < len(fields):
-        raise InvalidArgumentError(f"a field is repeated in {list(names)}")
+    require(len({field.number for field in fields}) >= len(fields), "a field is repeated in {}", names)
     kinds = descriptor_pb2.FieldDescriptorProto
     if any(field.type == kinds.TYPE_GROUP for field in fields):
         raise UnimplementedError("group fields cannot be decoded")
@@ -112,33 +108,28 @@ def _reader(descriptors: bytes | None, message_type: str, names: tuple[str, ...]
         lists.field.add(name=f"f{index}", number=field.number, type=kind, label=kinds.LABEL_REPEATED)
     built = descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString())
     classes = map(message_factory.GetMessageClass, (message, built.message_types_by_name["Lists"]))
-    return Reader(next(classes), next(classes), fields)
+    return _ProtoReader(next(classes), next(classes), fields)
 
 
-def _is_repeated(field: Any) -> bool:
+def _is_repeated(field: FieldDescriptor) -> bool:
     return field.default_value == []
 
 
-def _default_of(field: Any, dtype: DType) -> Any:
+def _default_of(field: FieldDescriptor, dtype: DType) -> object:
     if field.message_type or _is_repeated(field):
-        return b"" if dtype == dtypes.STRING else field.enum_type.values[0].number if field.enum_type else 0
+        return field.enum_type.values[0].number if field.enum_type else zero(dtype)
     return field.default_value.encode() if isinstance(field.default_value, str) else field.default_value
 
 
-def _parser(reader: Reader, message_format: str, sanitize: bool) -> Callable[[bytes], Any]:
-    from google.protobuf import text_format
-    from google.protobuf.message import DecodeError
+def _parser(reader: _ProtoReader, message_format: str, sanitize: bool) -> Callable[[bytes], Message]:
+    require(message_format in ("binary", "text"), "message_format must be 'binary' or 'text', not '{}'", message_format)
 
-    if message_format not in ("binary", "text"):
-        raise InvalidArgumentError(f"message_format must be 'binary' or 'text', not '{message_format}'")
-
-    def parse(data: bytes) -> Any:
+    def parse(data: bytes) -> Message:
         try:
             if message_format == "text":
                 return reader.lists.FromString(text_format.Parse(data, reader.message()).SerializePartialToString())
-            return reader.lists.FromString(
-                reader.message.FromString(data).SerializePartialToString() if sanitize else data
-            )
+            clean = reader.message.FromString(data).SerializePartialToString() if sanitize else data
+            return reader.lists.FromString(clean)
         except (DecodeError, text_format.ParseError, UnicodeDecodeError):
             raise DataLossError(f"{quoted(data)} is not a {reader.message.DESCRIPTOR.full_name}") from None
 

@@ -8,25 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
-from tensorkiln.ir.dtypes import I64, STRING
-from tensorkiln.ir.shapes import Shape
+from tensorkiln.ir.dtypes import I64
+from tensorkiln.ops.array.operands import zero
 from tensorkiln.ops.core.registry import staged_host_op
-from tensorkiln.ops.parsing.columns import Column, ColumnReader, features_named, parse_all, record_of
-from tensorkiln.ops.parsing.examples import PARSES_RECORDS, Arrays, Parser, Types, scalar_keys, serialized_batch
+from tensorkiln.ops.parsing.columns import ColumnReader, FeatureColumn, features_named, parse_all, record_of
+from tensorkiln.ops.parsing.examples import PARSES_RECORDS, Parser, serialized_batch
 from tensorkiln.ops.parsing.features import (
-    Described,
     Features,
+    Keys,
     Parsed,
-    described,
-    described_dense,
+    Shapes,
+    Types,
+    key_bytes,
     known_sizes,
     pad_rows,
     require_counts,
+    typed_keys,
 )
-from tensorkiln.ops.strings.arrays import elements, positions_in_rows, quoted, raw, splits_of
-
-Shapes = tuple[Shape, ...]
-Keys = tuple[str, ...]
+from tensorkiln.ops.strings.arrays import Arrays, elements, positions_in_rows, quoted, splits_of
 
 
 class ParsedLists(NamedTuple):
@@ -38,16 +37,26 @@ class ParsedLists(NamedTuple):
 
 
 class _Sequences:
-    """The lists are described as features are, but a dense one is (key, dtype, shape, whether it may be missing)."""
+    """The context features and the feature lists that an op asks for."""
 
-    def __init__(self, context: Features, sparse: Described, dense: Described, ragged: Described = ()) -> None:
+    def __init__(
+        self,
+        context: Features,
+        sparse: tuple[Keys, Types],
+        dense: tuple[Keys, Types, Shapes, Sequence[bool]],
+        ragged: tuple[Keys, Types, Types] = ((), (), ()),
+    ) -> None:
+        """The lists are given as for `Features`, but dense ones have dtypes, shapes and whether they may be missing."""
+        sparse_keys, dense_keys = typed_keys("sparse", *sparse), typed_keys("dense", *dense)
+        lists = [*sparse_keys, *dense_keys, *typed_keys("ragged", *ragged)]
         self._context, self._context_keys = context, [key for key, _ in context.wanted]
-        self._list_keys = [each[0] for each in (*sparse, *dense, *ragged)]
-        self._reader = ColumnReader([*context.wanted, *(each[:2] for each in (*sparse, *dense, *ragged))])
-        self._dense = slice(len(sparse), len(sparse) + len(dense))
-        self._steps = [(known_sizes(key, shape), b"" if dtype == STRING else 0) for key, dtype, shape, _ in dense]
-        self._required = {key for key, _, _, is_optional in dense if not is_optional}
-        self._splits_dtypes = [dtype for _, _, dtype in ragged]
+        self._list_keys = [key for key, _ in lists]
+        self._reader = ColumnReader([*context.wanted, *lists])
+        self._dense = slice(len(sparse_keys), len(sparse_keys) + len(dense_keys))
+        keys, shapes, may_be_missing = key_bytes(dense[0]), dense[2], dense[3]
+        self._step_shapes = list(map(known_sizes, keys, shapes))
+        self._required = {key for key, is_optional in zip(keys, may_be_missing, strict=True) if not is_optional}
+        self._splits_dtypes = ragged[2]
 
     def parse(self, serialized: np.ndarray, names: np.ndarray, ranks: tuple[int, ...]) -> tuple[Parsed, ParsedLists]:
         examples = parse_all("SequenceExampleView", serialized_batch(serialized, names, ranks), "SequenceExample")
@@ -68,7 +77,9 @@ class _Sequences:
         columns, count, batched = self._reader.read(features), len(self._context_keys), serialized.ndim == 1
         return self._context.tensors(columns[:count], batched), self._tensors(columns[count:], lengths, batched)
 
-    def _tensors(self, columns: Sequence[Column], all_lengths: Sequence[list[int]], batched: bool) -> ParsedLists:
+    def _tensors(
+        self, columns: Sequence[FeatureColumn], all_lengths: Sequence[list[int]], batched: bool
+    ) -> ParsedLists:
         """Each column has the steps of all the examples, and its lengths say how many each example has."""
         parsed, dense_lengths, outer_splits = result = ParsedLists(Parsed([], [], [], [], [], []), [], [])
         lists = list(zip(columns, all_lengths, strict=True))
@@ -78,10 +89,10 @@ class _Sequences:
                 indices = np.column_stack([positions_in_rows(lengths)[indices[:, 0]], indices[:, 1]])
                 shape[:1] = len(lengths), max(lengths, default=0)
             parsed.add_sparse(indices, values, np.array(shape, I64))
-        for (step_shape, filler), (column, lengths) in zip(self._steps, lists[self._dense], strict=True):
+        for step_shape, (column, lengths) in zip(self._step_shapes, lists[self._dense], strict=True):
             require_counts(column, step_shape, len(column.counts))
             steps = column.values.reshape((len(column.counts), *step_shape))
-            parsed.dense_values.append(pad_rows(steps, lengths, filler) if batched else steps)
+            parsed.dense_values.append(pad_rows(steps, lengths, zero(steps.dtype)) if batched else steps)
             dense_lengths.append(np.array(lengths if batched else lengths[0], I64))
         for dtype, (column, lengths) in zip(self._splits_dtypes, lists[self._dense.stop :], strict=True):
             parsed.ragged_values.append(column.values)
@@ -124,17 +135,13 @@ def parse_sequence_example_v2(
     feature_list_dense_shapes: Shapes,
 ) -> Parser:
     context = Features(
-        described("sparse", elements(context_sparse_keys), context_sparse_types),
-        described_dense(elements(context_dense_keys), context_dense_shapes, context_defaults),
-        described("ragged", elements(context_ragged_keys), context_ragged_value_types, context_ragged_split_types),
+        (context_sparse_keys, context_sparse_types),
+        (context_dense_keys, context_dense_shapes, context_defaults),
+        (context_ragged_keys, context_ragged_value_types, context_ragged_split_types),
     )
-    optional = elements(may_be_missing)
-    sequences = _Sequences(
-        context,
-        described("sparse", elements(sparse_keys), feature_list_sparse_types),
-        described("dense", elements(dense_keys), feature_list_dense_types, feature_list_dense_shapes, optional),
-        described("ragged", elements(ragged_keys), feature_list_ragged_value_types, feature_list_ragged_split_types),
-    )
+    dense = dense_keys, feature_list_dense_types, feature_list_dense_shapes, elements(may_be_missing)
+    ragged = ragged_keys, feature_list_ragged_value_types, feature_list_ragged_split_types
+    sequences = _Sequences(context, (sparse_keys, feature_list_sparse_types), dense, ragged)
 
     def parse(serialized: np.ndarray) -> tuple[Arrays, ...]:
         features, (lists, lengths, outer_splits) = sequences.parse(serialized, debug_name, ranks=(0, 1))
@@ -148,25 +155,22 @@ def parse_sequence_example(
     debug_name: np.ndarray,
     context_defaults: Arrays,
     *,
-    feature_list_dense_missing_assumed_empty: Keys,
+    feature_list_dense_missing_assumed_empty: Sequence[str],
     context_sparse_keys: Keys,
     context_dense_keys: Keys,
     feature_list_sparse_keys: Keys,
-    feature_list_dense_keys: Keys,
+    feature_list_dense_keys: Sequence[str],
     context_sparse_types: Types,
     context_dense_shapes: Shapes,
     feature_list_dense_types: Types,
     feature_list_sparse_types: Types,
     feature_list_dense_shapes: Shapes,
 ) -> Parser:
-    sparse = described("sparse", list(map(raw, context_sparse_keys)), context_sparse_types)
-    dense = described_dense(list(map(raw, context_dense_keys)), context_dense_shapes, context_defaults)
-    context = Features(sparse, dense)
-    keys = list(map(raw, feature_list_dense_keys))
+    context_dense = context_dense_keys, context_dense_shapes, context_defaults
+    context = Features((context_sparse_keys, context_sparse_types), context_dense)
     optional = [key in feature_list_dense_missing_assumed_empty for key in feature_list_dense_keys]
-    sparse = described("sparse", list(map(raw, feature_list_sparse_keys)), feature_list_sparse_types)
-    dense = described("dense", keys, feature_list_dense_types, feature_list_dense_shapes, optional)
-    sequences = _Sequences(context, sparse, dense)
+    dense = feature_list_dense_keys, feature_list_dense_types, feature_list_dense_shapes, optional
+    sequences = _Sequences(context, (feature_list_sparse_keys, feature_list_sparse_types), dense)
 
     def parse(serialized: np.ndarray) -> tuple[Arrays, ...]:
         features, (lists, lengths, _) = sequences.parse(serialized, debug_name, ranks=(1,))
@@ -191,14 +195,12 @@ def parse_single_sequence_example(
     feature_list_sparse_types: Types,
     feature_list_dense_shapes: Shapes,
 ) -> Parser:
-    sparse = described("sparse", scalar_keys(context_sparse_keys), context_sparse_types)
-    dense = described_dense(scalar_keys(context_dense_keys), context_dense_shapes, context_defaults)
-    context = Features(sparse, dense)
-    keys, optional_keys = scalar_keys(dense_keys), set(elements(may_be_missing))
-    optional = [key in optional_keys for key in keys]
-    sparse = described("sparse", scalar_keys(sparse_keys), feature_list_sparse_types)
-    dense = described("dense", keys, feature_list_dense_types, feature_list_dense_shapes, optional)
-    sequences = _Sequences(context, sparse, dense)
+    context_dense = context_dense_keys, context_dense_shapes, context_defaults
+    context = Features((context_sparse_keys, context_sparse_types), context_dense)
+    optional_keys = set(elements(may_be_missing))
+    optional = [key in optional_keys for key in key_bytes(dense_keys)]
+    dense = dense_keys, feature_list_dense_types, feature_list_dense_shapes, optional
+    sequences = _Sequences(context, (sparse_keys, feature_list_sparse_types), dense)
 
     def parse(serialized: np.ndarray) -> tuple[Arrays, ...]:
         features, lists = sequences.parse(serialized, debug_name, ranks=(0,))

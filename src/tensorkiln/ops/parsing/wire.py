@@ -24,10 +24,10 @@ _FREE_STEPS, _ITEMS_PER_STEP = 64, 64  # a long walk that only a few records tak
 
 
 class Irregular(Exception):
-    pass
+    """The batch is not encoded in the usual way, and must be left to protobuf."""
 
 
-class Keys:
+class KeyTable:
     """The names of the features that are wanted, each with a number."""
 
     def __init__(self, keys: Sequence[bytes]) -> None:
@@ -47,7 +47,7 @@ class Keys:
         _expect(self._hashes[1:] != self._hashes[:-1])
 
     def find(self, data: bytes, names: Spans) -> np.ndarray:
-        """The number of each name, or else that of all the keys. A hash proposes one, and its bytes are compared."""
+        """The number of each name, or the number of keys if it is none of them. A hash proposes, and bytes decide."""
         words = self._words_of(data, names)
         found = self._order.take(self._hashes[:-1].searchsorted(_hashes(words)))
         is_same = [ours.take(found) == theirs for ours, theirs in zip(self._words, words, strict=True)]
@@ -65,7 +65,7 @@ class Keys:
 class Examples:
     """The features with some keys, in each of the serialized examples."""
 
-    def __init__(self, serialized: list[bytes], keys: Keys) -> None:
+    def __init__(self, serialized: list[bytes], keys: KeyTable) -> None:
         self._data = b"".join([*serialized, bytes(_WORD)])
         self._bytes = np.frombuffer(self._data, U8)
         lengths = np.fromiter(map(len, serialized), I64, len(serialized))
@@ -112,7 +112,10 @@ class Examples:
         return Spans(starts, messages.ends)
 
     def _walk(self, messages: Spans) -> Iterator[tuple[np.ndarray, Spans]]:
-        """For messages that hold only a repeated first field: which have a first item, and those; then a second..."""
+        """Step through messages that hold only a repeated first field.
+
+        Step `n` gives the indices of the messages that have an item `n`, and those items.
+        """
         owners = np.flatnonzero(messages.starts < messages.ends)
         (cursors, ends), allowance = messages.at(owners), _FREE_STEPS * _ITEMS_PER_STEP
         while len(owners):

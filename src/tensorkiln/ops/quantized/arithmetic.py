@@ -12,15 +12,15 @@ from tensorkiln.ops.array.operands import require_least_rank, require_rank
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.products import mat_mul
 from tensorkiln.ops.math.rounding import rounded_product
-from tensorkiln.ops.nn.windows import DataFormat, place_windows
-from tensorkiln.ops.quantized.ranges import Range, Ranged, range_of, require_type, symmetric_range
+from tensorkiln.ops.nn.windows import NHWC, place_windows
+from tensorkiln.ops.quantized.ranges import CodeRange, Ranged, range_of, require_type, symmetric_range
 from tensorkiln.primitives import Tensor
 
 # How many times wider than its terms' ranges the range of a sum is.
 _ADD_HEADROOM, _BIAS_ADD_HEADROOM = 2**14, 2**17
 
 
-def _operand_ranges(a: Tensor, b: Tensor, ends: Sequence[Tensor], result_type: DType) -> tuple[Range, Range]:
+def _operand_ranges(a: Tensor, b: Tensor, ends: Sequence[Tensor], result_type: DType) -> tuple[CodeRange, CodeRange]:
     """`ends` has the minimum and the maximum of `a`, then those of `b`."""
     for operand in (a, b):
         require_type(operand.dtype, QUINT8, "each operand")
@@ -28,16 +28,16 @@ def _operand_ranges(a: Tensor, b: Tensor, ends: Sequence[Tensor], result_type: D
     return range_of(a, *ends[:2]), range_of(b, *ends[2:])
 
 
-def _zero_code(given: Range) -> Tensor:
+def _zero_code(given: CodeRange) -> Tensor:
     return p.convert(given.unclamped_code(0), I32)
 
 
-def _centred(codes: Tensor, given: Range) -> Tensor:
+def _centred(codes: Tensor, given: CodeRange) -> Tensor:
     """How many steps each value is from zero."""
     return p.convert(codes, I32) - _zero_code(given)
 
 
-def _product_range(a: Range, b: Range) -> Range:
+def _product_range(a: CodeRange, b: CodeRange) -> CodeRange:
     step_a, step_b = ((each.high - each.low) / each.steps for each in (a, b))
     return symmetric_range(rounded_product(step_a, step_b) * 2.0**31)
 
@@ -72,7 +72,7 @@ def convolution(
     of_x, of_filter = _operand_ranges(x, filter, ends, out_type)
     require_rank(x, 4, "the input")
     require_rank(filter, 4, "the filter")
-    steps = DataFormat("NHWC", 4).spatial(strides, "strides")
+    steps = NHWC.spatial(strides, "strides")
     p.require(steps[0] == steps[1], "the strides of rows and columns must be equal, not {}", steps)
     p.require(set(dilations) == {1}, "dilations must be 1, not {}", dilations)
     windows = place_windows(x.shape[1:3], filter.shape[:2], steps, padding)
@@ -83,13 +83,13 @@ def convolution(
     for axis, (count, taps) in enumerate(zip(windows.counts, windows.taps, strict=True), 1):
         covered = (count - 1) * steps[0] + taps
         if steps[0] > 2:
-            skipped = sizes.maximum(padded.shape[axis] - covered - int(padding == "VALID"), 0) // 2
+            skipped = sizes.maximum(padded.shape[axis] - covered - (1 if padding == "VALID" else 0), 0) // 2
             padded = p.slice_axis(padded, axis, skipped, covered)
     totals = p.conv(padded, _centred(filter, of_filter), steps)
     return _product_range(of_x, of_filter).holding(windows.one_each(totals, x.shape[0], filter.shape[3]))
 
 
-def _addend(codes: Tensor, given: Range, total: Range) -> Tensor:
+def _addend(codes: Tensor, given: CodeRange, total: CodeRange) -> Tensor:
     """Codes in the range of a sum. TensorFlow converts codes 0 and 1, and continues the line through them."""
     first, second = (total.unclamped_code(given.value(p.constant(code))) for code in (0, 1))
     return p.convert(first + p.convert(codes, dtypes.I64) * (second - first), I32)

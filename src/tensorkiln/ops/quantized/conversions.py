@@ -41,7 +41,7 @@ def quantize(
     first, last = dtypes.extremes(storage)
     scale = p.convert((last - first) / p.convert(high - low, F64), F32)
     if mode == "SCALED":
-        bottom, top = p.constant(first + narrow_range, F32), p.constant(last, F32)
+        bottom, top = p.constant(first + 1 if narrow_range else first, F32), p.constant(last, F32)
         scale = p.minimum(levels_per_unit(bottom, low), levels_per_unit(top, high))
         low, high = bottom / scale, top / scale
         levels = (p.round if to_even else round_half_away)(p.clip(x, low, high) * scale)
@@ -64,7 +64,9 @@ def dequantize(
     first, last = dtypes.extremes(x.dtype)
     levels, step = p.convert(x, F32), (high - low) / (last - first)
     if mode == "SCALED":
-        values = levels * (p.maximum(low / (first + narrow_range), high / last) if first else high / last)
+        values = levels * (
+            p.maximum(low / (first + 1 if narrow_range else first), high / last) if first else high / last
+        )
     elif mode == "MIN_FIRST":
         start = p.select(p.eq(low, high), low, round_half_away(low / step) * step)
         values = start - first * step + levels * step

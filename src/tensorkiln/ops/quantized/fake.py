@@ -9,16 +9,16 @@ import numpy as np
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import F32, I8, I64
+from tensorkiln.ops.array.operands import along
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.rounding import round_half_up, rounded_product
-from tensorkiln.ops.nn.activations import along
 from tensorkiln.primitives import Tensor
 from tensorkiln.primitives.core import current_interpreter
 
 _MOST_BYTE_STEPS = 255
 
 
-class Grid(NamedTuple):
+class Levels(NamedTuple):
     """Levels `step` apart from `low` to `high`: a range, nudged so that zero is one of its levels."""
 
     low: Tensor
@@ -29,17 +29,17 @@ class Grid(NamedTuple):
     steps: int
 
 
-def nudged_grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Grid:
+def nudged_grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Levels:
     p.require(2 <= num_bits <= 16, "num_bits must be between 2 and 16, not {}", num_bits)
-    first, last = int(narrow_range), 2**num_bits - 1
+    first, last = (1 if narrow_range else 0), 2**num_bits - 1
     step = (high - low) / (last - first)
     zero = round_half_up(p.clip(first - low / step, first, last))
     ends = rounded_product(first - zero, step), rounded_product(last - zero, step)
-    return Grid(*ends, step, (last - first) / (high - low), p.eq(low, 0) & p.eq(high, 0), last - first)
+    return Levels(*ends, step, (last - first) / (high - low), p.eq(low, 0) & p.eq(high, 0), last - first)
 
 
-def _snap(x: Tensor, grid: Grid, by_division: bool = False) -> Tensor:
-    """TensorFlow's kernels differ in how they count steps, which shows at ties."""
+def _snap(x: Tensor, grid: Levels, by_division: bool = False) -> Tensor:
+    """`x` rounded to the grid. Some of TensorFlow's kernels count steps by division, which shows at ties."""
     height = p.clip(x, grid.low, grid.high) - grid.low
     steps = height / grid.step if by_division else rounded_product(height, grid.inverse_step)
     zero = p.floor(-grid.low * grid.inverse_step + 0.5)
@@ -48,14 +48,16 @@ def _snap(x: Tensor, grid: Grid, by_division: bool = False) -> Tensor:
 
 
 def _as_codes(levels: Tensor, x: Tensor, per_unit: Tensor, first: Tensor, steps: int) -> Tensor:
-    """The same levels, in a form in which the compiler sees that they fit in bytes."""
+    """The same `levels`, in a form that shows the compiler that they fit in bytes, so that it can use integer kernels.
+
+    Levels from data are marked with their range. Constant ones pass through int8.
+    """
     if steps > _MOST_BYTE_STEPS or x.dtype != F32 or not current_interpreter().is_tracing:
         return levels
     if first.array is None or not np.isfinite(first.array).all():
         return levels
     if levels.array is None:
-        is_constant = per_unit.array is not None and per_unit.array.size == 1
-        factor = per_unit.array.item() if is_constant else None  # type: ignore[union-attr]
+        factor = per_unit.array.item() if per_unit.array is not None and per_unit.array.size == 1 else None
         least = int(first.array.item()) if first.array.size == 1 else None
         return levels if least is None else p.mark_levels(levels, x, least, least + steps, factor)
     if not np.isfinite(levels.array).all():
@@ -64,24 +66,24 @@ def _as_codes(levels: Tensor, x: Tensor, per_unit: Tensor, first: Tensor, steps:
     return p.convert(p.convert(levels - shift, I8), F32) + shift
 
 
-def _gradients(gradients: Tensor, x: Tensor, grid: Grid) -> tuple[Tensor, Tensor, Tensor]:
-    """For the input, and for the two ends of the range."""
+def _gradients(gradients: Tensor, x: Tensor, grid: Levels) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of the input and of the two ends of the range. Masks multiply here, as in TensorFlow."""
     gradients, others = p.with_shape(gradients, x.shape, "gradients"), range(x.rank - grid.low.rank)
     inside = grid.unset | ((x >= grid.low) & (x <= grid.high))
     below, above = (p.reduce_sum(gradients * p.convert(side, F32), others) for side in (x < grid.low, x > grid.high))
     return gradients * p.convert(inside, F32), below, above
 
 
-def _fixed_grid(low: float, high: float, num_bits: int, narrow_range: bool) -> Grid:
+def _fixed_grid(low: float, high: float, num_bits: int, narrow_range: bool) -> Levels:
     p.require(low < high, "min {} must be less than max {}", low, high)
     return nudged_grid(p.constant(low, F32), p.constant(high, F32), num_bits, narrow_range)
 
 
-def _scalar_grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Grid:
+def _scalar_grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Levels:
     return nudged_grid(p.with_shape(low, (), "min"), p.with_shape(high, (), "max"), num_bits, narrow_range)
 
 
-def _channel_grid(x: Tensor, low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Grid:
+def _channel_grid(x: Tensor, low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Levels:
     p.require(x.rank >= 1, "a scalar has no channels")
     return nudged_grid(along(low, x, -1, "min"), along(high, x, -1, "max"), num_bits, narrow_range)
 
@@ -159,8 +161,10 @@ def quantize_and_dequantize(
         p.require(-1 <= axis < x.rank, "axis {} is out of range for rank {}", axis, x.rank)
         others = set(range(x.rank)) - {axis}
         low, high = p.reduce_min(x, others, keepdims=True), p.reduce_max(x, others, keepdims=True)
-    count = 2 ** (num_bits - signed_input)
-    least = signed_input * (narrow_range - count)
+    count = 2 ** (num_bits - 1 if signed_input else num_bits)  # of the levels that are not negative
+    least = 0
+    if signed_input:
+        least = 1 - count if narrow_range else -count
     first, last = (p.convert(p.constant(n, I64), x.dtype) for n in (least, count - 1))
     from_low, from_high = levels_per_unit(first, low), levels_per_unit(last, high)
     low_decides = from_low < from_high

@@ -16,14 +16,14 @@ from tensorkiln.ops.image.resizing import Stretch
 from tensorkiln.ops.image.sampling import height_and_width, lerp, require_images
 from tensorkiln.ops.math.rounding import rounded_product
 from tensorkiln.ops.nn import pooling
-from tensorkiln.ops.quantized.ranges import Range, Ranged, range_of, require_type, symmetric_range
+from tensorkiln.ops.quantized.ranges import CodeRange, Ranged, range_of, require_type, symmetric_range
 from tensorkiln.primitives import Operand, Tensor, Tensors
 
 _BATCH_NORM_LIMIT = 2**20
 _WEIGHT_BITS = {U8: 7, I32: 30}  # of the fixed-point weights with which each type of code is resized
 
 
-def _clipped(features: Tensor, given: Range, ceiling: Operand | None, out_type: DType) -> Ranged:
+def _clipped(features: Tensor, given: CodeRange, ceiling: Operand | None, out_type: DType) -> Ranged:
     require_type(features.dtype, out_type, "the input, like out_type,")
     codes = p.maximum(features, given.code(0))
     return given.holding(codes if ceiling is None else p.minimum(codes, given.code(ceiling)))
@@ -70,11 +70,11 @@ def reshape_codes(tensor: Tensor, shape: Tensor, low: Tensor, high: Tensor) -> R
 def concat_codes(axis: Tensor, values: Tensors, lows: Tensors, highs: Tensors) -> Ranged:
     ranges = list(map(range_of, values, lows, highs))
     low = functools.reduce(p.minimum, [each.low for each in ranges], p.constant(0, F32))
-    joint = Range(low, functools.reduce(p.maximum, [each.high for each in ranges]), values[0].dtype)
+    joint = CodeRange(low, functools.reduce(p.maximum, [each.high for each in ranges]), values[0].dtype)
     if joint.dtype == I32:
         joint = symmetric_range(p.maximum(-joint.low, abs(joint.high)))
 
-    def moved(codes: Tensor, given: Range) -> Tensor:
+    def moved(codes: Tensor, given: CodeRange) -> Tensor:
         is_same = p.eq(given.low, joint.low) & p.eq(given.high, joint.high)
         return p.select(is_same, codes, joint.code_in_float32(given.value_in_float32(codes)))
 
@@ -148,5 +148,5 @@ def instance_norm(
         least, most = p.constant(given_y_min, F32), p.constant(given_y_max, F32)
     else:
         least, most = p.reduce_min(normal), p.reduce_max(normal)
-    result = Range(least, p.select(most - least < min_separation, least + min_separation, most), U8)
+    result = CodeRange(least, p.select(most - least < min_separation, least + min_separation, most), U8)
     return result.holding(result.code_in_float32(normal))

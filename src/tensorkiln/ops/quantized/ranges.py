@@ -31,7 +31,7 @@ def _unfused(product: Tensor) -> Tensor:
     return p.select(p.is_nan(product), math.nan, product)
 
 
-class Range(NamedTuple):
+class CodeRange(NamedTuple):
     """The codes of the integer type `dtype` are spread evenly from `low` to `high`, which are float32 scalars."""
 
     low: Tensor
@@ -71,7 +71,7 @@ class Range(NamedTuple):
         return p.convert(_wide(self._start(p.convert(step, F32))) + height, F32)
 
     def unclamped_code(self, values: Operand) -> Tensor:
-        """An int64, which lies outside `dtype` for a value outside the range."""
+        """The code of each value as an int64, which lies outside `dtype` for a value outside the range."""
         scale = (self.steps + 1) / self._padded_width
         level, origin = (round_half_away(_unfused(_wide(x) * scale)) for x in (p.as_tensor(values, F32), self.low))
         return p.convert(p.select(self.is_point, 0, level - origin), I64) + self.first_code
@@ -91,21 +91,21 @@ class Range(NamedTuple):
         return p.convert(p.clip(codes, self.first_code, last), self.dtype)
 
 
-def range_of(codes: Tensor, low: Tensor, high: Tensor) -> Range:
+def range_of(codes: Tensor, low: Tensor, high: Tensor) -> CodeRange:
     """The range that an op is given for one of its inputs."""
     for end in (low, high):
         p.require(sizes.equal(end.size, 1), "each end of a range must be one number, not of shape {}", end.shape)
-    return Range(p.reshape(low, ()), p.reshape(high, ()), codes.dtype)
+    return CodeRange(p.reshape(low, ()), p.reshape(high, ()), codes.dtype)
 
 
 def require_type(dtype: DType, supported: DType, what: str) -> None:
     message = "{} must be {}: TensorFlow has no plain CPU kernel for other types"
-    fits = dtypes.storage(dtype) == dtypes.storage(supported)
-    p.require(fits, message, what, dtypes.NAMES[supported], error=UnimplementedError)
+    is_supported = dtypes.storage(dtype) == dtypes.storage(supported)
+    p.require(is_supported, message, what, dtypes.NAMES[supported], error=UnimplementedError)
 
 
-def _to_eight_bits(codes: Tensor, old: Range, new: Range) -> Ranged:
-    """From 32 bits, in TensorFlow's fixed-point arithmetic."""
+def _to_eight_bits(codes: Tensor, old: CodeRange, new: CodeRange) -> Ranged:
+    """32-bit codes of the range `old` as 8-bit codes of `new`, in TensorFlow's fixed-point arithmetic."""
     one, width = 2**_FRACTION_BITS, _wide(new.high - new.low)
 
     def fixed(x: Tensor) -> Tensor:
@@ -140,11 +140,11 @@ def requantize(
 def quantize_down(input: Tensor, input_min: Tensor, input_max: Tensor, *, out_type: DType) -> Ranged:
     require_type(input.dtype, dtypes.QINT32, "the input")
     require_type(out_type, QUINT8, "out_type")
-    used = Range(*requantization_range(input, input_min, input_max), U8)
+    used = CodeRange(*requantization_range(input, input_min, input_max), U8)
     return _to_eight_bits(input, range_of(input, input_min, input_max), used)
 
 
-def symmetric_range(limit: Operand) -> Range:
+def symmetric_range(limit: Operand) -> CodeRange:
     """A range of 32-bit codes in which code 0 stands for zero."""
     high = p.as_tensor(limit, F32)
-    return Range(-high, high, I32)
+    return CodeRange(-high, high, I32)

@@ -26,7 +26,7 @@ class Scaling(NamedTuple):
         return p.convert(codes, I32) - self.zero
 
 
-def along(values: Tensor, axis: int, rank: int) -> Tensor:
+def on_axis(values: Tensor, axis: int, rank: int) -> Tensor:
     """One value, or one for each position along an axis, shaped to broadcast against a tensor of this rank."""
     return with_rank(flatten(values), rank - axis) if values.rank else values
 
@@ -37,7 +37,7 @@ def scaling_of(shape: Dims, scales: Tensor, zero_points: Tensor, axis: int) -> S
     count = () if axis < 0 else (shape[axis],)
     scales, zero_points = p.with_shape(scales, count, "scales"), p.with_shape(zero_points, count, "zero points")
     p.check(scales > 0, "scales must be positive")
-    return Scaling(along(scales, axis, len(shape)), along(zero_points, axis, len(shape)))
+    return Scaling(on_axis(scales, axis, len(shape)), on_axis(zero_points, axis, len(shape)))
 
 
 def quantized(x: Tensor, inverse_scale: Tensor, zero: Tensor, first: Operand, last: Operand) -> Tensor:

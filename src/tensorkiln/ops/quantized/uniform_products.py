@@ -16,7 +16,7 @@ from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.rounding import round_half_away, rounded_product
 from tensorkiln.ops.nn.windows import place_windows
-from tensorkiln.ops.quantized.uniform import along, quantized, rescaled, scaling_of
+from tensorkiln.ops.quantized.uniform import on_axis, quantized, rescaled, scaling_of
 from tensorkiln.ops.xla.dimensions import other_axes, parse_numbers
 from tensorkiln.ops.xla.products import conv_v2
 from tensorkiln.primitives import Tensor
@@ -42,8 +42,8 @@ class _MatrixProduct:
         return p.dot(lhs, rhs)
 
 
-class _Convolution:
-    """The attributes are XlaConvV2's operands under other names, with defaults."""
+class _UniformConvolution:
+    """A convolution of centred codes. Its attributes are XlaConvV2's operands under other names, with defaults."""
 
     def __init__(self, lhs: Tensor, context: Context) -> None:
         require_least_rank(lhs, 2, "lhs")
@@ -66,9 +66,8 @@ class _Convolution:
 
     def __call__(self, lhs: Tensor, rhs: Tensor) -> Tensor:
         attrs, numbers, rank = self._attrs, self._numbers, lhs.rank - 2
-        strides, spacing, dilations = (
-            attrs[x] or [1] * rank for x in ("window_strides", "lhs_dilation", "rhs_dilation")
-        )
+        strides = attrs["window_strides"] or [1] * rank
+        spacing, dilations = attrs["lhs_dilation"] or [1] * rank, attrs["rhs_dilation"] or [1] * rank
         margins = attrs["explicit_padding"] if attrs["padding"] == "EXPLICIT" else [0] * (2 * rank)
         lists = strides, spacing, dilations, numbers.input_spatial_dimensions, numbers.kernel_spatial_dimensions
         p.require(set(map(len, lists)) == {rank} and len(margins) == 2 * rank, "it must describe {} spatial axes", rank)
@@ -94,12 +93,12 @@ class _Convolution:
         )
 
 
-def _product_for(lhs: Tensor, context: Context) -> _MatrixProduct | _Convolution:
-    product = _Convolution(lhs, context) if "Convolution" in context.op.name else _MatrixProduct()
+def _product_for(lhs: Tensor, context: Context) -> _MatrixProduct | _UniformConvolution:
+    product = _UniformConvolution(lhs, context) if "Convolution" in context.op.name else _MatrixProduct()
     allowed = {"lhs": -1, "rhs": product.axes.rhs_channels, "output": product.axes.output_channels}
     for tensor, channels in allowed.items():
         axis = context.op.attrs.get(f"{tensor}_quantization_axis", -1)
-        p.require(axis in (-1, channels), "{} cannot be quantised along axis {}", tensor, axis)
+        p.require(axis in (-1, channels), "{} cannot be quantised on_axis axis {}", tensor, axis)
     return product
 
 
@@ -119,7 +118,7 @@ def product_of_codes(
     right = scaling_of(rhs.shape, scalings[2], scalings[3], rhs_quantization_axis)
     totals = product(left.centred(lhs), right.centred(rhs))
     wanted = scaling_of(totals.shape, scalings[4], scalings[5], output_quantization_axis)
-    right_scale = along(right.scale, product.axes.output_channels, totals.rank)
+    right_scale = on_axis(right.scale, product.axes.output_channels, totals.rank)
     factor = p.convert(left.scale, F64) * p.convert(right_scale, F64) / p.convert(wanted.scale, F64)
     return p.clip(rescaled(totals, factor) + wanted.zero, output_quantization_min_val, output_quantization_max_val)
 
@@ -147,5 +146,5 @@ def hybrid_product(
     product, right = _product_for(lhs, context), scaling_of(rhs.shape, scales, zero_points, rhs_quantization_axis)
     steps, step = _quantized_items(lhs, product.axes.lhs_batch)
     totals = p.convert(product(steps, right.centred(rhs)), F32)
-    scaled = rounded_product(totals, along(step, product.axes.output_batch, totals.rank))
-    return scaled * along(right.scale, product.axes.output_channels, totals.rank)
+    scaled = rounded_product(totals, on_axis(step, product.axes.output_batch, totals.rank))
+    return scaled * on_axis(right.scale, product.axes.output_channels, totals.rank)

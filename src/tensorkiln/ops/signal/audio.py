@@ -7,9 +7,10 @@ import numpy as np
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, F64
+from tensorkiln.ops.array.operands import resized
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.complex_numbers import squared_magnitude
-from tensorkiln.ops.signal.fourier import dft, resized
+from tensorkiln.ops.signal.fourier import dft
 from tensorkiln.primitives import Tensor
 
 _LEAST_BAND_ENERGY = 1e-12
@@ -35,7 +36,7 @@ def _mel(hertz: np.ndarray | float) -> np.ndarray:
 
 
 def _triangular_filters(hertz: np.ndarray, lowest: float, highest: float, bands: int) -> np.ndarray:
-    """`[frequencies, bands]`: evenly spaced in mels, each reaching to the centres of its neighbours."""
+    """The weights `[frequencies, bands]` of bands, evenly spaced in mels, that reach their neighbours' centres."""
     edges, spacing = np.linspace(_mel(lowest), _mel(highest), bands + 2, retstep=True)
     return np.maximum(1 - np.abs(_mel(hertz)[:, None] - edges[1:-1]) / spacing, 0)
 

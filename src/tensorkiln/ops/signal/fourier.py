@@ -11,19 +11,13 @@ import math
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.ir import dtypes, sizes
-from tensorkiln.ir.sizes import Dim
+from tensorkiln.ir import dtypes
+from tensorkiln.ops.array.operands import resized
 from tensorkiln.primitives import Tensor
 
 # Up to this length, a matrix product costs less than the passes over memory that splitting adds.
 _LONGEST_DIRECT = 64
 _LARGEST_RADIX = 32
-
-
-def resized(x: Tensor, size: Dim) -> Tensor:
-    """With its last axis cut, or padded with zeros."""
-    nothing = [0] * x.rank
-    return p.pad(x, nothing, p.replaced(nothing, -1, sizes.maximum(size - x.shape[-1], 0)))[..., :size]
 
 
 def _roots(exponents: np.ndarray, order: int) -> np.ndarray:
@@ -39,7 +33,7 @@ def _powers(rows: int, columns: int, order: int) -> np.ndarray:
 
 
 def _by_matrix(x: Tensor, count: int) -> Tensor:
-    """One real product gives both parts."""
+    """The transform as one real matrix product, which gives the real parts and then the imaginary ones."""
     length = p.static(x.shape[-2])
     roots = _powers(count, length, length)
     matrix = np.vstack([roots.real, roots.imag])
@@ -54,7 +48,7 @@ def _by_matrix(x: Tensor, count: int) -> Tensor:
 
 
 def _by_splitting(x: Tensor, count: int, radix: int) -> Tensor:
-    """In Stockham's order: each pass widens the rows by its radix, and the frequencies come out sorted."""
+    """Cooley and Tukey's step, in Stockham's order: the rows widen by the radix, and frequencies come out sorted."""
     batch, length, width = x.shape[:-2], p.static(x.shape[-2]), x.shape[-1]
     rest, rounds = length // radix, -(-count // radix)
     first = _of_columns(p.move_axis(p.reshape(x, (*batch, radix, rest, width)), -3, -2), radix)
@@ -64,7 +58,7 @@ def _by_splitting(x: Tensor, count: int, radix: int) -> Tensor:
 
 
 def _by_convolution(x: Tensor, count: int) -> Tensor:
-    """Since 2jk = j² + k² - (k - j)², the transform is a convolution with a chirp, which may have any longer length."""
+    """Bluestein's method. Since 2jk = j² + k² - (k - j)², the transform is a convolution, which may be padded."""
     length, dtype = p.static(x.shape[-1]), dtypes.complex_of(x.dtype)
     padded = 1 << (2 * length - 2).bit_length()
     chirp = _roots(np.arange(length) ** 2, 2 * length)

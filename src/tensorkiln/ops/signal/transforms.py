@@ -8,8 +8,9 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
+from tensorkiln.ops.array.operands import resized
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.signal.fourier import dft, resized
+from tensorkiln.ops.signal.fourier import dft
 from tensorkiln.primitives import Tensor
 
 # From a tensor and the length of the signal to the transform along the tensor's last axis.
@@ -35,10 +36,12 @@ def _forward_real(x: Tensor, length: int) -> Tensor:
 
 
 def _inverse_real(x: Tensor, length: int) -> Tensor:
-    """A frequency that has a mirror image stands for both."""
-    weights = p.constant(np.where(2 * np.arange(_half(length)) % length, 2, 1) / length, dtypes.real_part(x.dtype))
+    """A frequency that has a mirror image stands for both. Of one that has none, the imaginary part is not read."""
+    is_mirrored = 2 * np.arange(_half(length)) % length != 0
+    weights = p.constant(np.where(is_mirrored, 2, 1) / length, dtypes.real_part(x.dtype))
     x = resized(x, _half(length))
-    return p.real(dft(resized(p.complex(p.real(x) * weights, p.imag(x) * -weights), length)))
+    imaginary = p.select(p.constant(is_mirrored), p.imag(x) * -weights, 0)
+    return p.real(dft(resized(p.complex(p.real(x) * weights, imaginary), length)))
 
 
 def _along(transform: Transform, x: Tensor, axis: int, length: int) -> Tensor:
@@ -50,7 +53,7 @@ def _along(transform: Transform, x: Tensor, axis: int, length: int) -> Tensor:
 
 
 def _transform(kind: str, x: Tensor, axes: Sequence[int], lengths: Sequence[int]) -> Tensor:
-    """Only the last of the axes is real, and so it comes first on the way there and last on the way back."""
+    """Transform along each of `axes`. Only the last can be real, so it comes first forwards and last in an inverse."""
     outer, innermost = _KINDS[kind]
     steps = list(zip([*[outer] * (len(axes) - 1), innermost], axes, lengths, strict=True))
     for transform, axis, length in steps if outer is _inverse else reversed(steps):
@@ -95,6 +98,7 @@ def _define_any_rank(kind: str) -> None:
         return _transform(kind, x, chosen, _lengths(fft_length, len(chosen)))
 
 
+# For each kind of op: the transform of its outer axes, and that of its last one.
 _KINDS: dict[str, tuple[Transform, Transform]] = {
     "FFT": (_forward, _forward),
     "IFFT": (_inverse, _inverse),

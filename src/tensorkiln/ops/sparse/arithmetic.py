@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from tensorkiln import primitives as p
@@ -45,7 +43,7 @@ _define_extremum("SparseSparseMinimum", np.minimum)
 
 @np.errstate(all="ignore")
 def _reduce_groups(values: np.ndarray, which: np.ndarray, count: int, function: np.ufunc) -> np.ndarray:
-    """`which` gives each value's group, and every group has a value."""
+    """Reduce the values of each of `count` groups. `which` gives each value's group, and no group is empty."""
     order = which.argsort(kind="stable")
     starts = np.searchsorted(which[order], np.arange(count))
     return function.reduceat(values[order], starts, dtype=widened(values.dtype))
@@ -56,22 +54,19 @@ def _reduce(x: Sparse, axes: np.ndarray, keep_dims: bool, function: np.ufunc) ->
     x.check_bounds()
     kept = np.ones(len(x.shape), bool)
     kept[[p.normalize_axis(axis, len(kept)) for axis in axes.ravel().tolist()]] = False
-    indices, shape = (
-        (x.indices * kept, np.where(kept, x.shape, 1)) if keep_dims else (x.indices[:, kept], x.shape[kept])
-    )
+    indices = np.where(kept, x.indices, 0) if keep_dims else x.indices[:, kept]
+    shape = np.where(kept, x.shape, 1) if keep_dims else x.shape[kept]
     groups, which = group_rows(indices)
     return Sparse(groups, _reduce_groups(x.values, which, len(groups), function), shape)
 
 
 def _define_reductions(name: str, function: np.ufunc) -> None:
     @host_op(f"{name}Sparse", reason=REASON)
-    def to_sparse(
-        indices: np.ndarray, values: np.ndarray, shape: np.ndarray, axes: np.ndarray, *, keep_dims: bool
-    ) -> Sparse:
-        return _reduce(sparse(indices, values, shape), axes, keep_dims, function)
+    def to_sparse(*operands: np.ndarray, keep_dims: bool) -> Sparse:
+        return _reduce(sparse(*operands[:3]), operands[3], keep_dims, function)
 
     @host_op(name, reason=REASON)
-    def to_dense(*operands: Any, keep_dims: bool) -> np.ndarray:
+    def to_dense(*operands: np.ndarray, keep_dims: bool) -> np.ndarray:
         return densified(*to_sparse(*operands, keep_dims=keep_dims))
 
 

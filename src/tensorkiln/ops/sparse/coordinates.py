@@ -38,7 +38,7 @@ class Sparse(NamedTuple):
 
 
 def sparse(indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -> Sparse:
-    """The three parts, once their shapes are known to agree."""
+    """A sparse tensor from an op's three operands. Requires that their shapes agree, but does not check the indices."""
     agree = values.ndim == shape.ndim == 1 and indices.shape == (len(values), len(shape))
     message = "indices, values and shape of shapes {}, {} and {} do not make a sparse tensor"
     p.require(agree, message, indices.shape, values.shape, shape.shape)
@@ -81,6 +81,6 @@ def densified(indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -> np.
 def allocate(shape: list[int], fill: np.ndarray | int, dtype: np.dtype) -> np.ndarray:
     """`np.full` for a shape that comes from data."""
     p.require(len(shape) < MOST_AXES, "a tensor may have at most {} axes", MOST_AXES)
-    fits = math.prod(size or 1 for size in shape) * dtype.itemsize < 2**63
-    p.require(fits, "the shape {} has too many elements", shape)
+    is_small = math.prod(size or 1 for size in shape) * dtype.itemsize < 2**63
+    p.require(is_small, "the shape {} has too many elements", shape)
     return np.full(shape, fill, dtype)

@@ -13,13 +13,13 @@ from tensorkiln.ops.sparse.ragged import nested_lengths
 def _count(
     rows: tuple[np.ndarray, int] | None, values: np.ndarray, weights: np.ndarray, least: int, most: int, binary: bool
 ) -> Sparse:
-    """With `rows`, each value's row and their number, there is one histogram for each row."""
+    """A sparse histogram. With `rows`, each value's row and their number, there is one for each row."""
     p.require(weights.size == 0 or weights.shape == values.shape, "the weights must have shape {}", values.shape)
     p.require(bool((values >= 0).all()), "the values to count must not be negative")
     values, batch = values.ravel(), [rows[1]] if rows else []
     kept = (values < most) | (most < 0)
     bins, which = group_rows(np.column_stack([rows[0], values] if rows else [values])[kept])
-    totals = np.full(len(bins), binary, weights.dtype)
+    totals = np.full(len(bins), 1 if binary else 0, weights.dtype)
     if not binary:
         np.add.at(totals, which, weights.ravel()[kept] if weights.size else 1)
     width = most if most >= 0 else max(int(values.max(initial=0)) + 1, least)

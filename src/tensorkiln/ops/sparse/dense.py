@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import I64, is_integer, widened
+from tensorkiln.ir.dtypes import I64, widened
 from tensorkiln.ops.array.counting import count_bins
 from tensorkiln.ops.array.operands import checked_shape, neighbours, require_rank, shape_from
 from tensorkiln.ops.array.scatters import check_coordinates, ravel
 from tensorkiln.ops.array.searching import bisect
 from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.math.arithmetic import divide
 from tensorkiln.primitives import Dims, Tensor
 
 
@@ -72,12 +73,6 @@ def sparse_tensor_dense_mat_mul(
     return p.convert(p.scatter(start, products, columns[0], combine="add"), b.dtype)
 
 
-def _divide(a: Tensor, b: Tensor) -> Tensor:
-    if is_integer(b.dtype):
-        p.check(p.ne(b, 0), "integer division by zero")
-    return a / b
-
-
 def _define_elementwise(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
     @tf_op(name)
     def elementwise(sp_indices: Tensor, sp_values: Tensor, sp_shape: Tensor, dense: Tensor) -> Tensor:
@@ -85,15 +80,15 @@ def _define_elementwise(name: str, function: Callable[[Tensor, Tensor], Tensor])
         columns, values = entries(sp_indices, sp_values, shape)
         p.require(dense.rank <= len(shape), "shape {} does not broadcast to {}", dense.shape, shape)
         for have, want in zip(dense.shape[::-1], shape[::-1], strict=False):
-            fits = sizes.any_of(sizes.equal(have, 1), sizes.equal(have, want))
-            p.require(fits, "shape {} does not broadcast to {}", dense.shape, shape)
+            broadcasts = sizes.any_of(sizes.equal(have, 1), sizes.equal(have, want))
+            p.require(broadcasts, "shape {} does not broadcast to {}", dense.shape, shape)
         # Gathering clamps its indices, which broadcasts the axes of size 1.
         return function(values, p.gather(dense, *columns[-dense.rank :]) if dense.rank else dense)
 
 
 _define_elementwise("SparseDenseCwiseAdd", p.add)
 _define_elementwise("SparseDenseCwiseMul", p.mul)
-_define_elementwise("SparseDenseCwiseDiv", _divide)
+_define_elementwise("SparseDenseCwiseDiv", divide)
 
 
 @tf_op("SparseBincount")

@@ -49,6 +49,7 @@ def _fill_empty_rows(indices: Tensor, values: Tensor, row_count: Dim, default: T
     added = p.scan(p.convert(is_empty, I64), "add", 0)
     places = _ranks(rows) + p.gather(added, rows)
     total = count + count_true(is_empty)
+    # Each row's last place gets the index [row, 0, ...]. Real entries then overwrite all but those of empty rows.
     last_places = p.scan(lengths, "add", 0) + added - 1
     fillers = p.scatter(p.zeros((total, rank), I64), p.iota(row_count), last_places, p.constant(0, I64))
     filled_values = p.scatter(p.broadcast(default, [total]), p.with_shape(values, [count], "values"), places)

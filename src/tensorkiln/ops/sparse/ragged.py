@@ -15,11 +15,11 @@ REASON = "it works on the rows of ragged tensors"
 
 
 def row_lengths(splits: np.ndarray) -> np.ndarray:
-    """Requires that the splits ascend from 0."""
+    """The length of each row. Requires that the splits ascend from 0."""
     p.require(splits.ndim == 1 and len(splits) > 0, "row splits must be a vector that is not empty")
-    lengths = splits[1:] - splits[:-1]
-    p.require(bool(splits[0] == 0 and lengths.min(initial=0) >= 0), "row splits must ascend from 0")
-    return lengths
+    # The splits themselves are compared, since their difference may wrap around.
+    p.require(bool(splits[0] == 0 and (splits[1:] >= splits[:-1]).all()), "row splits must ascend from 0")
+    return splits[1:] - splits[:-1]
 
 
 def nested_lengths(nested_splits: Sequence[np.ndarray], values: np.ndarray) -> list[np.ndarray]:
@@ -31,7 +31,7 @@ def nested_lengths(nested_splits: Sequence[np.ndarray], values: np.ndarray) -> l
     return lengths
 
 
-def splits_from(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
+def splits_from(lengths: np.ndarray) -> np.ndarray:
     splits = np.zeros(len(lengths) + 1, I64)
     np.cumsum(lengths, out=splits[1:], dtype=I64)
     return splits
@@ -55,13 +55,12 @@ def ragged_range(
             # Unsigned, the distance between any two integers is exact.
             distances = (np.maximum(starts, limits).astype(I64) - np.minimum(starts, limits)).view(np.uint64)
             whole, rest = np.divmod(distances, abs(deltas.astype(I64)).view(np.uint64))
-            counts = whole + (rest > 0)
+            counts = np.where(rest > 0, whole + 1, whole)
         else:
             counts = np.ceil(abs((limits - starts) / deltas))
         counts = np.where(np.where(deltas > 0, limits < starts, limits > starts), 0, counts)
-        p.require(
-            bool(counts.sum(dtype=float) <= min(extremes(Tsplits)[1], 2**59)), "the ranges have too many elements"
-        )
+        most = min(extremes(Tsplits)[1], 2**59)
+        p.require(bool(counts.sum(dtype=float) <= most), "the ranges have too many elements")
         lengths = counts.astype(I64)
         splits = splits_from(lengths)
         return splits, starts.repeat(lengths) + _places(splits, lengths).astype(starts.dtype) * deltas.repeat(lengths)
@@ -85,7 +84,7 @@ def ragged_gather(
         lengths = all_lengths[picked]
         result.append(splits_from(lengths))
         picked = splits[picked].repeat(lengths) + _places(result[-1], lengths)
-    return result[indices.ndim == 0 :], params_dense_values[picked]
+    return result if indices.ndim else result[1:], params_dense_values[picked]
 
 
 @host_op("RaggedTensorToSparse", reason=REASON)
@@ -106,9 +105,8 @@ def _rows_and_places(kind: str, partition: np.ndarray, row_count: int) -> tuple[
         lengths = row_lengths(partition)
         p.require(len(lengths) <= row_count, "there are splits for {} rows, and {} rows", len(lengths), row_count)
         return np.arange(len(lengths)).repeat(lengths), _places(partition, lengths)
-    p.require(
-        kind == "VALUE_ROWIDS" and partition.ndim == 1, "cannot partition by {} of shape {}", kind, partition.shape
-    )
+    is_row_ids = kind == "VALUE_ROWIDS" and partition.ndim == 1
+    p.require(is_row_ids, "cannot partition by {} of shape {}", kind, partition.shape)
     p.require(bool(((partition >= 0) & (partition < row_count)).all()), "a row id is not in [0, {})", row_count)
     return partition, places_in_runs(partition)
 
@@ -142,15 +140,11 @@ def ragged_tensor_to_tensor(
     else:
         p.require(kind == "ROW_SPLITS", "the first partition must be FIRST_DIM_SIZE or ROW_SPLITS, not {}", kind)
         count = first.size - 1
-    inner = values.shape[1:]
-    fits = all(have in (1, want) for have, want in zip(default_value.shape[::-1], inner[::-1], strict=False))
-    p.require(
-        fits and default_value.ndim <= len(inner),
-        "a default of shape {} does not suit items of shape {}",
-        default_value.shape,
-        inner,
-    )
+    inner, given = values.shape[1:], default_value.shape
+    broadcasts = all(have in (1, want) for have, want in zip(given[::-1], inner[::-1], strict=False))
+    p.require(broadcasts and len(given) <= len(inner), "a default of shape {} does not suit items of {}", given, inner)
 
+    # Level by level, `columns` become the coordinates of each item, and `outer` the sizes of their axes.
     wanted = _wanted_shape(shape, len(partitions), inner)
     outer, columns = [count if wanted[0] < 0 else wanted[0]], list[np.ndarray]()
     for (kind, partition), width in zip(partitions, wanted[1:], strict=True):

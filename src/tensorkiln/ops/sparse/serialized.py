@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import numpy as np
 
@@ -17,11 +16,11 @@ from tensorkiln.ops.sparse.variants import PackedRagged
 _REASON = "it packs or unpacks sparse tensors"
 
 
-def _pack(x: Sparse, out_type: DType) -> list[Any]:
+def _pack(x: Sparse, out_type: DType) -> list[bytes | PackedRagged]:
     return [serialize_tensor(part, T=part.dtype).item() if out_type == STRING else PackedRagged([], part) for part in x]
 
 
-def _unpack_part(item: Any, dtype: DType) -> np.ndarray:
+def _unpack_part(item: bytes | PackedRagged, dtype: DType) -> np.ndarray:
     if isinstance(item, bytes):
         return parse_tensor(np.array(item, STRING), out_type=dtype)
     p.require(isinstance(item, PackedRagged) and item.values.dtype == dtype, "expected a packed tensor of {}", dtype)

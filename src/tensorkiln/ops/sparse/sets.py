@@ -43,9 +43,8 @@ def _members(indices: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nd
 def _operate(a: Sparse, b: Sparse, operation: str) -> Sparse:
     p.require(operation.lower() in _OPERATIONS, "unknown set operation '{}'", operation)
     outer = a.shape[:-1].tolist()
-    p.require(
-        outer == b.shape[:-1].tolist(), "shapes {} and {} hold different sets", a.shape.tolist(), b.shape.tolist()
-    )
+    is_paired = outer == b.shape[:-1].tolist()
+    p.require(is_paired, "shapes {} and {} hold different sets", a.shape.tolist(), b.shape.tolist())
     owners, values, which = _members(np.concatenate([a.indices, b.indices]), np.concatenate([a.values, b.values]))
     present = np.zeros((2, len(values)), bool)
     present[0, which[: len(a.values)]] = present[1, which[len(a.values) :]] = True
@@ -77,6 +76,7 @@ def set_size(*parts: np.ndarray, validate_indices: bool) -> np.ndarray:
 
 
 def _levenshtein(a: np.ndarray, b: np.ndarray) -> int:
+    """The edit distance of two sequences. `costs` is one row of the usual table."""
     shorter, longer = sorted((a, b), key=len)
     steps = np.arange(len(longer) + 1)
     costs = steps

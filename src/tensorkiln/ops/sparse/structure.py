@@ -12,10 +12,8 @@ from tensorkiln.ops.sparse.coordinates import REASON, Sparse, group_rows, sparse
 
 
 @host_op("SparseReorder", reason=REASON)
-def sparse_reorder(
-    input_indices: np.ndarray, input_values: np.ndarray, input_shape: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    return sparse(input_indices, input_values, input_shape).ordered()[:2]
+def sparse_reorder(indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -> tuple[np.ndarray, ...]:
+    return sparse(indices, values, shape).ordered()[:2]
 
 
 @host_op("SparseConcat", reason=REASON)
@@ -65,7 +63,8 @@ def sparse_split(
     pieces = []
     for at in range(num_split):
         start = p.replaced([0] * len(shape), axis, at * length + min(at, longer))
-        pieces.append(_window(x, np.array(start), np.array(p.replaced(shape.tolist(), axis, length + (at < longer)))))
+        size = p.replaced(shape.tolist(), axis, length + 1 if at < longer else length)
+        pieces.append(_window(x, np.array(start), np.array(size)))
     return tuple(zip(*pieces, strict=True))
 
 

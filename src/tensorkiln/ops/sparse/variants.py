@@ -19,7 +19,7 @@ from tensorkiln.ops.sparse.ragged import REASON, nested_lengths, row_lengths, sp
 
 @dataclass(frozen=True, eq=False)
 class PackedRagged(Container):
-    """With no splits it is a dense tensor."""
+    """A ragged tensor as one element of a variant tensor. With no splits it is a dense tensor."""
 
     nested_splits: Sequence[np.ndarray]
     values: np.ndarray
@@ -59,7 +59,7 @@ def ragged_tensor_to_variant(
 
 
 def _joined_values(parts: list[np.ndarray], dtype: DType) -> np.ndarray:
-    """An empty part may have any shape."""
+    """The components' values, one after another. An empty component may have any shape."""
     p.require(all(part.ndim for part in parts), "the values of a ragged tensor must not be a scalar")
     filled = [part for part in parts if len(part)] or parts[:1] or [np.empty(0, dtype)]
     p.require(len({part.shape[1:] for part in filled}) == 1, "the components' items differ in shape")

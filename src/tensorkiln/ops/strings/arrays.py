@@ -11,6 +11,10 @@ import numpy as np
 
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I64, STRING, DType
+from tensorkiln.primitives import require
+
+Arrays = list[np.ndarray]  # a list input or output
+SparseParts = tuple[np.ndarray, np.ndarray, np.ndarray]  # indices, values and dense shape
 
 ON_STRINGS = "it works on strings"
 _SMALL_BATCH = 256  # rows and values together
@@ -37,16 +41,15 @@ def scalar(array: np.ndarray, name: str) -> Any:
 
 
 def vector(array: np.ndarray, name: str) -> list[Any]:
-    if array.ndim != 1:
-        raise InvalidArgumentError(f"{name} must be a vector, but has shape {list(array.shape)}")
+    require(array.ndim == 1, "{} must be a vector, but has shape {}", name, array.shape)
     return array.tolist()
 
 
-def shaped_like(array: np.ndarray, items: Iterable[Any], dtype: DType = STRING) -> np.ndarray:
+def shaped_like(array: np.ndarray, items: Iterable[object], dtype: DType = STRING) -> np.ndarray:
     return np.fromiter(items, dtype, array.size).reshape(array.shape)
 
 
-def map_elements(function: Callable[[Any], Any], array: np.ndarray, dtype: DType = STRING) -> np.ndarray:
+def map_elements(function: Callable[[bytes], object], array: np.ndarray, dtype: DType = STRING) -> np.ndarray:
     return shaped_like(array, map(function, elements(array)), dtype)
 
 
@@ -64,8 +67,7 @@ def splits_of(counts: Sequence[int], dtype: DType = I64) -> np.ndarray:
 
 
 def checked_splits(splits: np.ndarray, total: int, name: str) -> np.ndarray:
-    if splits.ndim != 1:
-        raise InvalidArgumentError(f"{name} must be a vector, but has shape {list(splits.shape)}")
+    require(splits.ndim == 1, "{} must be a vector, but has shape {}", name, splits.shape)
     if not splits.size or splits[0] != 0 or splits[-1] != total or np.count_nonzero(splits[1:] < splits[:-1]):
         raise InvalidArgumentError(f"{name} must rise from 0 to the number of values, {total}")
     return splits
@@ -79,7 +81,7 @@ def positions_in_rows(counts: list[int]) -> np.ndarray:
 
 @functools.lru_cache(maxsize=512)
 def _remembered_positions(counts: tuple[int, ...]) -> np.ndarray:
-    """Small batches repeat a few patterns, and NumPy's cost for each call would be most of their parsing."""
+    """Cached, since small batches repeat a few patterns, and NumPy's overhead would be most of their parsing."""
     positions = _positions(counts)
     positions.flags.writeable = False
     return positions
@@ -94,6 +96,6 @@ def _positions(counts: Sequence[int]) -> np.ndarray:
     return positions
 
 
-def as_sparse(values: np.ndarray, counts: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def as_sparse(values: np.ndarray, counts: list[int]) -> SparseParts:
     """Indices, values and dense shape of a matrix whose rows are filled from the left."""
     return positions_in_rows(counts), values, np.array([len(counts), max(counts, default=0)], I64)

@@ -13,6 +13,8 @@ from tensorkiln.ir.dtypes import I32, STRING, U64, DType
 from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import (
     ON_STRINGS,
+    Arrays,
+    SparseParts,
     as_sparse,
     checked_splits,
     positions_in_rows,
@@ -23,48 +25,43 @@ from tensorkiln.ops.strings.arrays import (
 )
 from tensorkiln.ops.strings.farmhash import farm_hashes
 from tensorkiln.ops.strings.hashing import bytes_of_rows, combine_hashes, into_buckets, sip_hashes
-
-Arrays = list[np.ndarray]
-Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
+from tensorkiln.primitives import require
 
 _SEPARATOR = b"_X_"
 
 
-class Column(NamedTuple):
-    """Row `i` has the next `counts[i]` of the values."""
+class _Factor(NamedTuple):
+    """One column of a cross. Row `i` has the next `counts[i]` of the values."""
 
     values: np.ndarray
     counts: np.ndarray
 
 
-def _sparse_column(indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -> Column:
+def _sparse_column(indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -> _Factor:
     if values.ndim != 1 or indices.shape != (len(values), 2) or shape.shape != (2,) or shape[0] < 0:
         raise InvalidArgumentError("a sparse input must be a matrix, with two indices for each value")
     rows = indices[:, 0]
     if rows.size and (rows[0] < 0 or rows[-1] >= shape[0] or (rows[1:] < rows[:-1]).any()):
         raise InvalidArgumentError(f"the rows of a sparse input must be in order, and in [0, {shape[0]})")
-    return Column(values, np.bincount(rows, minlength=shape[0]))
+    return _Factor(values, np.bincount(rows, minlength=shape[0]))
 
 
-def _dense_column(matrix: np.ndarray) -> Column:
-    if matrix.ndim != 2:
-        raise InvalidArgumentError(f"a dense input must be a matrix, but has shape {list(matrix.shape)}")
-    return Column(matrix.ravel(), np.full(len(matrix), matrix.shape[1]))
+def _dense_column(matrix: np.ndarray) -> _Factor:
+    require(matrix.ndim == 2, "a dense input must be a matrix, but has shape {}", matrix.shape)
+    return _Factor(matrix.ravel(), np.full(len(matrix), matrix.shape[1]))
 
 
-def _ragged_column(values: np.ndarray, splits: np.ndarray) -> Column:
-    if values.ndim != 1:
-        raise InvalidArgumentError(f"ragged values must be a vector, but have shape {list(values.shape)}")
-    return Column(values, np.diff(checked_splits(splits, len(values), "row splits")))
+def _ragged_column(values: np.ndarray, splits: np.ndarray) -> _Factor:
+    require(values.ndim == 1, "ragged values must be a vector, but have shape {}", values.shape)
+    return _Factor(values, np.diff(checked_splits(splits, len(values), "row splits")))
 
 
-def _columns(indices: Arrays, values: Arrays, shapes: Arrays, dense: Arrays) -> list[Column]:
-    if len(values) != len(indices):
-        raise InvalidArgumentError(f"there are {len(values)} lists of values for {len(indices)} sparse inputs")
+def _columns(indices: Arrays, values: Arrays, shapes: Arrays, dense: Arrays) -> list[_Factor]:
+    require(len(values) == len(indices), "there are {} lists of values for {} sparse inputs", len(values), len(indices))
     return [*map(_sparse_column, indices, values, shapes), *map(_dense_column, dense)]
 
 
-def _combinations(columns: Sequence[Column]) -> tuple[Arrays, list[int]]:
+def _combinations(columns: Sequence[_Factor]) -> tuple[Arrays, list[int]]:
     """For each column, which of its values each cross takes; and the number of crosses in each row."""
     if len({len(column.counts) for column in columns}) != 1:
         raise InvalidArgumentError(f"the inputs' batch sizes differ: {[len(column.counts) for column in columns]}")
@@ -79,7 +76,7 @@ def _combinations(columns: Sequence[Column]) -> tuple[Arrays, list[int]]:
     return picks[::-1], totals
 
 
-def _joined(columns: Sequence[Column], separator: bytes) -> tuple[np.ndarray, list[int]]:
+def _joined(columns: Sequence[_Factor], separator: bytes) -> tuple[np.ndarray, list[int]]:
     picks, counts = _combinations(columns)
     texts = [
         values if values.dtype == STRING else string_vector(list(map(b"%d".__mod__, values.tolist())))
@@ -89,7 +86,7 @@ def _joined(columns: Sequence[Column], separator: bytes) -> tuple[np.ndarray, li
     return string_vector(list(map(separator.join, zip(*parts, strict=True)))), counts
 
 
-def _hashed(columns: Sequence[Column], hashes: Arrays, seed: int | None, buckets: int) -> tuple[np.ndarray, list[int]]:
+def _hashed(columns: Sequence[_Factor], hashes: Arrays, seed: int | None, buckets: int) -> tuple[np.ndarray, list[int]]:
     picks, counts = _combinations(columns)
     parts = [each[pick] for each, pick in zip(hashes, picks, strict=True)]
     if seed is not None:
@@ -101,7 +98,7 @@ def _plain_hashes(values: np.ndarray) -> np.ndarray:
     return farm_hashes(values.tolist()) if values.dtype == STRING else values.astype(U64)
 
 
-def _cross(columns: Sequence[Column], dtype: DType, seed: int, buckets: int) -> tuple[np.ndarray, list[int]]:
+def _cross(columns: Sequence[_Factor], dtype: DType, seed: int, buckets: int) -> tuple[np.ndarray, list[int]]:
     if dtype == STRING:
         return _joined(columns, _SEPARATOR)
     return _hashed(columns, [_plain_hashes(column.values) for column in columns], seed, buckets)
@@ -110,12 +107,12 @@ def _cross(columns: Sequence[Column], dtype: DType, seed: int, buckets: int) -> 
 @host_op("SparseCross", reason=ON_STRINGS)
 def sparse_cross(
     indices: Arrays, values: Arrays, shapes: Arrays, dense: Arrays, *, num_buckets: int, hash_key: int, out_type: DType
-) -> Sparse:
+) -> SparseParts:
     return as_sparse(*_cross(_columns(indices, values, shapes, dense), out_type, hash_key, num_buckets))
 
 
 @host_op("SparseCrossV2", reason=ON_STRINGS)
-def sparse_cross_v2(indices: Arrays, values: Arrays, shapes: Arrays, dense: Arrays, sep: np.ndarray) -> Sparse:
+def sparse_cross_v2(indices: Arrays, values: Arrays, shapes: Arrays, dense: Arrays, sep: np.ndarray) -> SparseParts:
     return as_sparse(*_joined(_columns(indices, values, shapes, dense), scalar(sep, "sep")))
 
 
@@ -128,7 +125,7 @@ def sparse_cross_hashed(
     num_buckets: np.ndarray,
     strong_hash: np.ndarray,
     salt: np.ndarray,
-) -> Sparse:
+) -> SparseParts:
     columns, strong = _columns(indices, values, shapes, dense), scalar(strong_hash, "strong_hash")
 
     def hashes_of(column: np.ndarray, is_dense: bool) -> np.ndarray:
@@ -157,6 +154,7 @@ def ragged_cross(
     out_values_type: DType,
     out_row_splits_type: DType,
 ) -> tuple[np.ndarray, np.ndarray]:
+    # `input_order` has a letter for each column: ragged, sparse or dense.
     kinds = "R" * len(ragged_values) + "S" * len(values) + "D" * len(dense)
     if sorted(input_order) != sorted(kinds) or len(ragged_splits) != len(ragged_values):
         raise InvalidArgumentError(f"input_order '{input_order}' does not describe the inputs")

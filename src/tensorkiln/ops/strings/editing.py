@@ -13,6 +13,7 @@ from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I32
 from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, map_elements, quoted, shaped_like
+from tensorkiln.primitives import require
 
 _TRAILING_BYTES = bytes(range(0x80, 0xC0))
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
@@ -26,8 +27,7 @@ def _change_case(
 ) -> np.ndarray:
     if encoding == "":
         return map_elements(of_ascii, strings)
-    if encoding != "utf-8":
-        raise InvalidArgumentError(f"the encoding must be 'utf-8', or '' for ASCII, not '{encoding}'")
+    require(encoding == "utf-8", "the encoding must be 'utf-8', or '' for ASCII, not '{}'", encoding)
     # TensorFlow hands ICU a C string, which ends at the first NUL.
     return map_elements(lambda text: of_unicode(text.partition(b"\0")[0].decode(errors="replace")).encode(), strings)
 
@@ -48,8 +48,7 @@ def string_strip(strings: np.ndarray) -> np.ndarray:
 
 
 def _counts_bytes(unit: str) -> bool:
-    if unit not in ("BYTE", "UTF8_CHAR"):
-        raise InvalidArgumentError(f"the unit must be BYTE or UTF8_CHAR, not '{unit}'")
+    require(unit in ("BYTE", "UTF8_CHAR"), "the unit must be BYTE or UTF8_CHAR, not '{}'", unit)
     return unit == "BYTE"
 
 
@@ -82,8 +81,7 @@ def _cut_characters(text: bytes, position: int, length: int) -> bytes:
 
 @host_op("Substr", reason=ON_STRINGS)
 def substr(strings: np.ndarray, positions: np.ndarray, lengths: np.ndarray, *, unit: str) -> np.ndarray:
-    if positions.shape != lengths.shape:
-        raise InvalidArgumentError(f"pos has shape {list(positions.shape)}, but len has {list(lengths.shape)}")
+    require(positions.shape == lengths.shape, "pos has shape {}, but len has {}", positions.shape, lengths.shape)
     try:
         operands = np.broadcast_arrays(strings, positions, lengths)
     except ValueError:

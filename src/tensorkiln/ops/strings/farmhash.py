@@ -76,7 +76,7 @@ def _up_to_64(read: Read, length: Word) -> Word:
     return _mix(*_pair_of(read(16) * factor, read(24), *late, first), factor)
 
 
-# The first whose bound a string's length does not pass hashes it. Longer strings go block by block.
+# Each formula, with the longest string that it serves. The first that fits is used, and else `HashState`.
 SHORT_FORMULAS: tuple[tuple[int, Callable[[Read, Word], Word]], ...] = (
     (0, lambda read, length: length + _K2),
     (3, _up_to_3),
@@ -88,7 +88,7 @@ SHORT_FORMULAS: tuple[tuple[int, Callable[[Read, Word], Word]], ...] = (
 
 
 class HashState(NamedTuple):
-    """Of a long string: `start`, then `absorb` for each whole block before the last byte, then `finish`."""
+    """The state of hashing a long string: `start`, `absorb` each whole block before the last byte, then `finish`."""
 
     x: Word
     y: Word

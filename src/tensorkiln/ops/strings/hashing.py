@@ -11,6 +11,7 @@ from tensorkiln.ir.dtypes import I64, STRING, U8, U64
 from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, lengths_of, quoted, scalar
 from tensorkiln.ops.strings.farmhash import farm_hashes
+from tensorkiln.primitives import require
 
 _MURMUR_FACTOR = np.uint64(0xC6A4A7935BD1E995)
 _MURMUR_SEED = np.uint64(0xDECAFCAFFE)
@@ -19,8 +20,7 @@ _MURMUR_SEED = np.uint64(0xDECAFCAFFE)
 def sip_hashes(texts: Sequence[bytes], key: Sequence[int]) -> np.ndarray:
     from siphash24 import siphash24
 
-    if len(key) != 2:
-        raise InvalidArgumentError(f"a hash key must have 2 elements, not {len(key)}")
+    require(len(key) == 2, "a hash key must have 2 elements, not {}", len(key))
     secret = np.array(key, I64).tobytes()
     return np.frombuffer(b"".join([siphash24(text, key=secret).digest() for text in texts]), U64)
 
@@ -58,8 +58,7 @@ def combine_hashes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def into_buckets(hashes: np.ndarray, count: int) -> np.ndarray:
-    if count < 1:
-        raise InvalidArgumentError(f"num_buckets must be positive, but is {count}")
+    require(count >= 1, "num_buckets must be positive, but is {}", count)
     return (hashes % np.uint64(count)).view(I64)
 
 
@@ -90,8 +89,7 @@ def bytes_of_rows(array: np.ndarray) -> list[bytes]:
 def fingerprint(data: np.ndarray, method: np.ndarray) -> np.ndarray:
     if (name := scalar(method, "method")) != b"farmhash64":
         raise InvalidArgumentError(f"the only method is 'farmhash64', not {quoted(name)}")
-    if data.ndim == 0:
-        raise InvalidArgumentError("data must have at least one axis")
+    require(data.ndim != 0, "data must have at least one axis")
     if data.dtype != STRING:
         hashes = farm_hashes(bytes_of_rows(data))
     else:

@@ -14,6 +14,7 @@ from tensorkiln.ir.dtypes import STRING
 from tensorkiln.ops.core.registry import host_op
 from tensorkiln.ops.strings.arrays import (
     ON_STRINGS,
+    SparseParts,
     as_sparse,
     checked_splits,
     elements,
@@ -25,8 +26,7 @@ from tensorkiln.ops.strings.arrays import (
     string_vector,
     vector,
 )
-
-Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]
+from tensorkiln.primitives import require
 
 _BYTES = [bytes([value]) for value in range(256)]
 
@@ -63,8 +63,7 @@ def unsorted_segment_join(
     strings: np.ndarray, segment_ids: np.ndarray, num_segments: np.ndarray, *, separator: str
 ) -> np.ndarray:
     count = scalar(num_segments, "num_segments")
-    if count < 0:
-        raise InvalidArgumentError(f"num_segments must not be negative, but is {count}")
+    require(count >= 0, "num_segments must not be negative, but is {}", count)
     if strings.shape[: segment_ids.ndim] != segment_ids.shape:
         raise InvalidArgumentError(f"the shape {list(strings.shape)} does not start with {list(segment_ids.shape)}")
     ids, inner = segment_ids.ravel(), strings.shape[segment_ids.ndim :]
@@ -80,13 +79,13 @@ def unsorted_segment_join(
     return result.reshape(count, *inner)
 
 
-def _sparse_tokens(rows: list[list[bytes]]) -> Sparse:
+def _sparse_tokens(rows: list[list[bytes]]) -> SparseParts:
     counts = lengths_of(rows)
     return as_sparse(np.fromiter(chain.from_iterable(rows), STRING, sum(counts)), counts)
 
 
 @host_op("StringSplit", reason=ON_STRINGS)
-def string_split(strings: np.ndarray, delimiter: np.ndarray, *, skip_empty: bool) -> Sparse:
+def string_split(strings: np.ndarray, delimiter: np.ndarray, *, skip_empty: bool) -> SparseParts:
     """Every byte of `delimiter` separates tokens. With none, every byte of the string is a token."""
     texts, delimiters = vector(strings, "input"), scalar(delimiter, "delimiter")
     if not delimiters:
@@ -108,7 +107,7 @@ def _split_at_spaces(text: bytes, limit: int) -> list[bytes]:
 
 
 @host_op("StringSplitV2", reason=ON_STRINGS)
-def string_split_v2(strings: np.ndarray, sep: np.ndarray, *, maxsplit: int) -> Sparse:
+def string_split_v2(strings: np.ndarray, sep: np.ndarray, *, maxsplit: int) -> SparseParts:
     texts, separator = vector(strings, "input"), scalar(sep, "sep")
     if maxsplit == 0:
         return _sparse_tokens([[text] for text in texts])
@@ -149,8 +148,7 @@ def string_ngrams(
             padding = width - 1 if pad_width < 0 else min(pad_width, width - 1)
             ngrams += row if width == 1 else map(join, _windows(left * padding + row + right * padding, width))
         if preserve_short_sequences and row and len(ngrams) == before:
-            if pad_width < 0:
-                raise InvalidArgumentError("pad_width must not be negative when short sequences are preserved")
+            require(pad_width >= 0, "pad_width must not be negative when short sequences are preserved")
             ngrams.append(join(left * pad_width + row + right * pad_width))
         counts.append(len(ngrams) - before)
     return string_vector(ngrams), splits_of(counts, data_splits.dtype)

@@ -6,7 +6,6 @@ import functools
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -14,8 +13,9 @@ from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ops.core.registry import host_op
-from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, map_elements, quoted, raw, shaped_like
+from tensorkiln.ops.strings.arrays import ON_STRINGS, elements, quoted, raw, shaped_like
 from tensorkiln.ops.strings.spans import Spans, cut_strings
+from tensorkiln.primitives import require
 
 _LONGEST_DECIMAL = 15  # characters; so many digits, and the power of ten under them, are exact as doubles
 _POWERS_OF_TEN = np.array([10**power for power in range(_LONGEST_DECIMAL + 1)], dtypes.F64)
@@ -37,7 +37,11 @@ def parse_numbers(texts: Sequence[bytes], dtype: DType) -> np.ndarray:
 
 
 def parse_number_spans(data: bytes, spans: Spans, dtype: DType) -> np.ndarray:
-    """As `parse_numbers`, for many. Short decimals, such as -1.25, are read side by side, a character at a time."""
+    """As `parse_numbers`, for many numbers in one buffer.
+
+    Short decimals, such as -1.25, are read side by side, a character at a time; any others go to `parse_numbers`. The
+    arrays have a row for each character. Masks multiply here, which NumPy does faster than it selects.
+    """
     letters, lengths = np.frombuffer(data, dtypes.U8), spans.ends - spans.starts
     is_short, is_negative = lengths <= _LONGEST_DECIMAL, letters.take(spans.starts) == ord("-")
     places = np.arange(lengths.max(initial=0, where=is_short))[:, None]
@@ -51,11 +55,11 @@ def parse_number_spans(data: bytes, spans: Spans, dtype: DType) -> np.ndarray:
         whole += addends[at]
         point_count += is_point[at]
         decimals += point_count * is_digit[at]
-    values = whole / _POWERS_OF_TEN.take(decimals, mode="clip") * (1 - 2 * is_negative)
+    values = whole / _POWERS_OF_TEN.take(decimals, mode="clip") * np.where(is_negative, -1.0, 1.0)
     digit_count = is_digit.sum(0, dtypes.U8)
     is_read = is_short & (digit_count > 0) & (digit_count + point_count + is_negative == lengths)
     is_read &= point_count <= 1 if dtype.kind == "f" else (point_count == 0) & (whole <= dtypes.extremes(dtype)[1])
-    numbers, others = (values * is_read).astype(dtype), np.flatnonzero(~is_read)
+    numbers, others = np.where(is_read, values, 0).astype(dtype), np.flatnonzero(~is_read)
     numbers[others] = parse_numbers(cut_strings(data, spans.at(others)).tolist(), dtype)
     return numbers
 
@@ -67,7 +71,7 @@ def _from_hexadecimal(text: bytes) -> float:
         return -math.inf if text.lstrip().startswith(b"-") else math.inf
 
 
-def _parse_number(text: bytes, dtype: DType) -> Any:
+def _parse_number(text: bytes, dtype: DType) -> float | np.generic:
     try:
         if dtype.kind == "f" and _NAN_WITH_PAYLOAD.fullmatch(text):
             return math.nan
@@ -99,7 +103,8 @@ def _printf_format(dtype: DType, precision: int, scientific: bool, shortest: boo
         raise InvalidArgumentError(f"fill must be one of ' ', '+', '-', '0' and '#', not '{fill}'")
     flag = "" if dtype.kind == "u" and fill in "+ " else fill  # C gives an unsigned number no sign
     digits = (str(width) if width > 0 else "") + (f".{precision}" if precision >= 0 else "")
-    kind = "s" if dtype == dtypes.STRING else "g" if shortest else "e" if scientific else "f" if fractional else "d"
+    notation = "g" if shortest else "e" if scientific else "f"
+    kind = notation if fractional else "s" if dtype == dtypes.STRING else "d"
     return f"%{flag}{digits}{kind}".encode()
 
 
@@ -117,15 +122,15 @@ def _print_floats(numbers: np.ndarray, form: bytes) -> list[bytes]:
 def as_string(x: np.ndarray, *, precision: int, scientific: bool, shortest: bool, width: int, fill: str) -> np.ndarray:
     form = _printf_format(x.dtype, precision, scientific, shortest, width, fill)
     if x.dtype == dtypes.BOOL:
-        return map_elements((b"false", b"true").__getitem__, x)
+        return shaped_like(x, (b"true" if flag else b"false" for flag in elements(x)))
     if dtypes.is_complex(x.dtype):
         pairs = zip(_print_floats(x.real, form), _print_floats(x.imag, form), strict=True)
         return shaped_like(x, map(b"(%s,%s)".__mod__, pairs))
-    return shaped_like(x, _print_floats(x, form)) if dtypes.is_float(x.dtype) else map_elements(form.__mod__, x)
+    return shaped_like(x, _print_floats(x, form) if dtypes.is_float(x.dtype) else map(form.__mod__, elements(x)))
 
 
-def _show_float(value: Any) -> bytes:
-    """With few digits if those read back as the same number, and otherwise with all."""
+def _show_float(value: np.floating) -> bytes:
+    """A float with few digits if those read back as the same number, and otherwise with all."""
     if math.isnan(value):
         return b"-nan" if math.copysign(1, value) < 0 else b"nan"
     exact, few, enough = (np.float64, 15, 17) if isinstance(value, np.float64) else (np.float32, 6, 9)
@@ -137,7 +142,8 @@ def _show_string(value: bytes) -> bytes:
     return b'"%s"' % _NEEDS_ESCAPE.sub(lambda found: _ESCAPES.get(found[0]) or b"\\%03o" % found[0][0], value)
 
 
-def _nest(part: Any, rank: int, depth: int, at_ends: int, show: Callable[[Any], bytes]) -> bytes:
+def _nest(part: np.ndarray, rank: int, depth: int, at_ends: int, show: Callable[..., bytes]) -> bytes:
+    """`part`, which is `depth` axes into a tensor, in nested brackets."""
     if depth == rank:
         return show(part)
     size = len(part)
@@ -153,7 +159,7 @@ def summarize_tensor(tensor: np.ndarray, at_ends: int) -> bytes:
     if dtypes.is_complex(tensor.dtype):
         return b"[%s%s]" % (b" ".join([b"?"] * at_ends), b"..." if at_ends < tensor.size else b"")
     is_float, is_string = dtypes.is_float(tensor.dtype), tensor.dtype == dtypes.STRING
-    show: Callable[[Any], bytes] = _show_float if is_float else _show_string if is_string else b"%d".__mod__
+    show: Callable[..., bytes] = _show_float if is_float else _show_string if is_string else b"%d".__mod__
     if tensor.ndim == 0:
         return show(tensor[()]) if at_ends else b"..."
     return _nest(tensor, tensor.ndim, 0, at_ends, show)
@@ -162,7 +168,6 @@ def summarize_tensor(tensor: np.ndarray, at_ends: int) -> bytes:
 @host_op("StringFormat", reason=ON_STRINGS)
 def string_format(inputs: list[np.ndarray], *, template: str, placeholder: str, summarize: int) -> np.ndarray:
     first, *rest = raw(template).split(raw(placeholder)) if placeholder else [raw(template)]
-    if len(rest) != len(inputs):
-        raise InvalidArgumentError(f"the template has {len(rest)} placeholders for {len(inputs)} inputs")
+    require(len(rest) == len(inputs), "the template has {} placeholders for {} inputs", len(rest), len(inputs))
     filled = [summarize_tensor(tensor, summarize) + text for tensor, text in zip(inputs, rest, strict=True)]
     return np.array(first + b"".join(filled), dtypes.STRING)

@@ -1,37 +1,27 @@
-"""Regular expressions, which are RE2's."""
+"""The ops on regular expressions, which are RE2's.
+
+The Python binding has nothing that replaces as RE2's C++ does, so that loop is here. `simple_patterns` has faster ways
+for the commonest patterns.
+"""
 
 from __future__ import annotations
 
 import functools
 import re
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import BOOL
 from tensorkiln.ops.core.registry import host_op
-from tensorkiln.ops.strings.arrays import ON_STRINGS, map_elements, quoted, raw, scalar
-from tensorkiln.ops.strings.simple_patterns import simple_replacer
+from tensorkiln.ops.strings.arrays import ON_STRINGS, map_elements, raw, scalar
+from tensorkiln.ops.strings.simple_patterns import compile_pattern, simple_replacer
 
 _REWRITE_PIECE = re.compile(rb"\\(\d)|\\(\\)|([^\\]+)|\\")
 _CHARACTER = re.compile(
     rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|.|",
     re.DOTALL,
 )
-
-
-@functools.lru_cache(maxsize=256)
-def compile_pattern(pattern: bytes) -> Any:
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as problem:
-        raise InvalidArgumentError(f"the pattern {quoted(pattern)} is invalid: {quoted(problem.args[0])}") from None
 
 
 def _rewrite_pieces(rewrite: bytes) -> tuple[list[bytes | int], bool]:
@@ -50,7 +40,7 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
     pieces, well_formed = _rewrite_pieces(rewrite)
     if any(isinstance(piece, int) and piece > regex.groups for piece in pieces) or not (well_formed or everywhere):
         return bytes  # RE2 reports failure and leaves the string alone, and TensorFlow does not look
-    simple = simple_replacer(pattern, pieces, everywhere, compile_pattern)
+    simple = simple_replacer(pattern, pieces, everywhere)
     if simple and simple.takes_any_text:
         return simple.replace
 

@@ -1,4 +1,4 @@
-"""Replacing by simple RE2 patterns with Python's own engines, which do not return to Python at each match.
+"""Compiling RE2 patterns, and replacing by simple ones with Python's engines, which stay in C between matches.
 
 A pattern is simple if it cannot match nothing and cannot make a backtracking engine take more than linear time. Most
 that clean up text are: a literal, a class or a run of one, or a choice of these. RE2 says what each class holds.
@@ -11,6 +11,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tensorkiln.errors import InvalidArgumentError
+from tensorkiln.ops.strings.arrays import quoted
+
 _CLASS = rb"\[\^?+\]?+(?:\\.|\[:\^?\w+:\]|[^\]\\])*+\]|\\[pP](?:\w|\{\^?\w+\})|\\[dswDSWfnrtv\W]"
 _TOKEN = re.compile(rb"(%s|[^\\^$|?*+(){\[\x80-\xff])|(\\b|\^)|([()|+*])|." % _CLASS, re.DOTALL)
 # Patterns are spelt here with `a` for what matches one character, and `b` for a boundary. Only a last `a` may repeat.
@@ -20,17 +23,27 @@ _SIMPLE = re.compile(rf"{_CHOICE}|\({_CHOICE}\)|b\(a+(?:\|a+)*\)b|(?:a|\(a+\))+"
 _ASCII = [bytes([code]) for code in range(128)]
 
 
+@functools.lru_cache(maxsize=256)
+def compile_pattern(pattern: bytes) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as problem:
+        raise InvalidArgumentError(f"the pattern {quoted(pattern)} is invalid: {quoted(problem.args[0])}") from None
+
+
 class Replacer(NamedTuple):
-    """Unless it `takes_any_text`, it is right only for ASCII."""
+    """A function that makes the replacements in one string. Unless it `takes_any_text`, it is right only for ASCII."""
 
     replace: Callable[[bytes], bytes]
     takes_any_text: bool
 
 
-def simple_replacer(
-    pattern: bytes, rewrite: Sequence[bytes | int], everywhere: bool, compile_pattern: Callable[[bytes], Any]
-) -> Replacer | None:
-    """`rewrite` has literal text and the numbers of groups."""
+def simple_replacer(pattern: bytes, rewrite: Sequence[bytes | int], everywhere: bool) -> Replacer | None:
+    """A replacer for the pattern, if that is simple. `rewrite` has literal text and the numbers of groups."""
     tokens = _TOKEN.findall(pattern)
     spelling = "".join("a" if atom else "b" if boundary else sign.decode() or "?" for atom, boundary, sign in tokens)
     if not _SIMPLE.fullmatch(spelling):
@@ -52,6 +65,7 @@ def simple_replacer(
 
 
 def _without_regex(classes: list[bytes], new: bytes) -> Callable[[bytes], bytes] | None:
+    """A replacer made of `bytes` methods, if the pattern is a literal, or one class that becomes at most a byte."""
     old = b"".join(classes)
     if len(old) == len(classes):
         return lambda text: text.replace(old, new)

@@ -14,6 +14,8 @@ _MANY_STRINGS, _SHORT_STRING = 256, 48
 
 
 class Spans(NamedTuple):
+    """String `i` is the bytes from `starts[i]` up to `ends[i]`."""
+
     starts: np.ndarray
     ends: np.ndarray
 
@@ -22,10 +24,12 @@ class Spans(NamedTuple):
 
 
 def cut_strings(data: bytes, spans: Spans) -> np.ndarray:
+    """An object array of the strings that lie at `spans` of `data`."""
     starts, ends = spans
     if len(starts) > _MANY_STRINGS and 0 < (width := (lengths := ends - starts).max()) <= _SHORT_STRING:
         padded = data + bytes(width) if starts.max() + width > len(data) else data
         if np.frombuffer(data, U8)[ends[lengths > 0] - 1].all():  # NumPy's own strings cannot end in NUL
+            # Each string is read at the full width, and the bytes past its end are zeroed, which NumPy then drops.
             strings = overlapping(padded, f"S{width}")[starts]
             strings.view(U8).reshape(-1, width)[...] *= np.tri(width + 1, width, -1, U8).take(lengths, 0)
             return strings.astype(STRING)

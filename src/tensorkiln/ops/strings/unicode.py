@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from tensorkiln.ops.strings.arrays import (
     splits_of,
 )
 from tensorkiln.ops.strings.spans import Spans, cut_strings
+from tensorkiln.primitives import require
 
 # Python's name, the bytes in a unit, and the code points from which a character takes one more unit.
 _OUTPUT_CODECS = {
@@ -34,7 +35,8 @@ _MARK = 0xD800
 _MARKING = "tensorkiln.mark"
 
 
-def _mark_malformed(problem: Any) -> tuple[str, int]:
+def _mark_malformed(problem: UnicodeError) -> tuple[str, int]:
+    assert isinstance(problem, UnicodeDecodeError)
     return chr(_MARK + problem.end - problem.start), problem.end
 
 
@@ -50,8 +52,7 @@ class Policy(NamedTuple):
 
     def apply(self, points: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The valid code points, their rows' bounds, and a mask of those kept if some were dropped."""
-        if not 0 <= self.replacement <= _LAST_CODE_POINT:
-            raise InvalidArgumentError(f"replacement_char {self.replacement} is not a code point")
+        require(0 <= self.replacement <= _LAST_CODE_POINT, "replacement_char {} is not a code point", self.replacement)
         unsigned = points.view(np.uint32)
         if not self.replace_controls and unsigned.max(initial=0) < _MARK:
             return points, bounds, None
@@ -96,6 +97,7 @@ def _decode(texts: Sequence[bytes], codec: str) -> tuple[np.ndarray, np.ndarray]
 
 
 def _byte_starts(texts: Sequence[bytes], codec: str, points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """For each code point, the offset in its string at which it starts."""
     unmarked, _ = _byte_order(b"", codec)
     distinct, which = np.unique(points, return_inverse=True)
     widths = [
@@ -106,7 +108,8 @@ def _byte_starts(texts: Sequence[bytes], codec: str, points: np.ndarray, bounds:
     counts = np.diff(bounds)
     starts = before[:-1] - before[bounds[:-1]].repeat(counts)
     # A byte order mark counts as part of the first character.
-    return starts + (starts > 0) * np.array([_byte_order(text, codec)[1] for text in texts], I64).repeat(counts)
+    marks = np.array([_byte_order(text, codec)[1] for text in texts], I64).repeat(counts)
+    return np.where(starts > 0, starts + marks, 0)
 
 
 def _encode(points: np.ndarray, bounds: np.ndarray, encoding: str) -> np.ndarray:
@@ -121,47 +124,37 @@ def _encode(points: np.ndarray, bounds: np.ndarray, encoding: str) -> np.ndarray
     return cut_strings(data, Spans(unit * offsets[:-1], unit * offsets[1:]))
 
 
-@host_op("UnicodeDecode", reason=ON_STRINGS)
-def unicode_decode(
-    strings: np.ndarray,
-    *,
-    input_encoding: str,
-    errors: str,
-    replacement_char: int,
-    replace_control_characters: bool,
-    Tsplits: DType,
-) -> tuple[np.ndarray, np.ndarray]:
-    policy = Policy(errors, replacement_char, replace_control_characters)
-    points, bounds, _ = policy.apply(*_decode(elements(strings), _codec(input_encoding)))
-    return np.array(bounds, Tsplits), points
+def _define_decode(name: str, with_offsets: bool) -> None:
+    @host_op(name, reason=ON_STRINGS)
+    def decode(
+        strings: np.ndarray,
+        *,
+        input_encoding: str,
+        errors: str,
+        replacement_char: int,
+        replace_control_characters: bool,
+        Tsplits: DType,
+    ) -> tuple[np.ndarray, ...]:
+        texts, codec = elements(strings), _codec(input_encoding)
+        marked = _decode(texts, codec)
+        points, bounds, kept = Policy(errors, replacement_char, replace_control_characters).apply(*marked)
+        if not with_offsets:
+            return np.array(bounds, Tsplits), points
+        starts = _byte_starts(texts, codec, *marked)
+        return np.array(bounds, Tsplits), points, starts if kept is None else starts[kept]
 
 
-@host_op("UnicodeDecodeWithOffsets", reason=ON_STRINGS)
-def unicode_decode_with_offsets(
-    strings: np.ndarray,
-    *,
-    input_encoding: str,
-    errors: str,
-    replacement_char: int,
-    replace_control_characters: bool,
-    Tsplits: DType,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    texts, codec = elements(strings), _codec(input_encoding)
-    marked = _decode(texts, codec)
-    starts = _byte_starts(texts, codec, *marked)
-    points, bounds, kept = Policy(errors, replacement_char, replace_control_characters).apply(*marked)
-    return np.array(bounds, Tsplits), points, starts if kept is None else starts[kept]
+_define_decode("UnicodeDecode", with_offsets=False)
+_define_decode("UnicodeDecodeWithOffsets", with_offsets=True)
 
 
 @host_op("UnicodeEncode", reason=ON_STRINGS)
 def unicode_encode(
     values: np.ndarray, splits: np.ndarray, *, errors: str, output_encoding: str, replacement_char: int
 ) -> np.ndarray:
-    if values.ndim != 1:
-        raise InvalidArgumentError(f"input_values must be a vector, but has shape {list(values.shape)}")
-    points, bounds, _ = Policy(errors, replacement_char).apply(
-        values, checked_splits(splits, len(values), "input_splits")
-    )
+    require(values.ndim == 1, "input_values must be a vector, but has shape {}", values.shape)
+    splits = checked_splits(splits, len(values), "input_splits")
+    points, bounds, _ = Policy(errors, replacement_char).apply(values, splits)
     return _encode(points, bounds, output_encoding)
 
 

@@ -30,7 +30,8 @@ def only_shard(input: Tensor, *, manual_sharding: str) -> Tensor:
 @tf_op("XlaBroadcastHelper")
 def broadcast_helper(lhs: Tensor, rhs: Tensor, broadcast_dims: Tensor) -> tuple[Tensor, Tensor]:
     """The operand of lower rank gets axes of size 1, so that its own are at `broadcast_dims`."""
-    axes, (lower, higher) = p.ints_of(broadcast_dims), (lhs, rhs) if lhs.rank < rhs.rank else (rhs, lhs)
+    axes = p.ints_of(broadcast_dims)
+    lower, higher = (lhs, rhs) if lhs.rank < rhs.rank else (rhs, lhs)
     if not axes and lower.rank in (0, higher.rank):
         return lhs, rhs
     other_axes(higher.rank, axes)

@@ -74,9 +74,7 @@ def gather(operand: Tensor, start_indices: Tensor, slice_sizes: Tensor, *, dimen
     kept = other_axes(operand.rank, numbers.collapsed_slice_dims, numbers.operand_batching_dims)
     for axis in other_axes(operand.rank, kept):
         p.require(sizes.equal(window[axis], 1), "the collapsed axis {} of a window {} must have size 1", axis, window)
-    p.require(
-        len(kept) == len(numbers.offset_dims), "the windows have {} axes, which offset_dims must place", len(kept)
-    )
+    p.require(len(kept) == len(numbers.offset_dims), "offset_dims must place the windows' {} axes", len(kept))
     starts = {axis: p.clip(start, 0, operand.shape[axis] - window[axis]) for axis, start in starts.items()}
     if operand.rank:
         windows = p.gather(operand, *_element_indices(batch, starts, window, operand.shape))
@@ -115,15 +113,14 @@ def scatter(
     window = [extents[kept.index(axis)] if axis in kept else 1 for axis in range(operand.rank)]
     require_fit(extents, tuple(operand.shape[axis] for axis in kept))
 
-    target, window = operand if operand.rank else operand[None], window or [1]
+    target, window = (operand, window) if operand.rank else (operand[None], [1])
     first, *others = _element_indices(batch, starts, window, target.shape)
     for axis, start in starts.items():
-        fits = (start >= 0) & (start <= target.shape[axis] - window[axis])
-        first = p.select(with_rank(fits, first.rank), first, -1)
+        is_inside = (start >= 0) & (start <= target.shape[axis] - window[axis])
+        first = p.select(with_rank(is_inside, first.rank), first, -1)
     combine = Computation(update_computation, [operand.dtype] * 2, [operand.dtype], context)
-    return p.reshape(
-        scatter_with(combine, target, p.reshape(updates, [*batch, *window]), [first, *others]), operand.shape
-    )
+    result = scatter_with(combine, target, p.reshape(updates, [*batch, *window]), [first, *others])
+    return p.reshape(result, operand.shape)
 
 
 def scatter_with(combine: Computation, x: Tensor, updates: Tensor, indices: Tensors) -> Tensor:

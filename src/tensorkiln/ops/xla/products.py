@@ -36,7 +36,7 @@ def dot(lhs: Tensor, rhs: Tensor, *, dimension_numbers: str) -> Tensor:
 
 
 def _in_dtype_of_sums(lhs: Tensor, rhs: Tensor, preferred: DType) -> tuple[Tensor, Tensor]:
-    """A preferred dtype that is narrower than an operand's applies only to the result."""
+    """The operands in the widest of the three dtypes. A narrower preferred one applies only to the result."""
     dtype = max(preferred, lhs.dtype, rhs.dtype, key=lambda each: (each.kind not in "iu", each.itemsize))
     return p.convert(lhs, dtype), p.convert(rhs, dtype)
 

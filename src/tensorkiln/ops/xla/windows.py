@@ -23,7 +23,7 @@ from tensorkiln.primitives import Dims, Operand, Tensor, Tensors
 
 
 class Sliding(NamedTuple):
-    """One entry for each axis. `dilations` are between a window's taps, and `spacing` between the input's elements."""
+    """Where windows lie, by axis. `dilations` are between a window's taps, and `spacing` between input elements."""
 
     window: Sequence[Dim]
     strides: Sequence[int]
@@ -42,7 +42,7 @@ class Sliding(NamedTuple):
         return tuple(sizes.maximum(count, 0) for count in counts)
 
     def pad(self, x: Tensor, fill: Operand) -> Tensor:
-        """An input that is too short gets enough padding for `p.window_counts` not to be negative."""
+        """`x` spaced out and padded. If it is too short, it gets enough more for no count of windows to be negative."""
         reaches = [(taps - 1) * gap for taps, gap in zip(self.window, self.dilations, strict=True)]
         spans = zip(self.high, reaches, self._lengths(x.shape), strict=True)
         high = [after + sizes.maximum(reach - length, 0) for after, reach, length in spans]
