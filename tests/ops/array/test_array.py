@@ -5,6 +5,7 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
+import tensorflow as tf
 from oracle import build_graph
 from single_ops import ints, normal, phasors, words
 from single_ops import literal_call as call
@@ -241,3 +242,23 @@ def test_a_shape_whose_size_overflows_is_refused(evaluated):
     case = call("Fill", np.array([2**40, 2**40]), 1.0)
     with pytest.raises((errors.InvalidArgumentError, errors.ResourceExhaustedError), match="node 'Fill'"):
         build_graph(case.apply, *case.feeds).run_in_tensorkiln(evaluated)
+
+
+@pytest.mark.parametrize("way", [{"evaluated": True}, {"symbolic": True, "require_native": True}], ids=str)
+def test_long_segments_are_summed_accurately(way):
+    """Segments start inside blocks and at their edges, and one is empty."""
+    lengths = np.array([3, 1021, 1024, 0, 1_000_000, 1500, 1])
+    ids = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+    table, picks = np.float32([[0.1, -0.7]]), np.zeros_like(ids)
+
+    def function(table, picks, ids):
+        return [
+            tf.sparse.segment_sum(table, picks, ids),
+            tf.math.segment_sum(tf.gather(table, picks), ids),
+            tf.sparse.segment_mean(table, picks, ids),
+            tf.sparse.segment_sqrt_n(table, picks, ids, num_segments=len(lengths)),
+        ]
+
+    results = build_graph(function, table, picks, ids).run_in_tensorkiln(**way)
+    for got, weights in zip(results, [lengths, lengths, np.sign(lengths), np.sqrt(lengths)], strict=True):
+        np.testing.assert_allclose(got, weights[:, None] * table, rtol=5e-5)

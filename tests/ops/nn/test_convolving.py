@@ -66,3 +66,10 @@ def test_channels_first_gives_the_transposed_result(op):
         return find_definition(op)(operands, {**attrs, "padding": "SAME", "data_format": data_format})[0].array
 
     np.testing.assert_allclose(run("NCHW", (0, 3, 1, 2)).transpose(0, 2, 3, 1), run("NHWC", (0, 1, 2, 3)))
+
+
+def test_a_nan_gradient_reaches_only_the_inputs_of_its_dilated_window():
+    windows = place_windows([11], [3], [2], "VALID", [3])
+    dy = np.array([0, np.nan, 0]).reshape(1, 3, 1)
+    dx = input_gradient(p.constant(dy), p.constant(np.ones((3, 1, 1))), windows)
+    assert np.flatnonzero(np.isnan(dx.array)).tolist() == [2, 5, 8]

@@ -7,6 +7,9 @@ from oracle import assert_matches_tensorflow
 from single_ops import ints, normal, phasors, words
 from single_ops import literal_call as call
 
+from tensorkiln import errors
+from tensorkiln.ops.sparse.ragged import row_lengths
+
 
 def longs(*items):
     return np.array(items, np.int64)
@@ -179,3 +182,8 @@ def test_a_sparse_embedding_lookup_is_native():
         require_native=True,
         shapes=[(8, 3), (None, 2), (None,), (2,)],
     )
+
+
+def test_row_splits_whose_differences_wrap_around_are_refused():
+    with pytest.raises(errors.InvalidArgumentError, match="must ascend"):
+        row_lengths(ints(0, 2**31 - 1, -2))

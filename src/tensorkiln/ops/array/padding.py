@@ -4,22 +4,17 @@ from __future__ import annotations
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.sizes import Dim
-from tensorkiln.ops.array.operands import amounts_from, checked_shape, nonnegative, pad_axis, require_rank, zero
+from tensorkiln.ops.array.operands import amounts_from, checked_shape, nonnegative, pad_axis, zero
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor
 
 
-@tf_op("PadV2")
-def pad_v2(input: Tensor, paddings: Tensor, constant_values: Tensor) -> Tensor:
-    require_rank(constant_values, 0, "the padding value")
+@tf_op("Pad", "PadV2")
+def pad(input: Tensor, paddings: Tensor, constant_values: Tensor | None = None) -> Tensor:
+    fill = zero(input.dtype) if constant_values is None else p.with_shape(constant_values, (), "a padding value")
     low, high = amounts_from(paddings, input.rank)
     checked_shape([before + size + after for before, size, after in zip(low, input.shape, high, strict=True)])
-    return p.pad(input, low, high, constant_values)
-
-
-@tf_op("Pad")
-def pad(input: Tensor, paddings: Tensor) -> Tensor:
-    return pad_v2(input, paddings, p.as_tensor(zero(input.dtype), input.dtype))
+    return p.pad(input, low, high, fill)
 
 
 def _mirrored_starts(size: Dim, before: Dim, after: Dim, mode: str) -> tuple[Dim, Dim]:

@@ -56,8 +56,10 @@ def _finite_identity(combine: str, dtype: DType) -> Operand:
     return p.identity(combine, dtype)
 
 
-def _require_below(ids: Tensor, count: Dim) -> None:
+def _given_count(ids: Tensor, num_segments: Tensor) -> Dim:
+    count = count_of(num_segments, "num_segments")
     p.check(p.convert(ids, I64) < count, "a segment id is not below the number of segments, {}", count)
+    return count
 
 
 def _sorted_count(ids: Tensor, num_segments: Tensor | None) -> Dim:
@@ -67,16 +69,13 @@ def _sorted_count(ids: Tensor, num_segments: Tensor | None) -> Dim:
     p.check(p.le(*neighbours(ids)), "segment ids must be sorted")
     if num_segments is None:
         return sizes.maximum(p.size_of(p.maximum(p.reduce_max(ids), -1)) + 1, 0)
-    count = count_of(num_segments, "num_segments")
-    _require_below(ids, count)
-    return count
+    return _given_count(ids, num_segments)
 
 
 def _define_reductions(name: str, combine: str) -> None:
     @tf_op(f"UnsortedSegment{name}", f"Segment{name}V2")
     def unsorted_segment(data: Tensor, segment_ids: Tensor, num_segments: Tensor) -> Tensor:
-        count = count_of(num_segments, "num_segments")
-        _require_below(segment_ids, count)
+        count = _given_count(segment_ids, num_segments)
         return reduce_segments(data, segment_ids, count, combine, _finite_identity(combine, data.dtype))
 
     @tf_op(f"Segment{name}")

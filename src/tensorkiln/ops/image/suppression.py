@@ -89,9 +89,15 @@ def _suppress_above(threshold: Tensor) -> Rescore:
     return lambda scores, overlap: p.select(overlap > threshold, _OUT, scores)
 
 
-def _decay(sigma: Tensor) -> Rescore:
-    """Soft suppression: a score shrinks by a Gaussian of the overlap."""
-    return lambda scores, overlap: p.select(scores > _OUT, scores * p.exp(-0.5 / sigma * overlap * overlap), _OUT)
+def _softened(hard: Rescore, sigma: Tensor) -> Rescore:
+    """Soft suppression, in which a score shrinks by a Gaussian of the overlap. If `sigma` is zero, `hard` applies."""
+    p.check(sigma >= 0, "soft_nms_sigma must not be negative")
+
+    def rescore(scores: Tensor, overlap: Tensor) -> Tensor:
+        soft = p.select(scores > _OUT, scores * p.exp(-0.5 / sigma * overlap * overlap), _OUT)
+        return p.select(sigma > 0, soft, hard(scores, overlap))
+
+    return rescore
 
 
 def _number(tensor: Tensor, what: str) -> Tensor:
@@ -110,62 +116,48 @@ def _limit(tensor: Tensor, what: str = "max_output_size", least: int = 0) -> Dim
     return limit
 
 
-def _select_boxes(boxes: Tensor, scores: Tensor, limit: Dim, least_score: Tensor, rescore: Rescore) -> Selection:
+def _select_boxes(
+    boxes: Tensor,
+    scores: Tensor,
+    max_output_size: Tensor,
+    iou_threshold: Tensor,
+    score_threshold: Tensor | None = None,
+    soft_nms_sigma: Tensor | None = None,
+    *,
+    is_padded: bool = False,
+) -> Selection:
+    """What every version of NonMaxSuppression does. Each later one has more of these inputs."""
     require_rank(boxes, 2, "boxes")
     boxes = p.with_shape(boxes, (boxes.shape[0], 4), "boxes")
     scores = widen(p.with_shape(scores, boxes.shape[:1], "scores"))
-    return _select(scores, limit, _number(least_score, "score_threshold"), _intersection_over_union(boxes), rescore)
+    limit, rescore = _limit(max_output_size), _suppress_above(_iou_threshold(iou_threshold))
+    if soft_nms_sigma is not None:
+        rescore = _softened(rescore, _number(soft_nms_sigma, "soft_nms_sigma"))
+    least_score = _OUT if score_threshold is None else _number(score_threshold, "score_threshold")
+    chosen = _select(scores, limit, least_score, _intersection_over_union(boxes), rescore)
+    return chosen.resized(limit) if is_padded else chosen.trimmed()
 
 
 @tf_op("NonMaxSuppression")
 def non_max_suppression(boxes: Tensor, scores: Tensor, max_output_size: Tensor, *, iou_threshold: float) -> Tensor:
-    return non_max_suppression_v3(boxes, scores, max_output_size, p.constant(iou_threshold, F32))
+    return _select_boxes(boxes, scores, max_output_size, p.constant(iou_threshold, F32)).indices
 
 
 @tf_op("NonMaxSuppressionV2", "NonMaxSuppressionV3")
-def non_max_suppression_v3(
-    boxes: Tensor, scores: Tensor, max_output_size: Tensor, iou_threshold: Tensor, score_threshold: Tensor | None = None
-) -> Tensor:
-    least = p.constant(_OUT, F32) if score_threshold is None else score_threshold
-    return non_max_suppression_v4(boxes, scores, max_output_size, iou_threshold, least, pad_to_max_output_size=False)[0]
+def non_max_suppression_v3(*inputs: Tensor) -> Tensor:
+    return _select_boxes(*inputs).indices
 
 
 @tf_op("NonMaxSuppressionV4")
-def non_max_suppression_v4(
-    boxes: Tensor,
-    scores: Tensor,
-    max_output_size: Tensor,
-    iou_threshold: Tensor,
-    score_threshold: Tensor,
-    *,
-    pad_to_max_output_size: bool,
-) -> tuple[Tensor, Tensor]:
-    limit = _limit(max_output_size)
-    chosen = _select_boxes(boxes, scores, limit, score_threshold, _suppress_above(_iou_threshold(iou_threshold)))
-    return (chosen.resized(limit) if pad_to_max_output_size else chosen.trimmed()).indices, chosen.taken
+def non_max_suppression_v4(*inputs: Tensor, pad_to_max_output_size: bool) -> tuple[Tensor, Tensor]:
+    chosen = _select_boxes(*inputs, is_padded=pad_to_max_output_size)
+    return chosen.indices, chosen.taken
 
 
 @tf_op("NonMaxSuppressionV5")
-def non_max_suppression_v5(
-    boxes: Tensor,
-    scores: Tensor,
-    max_output_size: Tensor,
-    iou_threshold: Tensor,
-    score_threshold: Tensor,
-    soft_nms_sigma: Tensor,
-    *,
-    pad_to_max_output_size: bool,
-) -> tuple[Tensor, Tensor, Tensor]:
-    limit, sigma = _limit(max_output_size), _number(soft_nms_sigma, "soft_nms_sigma")
-    p.check(sigma >= 0, "soft_nms_sigma must not be negative")
-    hard, soft = _suppress_above(_iou_threshold(iou_threshold)), _decay(sigma)
-
-    def rescore(scores: Tensor, overlap: Tensor) -> Tensor:
-        return p.select(sigma > 0, soft(scores, overlap), hard(scores, overlap))
-
-    chosen = _select_boxes(boxes, scores, limit, score_threshold, rescore)
-    chosen = chosen.resized(limit) if pad_to_max_output_size else chosen.trimmed()
-    return chosen.indices, p.convert(chosen.scores, scores.dtype), chosen.taken
+def non_max_suppression_v5(*inputs: Tensor, pad_to_max_output_size: bool) -> tuple[Tensor, Tensor, Tensor]:
+    chosen = _select_boxes(*inputs, is_padded=pad_to_max_output_size)
+    return chosen.indices, p.convert(chosen.scores, inputs[1].dtype), chosen.taken
 
 
 @tf_op("NonMaxSuppressionWithOverlaps")

@@ -90,7 +90,7 @@ def _inflate(header: _PngHeader, stream: bytes) -> bytes:
         has_more = not inflater.eof and inflater.decompress(inflater.unconsumed_tail, 1)  # which libpng ignores
     except zlib.error as problem:
         raise InvalidArgumentError(f"the PNG data is invalid: {problem}") from None
-    require(len(rows) >= size and (inflater.eof or has_more), "the PNG's pixels are cut short")
+    require(len(rows) >= size and bool(inflater.eof or has_more), "the PNG's pixels are cut short")
     return rows
 
 

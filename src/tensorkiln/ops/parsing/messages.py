@@ -92,7 +92,7 @@ def _reader(descriptors: bytes | None, message_type: str, names: tuple[str, ...]
         if descriptors is None:
             raise UnimplementedError(f"{problem} built in; export with descriptor_source='bytes://...'") from None
         raise InvalidArgumentError(problem) from None
-    require(len({field.number for field in fields}) >= len(fields), "a field is repeated in {}", names)
+    require(len({field.number for field in fields}) == len(fields), "a field is repeated in {}", names)
     kinds = descriptor_pb2.FieldDescriptorProto
     if any(field.type == kinds.TYPE_GROUP for field in fields):
         raise UnimplementedError("group fields cannot be decoded")

@@ -12,13 +12,13 @@ from tensorkiln.ir.dtypes import F32, I8, I64
 from tensorkiln.ops.array.operands import along
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math.rounding import round_half_up, rounded_product
-from tensorkiln.primitives import Tensor
+from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.core import current_interpreter
 
 _MOST_BYTE_STEPS = 255
 
 
-class Levels(NamedTuple):
+class LevelGrid(NamedTuple):
     """Levels `step` apart from `low` to `high`: a range, nudged so that zero is one of its levels."""
 
     low: Tensor
@@ -29,16 +29,16 @@ class Levels(NamedTuple):
     steps: int
 
 
-def nudged_grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Levels:
+def nudged_grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> LevelGrid:
     p.require(2 <= num_bits <= 16, "num_bits must be between 2 and 16, not {}", num_bits)
     first, last = (1 if narrow_range else 0), 2**num_bits - 1
     step = (high - low) / (last - first)
     zero = round_half_up(p.clip(first - low / step, first, last))
     ends = rounded_product(first - zero, step), rounded_product(last - zero, step)
-    return Levels(*ends, step, (last - first) / (high - low), p.eq(low, 0) & p.eq(high, 0), last - first)
+    return LevelGrid(*ends, step, (last - first) / (high - low), p.eq(low, 0) & p.eq(high, 0), last - first)
 
 
-def _snap(x: Tensor, grid: Levels, by_division: bool = False) -> Tensor:
+def _snap(x: Tensor, grid: LevelGrid, by_division: bool = False) -> Tensor:
     """`x` rounded to the grid. Some of TensorFlow's kernels count steps by division, which shows at ties."""
     height = p.clip(x, grid.low, grid.high) - grid.low
     steps = height / grid.step if by_division else rounded_product(height, grid.inverse_step)
@@ -66,7 +66,7 @@ def _as_codes(levels: Tensor, x: Tensor, per_unit: Tensor, first: Tensor, steps:
     return p.convert(p.convert(levels - shift, I8), F32) + shift
 
 
-def _gradients(gradients: Tensor, x: Tensor, grid: Levels) -> tuple[Tensor, Tensor, Tensor]:
+def _gradients(gradients: Tensor, x: Tensor, grid: LevelGrid) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients of the input and of the two ends of the range. Masks multiply here, as in TensorFlow."""
     gradients, others = p.with_shape(gradients, x.shape, "gradients"), range(x.rank - grid.low.rank)
     inside = grid.unset | ((x >= grid.low) & (x <= grid.high))
@@ -74,18 +74,9 @@ def _gradients(gradients: Tensor, x: Tensor, grid: Levels) -> tuple[Tensor, Tens
     return gradients * p.convert(inside, F32), below, above
 
 
-def _fixed_grid(low: float, high: float, num_bits: int, narrow_range: bool) -> Levels:
+def _fixed_grid(low: float, high: float, num_bits: int, narrow_range: bool) -> LevelGrid:
     p.require(low < high, "min {} must be less than max {}", low, high)
     return nudged_grid(p.constant(low, F32), p.constant(high, F32), num_bits, narrow_range)
-
-
-def _scalar_grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Levels:
-    return nudged_grid(p.with_shape(low, (), "min"), p.with_shape(high, (), "max"), num_bits, narrow_range)
-
-
-def _channel_grid(x: Tensor, low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> Levels:
-    p.require(x.rank >= 1, "a scalar has no channels")
-    return nudged_grid(along(low, x, -1, "min"), along(high, x, -1, "max"), num_bits, narrow_range)
 
 
 @tf_op("FakeQuantWithMinMaxArgs")
@@ -100,28 +91,23 @@ def fake_quant_args_gradient(
     return _gradients(gradients, x, _fixed_grid(min, max, num_bits, narrow_range))[0]
 
 
-@tf_op("FakeQuantWithMinMaxVars")
-def fake_quant_vars(x: Tensor, low: Tensor, high: Tensor, *, num_bits: int, narrow_range: bool) -> Tensor:
-    return _snap(x, _scalar_grid(low, high, num_bits, narrow_range), by_division=True)
+def _define_with_variable_range(name: str, is_per_channel: bool) -> None:
+    def grid_for(x: Tensor, low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> LevelGrid:
+        p.require(x.rank >= 1 or not is_per_channel, "a scalar has no channels")
+        shape = x.shape[-1:] if is_per_channel else ()
+        return nudged_grid(p.with_shape(low, shape, "min"), p.with_shape(high, shape, "max"), num_bits, narrow_range)
+
+    @tf_op(name)
+    def fake_quant(x: Tensor, low: Tensor, high: Tensor, *, num_bits: int, narrow_range: bool) -> Tensor:
+        return _snap(x, grid_for(x, low, high, num_bits, narrow_range), by_division=not is_per_channel)
+
+    @tf_op(f"{name}Gradient")
+    def gradient(dy: Tensor, x: Tensor, low: Tensor, high: Tensor, *, num_bits: int, narrow_range: bool) -> Tensors:
+        return _gradients(dy, x, grid_for(x, low, high, num_bits, narrow_range))
 
 
-@tf_op("FakeQuantWithMinMaxVarsGradient")
-def fake_quant_vars_gradient(
-    gradients: Tensor, x: Tensor, low: Tensor, high: Tensor, *, num_bits: int, narrow_range: bool
-) -> tuple[Tensor, ...]:
-    return _gradients(gradients, x, _scalar_grid(low, high, num_bits, narrow_range))
-
-
-@tf_op("FakeQuantWithMinMaxVarsPerChannel")
-def fake_quant_per_channel(x: Tensor, low: Tensor, high: Tensor, *, num_bits: int, narrow_range: bool) -> Tensor:
-    return _snap(x, _channel_grid(x, low, high, num_bits, narrow_range))
-
-
-@tf_op("FakeQuantWithMinMaxVarsPerChannelGradient")
-def fake_quant_per_channel_gradient(
-    gradients: Tensor, x: Tensor, low: Tensor, high: Tensor, *, num_bits: int, narrow_range: bool
-) -> tuple[Tensor, ...]:
-    return _gradients(gradients, x, _channel_grid(x, low, high, num_bits, narrow_range))
+_define_with_variable_range("FakeQuantWithMinMaxVars", is_per_channel=False)
+_define_with_variable_range("FakeQuantWithMinMaxVarsPerChannel", is_per_channel=True)
 
 
 def range_ends(x: Tensor, low: Tensor, high: Tensor, axis: int) -> tuple[Tensor, Tensor]:

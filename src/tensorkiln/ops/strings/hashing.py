@@ -89,7 +89,7 @@ def bytes_of_rows(array: np.ndarray) -> list[bytes]:
 def fingerprint(data: np.ndarray, method: np.ndarray) -> np.ndarray:
     if (name := scalar(method, "method")) != b"farmhash64":
         raise InvalidArgumentError(f"the only method is 'farmhash64', not {quoted(name)}")
-    require(data.ndim != 0, "data must have at least one axis")
+    require(data.ndim > 0, "data must have at least one axis")
     if data.dtype != STRING:
         hashes = farm_hashes(bytes_of_rows(data))
     else:

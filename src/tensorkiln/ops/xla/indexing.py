@@ -113,7 +113,8 @@ def scatter(
     window = [extents[kept.index(axis)] if axis in kept else 1 for axis in range(operand.rank)]
     require_fit(extents, tuple(operand.shape[axis] for axis in kept))
 
-    target, window = (operand, window) if operand.rank else (operand[None], [1])
+    target = operand if operand.rank else operand[None]  # a scalar becomes a vector, so that it can be indexed
+    window = window or [1]
     first, *others = _element_indices(batch, starts, window, target.shape)
     for axis, start in starts.items():
         is_inside = (start >= 0) & (start <= target.shape[axis] - window[axis])
