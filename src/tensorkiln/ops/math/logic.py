@@ -6,8 +6,8 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
-from tensorkiln.ops.core.registry import Effect, tf_op
 from tensorkiln.ops.array.operands import with_rank
+from tensorkiln.ops.core.registry import Effect, tf_op
 from tensorkiln.ops.math.floats import is_inf
 from tensorkiln.primitives import Tensor
 
