@@ -24,7 +24,7 @@ Visibility: TypeAlias = Callable[[Dim], bool]
 class Container:
     """An immutable value of a variant scalar."""
 
-    def form(self, is_visible: Visibility) -> Form:
+    def form(self, is_visible: Visibility) -> ValueForm:
         return FixedForm(self)
 
     def zeros_like(self) -> Container:
@@ -34,17 +34,17 @@ class Container:
         raise errors.InvalidArgumentError(f"a {type(self).__name__} cannot be added")
 
 
-class Form(ABC):
+class ValueForm(ABC):
     """All that is known of a value, apart from the contents of its tensors."""
 
-    def join(self, other: Form) -> Form:
+    def join(self, other: ValueForm) -> ValueForm:
         """The form that serves a value from either of two paths."""
         if type(self) is not type(other):
             raise p.NotCompilable("its paths give values of different kinds")
         return self._join(other)
 
     @abstractmethod
-    def _join(self, other: Any) -> Form: ...
+    def _join(self, other: Any) -> ValueForm: ...
 
     @abstractmethod
     def split(self, value: OpValue) -> list[p.Tensor]: ...
@@ -58,13 +58,13 @@ class Form(ABC):
 
 
 @dataclass(frozen=True)
-class TensorForm(Form):
+class TensorForm(ValueForm):
     """The tracer itself follows sizes and refuses ranks that differ."""
 
     dtype: DType
     blank_shape: p.Dims = field(compare=False)
 
-    def _join(self, other: TensorForm) -> Form:
+    def _join(self, other: TensorForm) -> ValueForm:
         return self
 
     def split(self, value: p.Tensor) -> list[p.Tensor]:
@@ -78,12 +78,12 @@ class TensorForm(Form):
 
 
 @dataclass(frozen=True)
-class FixedForm(Form):
+class FixedForm(ValueForm):
     """A handle or a host object, which must be the same on every path."""
 
     value: object
 
-    def _join(self, other: FixedForm) -> Form:
+    def _join(self, other: FixedForm) -> ValueForm:
         if self != other:
             raise p.NotCompilable("it chooses a resource at run time")
         return self
@@ -99,10 +99,10 @@ class FixedForm(Form):
 
 
 @dataclass(frozen=True)
-class TupleForm(Form):
-    parts: tuple[Form, ...]
+class TupleForm(ValueForm):
+    parts: tuple[ValueForm, ...]
 
-    def _join(self, other: TupleForm) -> Form:
+    def _join(self, other: TupleForm) -> ValueForm:
         if len(self.parts) != len(other.parts):
             raise p.NotCompilable("its paths give different numbers of values")
         return TupleForm(tuple(a.join(b) for a, b in zip(self.parts, other.parts, strict=True)))
@@ -117,7 +117,7 @@ class TupleForm(Form):
         return [part.blank() for part in self.parts]
 
 
-def form_of(value: object, is_visible: Visibility) -> Form:
+def form_of(value: object, is_visible: Visibility) -> ValueForm:
     if isinstance(value, p.Tensor):
         return TensorForm(value.dtype, tuple(size if is_visible(size) else 0 for size in value.shape))
     if isinstance(value, Container):

@@ -9,7 +9,7 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ops.containers import forms
-from tensorkiln.ops.containers.forms import Container, Form, Visibility
+from tensorkiln.ops.containers.forms import Container, ValueForm, Visibility
 from tensorkiln.ops.core.registry import Trait, tf_op
 from tensorkiln.ops.core.values import Values, narrowed
 
@@ -28,7 +28,7 @@ class Optional(Container):
         p.check(self.is_present, "the optional has no value")
         return self.components
 
-    def form(self, is_visible: Visibility) -> Form:
+    def form(self, is_visible: Visibility) -> ValueForm:
         return _OptionalForm(None if self.components is None else forms.form_of(self.components, is_visible))
 
     def zeros_like(self) -> Optional:
@@ -46,10 +46,10 @@ NOTHING = Optional(p.constant(False), None)
 
 
 @dataclass(frozen=True)
-class _OptionalForm(Form):
-    components: Form | None
+class _OptionalForm(ValueForm):
+    components: ValueForm | None
 
-    def _join(self, other: _OptionalForm) -> Form:
+    def _join(self, other: _OptionalForm) -> ValueForm:
         if self.components is None or other.components is None:
             return other if self.components is None else self
         return _OptionalForm(self.components.join(other.components))

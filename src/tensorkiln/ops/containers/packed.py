@@ -10,7 +10,7 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.containers import shapes
-from tensorkiln.ops.containers.forms import Form, Visibility
+from tensorkiln.ops.containers.forms import ValueForm, Visibility
 from tensorkiln.ops.containers.lists import TensorList, leading_and_rest
 from tensorkiln.ops.containers.shapes import PartialShape
 
@@ -71,7 +71,7 @@ class PackedList(TensorList):
         learned = None if self.row_shape is None else (*prefix, *self.row_shape)
         return PackedList(self.dtype, declared, self.length, self.limit, None, learned)
 
-    def form(self, is_visible: Visibility) -> Form:
+    def form(self, is_visible: Visibility) -> ValueForm:
         def seen(shape: PartialShape) -> PartialShape:
             return shape and tuple(dim if dim is not None and is_visible(dim) else None for dim in shape)
 
@@ -132,7 +132,7 @@ def _with_room(buffer: p.Tensor, count: Dim) -> p.Tensor:
 
 
 @dataclass(frozen=True)
-class _ListForm(Form):
+class _ListForm(ValueForm):
     """A packed list's form. Control flow carries its length if `length` is None, and its buffer once it has rows."""
 
     dtype: DType
@@ -142,7 +142,7 @@ class _ListForm(Form):
     row_shape: PartialShape
     has_leftovers: bool
 
-    def _join(self, other: _ListForm) -> Form:
+    def _join(self, other: _ListForm) -> ValueForm:
         if (self.dtype, self.limit) != (other.dtype, other.limit):
             raise p.NotCompilable("its paths give different kinds of list")
         for unlearned, learned in ((self, other), (other, self)):

@@ -12,7 +12,7 @@ from typing import TypeVar
 from tensorkiln import primitives as p
 from tensorkiln.ir.attributes import SWITCHED
 from tensorkiln.ir.graph import Op, Region, captures
-from tensorkiln.ops.containers.forms import Form, form_of
+from tensorkiln.ops.containers.forms import ValueForm, form_of
 from tensorkiln.ops.control.basics import to_bool
 from tensorkiln.ops.core.context import Context, Slot, State, VariableHandle
 from tensorkiln.ops.core.registry import tf_op
@@ -35,14 +35,14 @@ def branch(state: State, index: p.Tensor, branches: Sequence[Callable[[], Values
     outcomes: list[tuple[Values, dict[Slot, object]]] = []
 
     @functools.cache
-    def layout() -> tuple[Form, list[Slot], list[list[Values]]]:
+    def layout() -> tuple[ValueForm, list[Slot], list[list[Values]]]:
         """Once all branches are traced: their joined form, the slots that any writes, and what each gives."""
         slots = list(dict.fromkeys(slot for _, writes in outcomes for slot in writes))
         carried = [
             [values, [writes[slot] if slot in writes else _initial(state, slot) for slot in slots]]
             for values, writes in outcomes
         ]
-        return functools.reduce(Form.join, (form_of(each, is_visible) for each in carried)), slots, carried
+        return functools.reduce(ValueForm.join, (form_of(each, is_visible) for each in carried)), slots, carried
 
     def traced(run: Callable[[], Values]) -> p.Tensors:
         with state.tentatively() as writes:
