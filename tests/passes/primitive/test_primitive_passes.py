@@ -94,17 +94,12 @@ SCALED_PRODUCT = """func @f(%x: f32[n,2]):
   return %y"""
 
 
-def test_a_scale_goes_into_the_weights_and_the_bias():
-    check(
-        simplify,
-        SCALED_PRODUCT.replace("SCALE", "4.0"),
-        """func @f(%x: f32[n,2]):
-          %w: f32[2,2] = constant value=f32[2,2]{0.2,0.8,0.6,2.8}
-          %d: f32[n,2] = dot %x, %w
-          %b: f32[2] = constant value=f32[2]{2.0,8.0}
-          %y: f32[n,2] = add %d, %b
-          return %y""",
-    )
+def test_a_bias_and_a_scale_become_one_multiply_add():
+    function = remove_dead_code(simplify(parse_function(SCALED_PRODUCT.replace("SCALE", "4.0"))))
+    assert [op.name for op in function.body.ops if op.operands] == ["dot", "multiply_add"]
+    x = np.float32([[1, 2], [-3, 0.5]])
+    original = parse_function(SCALED_PRODUCT.replace("SCALE", "4.0"))
+    np.testing.assert_allclose(evaluate(function, x), evaluate(original, x), rtol=1e-6)
 
 
 def test_a_scale_stays_if_it_is_not_finite_or_the_product_has_other_users():

@@ -1,4 +1,4 @@
-"""Scales and shifts go into a product only where that changes no more than the order of its sum would."""
+"""Scales and shifts after a product are regrouped only where that changes no more than the order of its sum does."""
 
 import numpy as np
 import pytest
@@ -35,6 +35,12 @@ def test_an_offset_is_subtracted_before_the_scale_whatever_the_weights():
     check(lambda x: (p.dot(x, p.constant(np.full((1, 1), 0.3, F32))) - 5.1e8) * 0.001, TIMES.reshape(-1, 1), atol=0)
 
 
+@pytest.mark.parametrize("after", [lambda y: y * 1e-3, lambda y: (y + 0.5) * 0.25 - 1])
+def test_a_sum_that_overflows_stays_infinite_under_a_small_scale(after):
+    x, weights = np.full((2, 64), 1e38, F32), p.constant(abs(normal(64, 8)))
+    check(lambda x: after(p.dot(x, weights)), x)
+
+
 @pytest.mark.parametrize(("size", "scale"), [(1, 0), (1, np.inf), (1, np.nan), (1e30, 1e11), (1e-30, 1e-11)])
 def test_weights_take_no_scale_that_they_cannot_hold(size, scale):
     assert not can_scale(normal(9, 4) * F32.type(size), np.full(4, scale, F32))
@@ -51,10 +57,10 @@ def test_batch_normalization_keeps_the_digits_beside_a_large_mean():
     np.testing.assert_allclose(got, (TIMES.astype(float) - 1.7e9) / 3600 + 0.5, 1e-6)
 
 
-def test_batch_normalization_still_folds_into_an_ordinary_layer():
+def test_batch_normalization_is_one_instruction_after_an_ordinary_layer():
     def layer(x):
         y = p.conv(x, p.constant(normal(3, 3, 4, 8)), (1, 1)) + p.constant(normal(8))
         return [normalize(y, *(p.constant(abs(row)) for row in normal(4, 8)), 1e-3)]
 
     function = remove_dead_code(simplify(trace(layer, [TensorType(F32, (1, 5, 5, 4))])))
-    assert [op.name for op in function.body.ops if op.operands] == ["conv", "add"]
+    assert [op.name for op in function.body.ops if op.operands] == ["conv", "multiply_add"]

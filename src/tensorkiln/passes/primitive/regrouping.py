@@ -1,4 +1,4 @@
-"""When the arithmetic of a product with constant weights may be regrouped, as by folding a scale into the weights.
+"""When the arithmetic of a product with constant weights may be regrouped, as by merging a bias with a later shift.
 
 Regrouping adds rounding errors in proportion to the largest term. Among ordinary weights they hide in the errors that
 any order of the sum has. They show where the sum was exact and its terms cancel: with `W` the identity and `x` a time
@@ -45,7 +45,10 @@ def can_move_bias(weights: np.ndarray, bias: np.ndarray) -> bool:
 
 
 def can_scale(weights: np.ndarray, scale: np.ndarray) -> bool:
-    """Whether the weights may take a scale that follows their product. A power of two rounds nothing."""
+    """Whether the weights may take a scale that follows their product. A power of two rounds nothing.
+
+    A sum that overflowed may then stay finite, so only the quantiser and the TFLite writer do this.
+    """
     magnitudes = np.abs(scale).ravel()
     if not np.all((magnitudes > _LEAST_SCALE) & (magnitudes < _GREATEST_SCALE)):
         return False

@@ -14,7 +14,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, F64
 from tensorkiln.ir.graph import Function
-from tensorkiln.passes.primitive.regrouping import can_move_bias, can_scale
+from tensorkiln.passes.primitive.regrouping import can_move_bias
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules
 from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, bind, compact
@@ -197,69 +197,61 @@ def _reduce_as_it_is(x: Tensor, combine: str, axis: int) -> Tensor:
     return p.reduce(x[..., None], combine, axis)[..., 0]
 
 
-# Scales and shifts after a product go into its weights and its bias, where `regrouping` allows it. NaN and infinite
-# inputs give what they gave, and a zero in the result may change its sign. A sum that overflowed before a
-# small scale may stay finite.
+# The biases, scales and shifts that follow a product become one multiply-add, where `regrouping` allows it. A zero in
+# the result may change its sign. No scale goes into the weights: a sum that overflows could then stay finite.
 
 
-def _channel_values(constant: Tensor, x: Tensor) -> bool:
-    """Whether `constant` has a finite float for each index of the last axis of `x`, or one for all."""
-    is_flat = all(size == 1 for size in constant.shape[:-1]) and constant.rank <= x.rank
-    along_last_axis = is_flat and constant.shape[-1:] in ((), (1,), x.shape[-1:])
-    return (
-        constant.array is not None
-        and x.dtype in (F32, F64)
-        and along_last_axis
-        and bool(np.isfinite(constant.array).all())
-    )
+def _are_per_channel(x: Tensor, *constants: Tensor) -> bool:
+    """Whether each constant has a finite float for each index of the last axis of `x`, or one for all."""
+    for constant in constants:
+        is_row = set(constant.shape[:-1]) <= {1} and constant.shape[-1:] in ((), (1,), x.shape[-1:])
+        if constant.array is None or not is_row or constant.rank > x.rank or not np.isfinite(constant.array).all():
+            return False
+    return x.dtype in (F32, F64)
 
 
 def _weights_before(x: Tensor) -> np.ndarray | None:
-    """The weights, as `[depth, outputs]`, if `x` is a product with one constant matrix or kernel, plus any biases."""
-    for _ in range(4):
-        if not x.source or x.shared:
-            return None
-        name, operands = x.source.primitive.name, x.source.operands
-        if name in ("conv", "dot"):
-            weights = operands[1].array
-            is_suited = weights is not None and weights.size and (name == "conv" or weights.ndim == 2)
-            return weights.reshape(-1, weights.shape[-1]) if weights is not None and is_suited else None
-        if not (name == "reshape" and operands[0].shape[-1:] == x.shape[-1:]) and not (
-            name == "add" and _channel_values(operands[1], operands[0])
-        ):
-            return None
-        x = operands[0]
-    return None
+    """The weights, as `[depth, outputs]`, if `x` is a product with one constant matrix or kernel and has one user."""
+    if (reshape := x.made_by("reshape")) and not x.shared and reshape.operands[0].shape[-1:] == x.shape[-1:]:
+        x = reshape.operands[0]
+    product = x.made_by("conv", "dot")
+    if not product or x.shared or (weights := product.operands[1].array) is None or not weights.size:
+        return None
+    return weights.reshape(-1, weights.shape[-1]) if x.made_by("conv") or weights.ndim == 2 else None
+
+
+def _can_regroup(x: Tensor, bias: Tensor, *others: Tensor) -> bool:
+    """Whether `x` is a product whose `bias` may be combined with these other constants before it is added."""
+    weights = _weights_before(x) if _are_per_channel(x, bias, *others) else None
+    return weights is not None and can_move_bias(weights, np.asarray(bias.array))
 
 
 @rule(P("sub", "x", "shift"))
 def subtracted_bias_is_added(x: Tensor, shift: Tensor) -> Tensor | None:
-    return x + -shift if _channel_values(shift, x) and _weights_before(x) is not None else None
+    product = step.operands[0] if (step := x.made_by("add", "mul", "multiply_add")) else x
+    return x + -shift if _are_per_channel(x, shift) and _weights_before(product) is not None else None
 
 
 @rule(P("add", P("add", "x", "bias", private=True), "shift"))
 def merge_biases(x: Tensor, bias: Tensor, shift: Tensor) -> Tensor | None:
-    weights = _weights_before(x) if _channel_values(bias, x) and _channel_values(shift, x) else None
-    return x + (bias + shift) if weights is not None and can_move_bias(weights, np.asarray(bias.array)) else None
+    return x + (bias + shift) if _can_regroup(x, bias, shift) else None
 
 
-@rule(P("mul", "x", "scale"))
-def scale_weights(x: Tensor, scale: Tensor) -> Tensor | None:
-    weights = _weights_before(x) if _channel_values(scale, x) else None
-    if weights is None or not can_scale(weights, np.asarray(scale.array)):
+@rule(P("mul", P("add", "x", "bias", private=True), "scale"))
+def scale_bias(x: Tensor, bias: Tensor, scale: Tensor) -> Tensor | None:
+    if not _can_regroup(x, bias, scale) or not _are_per_channel(x, bias * scale):
         return None
-    return _scaled(x, p.reshape(scale, scale.shape[-1:]), weights)
+    return p.multiply_add(x, scale, bias * scale)
 
 
-def _scaled(x: Tensor, scale: Tensor, weights: np.ndarray) -> Tensor | None:
-    """The ops that `_weights_before` went through, with the scale in their constants."""
-    assert x.source
-    primitive, (first, *rest), params = x.source
-    if primitive.name in ("conv", "dot"):
-        return bind(primitive, first, rest[0] * scale, **params)
-    if primitive.name == "add" and not can_move_bias(weights, np.asarray(rest[0].array)):
+@rule(
+    P("add", P("mul", "x", "scale", private=True), "shift"),
+    P("add", P("multiply_add", "x", "scale", "bias", private=True), "shift"),
+)
+def merge_shift(x: Tensor, scale: Tensor, shift: Tensor, bias: Tensor | None = None) -> Tensor | None:
+    addends = [shift] if bias is None else [bias, shift]
+    if not _are_per_channel(x, scale, *addends):
         return None
-    inner = _scaled(first, scale, weights)
-    if inner is None:
-        return None
-    return p.reshape(inner, x.shape) if primitive.name == "reshape" else inner + rest[0] * scale
+    # As a bias in the units of the product. A channel that is scaled to zero has no sum for it to cancel.
+    offset = p.select(p.eq(scale, 0), 0, functools.reduce(p.add, map(abs, addends)) / scale)
+    return p.multiply_add(x, scale, functools.reduce(p.add, addends)) if _can_regroup(x, offset) else None
