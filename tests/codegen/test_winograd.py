@@ -94,6 +94,12 @@ def test_ordinary_squares_keep_the_fast_method(monkeypatch):
     assert executable.call(x)[0].all()
     x[0, 9, 9, 0] = -9999
     assert np.count_nonzero(executable.call(x)[0][..., 0] == 0) == 16
+    # In any column, even one that neighbours share, an outlier fails just the squares that hold it.
+    for column in range(24):
+        x = np.abs(normal(4, 24, 24, 16))
+        x[1, 9, column, 3] = -9999
+        failed = np.argwhere(executable.call(x)[0][:, ::4, ::4, 0] == 0)
+        assert failed.tolist() == [[1, 2, at] for at in range(6) if 4 * at - 1 <= column <= 4 * at + 4]
 
 
 def changed(index, value, kernel=None):

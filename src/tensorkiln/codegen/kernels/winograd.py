@@ -164,8 +164,7 @@ class _Convolution:
         self.inputs, self.products = e.scratch, b.offset(e.scratch, self.input_bytes, 1)
         self.verdicts = b.offset(self.products, self.product_bytes, 1)  # a byte for each square: whether it passed
         with b.when(e.holds(sizes.equal(column_tile, 0)) | e.value(task).eq(e.first_task)):
-            for square, corner, _ in self._squares(e, block):
-                self._transform_input(e, square, corner)
+            self._transform_input(e, block)
         start = column_tile * self.tile.columns
         for count in e.parts(column_tile, self.outputs, self.tile.columns):
             widths = self.tile.widths(estimate(count))
@@ -193,18 +192,21 @@ class _Convolution:
     def _gains(self, e: Elements, channel: Dim, width: int) -> Reg:
         return e.at(self.kernel.inputs[3], {self.kernel.inner[-1]: channel + lanes(width)})
 
-    def _transform_input(self, e: Elements, square: Dim, corner: Sequence[Dim]) -> None:
+    def _transform_input(self, e: Elements, block: Dim) -> None:
         b, points, most_lanes = e.builder, range(self.scheme.points), self.target.lanes(self.dtype.itemsize)
-        pixel, gains = functools.partial(self._pixel, e, corner), functools.partial(self._gains, e)
-        for start, width in tiles.vector_runs(e, self.channels, most_lanes):
-            rows = [self.scheme.evaluate([pixel(row, column, start, width) for column in points]) for row in points]
-            for column in points:
-                for row, value in enumerate(self.scheme.evaluate([each[column] for each in rows])):
-                    at = (row * len(points) + column) * self.input_plane + square * self.channels + start
-                    b.store(e.address(self.inputs, at, self.dtype.itemsize), value)
-        if self.sums == F32:
-            test = RangeTest(e, self.scheme, self.channels, most_lanes, pixel, gains)
-            b.store(e.address(self.verdicts, square, 1), test.passes().resized(U8))
+        gains = functools.partial(self._gains, e)
+        test = RangeTest(e, self.scheme, self.channels, most_lanes, gains) if self.sums == F32 else None
+        for square, corner, (_, overlap) in self._squares(e, block):
+            pixel = functools.partial(self._pixel, e, corner)
+            for start, width in tiles.vector_runs(e, self.channels, most_lanes):
+                rows = [self.scheme.evaluate([pixel(row, column, start, width) for column in points]) for row in points]
+                for column in points:
+                    for row, value in enumerate(self.scheme.evaluate([each[column] for each in rows])):
+                        at = (row * len(points) + column) * self.input_plane + square * self.channels + start
+                        b.store(e.address(self.inputs, at, self.dtype.itemsize), value)
+            if test:
+                is_neighbour = e.holds(square > 0) & e.holds(corner[2] > 0) & e.holds(sizes.equal(overlap, 0))
+                b.store(e.address(self.verdicts, square, 1), test.passes(pixel, is_neighbour).resized(U8))
 
     def _multiply(self, e: Elements, pair: Dim, rows: Sequence[Dim], start: Dim, widths: Sequence[int]) -> None:
         """One tile of the matrix product for a `pair` of points. Its `rows` are squares of the block."""
