@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from tensorkiln.codegen.abi import Context, Pool
-from tensorkiln.codegen.emit.launcher import Launcher, frame_words
+from tensorkiln.codegen.emit.launcher import Launcher
 from tensorkiln.codegen.formula.buffers import Address, Buffer
 from tensorkiln.codegen.llvm import arithmetic, system
 from tensorkiln.codegen.llvm.builder import POINTER, Builder, Module, Reg, Variable
@@ -132,7 +132,7 @@ class _Driver(Indices):
         self.data = b.parameters[1]
         waves = [step.launches for step in every_step if isinstance(step, steps.Wave)]
         self.launcher.compile(launch for wave in waves for launch in wave)
-        self.frame = b.stack(8 * max(map(frame_words, waves), default=1))
+        self.frame = b.stack(8 * max(map(self.launcher.frame_words, waves), default=1))
         assigned = (unknown for step in every_step if isinstance(step, steps.SetSizes) for unknown, _ in step.values)
         self.changing = {unknown: b.variable(b.constant(0)) for unknown in dict.fromkeys(assigned)}
         self.iterations = b.variable(b.constant(0))

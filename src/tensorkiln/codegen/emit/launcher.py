@@ -23,7 +23,6 @@ from tensorkiln.ir.sizes import Dim, Symbol, estimate
 _FEWEST_PARALLEL_CYCLES = 16_000  # handing work to a spinning thread takes up to a third of that
 _CYCLES_PER_CHUNK = 30_000
 _KERNEL_PARAMETERS = (POINTER, I64, I64, I64)  # see `abi`
-_MOST_ROUTINES = 2  # of one kernel
 _WAVE_TASKS = 1 << 12
 _SCRATCH_WORDS = 2  # of a frame
 _PAGE_BYTES = 4096  # a gap of one keeps a core's prefetcher out of the next thread's scratch space
@@ -47,12 +46,6 @@ class _Compiled(NamedTuple):
     sizes: list[Symbol]
     functions: list[_Function]
     scratch: int
-
-
-def frame_words(launches: Sequence[Launch]) -> int:
-    """A wave's frame holds its kernels' frames, then a table with (function, frame, tasks) for each routine."""
-    own = sum(len(launch.bound.pointers) + len(launch.bound.kernel.sizes) + _SCRATCH_WORDS for launch in launches)
-    return own + 1 + 3 * _MOST_ROUTINES * len(launches)
 
 
 def _emit_wave(module: Module) -> None:
@@ -108,6 +101,12 @@ class Launcher:
                     bound = routine.tasks - 1 if isinstance(routine.tasks, int) else None
                     routine.emit(elements, 0 if bound == 0 else elements.name(task, high=bound))
         return _Compiled(kernel.sizes, functions, max(routine.scratch for routine in routines))
+
+    def frame_words(self, launches: Sequence[Launch]) -> int:
+        """A wave's frame holds its kernels' frames, then a table with (function, frame, tasks) for each routine."""
+        kernels = [(launch.bound, self._compiled[launch.family, launch.bound.kernel]) for launch in launches]
+        own = sum(len(bound.pointers) + len(compiled.sizes) + _SCRATCH_WORDS for bound, compiled in kernels)
+        return own + 1 + 3 * sum(len(compiled.functions) for _, compiled in kernels)
 
     def emit(
         self,
