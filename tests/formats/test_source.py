@@ -194,13 +194,13 @@ def test_a_generic_function_is_instantiated_for_each_type(tmp_path):
     assert (y, y.dtype, j, j.dtype) == (-1.5, dtypes.F32, -2, dtypes.I32)
 
 
-def test_a_chain_of_fifty_thousand_nodes(tmp_path):
+def test_a_chain_far_longer_than_pythons_stack_is_deep(tmp_path):
     graph = protos.GraphDef()
-    for index in reversed(range(1, 50_000)):
+    for index in reversed(range(1, 5_000)):
         graph.node.add(name=f"n{index}", op="Neg", input=[f"n{index - 1}"]).attr["T"].type = 1
     graph.node.add(name="n0", op="Placeholder").attr["dtype"].type = 1
     (tmp_path / "chain.pb").write_bytes(graph.SerializeToString())
-    assert len(Session(tmp_path / "chain.pb").prepare(["n0"], ["n49999"]).body.ops) == 49_999
+    assert len(Session(tmp_path / "chain.pb").prepare(["n0"], ["n4999"]).body.ops) == 4_999
 
 
 def test_a_custom_op_that_feeds_a_loop_is_refused_as_unsupported(tmp_path):

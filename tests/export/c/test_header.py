@@ -1,10 +1,8 @@
 """A header links only with an object file that has its interface and its format version."""
 
 import subprocess
-from pathlib import Path
 
 import numpy as np
-import pytest
 import tensorflow as tf
 
 from tensorkiln.export.c import header
@@ -29,8 +27,7 @@ def compile_scaling(shop, name, size=4, factor=2, dtype=tf.float32):
     shop.compile(shop.graph(build, f"{name}.pb"), name=name)
 
 
-@pytest.mark.parametrize("compiler", PROGRAMS)
-def test_another_interface_or_format_does_not_link_and_other_weights_do(shop, compiler, monkeypatch):
+def test_another_interface_or_format_does_not_link_and_other_weights_do(shop, monkeypatch):
     compile_scaling(shop, "m")
     compile_scaling(shop, "retrained", factor=3)
     compile_scaling(shop, "longer", size=5)
@@ -38,11 +35,12 @@ def test_another_interface_or_format_does_not_link_and_other_weights_do(shop, co
     monkeypatch.setattr(header, "FORMAT_VERSION", 2)
     compile_scaling(shop, "newer")
 
-    assert shop.run(PROGRAMS[compiler], compiler=compiler, objects=["retrained.o"]) == "3"
-    (source,) = Path().glob("main.c*")
-    # An optimiser that drops unused code and data must not drop the check.
-    shop.execute(compiler, "-O2", "-ffunction-sections", "-fdata-sections", "-c", source)
-    for other in ("longer.o", "doubles.o", "newer.o"):
-        linked = subprocess.run([compiler, "-Wl,--gc-sections", "main.o", other, "-lm"], capture_output=True, text=True)
-        assert linked.returncode != 0
-        assert "M_create_for_header_v1_" in linked.stderr and "M_run_for_header_v1_" in linked.stderr
+    for compiler, source in (("gcc", "main.c"), ("g++", "main.cc")):
+        assert shop.run(PROGRAMS[compiler], compiler=compiler, objects=["retrained.o"]) == "3"
+        # Dropping unused code and data must not drop the check.
+        shop.execute(compiler, "-O2", "-ffunction-sections", "-fdata-sections", "-c", source)
+        for other in ("longer.o", "doubles.o", "newer.o"):
+            command = [compiler, "-Wl,--gc-sections", "main.o", other, "-lm", "-pthread"]
+            linked = subprocess.run(command, capture_output=True, text=True)
+            assert linked.returncode != 0
+            assert "M_create_for_header_v1_" in linked.stderr and "M_run_for_header_v1_" in linked.stderr

@@ -7,4 +7,5 @@ converts a node's attributes both ways. `remote_files` finds which files make up
 - `checkpoints/` reads and writes the values of variables.
 - `importing/` turns nodes into graph IR, and rebuilds TensorFlow 1's control flow on the way.
 - `writing/` turns graph IR into a SavedModel or a frozen GraphDef.
+- `reference/` runs a model in an installed TensorFlow, in a process of its own, to compare results.
 """

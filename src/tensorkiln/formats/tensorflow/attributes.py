@@ -13,14 +13,7 @@ from tensorkiln import errors, protos
 from tensorkiln.ir.attributes import GRADIENT_OP_TYPE, JIT_COMPILED, OUTSIDE_COMPILATION, SWITCHED
 from tensorkiln.ir.graph import Attrs, FunctionRef
 from tensorkiln.ops.core.signatures import OpSignature
-from tensorkiln.protos.tensors import (
-    decode_dtype,
-    decode_shape,
-    decode_tensor,
-    encode_dtype,
-    encode_shape,
-    encode_tensor,
-)
+from tensorkiln.protos import tensors
 
 # All other names with a leading underscore are hints about placement and shapes.
 _MEANINGFUL_HINTS = (GRADIENT_OP_TYPE, SWITCHED, OUTSIDE_COMPILATION, JIT_COMPILED)
@@ -30,15 +23,15 @@ _DECODERS: dict[str, Callable[[protos.Message], object]] = {
     "i": int,
     "f": float,
     "b": bool,
-    "type": decode_dtype,
-    "shape": decode_shape,
-    "tensor": decode_tensor,
+    "type": tensors.decode_dtype,
+    "shape": tensors.decode_shape,
+    "tensor": tensors.decode_tensor,
 }
 _ENCODERS: dict[str, Callable[[Any], object]] = _DECODERS | {
     "s": lambda text: text.encode(errors="surrogateescape"),
-    "type": encode_dtype,
-    "shape": encode_shape,
-    "tensor": encode_tensor,
+    "type": tensors.encode_dtype,
+    "shape": tensors.encode_shape,
+    "tensor": tensors.encode_tensor,
     "func": lambda function: protos.AttrValue(func={"name": function.name}).func,
 }
 
@@ -84,7 +77,7 @@ def encode_attributes(protos_by_name: protos.Message, signature: OpSignature, at
             proto.list.SetInParent()
             getattr(proto.list, field).extend(map(_ENCODERS[field], value))
         elif (signature.name, field) == ("Const", "tensor"):  # only `dtype` says whether it is quantised
-            proto.tensor.CopyFrom(encode_tensor(value, attrs["dtype"]))
+            proto.tensor.CopyFrom(tensors.encode_tensor(value, attrs["dtype"]))
         elif field in ("shape", "tensor", "func"):
             getattr(proto, field).CopyFrom(_ENCODERS[field](value))
         else:
