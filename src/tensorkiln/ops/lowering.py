@@ -51,7 +51,7 @@ class Lowering:
         self._state, self._host, self._library = State(variables), host, library
         self._kernels: dict[Op, Kernel] = {}
 
-    def run_region(self, region: Region, arguments: Sequence[OpValue] = ()) -> Values:
+    def run_region(self, region: Region, arguments: Sequence[object] = ()) -> Values:
         self.values.update(zip(region.arguments, arguments, strict=True))
         self.run(region.ops)
         return [self.values[value] for value in region.results]
@@ -79,7 +79,7 @@ class Lowering:
         return Context(op, self._state, host, self._library, self, self.is_rehearsal)
 
 
-def evaluate(function: Function, arguments: Sequence[OpValue], variables: Variables, host: Host) -> Values:
+def evaluate(function: Function, arguments: Sequence[object], variables: Variables, host: Host) -> Values:
     """Run prepared graph IR with NumPy, from arrays to arrays."""
     with interpreting(EAGER):
         lowering = Lowering(variables, host, function.library)

@@ -74,6 +74,7 @@ def test_binomial_moves_a_generator_on():
 
     def draws(library):
         state = library.Variable(np.array([-20, 4, 77], np.int64))
+        state.assign_add(np.zeros(3, np.int64))  # it would also lose that of a state that borrows NumPy's memory
         inputs = {"algorithm": np.int64(1), "shape": [3, 2], "counts": [7.0, 90.0], "probs": 0.4}
         samples = [library.raw_ops.StatefulRandomBinomial(resource=state.handle, **inputs) for _ in range(2)]
         return [each.numpy().tolist() for each in (*samples, state)]

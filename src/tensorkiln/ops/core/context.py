@@ -120,7 +120,7 @@ class State:
 class RegionRunner(Protocol):
     """What is running the ops, for those that run others in turn."""
 
-    def run_region(self, region: Region, arguments: Sequence[OpValue]) -> Values: ...
+    def run_region(self, region: Region, arguments: Sequence[object]) -> Values: ...
 
     def with_library(self, library: Mapping[str, Function]) -> RegionRunner: ...
 
@@ -140,6 +140,6 @@ class Context(NamedTuple):
     runner: RegionRunner
     is_rehearsal: bool = False
 
-    def run(self, region: Region, arguments: Sequence[OpValue] = ()) -> Values:
+    def run(self, region: Region, arguments: Sequence[object] = ()) -> Values:
         """The results of one of the op's regions, or of the body of a function."""
         return self.runner.run_region(region, arguments)
