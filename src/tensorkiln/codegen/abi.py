@@ -20,7 +20,7 @@ from enum import IntEnum
 from tensorkiln.codegen.program import MOST_DETAILS
 
 
-class Context(IntEnum):
+class RunContext(IntEnum):
     """All that one run changes. A context starts as zeros but for WEIGHTS, and serves one run at a time."""
 
     WEIGHTS = 0  # the address of a table of the weights' addresses
@@ -94,7 +94,7 @@ class Entry(IntEnum):
 
 
 def context_words(slots: int) -> int:
-    return Context.BLOCKS + 2 * slots
+    return RunContext.BLOCKS + 2 * slots
 
 
 def pool_words(threads: int) -> int:

@@ -16,7 +16,7 @@ from typing import NoReturn
 import numpy as np
 
 from tensorkiln import errors
-from tensorkiln.codegen.abi import Context, Entry, Pool, Trace, context_words, pool_words
+from tensorkiln.codegen.abi import Entry, Pool, RunContext, Trace, context_words, pool_words
 from tensorkiln.codegen.objects.linker import Library
 from tensorkiln.codegen.program import OUT_OF_MEMORY, Failure, Program
 from tensorkiln.ir.dtypes import BY_SHORT_NAME
@@ -89,8 +89,8 @@ class _Table(np.ndarray):
         while not is_finalizing() and self.free and self[Entry.IDLE]:
             address = int(self[Entry.IDLE])
             context = (ctypes.c_int64 * (int(self[Entry.CONTEXT_BYTES]) // 8)).from_address(address)
-            self[Entry.IDLE] = context[Context.NEXT]
-            for block in [*context[Context.BLOCKS :: 2], address]:
+            self[Entry.IDLE] = context[RunContext.NEXT]
+            for block in [*context[RunContext.BLOCKS :: 2], address]:
                 self.free(block)
 
 
@@ -119,11 +119,11 @@ class Executable:
         self.trace[Trace.CAPACITY] = capacity
 
         context = np.zeros(context_words(program.slots), np.int64)
-        context[Context.WEIGHTS], context[Context.TRACE] = weights.ctypes.data, self.trace.ctypes.data
-        context[Context.POLL], context[Context.ON_POLL] = process.support["tk_poll"], id(cancellation.check)
+        context[RunContext.WEIGHTS], context[RunContext.TRACE] = weights.ctypes.data, self.trace.ctypes.data
+        context[RunContext.POLL], context[RunContext.ON_POLL] = process.support["tk_poll"], id(cancellation.check)
         if threads > 1:
-            context[Context.POOL] = process.pool(threads, cores)
-            context[Context.PARALLEL] = process.support["tk_parallel"]
+            context[RunContext.POOL] = process.pool(threads, cores)
+            context[RunContext.PARALLEL] = process.support["tk_parallel"]
 
         specs, on_failure = (*program.arguments, *program.results), functools.partial(_raise_failure, program.failures)
         fields = {

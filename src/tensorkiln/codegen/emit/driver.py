@@ -6,11 +6,11 @@ import functools
 import math
 from collections.abc import Sequence
 
-from tensorkiln.codegen.abi import Context, Pool
+from tensorkiln.codegen.abi import Pool, RunContext
 from tensorkiln.codegen.emit.launcher import Launcher
-from tensorkiln.codegen.formula.buffers import Address, Buffer
+from tensorkiln.codegen.formula.buffers import Address, TensorBuffer
 from tensorkiln.codegen.llvm import arithmetic, system
-from tensorkiln.codegen.llvm.builder import POINTER, Builder, Module, Reg, Variable
+from tensorkiln.codegen.llvm.builder import POINTER, Builder, LocalVariable, Module, Reg
 from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.codegen.program import CANCELLED, MISMATCH, MOST_DETAILS, SUCCESS, Failure
 from tensorkiln.codegen.schedule import steps
@@ -29,7 +29,7 @@ _ITERATIONS_BETWEEN_POLLS = 16
 _MOST_OPTIMISED_STEPS = 150  # LLVM is slow on long functions, and their time is spent in kernels anyway
 
 
-def _out_of_memory(buffer: Buffer | None) -> Failure:
+def _out_of_memory(buffer: TensorBuffer | None) -> Failure:
     where = f"{buffer.origin}: " if buffer and buffer.origin else ""
     message = f"{where}there is not enough memory" + (f" for a tensor {buffer.type}" if buffer else "")
     return Failure("ResourceExhaustedError", message.replace("{", "{{").replace("}", "}}"))
@@ -96,7 +96,7 @@ class _Driver(Indices):
             [(b.offset(shapes, next(words)), size) for size in type.dims[:rank]]
             for type, rank in zip(types, ranks, strict=True)
         ]
-        self.changing: dict[Symbol, Variable] = {}
+        self.changing: dict[Symbol, LocalVariable] = {}
         self.slots: list[Reg] = []
         self.scratch = b.null
 
@@ -149,7 +149,7 @@ class _Driver(Indices):
     # Memory
 
     def block(self, number: int) -> Reg:
-        return self.builder.offset(self.context, Context.BLOCKS + 2 * number)
+        return self.builder.offset(self.context, RunContext.BLOCKS + 2 * number)
 
     def float_bytes(self, type: TensorType) -> Reg:
         """The size of a tensor as a float64, which cannot wrap around."""
@@ -185,7 +185,7 @@ class _Driver(Indices):
 
     def count_threads(self) -> Reg:
         b = self.builder
-        pool, threads = b.load(b.offset(self.context, Context.POOL), POINTER), b.variable(b.constant(1))
+        pool, threads = b.load(b.offset(self.context, RunContext.POOL), POINTER), b.variable(b.constant(1))
         with b.when(pool.ne(b.null)):
             threads.set(b.load(b.offset(pool, Pool.THREADS)))
         return threads.get()
@@ -198,7 +198,7 @@ class _Driver(Indices):
             case "block":
                 base = b.load(self.block(buffer.number), POINTER)
             case "weight":
-                table = b.load(b.offset(self.context, Context.WEIGHTS), POINTER)
+                table = b.load(b.offset(self.context, RunContext.WEIGHTS), POINTER)
                 base = b.load(b.offset(table, buffer.number), POINTER)
             case _:
                 first = len(self.plan.arguments) if buffer.kind == "result" else 0
@@ -250,7 +250,7 @@ class _Driver(Indices):
         b = self.builder
         with b.when(~self.holds(check.fact)):
             for at, size in enumerate(check.values[:MOST_DETAILS]):
-                b.store(b.offset(self.context, Context.DETAILS + at), self.value(size))
+                b.store(b.offset(self.context, RunContext.DETAILS + at), self.value(size))
             b.ret(b.constant(self.status_of(check.failure) if check.failure else MISMATCH, I32))
 
     def emit_poll(self) -> None:
@@ -258,6 +258,6 @@ class _Driver(Indices):
         b = self.builder
         self.iterations.set(self.iterations.get() + 1)
         with b.when((self.iterations.get() & (_ITERATIONS_BETWEEN_POLLS - 1)).eq(0)):
-            poll = b.load(b.offset(self.context, Context.POLL), POINTER)
+            poll = b.load(b.offset(self.context, RunContext.POLL), POINTER)
             with b.when(poll.ne(b.null)):
                 self.leave_if(b.call(poll, I32, self.context).ne(0), CANCELLED)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from tensorkiln.codegen.abi import Context, Trace
+from tensorkiln.codegen.abi import RunContext, Trace
 from tensorkiln.codegen.formula.buffers import Address
 from tensorkiln.codegen.formula.kernel import Kernel
 from tensorkiln.codegen.kernels.elements import Elements
@@ -75,11 +75,11 @@ class Launcher:
         self._compiled: dict[tuple[Family, Kernel], _Compiled] = {}
         with module.function("share", [POINTER, POINTER, POINTER, I64, I64, I64]) as b:
             context, kernel, frame, tasks, cycles, chunks = b.parameters
-            parallel = b.load(b.offset(context, Context.PARALLEL), POINTER)
+            parallel = b.load(b.offset(context, RunContext.PARALLEL), POINTER)
             with b.when(parallel.eq(b.null) | (tasks < 2) | (cycles < _FEWEST_PARALLEL_CYCLES)):
                 b.call(kernel, None, frame, 0, tasks, 0)
                 b.ret()
-            b.call(parallel, None, b.load(b.offset(context, Context.POOL), POINTER), kernel, frame, tasks, chunks)
+            b.call(parallel, None, b.load(b.offset(context, RunContext.POOL), POINTER), kernel, frame, tasks, chunks)
 
     def compile(self, launches: Iterable[Launch]) -> None:
         """Write the functions of all kernels. This comes before the first `emit`."""
@@ -159,7 +159,7 @@ class Launcher:
         ranked = sorted(launches, key=lambda each: (-estimate(each.bound.flops), -estimate(each.bound.bytes_moved)))
         nodes = dict.fromkeys(origin.node for launch in ranked for origin in launch.bound.origins)
         self.launched.append(KernelInfo(ranked[0].kind, tuple(nodes)))
-        trace = b.load(b.offset(context, Context.TRACE), POINTER)
+        trace = b.load(b.offset(context, RunContext.TRACE), POINTER)
         count = b.load(b.offset(trace, Trace.COUNT))
         with b.when(count < b.load(b.offset(trace, Trace.CAPACITY))):
             _store_words(b.offset(trace, count * Trace.EVENT_WORDS + Trace.EVENTS), event)

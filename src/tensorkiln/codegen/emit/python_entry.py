@@ -9,9 +9,9 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from tensorkiln.codegen.abi import Context, Entry
+from tensorkiln.codegen.abi import Entry, RunContext
 from tensorkiln.codegen.llvm import system
-from tensorkiln.codegen.llvm.builder import POINTER, Builder, Module, Reg, Variable
+from tensorkiln.codegen.llvm.builder import POINTER, Builder, LocalVariable, Module, Reg
 from tensorkiln.codegen.program import CANCELLED, MISMATCH, MOST_DETAILS, OUT_OF_MEMORY
 from tensorkiln.ir.dtypes import I32, I64, U8
 
@@ -24,18 +24,18 @@ _POLL_NANOSECONDS = 50_000_000
 
 
 def emit_python_entry(module: Module) -> None:
-    """Defines `tk_call`, a METH_FASTCALL function, and `tk_poll`, for `Context.POLL`."""
+    """Defines `tk_call`, a METH_FASTCALL function, and `tk_poll`, for `RunContext.POLL`."""
     with module.function("tk_call", [POINTER, POINTER, I64], POINTER, "external") as b:
         _EntryWriter(b).emit()
     with module.function("tk_poll", [POINTER], I32, "external") as b:
-        last, now = b.offset(b.parameters[0], Context.LAST_POLL), system.nanoseconds(b)
+        last, now = b.offset(b.parameters[0], RunContext.LAST_POLL), system.nanoseconds(b)
         with b.when(now - b.load(last) < _POLL_NANOSECONDS):
             b.ret(b.constant(0, I32))
         b.store(last, now)
         state = b.call("PyGILState_Ensure", I32)
         interrupted = b.variable(b.call("PyErr_CheckSignals", I32))
         with b.when(interrupted.get().eq(0)):  # a Python function may stop the run too, by raising
-            on_poll = b.load(b.offset(b.parameters[0], Context.ON_POLL), POINTER)
+            on_poll = b.load(b.offset(b.parameters[0], RunContext.ON_POLL), POINTER)
             answer = b.call("PyObject_CallNoArgs", POINTER, on_poll)
             interrupted.set(b.select(answer.eq(b.null), b.constant(1, I32), 0))
             b.call("Py_DecRef", None, answer)
@@ -134,14 +134,14 @@ class _EntryWriter:
             with b.when(context.get().eq(b.null)):
                 b.ret(b.call("PyErr_NoMemory", POINTER))
             b.copy(context.get(), self.pointer(Entry.TEMPLATE), size)
-        b.store(b.offset(self.table, Entry.IDLE), b.load(b.offset(context.get(), Context.NEXT)))
+        b.store(b.offset(self.table, Entry.IDLE), b.load(b.offset(context.get(), RunContext.NEXT)))
         return context.get()
 
     def give_back(self) -> None:
-        self.b.store(self.b.offset(self.context, Context.NEXT), self.pointer(Entry.IDLE))
+        self.b.store(self.b.offset(self.context, RunContext.NEXT), self.pointer(Entry.IDLE))
         self.b.store(self.b.offset(self.table, Entry.IDLE), self.context)
 
-    def make_results(self, outputs: Reg, sizes: Reg, late: bool, status: Variable) -> None:
+    def make_results(self, outputs: Reg, sizes: Reg, late: bool, status: LocalVariable) -> None:
         """Allocate the results whose sizes are known before the run, or after it, copy the `late` ones."""
         b = self.b
         arrays = self.each_array(self.arguments, self.arguments + self.results, sizes)
@@ -178,7 +178,7 @@ class _EntryWriter:
         b = self.b
         details = b.stack(8 * (MOST_DETAILS + 1))
         b.store(details, status.resized(I64))
-        b.copy(b.offset(details, 1), b.offset(self.context, Context.DETAILS), b.constant(8 * MOST_DETAILS))
+        b.copy(b.offset(details, 1), b.offset(self.context, RunContext.DETAILS), b.constant(8 * MOST_DETAILS))
         self.give_back()
         b.call("Py_DecRef", None, outputs)
         with b.when(status.eq(MISMATCH)):

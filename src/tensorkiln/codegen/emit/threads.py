@@ -22,7 +22,7 @@ _SPINS, _ROUNDS_BEFORE_SLEEP = 256, 40  # a round of spinning ends by offering t
 
 
 def emit_pool(module: Module, target: Target, prefix: str, linkage: str = "external") -> None:
-    """Defines `{prefix}_parallel`, for `Context.PARALLEL`, and `{prefix}_stop(pool)`, which joins the workers."""
+    """Defines `{prefix}_parallel`, for `RunContext.PARALLEL`, and `{prefix}_stop(pool)`, which joins the workers."""
     with module.function(f"{prefix}_drain", [POINTER, I64]) as b:
         _drain(b, *b.parameters)
     with module.function(f"{prefix}_worker", [POINTER], POINTER) as b:

@@ -12,7 +12,7 @@ from tensorkiln.ir.sizes import Dim
 
 
 @dataclass(eq=False)
-class Buffer:
+class TensorBuffer:
     """The memory of one tensor.
 
     A temporary is in the arena if its size is known on entry, and otherwise in a growable block of its own.
@@ -24,14 +24,14 @@ class Buffer:
     number: int = 0
     start: int = 0
     origin: Location | None = None
-    merged_into: Buffer | None = None
+    merged_into: TensorBuffer | None = None
 
     @property
     def bytes(self) -> Dim:
         return sizes.product(self.type.dims) * self.type.dtype.itemsize
 
     @property
-    def merged(self) -> Buffer:
+    def merged(self) -> TensorBuffer:
         """The buffer that took this one's place when a copy between them was removed, or else itself."""
         buffer = self
         while buffer.merged_into:
@@ -42,27 +42,27 @@ class Buffer:
 
 
 class Address(NamedTuple):
-    buffer: Buffer
+    buffer: TensorBuffer
     byte: Dim = 0
 
 
-class Placement(NamedTuple):
+class ValuePlace(NamedTuple):
     """Where in a buffer the elements of a value lie. `strides` and `start` count elements, not bytes."""
 
-    buffer: Buffer
+    buffer: TensorBuffer
     strides: tuple[Dim, ...]
     start: Dim = 0
 
     @classmethod
-    def dense(cls, buffer: Buffer, shape: Sequence[Dim]) -> Placement:
+    def dense(cls, buffer: TensorBuffer, shape: Sequence[Dim]) -> ValuePlace:
         return cls(buffer, tuple(sizes.product(shape[axis + 1 :]) for axis in range(len(shape))))
 
     def offset(self, index: Sequence[Dim]) -> Dim:
         return sizes.total([self.start, *(at * stride for at, stride in zip(index, self.strides, strict=True))])
 
-    def shifted(self, starts: Sequence[Dim]) -> Placement:
+    def shifted(self, starts: Sequence[Dim]) -> ValuePlace:
         return self._replace(start=self.offset(starts))
 
     def is_dense(self, shape: Sequence[Dim]) -> bool:
-        expected = Placement.dense(self.buffer, shape).strides
+        expected = ValuePlace.dense(self.buffer, shape).strides
         return all(size == 1 or a == b for size, a, b in zip(shape, self.strides, expected, strict=True))

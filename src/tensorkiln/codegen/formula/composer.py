@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensorkiln.codegen.formula.buffers import Address, Buffer, Placement
+from tensorkiln.codegen.formula.buffers import Address, TensorBuffer, ValuePlace
 from tensorkiln.codegen.formula.canonical import canonicalize
-from tensorkiln.codegen.formula.kernel import Kernel, Node, axis, count_points, extent
+from tensorkiln.codegen.formula.kernel import FormulaNode, Kernel, axis, count_points, extent
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.graph import Location, Op, Value
@@ -58,11 +58,11 @@ class Composer:
     `find` says where a value is stored, or None if it has to be computed in this kernel.
     """
 
-    def __init__(self, find: Callable[[Value], Placement | None]) -> None:
+    def __init__(self, find: Callable[[Value], ValuePlace | None]) -> None:
         self._find = find
-        self._nodes: dict[Node, int] = {}
+        self._nodes: dict[FormulaNode, int] = {}
         self._elements: dict[tuple[Value, tuple[Dim, ...]], int] = {}
-        self._pointers: dict[tuple[Buffer, DType, bool], tuple[int, Dim]] = {}
+        self._pointers: dict[tuple[TensorBuffer, DType, bool], tuple[int, Dim]] = {}
         self._lookups: dict[Symbol, int] = {}
         self._origins: dict[Location, None] = {}
         self._combined: Value | None = None
@@ -79,14 +79,14 @@ class Composer:
         """An index that runs through a shape, with an axis for each size other than 1."""
         return [0 if size == 1 else self.counter(size, inner) for size in shape]
 
-    def _add(self, node: Node) -> int:
+    def _add(self, node: FormulaNode) -> int:
         lookups = sorted(self._lookups[unknown] for unknown in sizes.symbols_of(node.index) if unknown in self._lookups)
         node = replace(node, operands=(*lookups, *node.operands)) if lookups else node
         return self._nodes.setdefault(node, len(self._nodes))
 
     def node(self, op: str, dtype: DType, operands: Sequence[int] = ()) -> int:
         """An elementwise primitive of other nodes."""
-        return self._add(Node(op, dtype, tuple(operands)))
+        return self._add(FormulaNode(op, dtype, tuple(operands)))
 
     def converted(self, node: int, dtype: DType) -> int:
         return node if list(self._nodes)[node].dtype == dtype else self.node("convert", dtype, [node])
@@ -94,7 +94,7 @@ class Composer:
     def lookup(self, index: int, size: Dim) -> Dim:
         """The value of the node `index`, clamped to be below `size`, as an expression that indices can use."""
         unknown = axis(f".g{len(self._lookups)}", size)
-        self._lookups[unknown] = self._add(Node("lookup", I64, (index,), symbol=unknown))
+        self._lookups[unknown] = self._add(FormulaNode("lookup", I64, (index,), symbol=unknown))
         return unknown.size
 
     def note(self, op: Op) -> None:
@@ -124,11 +124,11 @@ class Composer:
         dtype, shape, attrs = op.result.type.dtype, op.result.type.dims, op.attrs
         match op.name:
             case "constant":
-                return self._add(Node("literal", dtype, literal=uniform_bytes(attrs["value"])))
+                return self._add(FormulaNode("literal", dtype, literal=uniform_bytes(attrs["value"])))
             case "iota":
-                return self._add(Node("size", I64, index=index[0]))
+                return self._add(FormulaNode("size", I64, index=index[0]))
             case "sizes":
-                return self.node("convert", dtype, [self._add(Node("size", I64, index=attrs["dims"][0]))])
+                return self.node("convert", dtype, [self._add(FormulaNode("size", I64, index=attrs["dims"][0]))])
             case "broadcast":
                 return self._stretched(op.operands[0], index)
             case "reshape":
@@ -152,11 +152,11 @@ class Composer:
     def _stretched(self, value: Value, index: Index) -> int:
         return self.element(value, stretched_index(index, value.type.dims))
 
-    def load(self, buffer: Buffer, offset: Dim, dtype: DType) -> int:
+    def load(self, buffer: TensorBuffer, offset: Dim, dtype: DType) -> int:
         pointer, index = self._point_at(buffer, offset, dtype, writes=False)
-        return self._add(Node("load", dtype, index=index, pointer=pointer))
+        return self._add(FormulaNode("load", dtype, index=index, pointer=pointer))
 
-    def _point_at(self, buffer: Buffer, offset: Dim, dtype: DType, writes: bool) -> tuple[int, Dim]:
+    def _point_at(self, buffer: TensorBuffer, offset: Dim, dtype: DType, writes: bool) -> tuple[int, Dim]:
         """The part of an offset that is the same throughout goes into the pointer, so that more kernels are equal."""
         if (buffer, dtype, writes) not in self._pointers:
             own = {*self._axes, *self._inner, *self._lookups}
@@ -166,11 +166,11 @@ class Composer:
         pointer, fixed = self._pointers[buffer, dtype, writes]
         return pointer, offset - fixed
 
-    def finish(self, destination: Buffer, offset: Dim, value: int, inputs: Sequence[int] = ()) -> BoundKernel:
+    def finish(self, destination: TensorBuffer, offset: Dim, value: int, inputs: Sequence[int] = ()) -> BoundKernel:
         """The kernel that stores the node `value` at element `offset`. Its family combines the nodes `inputs`."""
         dtype = list(self._nodes)[value].dtype
         pointer, index = self._point_at(destination, offset, dtype, writes=True)
-        self._add(Node("store", dtype, (value,), index, pointer))
+        self._add(FormulaNode("store", dtype, (value,), index, pointer))
         kernel = Kernel(tuple(self._axes), tuple(self._inner), tuple(self._nodes), tuple(inputs))
         pointers = tuple(Address(key[0], fixed * key[1].itemsize) for key, (_, fixed) in self._pointers.items())
         origins = tuple(self._origins) or tuple(filter(None, [destination.origin]))

@@ -30,7 +30,7 @@ def count_points(counters: Iterable[Symbol]) -> Dim:
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class FormulaNode:
     """An elementwise primitive of the earlier nodes `operands`, or one of these:
 
     literal   the number whose bytes are `literal`
@@ -70,11 +70,11 @@ class Kernel:
 
     axes: tuple[Symbol, ...]
     inner: tuple[Symbol, ...]
-    nodes: tuple[Node, ...]
+    nodes: tuple[FormulaNode, ...]
     inputs: tuple[int, ...] = ()
 
     @property
-    def store(self) -> Node:
+    def store(self) -> FormulaNode:
         return self.nodes[-1]
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import xxhash
 
-from tensorkiln.codegen.formula.buffers import Buffer
+from tensorkiln.codegen.formula.buffers import TensorBuffer
 from tensorkiln.ir.graph import TensorType
 
 _ALIGNMENT = 64
@@ -23,12 +23,12 @@ class Weights:
     """The constants of one or more programs. Equal arrays are stored once."""
 
     def __init__(self) -> None:
-        self._buffers: dict[tuple[str, TensorType], Buffer] = {}
+        self._buffers: dict[tuple[str, TensorType], TensorBuffer] = {}
         self._small: list[np.ndarray] = []
         self._small_bytes = 0
         self._large: dict[str, np.ndarray] = {}
 
-    def add(self, array: np.ndarray) -> Buffer:
+    def add(self, array: np.ndarray) -> TensorBuffer:
         """A buffer with the array in row-major order."""
         data = aligned_bytes(-(-array.nbytes // _ALIGNMENT) * _ALIGNMENT)
         data[: array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
@@ -36,9 +36,9 @@ class Weights:
         if (digest, type) not in self._buffers:
             if data.nbytes >= _SMALLEST_BLOB:
                 self._large.setdefault(digest, data)
-                self._buffers[digest, type] = Buffer("weight", type, 1 + list(self._large).index(digest))
+                self._buffers[digest, type] = TensorBuffer("weight", type, 1 + list(self._large).index(digest))
             else:
-                self._buffers[digest, type] = Buffer("weight", type, 0, self._small_bytes)
+                self._buffers[digest, type] = TensorBuffer("weight", type, 0, self._small_bytes)
                 self._small.append(data)
                 self._small_bytes += data.nbytes
         return self._buffers[digest, type]

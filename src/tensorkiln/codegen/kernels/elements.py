@@ -16,7 +16,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tensorkiln.codegen.formula.axes import stride
-from tensorkiln.codegen.formula.kernel import Kernel, Node, extent
+from tensorkiln.codegen.formula.kernel import FormulaNode, Kernel, extent
 from tensorkiln.codegen.llvm import arithmetic, transcendental
 from tensorkiln.codegen.llvm.builder import POINTER, Builder, Reg
 from tensorkiln.codegen.llvm.indices import Indices
@@ -156,7 +156,7 @@ class Elements(Indices):
         access = self.kernel.nodes[node]
         return self._address(access, sizes.substitute(access.index, point))
 
-    def _address(self, access: Node, offset: Dim) -> Reg:
+    def _address(self, access: FormulaNode, offset: Dim) -> Reg:
         return self.address(self.pointers[access.pointer], offset, access.dtype.itemsize)
 
     def _compute(self, number: int, point: Point, combined: Reg | None) -> Reg:
@@ -180,7 +180,7 @@ class Elements(Indices):
         operands = [self.at(operand, point, combined) for operand in node.operands]
         return arithmetic.apply(node.op, node.dtype, operands, self.kernel.nodes[node.operands[-1]].dtype)
 
-    def _offsets(self, node: Node, point: Point) -> tuple[list[Dim], int]:
+    def _offsets(self, node: FormulaNode, point: Point) -> tuple[list[Dim], int]:
         """Where each lane is (only the first, if the others follow it), and how many lanes there are."""
         lookups = {self.kernel.lookups[at]: self.at(at, point) for at in node.operands if at in self.kernel.lookups}
         index = sizes.substitute(node.index, point)
@@ -199,11 +199,11 @@ class Elements(Indices):
     def _named(self, register: Reg) -> Dim:
         return self.builder.once(("named", register.name), lambda: self.name(register))
 
-    def _load(self, node: Node, point: Point) -> Reg:
+    def _load(self, node: FormulaNode, point: Point) -> Reg:
         offsets, width = self._offsets(node, point)
         each = width // len(offsets)
         return self.builder.vector([self._read(node, offset, each) for offset in offsets])
 
-    def _read(self, access: Node, offset: Dim, width: int) -> Reg:
+    def _read(self, access: FormulaNode, offset: Dim, width: int) -> Reg:
         b, key, dtype = self.builder, ("load", access.pointer, offset, width), arithmetic.memory_dtype(access.dtype)
         return b.once(key, lambda: b.load(self._address(access, offset), dtype, width))

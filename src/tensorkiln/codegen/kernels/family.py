@@ -11,10 +11,10 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import ClassVar, NamedTuple, Protocol
 
-from tensorkiln.codegen.formula.buffers import Buffer
+from tensorkiln.codegen.formula.buffers import TensorBuffer
 from tensorkiln.codegen.formula.composer import BoundKernel, Composer, Index
 from tensorkiln.codegen.formula.kernel import Kernel
 from tensorkiln.codegen.formula.weights import Weights
@@ -33,8 +33,11 @@ class Family(abc.ABC):
 
     @classmethod
     def variants(cls, op: Op, has_amx: bool) -> Sequence[Family]:
-        """Those that can compute an op of one of its `primitives`. There are none if the family does not apply."""
-        return [cls()]
+        """Those that can compute an op of one of its `primitives`. There are none if the family does not apply.
+
+        By default there is one, whose options are the op's attributes of the same names.
+        """
+        return [cls(*(op.attrs[option.name] for option in fields(cls)))]
 
     def cycles(self, op: Op) -> float:
         """The cost on one core of a typical CPU. By default it is a cycle for each element of the operands."""
@@ -98,5 +101,5 @@ class Surroundings(Protocol):
     weights: Weights
 
     def composer(self) -> Composer: ...
-    def temporary(self, type: TensorType, op: Op | None) -> Buffer: ...
+    def temporary(self, type: TensorType, op: Op | None) -> TensorBuffer: ...
     def launch(self, launch: Launch) -> None: ...

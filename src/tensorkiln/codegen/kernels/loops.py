@@ -19,7 +19,7 @@ import numpy as np
 
 from tensorkiln.codegen.formula.axes import in_store_order, simplify_axes, stride
 from tensorkiln.codegen.formula.composer import Composer, Index
-from tensorkiln.codegen.formula.kernel import Kernel, Node, count_points, extent
+from tensorkiln.codegen.formula.kernel import FormulaNode, Kernel, count_points, extent
 from tensorkiln.codegen.kernels.elements import INTERLEAVED, Elements, Point, lanes
 from tensorkiln.codegen.kernels.family import Anchored, Family, Routine, Surroundings
 from tensorkiln.codegen.kernels.products import (
@@ -31,7 +31,7 @@ from tensorkiln.codegen.kernels.products import (
 )
 from tensorkiln.codegen.kernels.summation import Summation, needs_totals
 from tensorkiln.codegen.llvm import arithmetic, transcendental
-from tensorkiln.codegen.llvm.builder import Reg, Variable
+from tensorkiln.codegen.llvm.builder import LocalVariable, Reg
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import widened
@@ -168,7 +168,7 @@ def _cost(kernel: Kernel, along: Symbol | None, width: int) -> float:
     return total + (1 / used + joining_lanes) if inner else total
 
 
-def _node_cost(node: Node) -> int:
+def _node_cost(node: FormulaNode) -> int:
     if node.op in ("literal", "combined", "lookup"):
         return 0
     return 1 if node.op in ("load", "store", "size") else arithmetic.cost(node.op, node.dtype)
@@ -296,7 +296,7 @@ class _Nest:
                 for point in points:
                     e.at(at, point)  # now, outside the inner loops
 
-        def accumulator(width: int) -> Variable:
+        def accumulator(width: int) -> LocalVariable:
             return b.variable(b.constant(identity(combine, dtype), dtype, width))
 
         # Vectors across an inner axis get an accumulator for each position of a step, and one for each narrower width.

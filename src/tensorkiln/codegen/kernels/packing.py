@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkiln.codegen.formula.buffers import Buffer
+from tensorkiln.codegen.formula.buffers import TensorBuffer
 from tensorkiln.codegen.formula.composer import Composer, Index
 from tensorkiln.codegen.kernels.family import Launch, Surroundings
 from tensorkiln.codegen.kernels.loops import Loops
@@ -124,7 +124,7 @@ def step_along(
     return position, c.load(buffer, packed_offset([matrix, step, column], shape, sums), buffer.type.dtype)
 
 
-def _pack_at_run_time(around: Surroundings, op: Op, right: Matrices) -> Buffer:
+def _pack_at_run_time(around: Surroundings, op: Op, right: Matrices) -> TensorBuffer:
     dtype = right.value.type.dtype
     panels, *panel = packed_shape(right.shape, dtype)
     # A tile may read on past the last panel, into columns whose sums are dropped.

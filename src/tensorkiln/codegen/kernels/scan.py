@@ -7,7 +7,6 @@ It uses no vectors: the terms are combined strictly in order, as TensorFlow comb
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tensorkiln.codegen.formula.composer import Composer
@@ -27,10 +26,6 @@ class Scan(Family):
 
     primitives = ("scan",)
     combine: str
-
-    @classmethod
-    def variants(cls, op: Op, has_amx: bool) -> Sequence[Family]:
-        return [cls(op.attrs["combine"])]
 
     def compose(self, op: Op, c: Composer, around: Surroundings) -> Anchored:
         index = [c.counter(size, inner=at == op.attrs["axis"]) for at, size in enumerate(op.result.type.dims)]

@@ -8,7 +8,6 @@ Two updates may name the same place, so all are one task, and are applied in ord
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tensorkiln.codegen.formula.axes import stride
@@ -34,10 +33,6 @@ class Scatter(Family):
 
     primitives = ("scatter",)
     combine: str
-
-    @classmethod
-    def variants(cls, op: Op, has_amx: bool) -> Sequence[Family]:
-        return [cls(op.attrs["combine"])]
 
     def compose(self, op: Op, c: Composer, around: Surroundings) -> Anchored:
         x, updates, *indices = op.operands

@@ -12,7 +12,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 
-from tensorkiln.codegen.llvm.builder import Variable
+from tensorkiln.codegen.llvm.builder import LocalVariable
 from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim, Symbol
@@ -32,7 +32,7 @@ class Summation:
     """
 
     def __init__(
-        self, indices: Indices, accumulators: Sequence[Variable], terms: Mapping[Symbol, Dim], stretch: int
+        self, indices: Indices, accumulators: Sequence[LocalVariable], terms: Mapping[Symbol, Dim], stretch: int
     ) -> None:
         self._indices, b = indices, indices.builder
         self._cut: Symbol | None = None

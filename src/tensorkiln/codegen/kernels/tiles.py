@@ -16,7 +16,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from tensorkiln.codegen.kernels.multipliers import Multiplier
-from tensorkiln.codegen.llvm.builder import Builder, Reg, Variable
+from tensorkiln.codegen.llvm.builder import Builder, LocalVariable, Reg
 from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.sizes import Dim, estimate
@@ -146,7 +146,7 @@ class Accumulators:
         self._turns = itertools.cycle(self._chains)
 
     @property
-    def variables(self) -> list[Variable]:
+    def variables(self) -> list[LocalVariable]:
         return [variable for chain in self._chains for row in chain for variable in row]
 
     def vectors(self) -> list[list[Reg]]:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorkiln.codegen.formula.buffers import Buffer
+from tensorkiln.codegen.formula.buffers import TensorBuffer
 from tensorkiln.codegen.formula.composer import Composer
 from tensorkiln.codegen.formula.kernel import Kernel, extent
 from tensorkiln.codegen.kernels import tiles
@@ -87,7 +87,7 @@ class Winograd(Family):
             inputs.append(c.load(around.weights.add(channel_gains(kernel)), channel, F32))
         return Anchored(index, inputs, "winograd", 2 * sizes.product([*op.result.type.dims, *kernel.shape[:-1]]))
 
-    def _transformed_weights(self, op: Op, around: Surroundings, shape: Sequence[Dim]) -> Buffer:
+    def _transformed_weights(self, op: Op, around: Surroundings, shape: Sequence[Dim]) -> TensorBuffer:
         kernel, scheme = _weights_of(op), self.scheme
         if kernel.dtype == F32 or scheme.sums == I32:
             matrix = scheme.transform_weights(kernel).reshape(1, -1, kernel.shape[-1])

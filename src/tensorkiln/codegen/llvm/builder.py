@@ -108,7 +108,7 @@ class Reg:
 
 
 @dataclass
-class Variable:
+class LocalVariable:
     """A value that changes in loops and branches."""
 
     builder: Builder
@@ -311,10 +311,10 @@ class Builder:
         """`size` bytes that last for the call. More than a few vectors start on a cache line."""
         return self._allocate(f"[{size} x i8], align 64" if size > 256 else f"[{size} x i8], align 16")
 
-    def variable(self, initial: Reg, in_memory: bool = False) -> Variable:
+    def variable(self, initial: Reg, in_memory: bool = False) -> LocalVariable:
         """A new variable. One that is seldom used can be kept `in_memory`, where it does not compete for registers."""
         qualifier = "volatile " if in_memory else ""
-        variable = Variable(self, self._allocate(initial.type), initial.dtype, initial.lanes, qualifier)
+        variable = LocalVariable(self, self._allocate(initial.type), initial.dtype, initial.lanes, qualifier)
         variable.set(initial)
         return variable
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tensorkiln.codegen.formula.buffers import Buffer
+from tensorkiln.codegen.formula.buffers import TensorBuffer
 from tensorkiln.codegen.schedule.steps import Branch, Copy, Loop, Reserve, Step, all_steps, blocks_of, buffers_of
 from tensorkiln.ir.sizes import estimate
 from tensorkiln.passes.primitive.bands import LARGE_BYTES
@@ -14,26 +14,26 @@ from tensorkiln.passes.primitive.bands import LARGE_BYTES
 _LARGEST_UNDIVIDED = 32 << 10
 
 
-def remove_copies(steps: list[Step], results: Sequence[Buffer]) -> None:
+def remove_copies(steps: list[Step], results: Sequence[TensorBuffer]) -> None:
     """Merge the two sides of a copy wherever their contents are never both needed. This is how updates go in place."""
     totals = Counter(buffer for step in all_steps(steps) for buffer in buffers_of(step))
     totals.update(results)  # the caller reads them
     _merge_in_block(steps, totals, ())
 
 
-def _merge_in_block(block: list[Step], totals: Counter[Buffer], carried: Sequence[Buffer]) -> None:
+def _merge_in_block(block: list[Step], totals: Counter[TensorBuffer], carried: Sequence[TensorBuffer]) -> None:
     """`totals` counts each buffer's uses in the whole program. The `carried` ones outlive the block."""
-    touches: defaultdict[Buffer, list[int]] = defaultdict(list)
+    touches: defaultdict[TensorBuffer, list[int]] = defaultdict(list)
     for position, step in enumerate(block):
         for inner in all_steps([step]):
             for buffer in buffers_of(inner):
                 touches[buffer].append(position)
     loop_buffers = {buffer.merged for buffer in carried}
 
-    def is_local(buffer: Buffer) -> bool:
+    def is_local(buffer: TensorBuffer) -> bool:
         return buffer.kind in ("arena", "block") and len(touches[buffer]) == totals[buffer]
 
-    def can_take_over(source: Buffer, destination: Buffer, position: int) -> bool:
+    def can_take_over(source: TensorBuffer, destination: TensorBuffer, position: int) -> bool:
         """Whether a destination that starts with this copy can live on in the source, which nothing reads later."""
         if not is_local(destination) or touches[destination][0] != position:
             return False
@@ -44,12 +44,12 @@ def _merge_in_block(block: list[Step], totals: Counter[Buffer], carried: Sequenc
         refilled = isinstance(written, Copy) and written.destination.merged is source
         return refilled and touches[destination][-1] <= later[0]
 
-    def can_start_in(source: Buffer, destination: Buffer, position: int) -> bool:
+    def can_start_in(source: TensorBuffer, destination: TensorBuffer, position: int) -> bool:
         """Whether a value that is only needed for this copy can be computed where it goes."""
         first, last = touches[source][0], touches[source][-1]
         return is_local(source) and last == position and not any(first <= at < position for at in touches[destination])
 
-    def merge(buffer: Buffer, into: Buffer) -> None:
+    def merge(buffer: TensorBuffer, into: TensorBuffer) -> None:
         buffer.merged_into = into
         touches[into] = sorted(touches[into] + touches.pop(buffer))
         totals[into] += totals.pop(buffer)
@@ -75,7 +75,7 @@ def _merge_in_block(block: list[Step], totals: Counter[Buffer], carried: Sequenc
     ]
 
 
-def _same_fixed_size(a: Buffer, b: Buffer) -> bool:
+def _same_fixed_size(a: TensorBuffer, b: TensorBuffer) -> bool:
     return "block" not in (a.kind, b.kind) and a.bytes == b.bytes
 
 
@@ -83,7 +83,7 @@ def _same_fixed_size(a: Buffer, b: Buffer) -> bool:
 class Slot:
     """A stretch of the arena, as large as the largest of the buffers that take turns in it."""
 
-    buffers: list[Buffer] = field(default_factory=list)
+    buffers: list[TensorBuffer] = field(default_factory=list)
     size: int = 0
 
 
@@ -95,9 +95,9 @@ class ArenaLayout:
     blocks: int  # the arena is block 0
 
 
-def lay_out(steps: Sequence[Step], results: Sequence[Buffer]) -> ArenaLayout:
+def lay_out(steps: Sequence[Step], results: Sequence[TensorBuffer]) -> ArenaLayout:
     """Gives every temporary the number of its slot or block."""
-    events: defaultdict[int, tuple[list[Buffer], list[Buffer]]] = defaultdict(lambda: ([], []))
+    events: defaultdict[int, tuple[list[TensorBuffer], list[TensorBuffer]]] = defaultdict(lambda: ([], []))
     kept = {buffer.merged for buffer in results}
     for buffer, (first, last) in _lifetimes(steps).items():
         if buffer.kind in ("arena", "block"):
@@ -131,7 +131,7 @@ def _can_share(a: int, b: int) -> bool:
     return large <= 1.25 * small or large <= _LARGEST_UNDIVIDED or small >= LARGE_BYTES
 
 
-def _take_slot(buffer: Buffer, slots: list[Slot], free: list[int]) -> int:
+def _take_slot(buffer: TensorBuffer, slots: list[Slot], free: list[int]) -> int:
     """Of the slots freed last, which are likely still in cache, the one that fits best."""
     size = estimate(buffer.bytes)
     recent = range(len(free) - 1, max(len(free) - 16, 0) - 1, -1)
@@ -146,14 +146,14 @@ def _take_slot(buffer: Buffer, slots: list[Slot], free: list[int]) -> int:
     return number
 
 
-def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, list[int]]:
+def _lifetimes(steps: Sequence[Step]) -> dict[TensorBuffer, list[int]]:
     """The first and the last step at which each buffer's content is needed."""
-    lifetimes: dict[Buffer, list[int]] = {}
+    lifetimes: dict[TensorBuffer, list[int]] = {}
     position = 0
 
-    def visit(block: Sequence[Step]) -> list[Buffer]:
+    def visit(block: Sequence[Step]) -> list[TensorBuffer]:
         nonlocal position
-        touched: list[Buffer] = []
+        touched: list[TensorBuffer] = []
         for step in block:
             position += 1
             start = position

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tensorkiln.codegen.formula.buffers import Address, Buffer, Placement
+from tensorkiln.codegen.formula.buffers import Address, TensorBuffer, ValuePlace
 from tensorkiln.codegen.formula.composer import Composer, uniform_bytes
 from tensorkiln.codegen.formula.weights import Weights
 from tensorkiln.codegen.kernels.family import Family, Launch
@@ -43,7 +43,7 @@ class Schedule:
     """
 
     arguments: list[TensorType]
-    results: list[Buffer]
+    results: list[TensorBuffer]
     checks: list[Check]
     steps: list[Step]
     weights: Weights
@@ -68,14 +68,15 @@ class _Scheduler:
         self.entry_sizes = symbols_in(types_of(body.arguments))
         self.entry_checks = entry_checks(body)
         self.fusion, self.containers = fusion, fusion.containers
-        self.placements: dict[Value, Placement] = {}  # of the values that have been computed
-        self.destinations: dict[Value, Placement] = {}
+        self.placements: dict[Value, ValuePlace] = {}  # of the values that have been computed
+        self.destinations: dict[Value, ValuePlace] = {}
         self.steps: list[Step] = []
         self.numbers = itertools.count()
 
     def run(self) -> Schedule:
         for number, argument in enumerate(self.body.arguments):
-            self.placements[argument] = Placement.dense(Buffer("argument", argument.type, number), argument.type.dims)
+            buffer = TensorBuffer("argument", argument.type, number)
+            self.placements[argument] = ValuePlace.dense(buffer, argument.type.dims)
         self._ops(self.body)
         results = []
         for number, value in enumerate(self.body.results):
@@ -88,41 +89,41 @@ class _Scheduler:
 
     # Buffers
 
-    def _buffer(self, type: TensorType, op: Op | None) -> Buffer:
+    def _buffer(self, type: TensorType, op: Op | None) -> TensorBuffer:
         is_known_on_entry = symbols_in(type) <= self.entry_sizes
-        return Buffer("arena" if is_known_on_entry else "block", type, origin=op.location if op else None)
+        return TensorBuffer("arena" if is_known_on_entry else "block", type, origin=op.location if op else None)
 
-    def temporary(self, type: TensorType, op: Op | None) -> Buffer:
+    def temporary(self, type: TensorType, op: Op | None) -> TensorBuffer:
         buffer = self._buffer(type, op)
         self._reserve(buffer, type)
         return buffer
 
-    def _reserve(self, buffer: Buffer, type: TensorType) -> None:
+    def _reserve(self, buffer: TensorBuffer, type: TensorType) -> None:
         if buffer.kind == "block":
             self.steps.append(Reserve(buffer, type))
 
-    def find(self, value: Value) -> Placement | None:
+    def find(self, value: Value) -> ValuePlace | None:
         """Where a value is stored, if it is. A constant becomes a weight, unless it is one number."""
         if value not in self.placements and value.op and value.op.name == "constant":
             array = value.op.attrs["value"]
             if not uniform_bytes(array):
                 kept = compact(array)
-                dense = Placement.dense(self.weights.add(kept), kept.shape)
+                dense = ValuePlace.dense(self.weights.add(kept), kept.shape)
                 strides = tuple(0 if size == 1 else step for size, step in zip(kept.shape, dense.strides, strict=True))
                 self.placements[value] = dense._replace(strides=strides)
         return self.placements.get(value)
 
-    def _destination(self, value: Value) -> Placement:
+    def _destination(self, value: Value) -> ValuePlace:
         """Where a value is to be written: inside the result of its concat or pad, or in a new buffer."""
         if value not in self.destinations:
             if value in self.containers.homes:
                 container, starts = self.containers.homes[value]
                 self.destinations[value] = self._destination(container).shifted(starts)
             else:
-                self.destinations[value] = Placement.dense(self.temporary(value.type, value.op), value.type.dims)
+                self.destinations[value] = ValuePlace.dense(self.temporary(value.type, value.op), value.type.dims)
         return self.destinations[value]
 
-    def _whole_buffer(self, value: Value) -> Buffer | None:
+    def _whole_buffer(self, value: Value) -> TensorBuffer | None:
         """The buffer that holds the value and nothing else, if there is one."""
         found = self.find(value)
         alone = found and found.start == 0 and found.is_dense(value.type.dims)
@@ -130,14 +131,14 @@ class _Scheduler:
             return None if value in self.containers.homes else found.buffer
         return None
 
-    def _assign(self, buffer: Buffer, value: Value, type: TensorType | None = None) -> None:
+    def _assign(self, buffer: TensorBuffer, value: Value, type: TensorType | None = None) -> None:
         """Copy a value to the start of a buffer that is to hold a tensor of `type`."""
         self._reserve(buffer, type or value.type)
         source = self._whole_buffer(value)
         if source:
             self.steps.append(Copy(source, buffer, _bytes(value)))
         else:
-            self._write(value, Placement.dense(buffer, value.type.dims))
+            self._write(value, ValuePlace.dense(buffer, value.type.dims))
 
     # Kernels
 
@@ -149,7 +150,7 @@ class _Scheduler:
             self.steps.append(launch)
 
     def _write(
-        self, value: Value, place: Placement, shape: Sequence[Dim] | None = None, overwrites: bool = False
+        self, value: Value, place: ValuePlace, shape: Sequence[Dim] | None = None, overwrites: bool = False
     ) -> None:
         """Store a value that has no anchor. A scalar fills `shape`."""
         c = self.composer()
@@ -180,12 +181,12 @@ class _Scheduler:
         if value in self.fusion.anchors:
             self._anchored(value, self._destination(value))
         elif value not in self.containers.homes and (buffer := self._reshaped_buffer(value)):
-            self.destinations[value] = Placement.dense(buffer, value.type.dims)
+            self.destinations[value] = ValuePlace.dense(buffer, value.type.dims)
         else:
             self._write(value, self._destination(value))
         self.placements[value] = self.destinations[value]
 
-    def _anchored(self, value: Value, place: Placement, overwrites: bool = False) -> None:
+    def _anchored(self, value: Value, place: ValuePlace, overwrites: bool = False) -> None:
         """Store a value that is an anchor's result, or an epilogue of one."""
         op, path = self.fusion.anchors[value]
         if _bytes(value) == 0:
@@ -207,7 +208,7 @@ class _Scheduler:
         self.steps += [SetSizes(((choice, best.family.shortfall(op)),)), GetSizes(((choice, choice),))]
         self.steps.append(Branch(choice, [[best], [*fallback]]))
 
-    def _reshaped_buffer(self, value: Value) -> Buffer | None:
+    def _reshaped_buffer(self, value: Value) -> TensorBuffer | None:
         """The buffer that already holds a value, because it is only a reshape of another."""
         while value not in self.placements and value.op and value.op.name == "reshape":
             value = value.op.operands[0]
@@ -216,19 +217,19 @@ class _Scheduler:
     def _sizes(self, op: Op) -> None:
         buffer = self.temporary(op.result.type, op)
         self.steps.append(WriteSizes(Address(buffer), op.attrs["dims"], op.attrs["dtype"]))
-        self.placements[op.result] = Placement.dense(buffer, op.result.type.dims)
+        self.placements[op.result] = ValuePlace.dense(buffer, op.result.type.dims)
 
-    def _fill_in(self, part: Value, place: Placement) -> None:
+    def _fill_in(self, part: Value, place: ValuePlace) -> None:
         """Copy a part of a concat or pad, unless it was computed there."""
         if self.placements.get(part) != place:
             self._write(part, place)
 
-    def _container(self, op: Op) -> tuple[Placement, bool]:
+    def _container(self, op: Op) -> tuple[ValuePlace, bool]:
         """Where a concat or pad goes, and whether its first operand is there already because it only grows."""
         if op in self.containers.growing and self._whole_buffer(op.operands[0]):
             buffer = self._buffer(op.result.type, op)
             self._assign(buffer, op.operands[0], op.result.type)
-            return Placement.dense(buffer, op.result.type.dims), True
+            return ValuePlace.dense(buffer, op.result.type.dims), True
         return self._destination(op.result), False
 
     def _concat(self, op: Op) -> None:
@@ -258,11 +259,11 @@ class _Scheduler:
                 self._fill_in(x, inside)
         self.placements[op.result] = place
 
-    def _copy_to_update(self, op: Op) -> Placement:
+    def _copy_to_update(self, op: Op) -> ValuePlace:
         """An update starts as a copy of its first operand, which `remove_copies` drops where it can."""
         buffer = self._buffer(op.result.type, op)
         self._assign(buffer, op.operands[0])
-        self.placements[op.result] = Placement.dense(buffer, op.result.type.dims)
+        self.placements[op.result] = ValuePlace.dense(buffer, op.result.type.dims)
         return self.placements[op.result]
 
     # Control flow
@@ -296,21 +297,21 @@ class _Scheduler:
             if (unknown := sizes.as_symbol(size)) and all(group[at].type.dims[axis] != size for group in groups)
         ]
 
-    def _enter(self, op: Op, values: Sequence[Value], buffers: Sequence[Buffer]) -> None:
+    def _enter(self, op: Op, values: Sequence[Value], buffers: Sequence[TensorBuffer]) -> None:
         """Let `values` be what the buffers of a loop or a branch now hold."""
         names = [(sizes.as_symbol(size), unknown) for unknown, size in self._changing(op, values)]
         self.steps.append(GetSizes(tuple((name, unknown) for name, unknown in names if name)))
         for value, buffer in zip(values, buffers, strict=True):
-            self.placements[value] = Placement.dense(buffer, value.type.dims)
+            self.placements[value] = ValuePlace.dense(buffer, value.type.dims)
 
-    def _leave(self, op: Op, values: Sequence[Value], buffers: Sequence[Buffer]) -> None:
+    def _leave(self, op: Op, values: Sequence[Value], buffers: Sequence[TensorBuffer]) -> None:
         """Let the buffers of a loop or a branch hold `values`."""
         pending = []
         for value, buffer in zip(values, buffers, strict=True):
             found = self.find(value)
             if found and found.buffer is not buffer and found.buffer in buffers:  # it is about to be overwritten
                 saved = Value(value.type)
-                self.placements[saved] = Placement.dense(self._buffer(value.type, op), value.type.dims)
+                self.placements[saved] = ValuePlace.dense(self._buffer(value.type, op), value.type.dims)
                 self._assign(self.placements[saved].buffer, value)
                 pending.append((buffer, saved))
             elif not (found and found.buffer is buffer):
@@ -345,7 +346,7 @@ class _Scheduler:
         for value, at in updated.items():
             self._assign(buffers[at], value)
         outside = {value: self.placements[value] for value in updated}
-        self.placements |= {value: Placement.dense(buffers[at], value.type.dims) for value, at in updated.items()}
+        self.placements |= {value: ValuePlace.dense(buffers[at], value.type.dims) for value, at in updated.items()}
 
         def take(branch: Region) -> None:
             self._ops(branch)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from tensorkiln.codegen.formula.buffers import Address, Buffer
+from tensorkiln.codegen.formula.buffers import Address, TensorBuffer
 from tensorkiln.codegen.kernels.family import Launch
 from tensorkiln.codegen.program import Failure
 from tensorkiln.ir.dtypes import DType
@@ -23,15 +23,15 @@ class Wave(NamedTuple):
 class Reserve(NamedTuple):
     """Grow a block, keeping its content, so that it holds a tensor of this type."""
 
-    buffer: Buffer
+    buffer: TensorBuffer
     type: TensorType
 
 
 class Copy(NamedTuple):
     """From the start of one buffer to the start of another. It vanishes if the two can be merged."""
 
-    source: Buffer
-    destination: Buffer
+    source: TensorBuffer
+    destination: TensorBuffer
     bytes: Dim
 
 
@@ -78,16 +78,19 @@ class Loop:
     head: list[Step]
     verdict: Symbol
     body: list[Step]
-    carried: list[Buffer] = field(default_factory=list)
+    carried: list[TensorBuffer] = field(default_factory=list)
 
 
 @dataclass
 class Branch:
-    """Runs the block of number `index`, or the last if there is no such block."""
+    """Runs the block of number `index`, or the last if there is no such block.
+
+    The `carried` buffers hold a value before it, and each block refills them.
+    """
 
     index: Symbol
     blocks: list[list[Step]]
-    carried: list[Buffer] = field(default_factory=list)  # these hold a value before it, and each block refills them
+    carried: list[TensorBuffer] = field(default_factory=list)
 
 
 Step: TypeAlias = Launch | Wave | Reserve | Copy | WriteSizes | ReadSize | Check | SetSizes | GetSizes | Loop | Branch
@@ -106,7 +109,7 @@ def all_steps(steps: Sequence[Step]) -> Iterator[Step]:
             yield from all_steps(block)
 
 
-def buffers_of(step: Step) -> list[Buffer]:
+def buffers_of(step: Step) -> list[TensorBuffer]:
     """The buffers whose content a step reads or writes, not counting the steps inside it."""
     match step:
         case Launch():
@@ -122,12 +125,12 @@ def buffers_of(step: Step) -> list[Buffer]:
 
 def print_steps(steps: Sequence[Step], formulas: bool = True) -> str:
     """A line for each step, then each kernel's formula. Launches that share a wave start with a bar."""
-    names: dict[Buffer, str] = {}
+    names: dict[TensorBuffer, str] = {}
 
     def show(part: object) -> str:
         if isinstance(part, Address):
             return show(part.buffer) + (f"+{part.byte}" if part.byte != 0 else "")
-        if isinstance(part, Buffer):
+        if isinstance(part, TensorBuffer):
             return names.setdefault(part.merged, f"{part.merged.kind}{len(names)}")
         return str(part)
 

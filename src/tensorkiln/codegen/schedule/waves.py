@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tensorkiln.codegen.formula.buffers import Buffer
+from tensorkiln.codegen.formula.buffers import TensorBuffer
 from tensorkiln.codegen.kernels.family import Launch
 from tensorkiln.codegen.schedule.steps import Step, Wave, blocks_of
 
@@ -29,11 +29,11 @@ def _can_join(launch: Launch, wave: Wave) -> bool:
     return len(wave.launches) < _MOST_LAUNCHES and all(_independent(earlier, launch) for earlier in wave.launches)
 
 
-def _written(launch: Launch) -> Buffer:
+def _written(launch: Launch) -> TensorBuffer:
     return launch.bound.pointers[-1].buffer
 
 
-def _read(launch: Launch) -> list[Buffer]:
+def _read(launch: Launch) -> list[TensorBuffer]:
     return [pointer.buffer.merged for pointer in launch.bound.pointers[:-1]]
 
 

@@ -11,7 +11,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tensorkiln.codegen.abi import Context, Pool, pool_words
+from tensorkiln.codegen.abi import Pool, RunContext, pool_words
 from tensorkiln.codegen.emit.driver import MOST_BYTES, emit_reserve
 from tensorkiln.codegen.emit.threads import emit_pool
 from tensorkiln.codegen.llvm import system
@@ -155,7 +155,7 @@ class _ApiEmitter:
         """Return a failure. `message` is a template with a `{}` for each detail, or the address of a format."""
         b = instance.builder
         for at, value in enumerate(details[:MOST_DETAILS]):
-            b.store(self.word(instance, self.layout.context + Context.DETAILS + at), value)
+            b.store(self.word(instance, self.layout.context + RunContext.DETAILS + at), value)
         format = b.address_of(self.message(message)) if isinstance(message, str) else message
         b.ret(b.call("tk.fail", I32, instance, format))
 
@@ -163,7 +163,7 @@ class _ApiEmitter:
         """`fail(instance, format)` prints the context's details into the instance's message, and gives the status."""
         with self.module.function("tk.fail", [POINTER, POINTER], I32) as b:
             instance, format = b.parameters
-            first = self.layout.context + Context.DETAILS
+            first = self.layout.context + RunContext.DETAILS
             details = ", ".join(str(b.load(self.word(instance, first + at))) for at in range(MOST_DETAILS))
             buffer = self.word(instance, self.layout.message)
             self.module.declarations["snprintf"] = "declare i32 @snprintf(ptr, i64, ptr, ...)"
@@ -305,8 +305,8 @@ class _ApiEmitter:
         threads = self.count_threads(b)
         b.store(b.offset(pool, Pool.THREADS), threads)
         with b.when(threads > 1):
-            b.store(self.word(instance, context + Context.POOL), pool)
-            b.store(self.word(instance, context + Context.PARALLEL), b.address_of("tk.pool_parallel"))
+            b.store(self.word(instance, context + RunContext.POOL), pool)
+            b.store(self.word(instance, context + RunContext.PARALLEL), b.address_of("tk.pool_parallel"))
             b.call("tk.pool_parallel", None, pool, b.address_of("tk.idle"), _null(b), threads, threads)
 
     # The exported functions
@@ -321,7 +321,7 @@ class _ApiEmitter:
             shapes = [1 if isinstance(size, str) else size for array in layout.arrays for size in array.shape]
             b.copy(self.word(instance, layout.sizes), b.address_of(self.table(shapes)), b.constant(8 * len(shapes)))
             weights = self.table(list(map(self.external, parts.weights)))
-            b.store(self.word(instance, layout.context + Context.WEIGHTS), b.address_of(weights))
+            b.store(self.word(instance, layout.context + RunContext.WEIGHTS), b.address_of(weights))
             for number, home in homes.items():
                 b.store(self.word(instance, layout.data + number), self.word(instance, home))
             for number, symbol in enumerate(parts.initial_values, len(self.interface.inputs)):
@@ -347,7 +347,7 @@ class _ApiEmitter:
             if self.is_threaded:
                 b.call("tk.revive", None, instance)
                 b.call("tk.pool_stop", None, self.word(instance, self.pool))
-            blocks = self.word(instance, self.layout.context + Context.BLOCKS)
+            blocks = self.word(instance, self.layout.context + RunContext.BLOCKS)
             with b.loop(0, self.blocks + len(self.layout.late)) as block:
                 system.free(b, b.load(b.offset(blocks, block * 2), POINTER))
             system.free(b, instance)
