@@ -54,7 +54,8 @@ def run_command(line):
     if program == "tensorkiln":
         assert cli.main(arguments) == 0, line
     elif program == "export":
-        os.environ.update(setting.split("=", 1) for setting in arguments)
+        name = arguments[0].partition("=")[0]
+        os.environ[name] = subprocess.check_output(f"{line}\nprintenv {name}", shell=True, text=True).strip()
     elif program not in ("make", "pip"):
         subprocess.run(line, shell=True, check=True)
 
