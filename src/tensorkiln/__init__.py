@@ -9,8 +9,9 @@ from types import ModuleType
 from tensorkiln import errors
 from tensorkiln.model import bridge as _bridge
 from tensorkiln.system import failures as _failures
+from tensorkiln.system import release as _release
 
-__version__ = "0.1.0"
+__version__ = _release.VERSION
 
 _EAGER = """
     FunctionLibrary ParallelDevice Tensor Variable abs add add_n all_reduce argmax argmin broadcast_to cast

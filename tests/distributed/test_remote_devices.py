@@ -255,7 +255,7 @@ def test_tasks_that_cannot_start_are_an_error(ray_address, monkeypatch):
         tk.connect(ray_address)
     with pytest.raises(errors.DeadlineExceededError, match=r"0 of 1 tasks .* needs 99 of the cluster's 4 CPUs"):
         tk.connect(ray_address, 1, job="greedy", cores=99, timeout=0.2)
-    monkeypatch.setattr(tk, "__version__", "0.0.0")
+    monkeypatch.setattr("tensorkiln.system.release.VERSION", "0.0.0")
     with pytest.raises(errors.FailedPreconditionError, match=r"but this process has 0\.0\.0"):
         tk.connect(ray_address, 1, job="greedy")
     assert not any("greedy" in name for name in tk.devices())

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-import tensorkiln
 from tensorkiln import errors
 from tensorkiln.distributed.cluster import LOCAL, joined
 from tensorkiln.runtime.devices import registry
 from tensorkiln.runtime.devices.names import parse_name
+from tensorkiln.system import release
 
 if TYPE_CHECKING:
     from ray.actor import ActorHandle
@@ -157,7 +157,7 @@ def _create_workers(nodes: Sequence[str], count: int, cores: int | None) -> list
 
 def _description(worker: Channel) -> Description:
     """What a task has to offer. Its release is checked first, since another's answer may not be readable."""
-    ours, theirs = tensorkiln.__version__, worker.call("version")
+    ours, theirs = release.VERSION, worker.call("version")
     if theirs != ours:
         raise errors.FailedPreconditionError(f"{worker.name} has tensorkiln {theirs}, but this process has {ours}")
     return worker.call("describe")

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import ray
 
-import tensorkiln
 from tensorkiln.codegen.formula.weights import aligned_bytes
 from tensorkiln.codegen.program import Program
 from tensorkiln.codegen.targets import Target, runnable_targets
 from tensorkiln.distributed.channels import Channel
 from tensorkiln.jit.executable import Executable
-from tensorkiln.system import cancellation
+from tensorkiln.system import cancellation, release
 from tensorkiln.system.cores import usable_cores
 
 _MOST_CALLS_AT_ONCE = 16
@@ -45,7 +44,7 @@ class Worker:
 
     def version(self) -> str:
         """The task's release of tensorkiln, in a form that every release can read."""
-        return tensorkiln.__version__
+        return release.VERSION
 
     def describe(self) -> Description:
         node = ray.get_runtime_context().get_node_id()

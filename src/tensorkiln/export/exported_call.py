@@ -13,8 +13,8 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln import primitives as p
-from tensorkiln.export.c.names import distinct_identifiers
 from tensorkiln.export.host_ops import refuse_host_ops
+from tensorkiln.export.identifiers import distinct_identifiers
 from tensorkiln.export.interface import Array, FedVariable, Feed, Request, VariableSlot
 from tensorkiln.formats.source import full_name
 from tensorkiln.ir import dtypes

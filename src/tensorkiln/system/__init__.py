@@ -4,6 +4,7 @@ Files: `atomic` writes them whole or not at all, `open_files` and `mapping` keep
 folder from being evicted. Threads: `cores` counts them, `forks` has locks that survive a fork, `stacks` gives room to
 recurse, and `cancellation` stops work. `failures` turns the system's complaints into our errors. `settings`, `log`,
 `extras` and `internals` cover the environment, the logger, optional libraries and private names of other libraries.
+`release` has our version.
 
 A warm start passes through here, so imports stay light.
 """

@@ -75,13 +75,12 @@ class _ApiEmitter:
         self.module, self.exports = Module(), list[str]()
         self.texts: dict[bytes, str] = {}
         self.is_threaded = parts.threads != 1
-        variables = enumerate(self.interface.variables, len(self.interface.inputs))
-        self.unseeded = [number for number, variable in variables if variable.is_unseeded]
         self.codes = {target: self.code_table(programs) for target, programs in parts.programs.items()}
         self.versions = len(next(iter(parts.programs.values())))
         self.blocks = max(program.slots for programs in parts.programs.values() for program in programs)
         self.no_code = self.message(parts.no_code)
         self.layout = InstanceLayout(self.interface, self.blocks)
+        self.unseeded = [number for number, variable in self.layout.variables.items() if variable.is_unseeded]
         self.message_bytes = max(map(len, self.texts)) + MOST_DETAILS * _LONGEST_INTEGER + 256
         self.pool = self.layout.after_message(self.message_bytes)
         self.pool_words = pool_words(parts.threads or MOST_THREADS) if self.is_threaded else 0
@@ -115,7 +114,8 @@ class _ApiEmitter:
 
     def message(self, template: str) -> str:
         """The symbol of a failure's message, whose `{}`s have been made a format for `snprintf`."""
-        return self.text(template.replace("%", "%%").format(*["%lld"] * MOST_DETAILS, *"?" * template.count("{}")))
+        details = ["%lld"] * MOST_DETAILS + ["?"] * template.count("{}")  # the context has room for only so many
+        return self.text(template.replace("%", "%%").format(*details))
 
     def table(self, words: Sequence[int | str]) -> str:
         """The symbol of an array of words: numbers, and the addresses of symbols."""
@@ -324,9 +324,9 @@ class _ApiEmitter:
             b.store(self.word(instance, layout.context + RunContext.WEIGHTS), b.address_of(weights))
             for number, home in homes.items():
                 b.store(self.word(instance, layout.data + number), self.word(instance, home))
-            for number, symbol in enumerate(parts.initial_values, len(self.interface.inputs)):
+            for (number, variable), symbol in zip(layout.variables.items(), parts.initial_values, strict=True):
                 if symbol:
-                    size = b.constant(layout.arrays[number].fixed_bytes)
+                    size = b.constant(variable.fixed_bytes)
                     b.copy(self.word(instance, homes[number]), b.address_of(self.external(symbol)), size)
             b.store(self.word(instance, InstanceField.CPU), b.address_of(self.text("")))
             for target, code in reversed(self.codes.items()):
@@ -384,7 +384,7 @@ class _ApiEmitter:
             # Variables change only now, so that a failed run leaves them as they were.
             for variable, new in layout.updates.items():
                 home, value = (b.load(b.offset(data, number), POINTER) for number in (variable, new))
-                b.copy(home, value, b.constant(layout.arrays[variable].fixed_bytes))
+                b.copy(home, value, b.constant(layout.variables[variable].fixed_bytes))
             self.clear_error(instance)
             b.ret(b.constant(SUCCESS, I32))
 

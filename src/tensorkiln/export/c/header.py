@@ -14,11 +14,12 @@ from typing import TypeAlias
 
 import xxhash
 
-import tensorkiln
 from tensorkiln import errors
-from tensorkiln.export.c.names import ClassName, c_string, distinct_identifiers
+from tensorkiln.export.c.names import ClassName, c_string
+from tensorkiln.export.identifiers import distinct_identifiers
 from tensorkiln.export.interface import Array, Interface, VariableSlot
 from tensorkiln.ir import dtypes
+from tensorkiln.system import release
 
 Arrays: TypeAlias = Sequence[Array | VariableSlot]
 
@@ -69,7 +70,7 @@ def write_header(name: ClassName, source: str, interface: Interface) -> str:
     arrays = [*arguments, *results]
     fixed_sizes = ", ".join(str(array.fixed_bytes) for array in arguments)
     fields = {
-        "version": tensorkiln.__version__,
+        "version": release.VERSION,
         "format_version": FORMAT_VERSION,
         "stamp": interface_stamp(interface),
         "source": c_string(source),

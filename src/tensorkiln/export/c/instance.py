@@ -35,7 +35,8 @@ class InstanceLayout:
         inputs, variables, results = interface
         self.arrays: list[Array | VariableSlot] = [*inputs, *variables, *results, *interface.written]
         self.first_result = len(inputs) + len(variables)
-        written = (number for number, variable in enumerate(variables, len(inputs)) if variable.is_written)
+        self.variables = dict(enumerate(variables, len(inputs)))  # by their numbers
+        written = (number for number, variable in self.variables.items() if variable.is_written)
         self.updates = dict(zip(written, itertools.count(self.first_result + len(results))))
 
         self.sizes = len(InstanceField)

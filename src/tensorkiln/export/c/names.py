@@ -1,15 +1,12 @@
-"""Users' text as C and C++: identifiers that are safe and distinct, strings, and comments."""
+"""Users' text as C and C++: a class name that is checked, and string literals."""
 
 from __future__ import annotations
 
-import itertools
 import re
-from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from tensorkiln import errors
 
-_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl
     concept const consteval constexpr constinit const_cast continue co_await co_return co_yield decltype default delete
@@ -50,23 +47,6 @@ def _problem_with(part: str) -> str | None:
     if part in _KEYWORDS.split():
         return f"has the C++ keyword '{part}'"
     return f"has '{part}', which the compiler or its library reserves" if _TAKEN.fullmatch(part) else None
-
-
-def distinct_identifiers(
-    texts: Sequence[str], derived: Callable[[str], Iterable[str]] = lambda name: [name], taken: Iterable[str] = ()
-) -> list[str]:
-    """For each text, a name that can end an identifier.
-
-    Several identifiers may be `derived` from one name, and none of those may be `taken` or occur twice. A text that is
-    an identifier already has the first claim to itself.
-    """
-    used, chosen = set(taken), [""] * len(texts)
-    for at in sorted(range(len(texts)), key=lambda at: not _IDENTIFIER.fullmatch(texts[at])):
-        stem = re.sub(r"\W", "_", texts[at].removesuffix(":0"), flags=re.ASCII) or "unnamed"
-        candidates = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-        chosen[at] = next(name for name in candidates if used.isdisjoint(derived(name)))
-        used.update(derived(chosen[at]))
-    return chosen
 
 
 def c_string(text: str) -> str:

@@ -18,7 +18,7 @@ from tensorkiln.formats.tensorflow.graph_ends import OPTIONAL_PLACEHOLDER, likel
 from tensorkiln.formats.tensorflow.importing.anonymous_tables import name_anonymous_tables
 from tensorkiln.formats.tensorflow.importing.importer import import_block, input_dtypes, output_dtypes
 from tensorkiln.formats.tensorflow.importing.linking import PLACEHOLDERS, GraphFile, GraphLinker, split_name
-from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, Node, NodeBlock, reached, sort_nodes
+from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, NodeBlock, TfNode, reached, sort_nodes
 from tensorkiln.formats.tensorflow.importing.restore import SavedTable, SavedTensor, find_restored
 from tensorkiln.formats.tensorflow.importing.saved_gradients import read_saved_gradients
 from tensorkiln.formats.tensorflow.meta_graph import (
@@ -174,7 +174,7 @@ class TensorFlowSource(Source):
         finish_stage("import_graph", function, start)
         return function
 
-    def _refill(self, saved: SavedTable) -> list[Node]:
+    def _refill(self, saved: SavedTable) -> list[TfNode]:
         """Fresh nodes that make a table and import its saved entries, placed before all of the file's nodes."""
         originals = sort_nodes(reached([saved.table], lambda node: [source for source, _ in node.inputs]))
         copies = {node: node.copy([]) for node in originals}
@@ -190,7 +190,7 @@ class TensorFlowSource(Source):
         assert self._checkpoint is not None
         return self._checkpoint.read(saved.key, saved.extents)
 
-    def _node(self, name: str) -> Node:
+    def _node(self, name: str) -> TfNode:
         node_name, _ = split_name(name)
         if node_name not in self.graph.nodes:
             import difflib
@@ -200,7 +200,7 @@ class TensorFlowSource(Source):
             raise errors.NotFoundError(f"the graph has no node '{node_name}'{advice}")
         return self.graph.node(node_name)
 
-    def _type_expected_by_user(self, node: Node, index: int) -> DeclaredType:
+    def _type_expected_by_user(self, node: TfNode, index: int) -> DeclaredType:
         """Feeding the output of an op that we do not know is a way around that op. Its users know the type."""
         for name, (_, definition) in self.graph.nodes.items():
             places = [place for place, text in enumerate(definition.input) if split_name(text) == (node.name, index)]

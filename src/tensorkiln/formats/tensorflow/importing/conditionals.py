@@ -14,7 +14,7 @@ from collections.abc import Hashable
 
 from tensorkiln.formats.tensorflow.importing.control_ops import BRANCH, LIKE, MERGES, SWITCHES, UNWRAP
 from tensorkiln.formats.tensorflow.importing.liveness import Liveness
-from tensorkiln.formats.tensorflow.importing.nodes import Node, NodeBlock, NodeOutput, parameters, sort_items
+from tensorkiln.formats.tensorflow.importing.nodes import NodeBlock, NodeOutput, TfNode, parameters, sort_items
 
 
 def rebuild_conditionals(block: NodeBlock) -> None:
@@ -27,10 +27,10 @@ def rebuild_conditionals(block: NodeBlock) -> None:
 class _Level:
     """The nodes whose guards agree on the first `depth` predicates. Those with longer guards go into branches."""
 
-    def __init__(self, liveness: Liveness, nodes: list[Node], depth: int) -> None:
+    def __init__(self, liveness: Liveness, nodes: list[TfNode], depth: int) -> None:
         self.liveness, self.nodes, self.depth = liveness, nodes, depth
-        self.joins: set[Node] = set()
-        self.predicates: dict[Node, NodeOutput] = {}  # of the branch node that a node will be part of
+        self.joins: set[TfNode] = set()
+        self.predicates: dict[TfNode, NodeOutput] = {}  # of the branch node that a node will be part of
         for node in nodes:
             guard = liveness.guards[node]
             if len(guard) > depth:
@@ -41,7 +41,7 @@ class _Level:
         members = set(nodes)
         self.edges = [(source, node) for node in nodes for source in node.sources() if source in members]
 
-    def nest(self) -> list[Node]:
+    def nest(self) -> list[TfNode]:
         """The nodes of this level in order, with branch nodes in the place of those that have longer guards."""
         if not self.predicates:
             return self.nodes
@@ -54,16 +54,16 @@ class _Level:
             assert groups is not None
         return [node for group in groups for node in (self._branch(group) if group[0] in self.predicates else group)]
 
-    def _is_inner(self, source: Node, user: Node) -> bool:
+    def _is_inner(self, source: TfNode, user: TfNode) -> bool:
         """Whether an edge can lie inside one branch node."""
         predicate = self.predicates.get(source)
         return predicate is not None and predicate == self.predicates.get(user) and source not in self.joins
 
-    def _components(self) -> dict[Node, Node]:
+    def _components(self) -> dict[TfNode, TfNode]:
         """For each node, one that represents all those connected to it by inner edges."""
         leaders = {node: node for node in self.nodes}
 
-        def leader(node: Node) -> Node:
+        def leader(node: TfNode) -> TfNode:
             while leaders[node] is not node:
                 leaders[node] = leaders[leaders[node]]
                 node = leaders[node]
@@ -74,7 +74,7 @@ class _Level:
                 leaders[leader(user)] = leader(source)
         return {node: leader(node) for node in self.nodes}
 
-    def _stages(self) -> dict[Node, int]:
+    def _stages(self) -> dict[TfNode, int]:
         """For each node, the most branch nodes that end on a path from it. Grouping within a stage makes no cycle."""
         stages = dict.fromkeys(self.nodes, 0)
         for source, user in reversed(self.edges):
@@ -82,9 +82,9 @@ class _Level:
             stages[source] = max(stages[source], stages[user] + (1 if leaves else 0))
         return stages
 
-    def _schedule(self, keys: dict[Node, Hashable]) -> list[list[Node]] | None:
+    def _schedule(self, keys: dict[TfNode, Hashable]) -> list[list[TfNode]] | None:
         """The groups of nodes with equal keys, in order, or None if they wait for each other."""
-        groups: dict[Hashable, list[Node]] = {}
+        groups: dict[Hashable, list[TfNode]] = {}
         for node in self.nodes:
             groups.setdefault(keys[node], []).append(node)
         waits: dict[Hashable, list[Hashable]] = {key: [] for key in groups}
@@ -94,7 +94,7 @@ class _Level:
         order = sort_items(list(groups), waits.__getitem__)
         return [groups[key] for key in order] if len(order) == len(groups) else None
 
-    def _branch(self, group: list[Node]) -> list[Node]:
+    def _branch(self, group: list[TfNode]) -> list[TfNode]:
         """A branch node for a group, followed by the group's joins, which now read the branch's results."""
         joins = [node for node in group if node in self.joins]
         branch = (joins or group)[0].derive(BRANCH, [self.predicates[group[0]]])
@@ -112,9 +112,9 @@ class _Exports:
     """Mends the edges that leave a branch: a value goes out as an optional, and control edges join whole branches."""
 
     def __init__(self, block: NodeBlock) -> None:
-        self.visible: dict[NodeBlock, Node | None] = {}  # the open blocks, each with the node being connected in it
-        self.homes: dict[Node, NodeBlock] = {block.parameters: block}
-        self.owners: dict[NodeBlock, Node] = {}
+        self.visible: dict[NodeBlock, TfNode | None] = {}  # the open blocks, each with the node being connected in it
+        self.homes: dict[TfNode, NodeBlock] = {block.parameters: block}
+        self.owners: dict[NodeBlock, TfNode] = {}
         self.optionals: dict[tuple[NodeOutput, NodeBlock], NodeOutput] = {}
 
     def connect(self, block: NodeBlock) -> None:
@@ -138,7 +138,7 @@ class _Exports:
             self._wait(control)
         del self.visible[block]
 
-    def _wait(self, source: Node) -> None:
+    def _wait(self, source: TfNode) -> None:
         """Make the current node wait for `source`, by an edge in the innermost block that holds both, at any depth."""
         if source not in self.homes:  # it is in the other arm of a branch that is open
             return
@@ -149,7 +149,7 @@ class _Exports:
         if user is not source:
             (user or home).controls.append(source)
 
-    def _place(self, node: Node, block: NodeBlock) -> NodeOutput:
+    def _place(self, node: TfNode, block: NodeBlock) -> NodeOutput:
         block.nodes.append(node)
         self.homes[node] = block
         return node, 0

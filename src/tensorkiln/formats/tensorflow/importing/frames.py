@@ -26,9 +26,9 @@ from tensorkiln.formats.tensorflow.importing.control_ops import (
     SWITCHES,
 )
 from tensorkiln.formats.tensorflow.importing.nodes import (
-    Node,
     NodeBlock,
     NodeOutput,
+    TfNode,
     check_nesting,
     parameters,
     reached,
@@ -42,7 +42,7 @@ class _Frame:
     name: str
     parent: _Frame | None
     depth: int
-    nodes: list[Node] = field(default_factory=list)  # with its own Enters and Exits
+    nodes: list[TfNode] = field(default_factory=list)  # with its own Enters and Exits
 
 
 class _LoopSide(Flag):
@@ -65,7 +65,7 @@ def _find_frames(block: NodeBlock) -> list[_Frame]:
     """Sort the nodes into frames. The first is the root, which is outside every loop."""
     root = _Frame("", None, 0)
     children: dict[tuple[_Frame, str], _Frame] = {}
-    result_frames: dict[Node, _Frame] = {}
+    result_frames: dict[TfNode, _Frame] = {}
     for node in sort_nodes(block.nodes):
         sources = {result_frames.get(source, root) for source in node.forward_sources()} or {root}
         if len(sources) > 1:
@@ -90,7 +90,7 @@ def _find_frames(block: NodeBlock) -> list[_Frame]:
     return [root, *children.values()]
 
 
-def _leave_frame(frame: _Frame) -> list[Node]:
+def _leave_frame(frame: _Frame) -> list[TfNode]:
     """The nodes that stand for a frame in its parent. One that never iterates is dissolved into identities."""
     if any(node.op in NEXT_ITERATIONS for node in frame.nodes) and not _stalls(frame):
         return _Loop(frame).rebuild()
@@ -117,18 +117,18 @@ class _Loop:
     def __init__(self, frame: _Frame) -> None:
         self.name = frame.name
         self.nodes = sort_nodes(frame.nodes)
-        self.slots: dict[Node, int] = {}  # the loop value that each Merge or Enter stands for
+        self.slots: dict[TfNode, int] = {}  # the loop value that each Merge or Enter stands for
         self.initial: list[NodeOutput] = []
-        self.updates: list[Node] = []
+        self.updates: list[TfNode] = []
         self.references: list[int] = []
         self._find_values()
         self.condition = self._find_condition()
         self.switches = {node for node in self.nodes if node.op in SWITCHES and _predicate(node) == self.condition}
-        self.sides: dict[Node, _LoopSide] = {}
+        self.sides: dict[TfNode, _LoopSide] = {}
         for node in self.nodes:
             self.sides[node] = self._find_side(node)
 
-    def rebuild(self) -> list[Node]:
+    def rebuild(self) -> list[TfNode]:
         enters = [node for node in self.nodes if node.op in ENTERS]
         loop = self.condition[0].derive(LOOP, self.initial, {REFERENCES: tuple(self.references)})
         loop.controls = [control for node in enters for control in node.controls]
@@ -180,7 +180,7 @@ class _Loop:
             raise self._irregular(self.nodes[0], "a loop must have exactly one condition")
         return next(iter(conditions))
 
-    def _find_side(self, node: Node) -> _LoopSide:
+    def _find_side(self, node: TfNode) -> _LoopSide:
         side = _LoopSide.HEADER
         if node.op in ENTERS or node in self.slots:
             return side
@@ -194,27 +194,29 @@ class _Loop:
             raise self._irregular(node, "values may leave a loop only when its condition fails")
         return side
 
-    def _runs_on(self, side: _LoopSide, node: Node) -> bool:
+    def _runs_on(self, side: _LoopSide, node: TfNode) -> bool:
         return self.sides.get(node) == side and node not in self.slots and node.op not in ENTERS
 
-    def _block(self, side: _LoopSide, results: list[NodeOutput], effects: list[Node]) -> NodeBlock:
+    def _block(self, side: _LoopSide, results: list[NodeOutput], effects: list[TfNode]) -> NodeBlock:
         start = parameters(self.name)
         nodes, copied = self._copy(side, [*results, *((node, 0) for node in effects)], start)
         block = NodeBlock(start, nodes, copied[: len(results)], [node for node, _ in copied[len(results) :]])
         rebuild_conditionals(block)
         return block
 
-    def _copy(self, side: _LoopSide, results: list[NodeOutput], values: Node) -> tuple[list[Node], list[NodeOutput]]:
+    def _copy(
+        self, side: _LoopSide, results: list[NodeOutput], values: TfNode
+    ) -> tuple[list[TfNode], list[NodeOutput]]:
         """Copy what computes `results` on one side of the condition, reading the loop's values from `values`."""
 
-        def controls(node: Node) -> list[Node]:
+        def controls(node: TfNode) -> list[TfNode]:
             """Edges from the header need no copy: it has run by the time that the other sides do."""
             return [control for control in node.controls if self._runs_on(side, control)]
 
-        def inputs(node: Node) -> list[NodeOutput]:
+        def inputs(node: TfNode) -> list[NodeOutput]:
             return node.inputs[:1] if node in self.switches else node.inputs
 
-        def sources(node: Node) -> list[Node]:
+        def sources(node: TfNode) -> list[TfNode]:
             if node in self.slots:
                 return []
             return [source for source, _ in inputs(node)] + controls(node)
@@ -228,7 +230,7 @@ class _Loop:
             return values, self.slots[node]
 
         needed = reached([node for node, _ in results], sources)
-        copies: dict[Node, Node] = {}
+        copies: dict[TfNode, TfNode] = {}
         for node in self.nodes:
             if node in needed and node not in self.slots:
                 copy = node.copy([translate(tensor) for tensor in inputs(node)])
@@ -240,7 +242,7 @@ class _Loop:
                 copies[node] = copy
         return list(copies.values()), [translate(tensor) for tensor in results]
 
-    def _irregular(self, node: Node, rule: str) -> errors.Error:
+    def _irregular(self, node: TfNode, rule: str) -> errors.Error:
         return node.error(f"the loop '{self.name}' is irregular: {rule}", errors.UnimplementedError)
 
 
@@ -250,5 +252,5 @@ def _skip_identities(tensor: NodeOutput) -> NodeOutput:
     return tensor
 
 
-def _predicate(switch: Node) -> NodeOutput:
+def _predicate(switch: TfNode) -> NodeOutput:
     return _skip_identities(switch.inputs[1])

@@ -22,7 +22,7 @@ from tensorkiln.formats.tensorflow.importing.control_ops import (
 from tensorkiln.formats.tensorflow.importing.frames import rebuild_loops
 from tensorkiln.formats.tensorflow.importing.linking import CALL, PLACEHOLDERS, FunctionInstance, GraphFile
 from tensorkiln.formats.tensorflow.importing.list_constants import is_variant_constant, list_constant
-from tensorkiln.formats.tensorflow.importing.nodes import Node, NodeBlock, NodeOutput, check_nesting, sort_nodes
+from tensorkiln.formats.tensorflow.importing.nodes import NodeBlock, NodeOutput, TfNode, check_nesting, sort_nodes
 from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.attributes import DEVICE, SWITCHED
@@ -56,15 +56,15 @@ def import_block(file: GraphFile, name: str, block: NodeBlock, arguments: list[V
     return function
 
 
-def input_dtypes(node: Node, signature: OpSignature) -> list[DType]:
+def input_dtypes(node: TfNode, signature: OpSignature) -> list[DType]:
     return [dtype for dtype, _ in _port_dtypes(node, signature.inputs)]
 
 
-def output_dtypes(node: Node, signature: OpSignature) -> list[DType]:
+def output_dtypes(node: TfNode, signature: OpSignature) -> list[DType]:
     return [dtype for dtype, _ in _port_dtypes(node, signature.outputs)]
 
 
-def _port_dtypes(node: Node, ports: Sequence[OpPort]) -> list[tuple[DType, bool]]:
+def _port_dtypes(node: TfNode, ports: Sequence[OpPort]) -> list[tuple[DType, bool]]:
     """The type of each input or output, and whether it is a reference."""
     attrs, found = node.attrs, []
     try:
@@ -85,7 +85,7 @@ class _PendingFunctions:
         self.pending: list[FunctionInstance] = []
         self._names: set[str] = set()
 
-    def require(self, reference: FunctionRef, user: Node) -> FunctionRef:
+    def require(self, reference: FunctionRef, user: TfNode) -> FunctionRef:
         if not reference.name:
             return reference
         instance = self.file.instance(reference, user)
@@ -102,8 +102,8 @@ class _FunctionBuilder:
 
     def __init__(self, library: _PendingFunctions) -> None:
         self.library = library
-        self.values: dict[Node, list[Value]] = {}
-        self.ops: dict[Node, Op] = {}
+        self.values: dict[TfNode, list[Value]] = {}
+        self.ops: dict[TfNode, Op] = {}
         self.references: dict[Value, DType] = {}  # the type of the variable behind each
         self.untyped: set[Value] = set()  # what comes from an op that we know nothing about
         self.current, self.depth = Region(), 0
@@ -142,7 +142,7 @@ class _FunctionBuilder:
         self.current, self.depth = outer, self.depth - 1
         return region
 
-    def _add(self, node: Node) -> None:
+    def _add(self, node: TfNode) -> None:
         operands = [self._value(tensor, node) for tensor in node.inputs]
         after = self._awaited(node.controls)
         if node.op in ("Identity", "LoopCond"):
@@ -171,7 +171,7 @@ class _FunctionBuilder:
 
     def _emit(
         self,
-        node: Node,
+        node: TfNode,
         name: str,
         operands: list[Value],
         types: list[TensorType],
@@ -186,7 +186,7 @@ class _FunctionBuilder:
         self.current.ops.append(op)
         return op
 
-    def _known(self, node: Node, signature: OpSignature, operands: list[Value], after: list[Op]) -> None:
+    def _known(self, node: TfNode, signature: OpSignature, operands: list[Value], after: list[Op]) -> None:
         """Add a node whose op has a signature. An op that updates a reference variable gives the reference again."""
         if node.op == "OptionalFromValue" and "Toutput_types" not in node.attrs:
             node.attrs["Toutput_types"] = tuple(map(self._dtype, operands))
@@ -212,7 +212,7 @@ class _FunctionBuilder:
         if node.op == "Variable":  # in which an empty shape means any
             op.name, attrs["shape"] = "VariableV2", attrs.get("shape") or None
 
-    def _attach_gradient(self, node: Node) -> None:
+    def _attach_gradient(self, node: TfNode) -> None:
         """Give a call the gradient that the graph's library lists for its function.
 
         That takes the call's inputs and the cotangents of its results, and gives a gradient for each input.
@@ -220,14 +220,14 @@ class _FunctionBuilder:
         call, file, callee = self.ops[node], self.library.file, node.attrs["f"]
         self._custom_gradient(node, callee._replace(name=file.gradients[callee.name]), call.operands, call.operands, [])
 
-    def _saved_gradient(self, node: Node, saved: SavedGradient, inputs: list[Value], captured: list[Value]) -> None:
+    def _saved_gradient(self, node: TfNode, saved: SavedGradient, inputs: list[Value], captured: list[Value]) -> None:
         if len(captured) != len(saved.captures) or any(at >= len(inputs) for at in saved.targets):
             self._prevent_gradient(node, f"'{saved.function}' uses something from outside its function")
         else:
             self._custom_gradient(node, FunctionRef(saved.function), [inputs[at] for at in saved.targets], [], captured)
 
     def _custom_gradient(
-        self, node: Node, function: FunctionRef, targets: list[Value], before: list[Value], behind: list[Value]
+        self, node: TfNode, function: FunctionRef, targets: list[Value], before: list[Value], behind: list[Value]
     ) -> None:
         """`function(*before, *cotangents of the node's results, *behind)` gives the gradients of the `targets`."""
         file, name, results = self.library.file, function.name, self.values[node]
@@ -244,12 +244,12 @@ class _FunctionBuilder:
         self.current.ops.append(Op(CUSTOM_GRADIENT, operands, types_of(results), {}, [region], node.location))
         self.values[node] = self.current.ops[-1].results
 
-    def _prevent_gradient(self, node: Node, reason: str) -> None:
+    def _prevent_gradient(self, node: TfNode, reason: str) -> None:
         """Make it an error to differentiate the node. The model must still run for those who do not."""
         graph, message = GraphBuilder(self.current, node.location), f"its gradient {reason}"
         self.values[node] = [graph.op("PreventGradient", x, message=message) for x in self.values[node]]
 
-    def _attributes(self, node: Node, signature: OpSignature) -> Attrs:
+    def _attributes(self, node: TfNode, signature: OpSignature) -> Attrs:
         attrs = signature.defaults | node.attrs
         for name, kind in signature.attrs.items():
             if name not in attrs:
@@ -262,12 +262,12 @@ class _FunctionBuilder:
             raise node.error("its value is not of its dtype")
         return attrs
 
-    def _identity(self, node: Node, value: Value, after: list[Op]) -> None:
+    def _identity(self, node: TfNode, value: Value, after: list[Op]) -> None:
         """The identity of a reference shares the variable's buffer, so it sees later writes: it stays a reference."""
         result = self._emit(node, "Identity", [value], [TensorType(value.type.dtype)], {"T": value.type.dtype}, after)
         self._inherit(result.result, value)
 
-    def _branch(self, node: Node, predicate: Value, after: list[Op]) -> None:
+    def _branch(self, node: TfNode, predicate: Value, after: list[Op]) -> None:
         operands = [self._read(predicate, node, after)]
         arms = [self._region(block, []) for block in node.blocks]
         types = [TensorType(value.type.dtype) for value in arms[0].results]
@@ -276,7 +276,7 @@ class _FunctionBuilder:
             self._check_same_type(node, *choices)
             self._inherit(result, choices[0])
 
-    def _loop(self, node: Node, operands: list[Value], after: list[Op]) -> None:
+    def _loop(self, node: TfNode, operands: list[Value], after: list[Op]) -> None:
         test, body = node.blocks
         unchanged = [index for index, tensor in enumerate(body.results) if tensor == (body.parameters, index)]
         kept = {*unchanged, *node.attrs[REFERENCES]}
@@ -292,7 +292,7 @@ class _FunctionBuilder:
             self._check_same_type(node, first, update)
             self._inherit(result, first)
 
-    def _check_same_type(self, node: Node, one: Value, other: Value) -> None:
+    def _check_same_type(self, node: TfNode, one: Value, other: Value) -> None:
         if one.type.dtype != other.type.dtype and not self.untyped & {one, other}:
             raise node.error(f"it merges {dtypes.NAMES[one.type.dtype]} with {dtypes.NAMES[other.type.dtype]}")
 
@@ -307,7 +307,7 @@ class _FunctionBuilder:
     def _dtype(self, value: Value) -> DType:
         return self.references.get(value, value.type.dtype)
 
-    def _read(self, value: Value, user: Node, after: list[Op]) -> Value:
+    def _read(self, value: Value, user: TfNode, after: list[Op]) -> Value:
         if value not in self.references:
             return value
         dtype = self.references[value]
@@ -315,7 +315,7 @@ class _FunctionBuilder:
         self.current.ops.append(read)
         return read.result
 
-    def _value(self, tensor: NodeOutput, user: Node) -> Value:
+    def _value(self, tensor: NodeOutput, user: TfNode) -> Value:
         """The value of an output. An unknown op gets as many results as are used, so that it can be refused by name."""
         node, index = tensor
         values = self.values[node]
@@ -326,5 +326,5 @@ class _FunctionBuilder:
             self.untyped.update(values)
         return values[index]
 
-    def _awaited(self, nodes: list[Node]) -> list[Op]:
+    def _awaited(self, nodes: list[TfNode]) -> list[Op]:
         return list(dict.fromkeys(self.ops[node] for node in nodes if node in self.ops)) if nodes else []

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import decode_attribute, function_reference
-from tensorkiln.formats.tensorflow.importing.nodes import Node, NodeBlock, NodeOutput, parameters
+from tensorkiln.formats.tensorflow.importing.nodes import NodeBlock, NodeOutput, TfNode, parameters
 from tensorkiln.formats.tensorflow.importing.saved_gradients import SavedGradient
 from tensorkiln.ir.attributes import GRADIENT_OP_TYPE
 from tensorkiln.ir.dtypes import NAMES, DType
@@ -42,15 +42,15 @@ class GraphFile:
         self.gradients = {each.function_name: each.gradient_func for each in proto.library.gradient}
         self.saved_gradients: dict[str, SavedGradient] = {}  # none are imported unless they are put here
 
-    def node(self, name: str) -> Node:
+    def node(self, name: str) -> TfNode:
         """One node, not linked to its inputs."""
         return GraphLinker(self).node(name)
 
-    def saved_gradient(self, node: Node) -> SavedGradient | None:
+    def saved_gradient(self, node: TfNode) -> SavedGradient | None:
         """The `tf.custom_gradient` that a node applies, if any. What it captures is linked as further inputs."""
         return self.saved_gradients.get(node.attrs.get(GRADIENT_OP_TYPE, "")) if node.op == "IdentityN" else None
 
-    def instance(self, reference: FunctionRef, user: Node) -> FunctionInstance:
+    def instance(self, reference: FunctionRef, user: TfNode) -> FunctionInstance:
         if reference.name not in self.functions:
             raise user.error(f"the graph has no function '{reference.name}'", errors.NotFoundError)
         return FunctionInstance(self, self.functions[reference.name], dict(reference.attrs), user)
@@ -59,7 +59,7 @@ class GraphFile:
 class FunctionInstance:
     """A function, with values for its attributes if it is generic."""
 
-    def __init__(self, file: GraphFile, proto: protos.Message, given: Attrs, user: Node) -> None:
+    def __init__(self, file: GraphFile, proto: protos.Message, given: Attrs, user: TfNode) -> None:
         self.file, self.proto, self.user = file, proto, user
         self.bindings: Attrs = {}
         for attr in proto.signature.attr:
@@ -97,13 +97,13 @@ class _Linker(abc.ABC):
     ) -> None:
         self.file, self.definitions, self.function, self.bindings = file, definitions, function, bindings
         self.parameters = parameters(function)
-        self._nodes: dict[str, Node] = {}
-        self._pending: list[tuple[Node, protos.Message]] = []
+        self._nodes: dict[str, TfNode] = {}
+        self._pending: list[tuple[TfNode, protos.Message]] = []
 
-    def node(self, name: str) -> Node:
+    def node(self, name: str) -> TfNode:
         if name not in self._nodes:
             position, definition = self.definitions[name]
-            node = self._nodes[name] = Node(definition.op, Location(name, definition.op, self.function), position)
+            node = self._nodes[name] = TfNode(definition.op, Location(name, definition.op, self.function), position)
             node.undecoded = definition, self.bindings
             if self.file.keeps_devices:
                 node.device = definition.device
@@ -112,7 +112,7 @@ class _Linker(abc.ABC):
             self._pending.append((node, definition))
         return self._nodes[name]
 
-    def _call(self, node: Node, definition: protos.Message) -> Node:
+    def _call(self, node: TfNode, definition: protos.Message) -> TfNode:
         """A node whose op is a function's name is a call like any other."""
         reference = function_reference(node.op, definition.attr, self.bindings)
         callee = self.file.instance(reference, node)
@@ -124,10 +124,10 @@ class _Linker(abc.ABC):
         """What a data input refers to. Raises KeyError if there is no such thing."""
 
     @abc.abstractmethod
-    def controls(self, name: str) -> list[Node]:
+    def controls(self, name: str) -> list[TfNode]:
         """The node that a control input names, or none if that is an argument."""
 
-    def link(self, results: list[NodeOutput], controls: list[Node]) -> NodeBlock:
+    def link(self, results: list[NodeOutput], controls: list[TfNode]) -> NodeBlock:
         """Link the nodes that have been named so far, and all that they need."""
         nodes = []
         while self._pending:
@@ -156,7 +156,7 @@ class GraphLinker(_Linker):
     """Links a GraphDef's own nodes. The feeds become the parameters, and `replacements` stand in for other tensors."""
 
     def __init__(
-        self, file: GraphFile, feeds: Sequence[str] = (), replacements: Mapping[str, Node] | None = None
+        self, file: GraphFile, feeds: Sequence[str] = (), replacements: Mapping[str, TfNode] | None = None
     ) -> None:
         super().__init__(file, file.nodes, "", {})
         self._cuts = {split_name(name): (node, 0) for name, node in (replacements or {}).items()}
@@ -167,7 +167,7 @@ class GraphLinker(_Linker):
         name, index = key = split_name(reference)
         return [self._cuts.get(key) or (self.node(name), index)]
 
-    def controls(self, name: str) -> list[Node]:
+    def controls(self, name: str) -> list[TfNode]:
         is_fed = (name, 0) in self._cuts and self.definitions[name][1].op in PLACEHOLDERS
         return [] if is_fed else [self.node(name)]
 
@@ -188,7 +188,7 @@ class _FunctionLinker(_Linker):
         super().__init__(instance.file, _by_name(instance.proto.node_def), name, instance.bindings)
         self.instance = instance
         self._arguments = _spans({name: len(dtypes) for name, dtypes in instance.inputs.items()})
-        self._unknown_outputs: dict[Node, dict[str, int]] = {}
+        self._unknown_outputs: dict[TfNode, dict[str, int]] = {}
 
     def tensors(self, reference: str) -> list[NodeOutput]:
         name, *rest = reference.split(":")
@@ -214,14 +214,14 @@ class _FunctionLinker(_Linker):
         argument = re.sub(r"[^a-z0-9]", "_", split_name(tensor)[0].lower())
         return super().captured(tensor) or (self.tensors(argument)[0] if self._arguments.get(argument) else None)
 
-    def _output_spans(self, node: Node, signature: OpSignature) -> dict[str, range]:
+    def _output_spans(self, node: TfNode, signature: OpSignature) -> dict[str, range]:
         """The numbers of a node's outputs, by the name of their port."""
         if node.op != node.location.op:  # its op was a function's name, so its ports are the function's
             callee = self.file.instance(node.attrs["f"], node)
             return _spans({name: len(dtypes) for name, dtypes in callee.outputs.items()})
         return _spans({port.name: port.count(node.attrs) if port.is_list else 1 for port in signature.outputs})
 
-    def controls(self, name: str) -> list[Node]:
+    def controls(self, name: str) -> list[TfNode]:
         return [] if name in self._arguments else [self.node(name)]
 
     def block(self) -> NodeBlock:

@@ -6,7 +6,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from tensorkiln import errors, protos
-from tensorkiln.formats.tensorflow.importing.nodes import Node
+from tensorkiln.formats.tensorflow.importing.nodes import TfNode
 from tensorkiln.ir.dtypes import I32, VARIANT
 from tensorkiln.ir.graph import Op
 from tensorkiln.ops.core.builder import GraphBuilder
@@ -15,12 +15,12 @@ from tensorkiln.protos.tensors import decode_dtype, decode_shape, decode_tensor,
 _NO_LIMIT = 2**64 - 1
 
 
-def is_variant_constant(node: Node) -> bool:
+def is_variant_constant(node: TfNode) -> bool:
     attrs = node.undecoded[0].attr if node.op == "Const" and node.undecoded else {}
     return "value" in attrs and find_dtype(attrs["value"].tensor.dtype) is VARIANT
 
 
-def list_constant(node: Node, graph: GraphBuilder) -> Op:
+def list_constant(node: TfNode, graph: GraphBuilder) -> Op:
     """Add the ops for a variant constant to `graph`, and give the last, whose result is the list."""
     assert node.undecoded
     tensor = node.undecoded[0].attr["value"].tensor

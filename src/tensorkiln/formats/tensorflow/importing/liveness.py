@@ -14,7 +14,7 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.formats.tensorflow.importing.control_ops import LIKE, MERGES, SWITCHES, UNWRAP
-from tensorkiln.formats.tensorflow.importing.nodes import Node, NodeBlock, NodeOutput, check_nesting, reached
+from tensorkiln.formats.tensorflow.importing.nodes import NodeBlock, NodeOutput, TfNode, check_nesting, reached
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Attrs
 
@@ -27,7 +27,7 @@ class _Flow(NamedTuple):
     """A tensor that can be alive."""
 
     value: NodeOutput  # where it is computed, which may be outside the branch that it was passed into
-    gate: Node  # what must have run first; the tensor is alive when this node is
+    gate: TfNode  # what must have run first; the tensor is alive when this node is
 
 
 class Liveness:
@@ -37,16 +37,16 @@ class Liveness:
     """
 
     def __init__(self, block: NodeBlock) -> None:
-        self.guards: dict[Node, Guard] = {block.parameters: ()}
-        self.predicates: dict[Node, NodeOutput] = {}
-        self._nodes: list[Node] = []
-        self._gates: dict[Node, Node] = {block.parameters: block.parameters}  # a node that is always dead has none
+        self.guards: dict[TfNode, Guard] = {block.parameters: ()}
+        self.predicates: dict[TfNode, NodeOutput] = {}
+        self._nodes: list[TfNode] = []
+        self._gates: dict[TfNode, TfNode] = {block.parameters: block.parameters}  # a node that is always dead has none
         self._flows: dict[NodeOutput, _Flow | None] = {}
         for node in block.nodes:
             self._visit(node)
         block.controls = [self._gates[node] for node in block.controls if node in self._gates]
         block.results = [self._result(tensor, block) for tensor in block.results]
-        needed = reached(block.roots(), Node.sources)
+        needed = reached(block.roots(), TfNode.sources)
         block.nodes = [node for node in self._nodes if node in needed]
 
     def _flow(self, tensor: NodeOutput) -> _Flow | None:
@@ -58,14 +58,14 @@ class Liveness:
             raise node.error(f"it has no output {index}")
         return _Flow(tensor, self._gates[node]) if node in self._gates else None
 
-    def _add(self, node: Node, guard: Guard, controls: Iterable[Node] = ()) -> Node:
+    def _add(self, node: TfNode, guard: Guard, controls: Iterable[TfNode] = ()) -> TfNode:
         check_nesting(len(guard), node)
         node.controls = list(controls)
         self.guards[node] = guard
         self._nodes.append(node)
         return node
 
-    def _visit(self, node: Node) -> None:
+    def _visit(self, node: TfNode) -> None:
         flows = [self._flow(tensor) for tensor in node.inputs]
         controls = [self._gates[control] for control in node.controls if control in self._gates]
         if node.op in MERGES:
@@ -93,7 +93,7 @@ class Liveness:
             value = node.inputs[0] if node.op == "Identity" else (self._add(node, ()), 0)
             self._flows[node, 0] = _Flow(value, gate)
 
-    def _switch(self, node: Node, gate: Node) -> None:
+    def _switch(self, node: TfNode, gate: TfNode) -> None:
         """Each output is the data, under a guard with one more term. A constant predicate kills one of them."""
         data, predicate = node.inputs
         negated = False
@@ -108,7 +108,7 @@ class Liveness:
             flow = _Flow(data, self._add(node.derive("NoOp"), branch or (), [gate])) if alive else None
             self._flows[node, index] = flow
 
-    def _merge(self, node: Node, flows: dict[int, _Flow], controls: list[Node]) -> None:
+    def _merge(self, node: TfNode, flows: dict[int, _Flow], controls: list[TfNode]) -> None:
         """Replace a Merge by joins over a decision tree. `flows` are its inputs that can be alive, by position."""
         if not flows:
             return
@@ -144,7 +144,7 @@ class Liveness:
 
     def _join(
         self,
-        merge: Node,
+        merge: TfNode,
         tree: _Tree,
         context: Guard,
         leaf: Callable[[int | None, Guard], NodeOutput],
@@ -163,7 +163,7 @@ class Liveness:
         self.predicates[join] = tree.predicate
         return join, 0
 
-    def _constant(self, origin: Node, value: np.ndarray) -> NodeOutput:
+    def _constant(self, origin: TfNode, value: np.ndarray) -> NodeOutput:
         return self._add(origin.constant(value), ()), 0
 
     def _result(self, tensor: NodeOutput, block: NodeBlock) -> NodeOutput:
@@ -195,7 +195,7 @@ _Tree = _Split | int | None  # a leaf is the input that is alive, if any is
 class _Cases:
     """Builds the decision tree that finds the live input of a Merge."""
 
-    def __init__(self, merge: Node, guards: dict[int, Guard]) -> None:
+    def __init__(self, merge: TfNode, guards: dict[int, Guard]) -> None:
         self.merge, self.guards = merge, guards
         self.complete = True  # whether some input is alive at every leaf
         self.count = 0
@@ -232,11 +232,11 @@ def _conjunction(guards: Iterable[Guard]) -> Guard | None:
     return result
 
 
-def _deciders(guard: Guard) -> list[Node]:
+def _deciders(guard: Guard) -> list[TfNode]:
     """The nodes that compute a guard's predicates."""
     return [node for (node, _), _ in guard]
 
 
-def _constant_truth(node: Node) -> bool | None:
+def _constant_truth(node: TfNode) -> bool | None:
     value = node.attrs.get("value") if node.op == "Const" else None
     return bool(value) if value is not None and value.shape == () and value.dtype == dtypes.BOOL else None

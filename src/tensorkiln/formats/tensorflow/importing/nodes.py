@@ -20,14 +20,14 @@ from tensorkiln.ir.graph import MAX_NESTING, Attrs, Location
 from tensorkiln.ops.core.registry import find_signature
 
 T = TypeVar("T", bound=Hashable)
-NodeOutput = tuple["Node", int]  # a node, and the number of one of its outputs
+NodeOutput = tuple["TfNode", int]  # a node, and the number of one of its outputs
 
 VARIABLES = frozenset({"VarHandleOp", "VariableV2", "Variable"})
 _ITERATORS = ("Iterator", "IteratorV2", "OneShotIterator")
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # the shared_name of a resource that is shared with nothing
 
 
-class Node:
+class TfNode:
     """A node of the file, or one that was made from it, linked to its `inputs` and to the `controls` that it waits for.
 
     `position` is its place in the file, which breaks ties wherever an order is chosen. `undecoded` has its NodeDef and
@@ -40,7 +40,7 @@ class Node:
         self.op, self.location, self.position = op, location, position
         self.device = ""
         self.inputs: list[NodeOutput] = []
-        self.controls: list[Node] = []
+        self.controls: list[TfNode] = []
         self.blocks: tuple[NodeBlock, ...] = ()
         self._attrs = attrs or {}
         self.undecoded: tuple[protos.Message, Attrs] | None = None
@@ -74,25 +74,25 @@ class Node:
             if attrs["container"] not in ("", "localhost"):
                 attrs[SHARED_NAME], attrs["container"] = f"{attrs['container']}/{attrs[SHARED_NAME]}", ""
 
-    def sources(self) -> list[Node]:
+    def sources(self) -> list[TfNode]:
         return [source for source, _ in self.inputs] + self.controls
 
-    def forward_sources(self) -> list[Node]:
+    def forward_sources(self) -> list[TfNode]:
         """The sources, less a loop's back edge."""
         if self.op in MERGES:
             return [source for source in self.sources() if source.op not in NEXT_ITERATIONS]
         return self.sources()
 
-    def derive(self, op: str, inputs: Iterable[NodeOutput] = (), attrs: Attrs | None = None) -> Node:
+    def derive(self, op: str, inputs: Iterable[NodeOutput] = (), attrs: Attrs | None = None) -> TfNode:
         """A new node that reports this one as its origin."""
-        node = Node(op, self.location, self.position, attrs)
+        node = TfNode(op, self.location, self.position, attrs)
         node.inputs, node.device = list(inputs), self.device
         return node
 
-    def constant(self, value: np.ndarray) -> Node:
+    def constant(self, value: np.ndarray) -> TfNode:
         return self.derive("Const", attrs={"value": value, "dtype": value.dtype})
 
-    def copy(self, inputs: Iterable[NodeOutput]) -> Node:
+    def copy(self, inputs: Iterable[NodeOutput]) -> TfNode:
         node = self.derive(self.op, inputs, self._attrs)
         node.blocks, node.undecoded = self.blocks, self.undecoded
         return node
@@ -108,21 +108,21 @@ class Node:
 class NodeBlock:
     """Nodes that become one region. The outputs of the node `parameters` are the region's arguments."""
 
-    parameters: Node
-    nodes: list[Node]
+    parameters: TfNode
+    nodes: list[TfNode]
     results: list[NodeOutput]
-    controls: list[Node] = field(default_factory=list)  # these must run too
+    controls: list[TfNode] = field(default_factory=list)  # these must run too
 
-    def roots(self) -> list[Node]:
+    def roots(self) -> list[TfNode]:
         return [node for node, _ in self.results] + self.controls
 
 
-def parameters(name: str) -> Node:
+def parameters(name: str) -> TfNode:
     """A new node to stand for the arguments of a block."""
-    return Node("block parameters", Location(name, "arguments"))
+    return TfNode("block parameters", Location(name, "arguments"))
 
 
-def check_nesting(depth: int, node: Node) -> None:
+def check_nesting(depth: int, node: TfNode) -> None:
     if depth > MAX_NESTING:
         raise node.error(f"control flow is nested more than {MAX_NESTING} deep", errors.ResourceExhaustedError)
 
@@ -161,10 +161,10 @@ def sort_items(items: Sequence[T], sources: Callable[[T], Iterable[T]]) -> list[
     return order
 
 
-def sort_nodes(nodes: Iterable[Node]) -> list[Node]:
+def sort_nodes(nodes: Iterable[TfNode]) -> list[TfNode]:
     """An order in which the nodes can run, as close as can be to the file's, in which they were created."""
     by_position = sorted(nodes, key=lambda node: node.position)
-    order = sort_items(by_position, Node.forward_sources)
+    order = sort_items(by_position, TfNode.forward_sources)
     if len(order) == len(by_position):
         return order
     stuck = set(by_position).difference(order)

@@ -14,7 +14,7 @@ from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.checkpoints.reader import WHOLE_AXIS, Extent
 from tensorkiln.formats.tensorflow.importing.control_ops import FRAME_OPS
 from tensorkiln.formats.tensorflow.importing.linking import GraphFile, GraphLinker, split_name
-from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, Node, NodeBlock, check_nesting, sort_nodes
+from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, NodeBlock, TfNode, check_nesting, sort_nodes
 from tensorkiln.formats.tensorflow.meta_graph import read_variables
 from tensorkiln.ir.attributes import SHARED_NAME
 from tensorkiln.ir.dtypes import STRING
@@ -36,8 +36,8 @@ class SavedTensor(NamedTuple):
 
 
 class SavedTable(NamedTuple):
-    table: Node  # what creates it
-    loader: Node  # what imports its entries
+    table: TfNode  # what creates it
+    loader: TfNode  # what imports its entries
     keys: SavedTensor
     values: SavedTensor
 
@@ -48,7 +48,7 @@ class Restored:
     tables: list[SavedTable] = field(default_factory=list)
 
 
-_Origin = Node | SavedTensor | None  # a node stands for its first output
+_Origin = TfNode | SavedTensor | None  # a node stands for its first output
 
 
 def find_restored(file: GraphFile, meta: protos.Message) -> Restored:
@@ -69,16 +69,16 @@ class _Walk:
         self.calls = 0
 
     def block(self, block: NodeBlock, arguments: list[_Origin], depth: int) -> list[_Origin]:
-        origins: dict[Node, list[_Origin]] = {block.parameters: arguments}
+        origins: dict[TfNode, list[_Origin]] = {block.parameters: arguments}
 
-        def origin(node: Node, index: int) -> _Origin:
+        def origin(node: TfNode, index: int) -> _Origin:
             return origins[node][index] if index < len(origins.get(node, ())) else None
 
         for node in sort_nodes(node for node in block.nodes if node.op not in FRAME_OPS):
             origins[node] = self._node(node, [origin(*tensor) for tensor in node.inputs], depth)
         return [origin(*tensor) for tensor in block.results]
 
-    def _node(self, node: Node, inputs: list[_Origin], depth: int) -> list[_Origin]:
+    def _node(self, node: TfNode, inputs: list[_Origin], depth: int) -> list[_Origin]:
         match inputs:
             case _ if node.op in _CALLS and "f" in node.attrs:
                 self.calls += 1
@@ -88,26 +88,26 @@ class _Walk:
                 return self.block(self.file.instance(node.attrs["f"], node).link(), inputs, depth + 1)
             case [first, *_] if node.op in _TRANSPARENT:
                 return [first]
-            case [_, Node(op="Const") as keys, Node(op="Const") as slices] if node.op in _SLICE_RESTORES:
+            case [_, TfNode(op="Const") as keys, TfNode(op="Const") as slices] if node.op in _SLICE_RESTORES:
                 return _saved_slices(node, keys, slices)
-            case [_, Node(op="Const") as keys, *_] if node.op == "Restore":
+            case [_, TfNode(op="Const") as keys, *_] if node.op == "Restore":
                 return [SavedTensor(key) for key in _strings(keys)]
-            case [Node() as variable, SavedTensor() as saved] if node.op in _ASSIGNMENTS and variable.op in VARIABLES:
+            case [TfNode() as variable, SavedTensor() as saved] if node.op in _ASSIGNMENTS and variable.op in VARIABLES:
                 self.restored.variables[variable.attrs[SHARED_NAME]] = saved
                 return [variable]
-            case [Node() as table, SavedTensor() as keys, SavedTensor() as values] if node.op in _TABLE_IMPORTS:
+            case [TfNode() as table, SavedTensor() as keys, SavedTensor() as values] if node.op in _TABLE_IMPORTS:
                 self.restored.tables.append(SavedTable(table, node, keys, values))
         return [node]
 
 
-def _strings(constant: Node) -> list[str]:
+def _strings(constant: TfNode) -> list[str]:
     value = constant.attrs.get("value")
     if value is None or value.dtype != STRING:
         raise constant.error("it must hold strings")
     return [item.decode(errors="surrogateescape") for item in value.flat]
 
 
-def _saved_slices(node: Node, keys: Node, slices: Node) -> list[_Origin]:
+def _saved_slices(node: TfNode, keys: TfNode, slices: TfNode) -> list[_Origin]:
     pairs = zip(_strings(keys), _strings(slices), strict=False)
     try:
         return [SavedTensor(key, parse_slice(text)) for key, text in pairs]
