@@ -21,8 +21,8 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I64
 from tensorkiln.ir.graph import Location, TensorType, walk
 from tensorkiln.primitives.tracing import trace
-from tensorkiln.runtime.devices import find_device, jaxlib_clients
-from tensorkiln.runtime.devices.pjrt import Handle
+from tensorkiln.runtime.devices import find_device
+from tensorkiln.runtime.devices.jaxlib_clients import Handle
 
 
 def parse(text):
@@ -48,10 +48,9 @@ def run(text, *arrays):
     lines += [f"{names} = func.call @inner({', '.join(f'%b{at}' for at in range(len(fixed)))}) : {called}"]
     lines += [f"func.return {names} : {results}", "}", "func.func private @inner"]
     refined = _jax.mlir.refine_polymorphic_shapes(text.replace("func.func public @main", "\n".join(lines)).encode())
-    device = find_device("XLA_CPU:0")
-    executable = jaxlib_clients.compile(device._client, device._device, refined, [])
-    shards = executable.execute_sharded([device.copy_in(x).array for x in arrays])
-    return [device.copy_out(Handle(None, (), x)) for (x,) in shards.disassemble_into_single_device_arrays()]
+    client = find_device("XLA_CPU:0")._client
+    outputs = client.compile(refined, [])(list(map(client.put, arrays)))
+    return [client.get(Handle(None, (), x)) for x in outputs]
 
 
 def module_of(function, *arrays):
