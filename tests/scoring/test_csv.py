@@ -169,6 +169,7 @@ def test_a_stray_quotation_mark_stops_any_job(score, cells, problem):
         ("id,text", "{1},{0}"),
         ("text;id", "{0};{1}"),
         ("id,text,n", "u{1},{0},{1}.5"),
+        ("id,text,", "{1},{0},"),
         ("id, text", "{1}, {0}"),
     ],
 )
@@ -192,6 +193,7 @@ def test_a_bad_row_among_the_swallowed_ones_does_not_hide_them(score):
     [
         [("id", "text"), (1, "Dear Sir\nwell,yes"), (2, "a\nb\nc")],
         [("id", "text"), ("u1", "Dear Sir\nwell, yes"), ("u2", "1 High St\r\nLeeds")],
+        [("id", "text"), ("u1", "Hello\nDear Sir,\nyours,")],
         [("text", "id"), ("Hello,you\nworld", 1), ("two\nlines", 2)],
         [("text",), ("two\nlines",), ("well, yes",)],
         [("text",), ("two\nlines",), ('say "no"',)],

@@ -16,7 +16,7 @@ from tensorkiln.cache.variant import Variant
 from tensorkiln.codegen.targets import Target
 from tensorkiln.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 from tensorkiln.jit.cpu import CPU
-from tensorkiln.jit.device import CompileSettings, Convention, Device, Linked, NotOnDevice, ProgramCall
+from tensorkiln.jit.device import CompileSettings, Convention, Device, NotOnDevice, ProgramCall
 from tensorkiln.jit.options import Options
 from tensorkiln.jit.variants import Compilable, choose_variant, explain_miss
 from tensorkiln.system import forks
@@ -96,7 +96,6 @@ class Loaded(NamedTuple):
 
     variant: Variant
     call: ProgramCall
-    linked: Linked  # keeps alive what `call` needs
 
 
 class CodeCache:
@@ -335,7 +334,7 @@ class CodeCache:
             executable: Any = self._jit.device.link(program, convention)
         if self._jit.profiler and self._jit.device.is_host:
             self._jit.profiler.watch(executable)
-        return Loaded(variant, executable.call, executable)
+        return Loaded(variant, executable.call)
 
     def _adopt_from_disk(self, loaded: Loaded) -> None:
         if self._adopt(loaded):

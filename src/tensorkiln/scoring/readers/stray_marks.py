@@ -24,6 +24,7 @@ class RowLikeness(NamedTuple):
     width: int
     numeric: Sequence[int] = ()  # the columns in which the first rows have only numbers
     is_tight: bool = False  # whether a space after a delimiter shows prose
+    vague_endings: tuple[str, ...] = ()  # a line that ends so may be prose, as in "Dear Sir,", or lack its last value
 
     @classmethod
     def of(cls, dialect: Dialect, width: int, first_rows: Sequence[Row], may_be_spaced: bool) -> RowLikeness:
@@ -31,12 +32,15 @@ class RowLikeness(NamedTuple):
             return cls(dialect, width)
         columns = zip(*(row.cells for row in first_rows if len(row.cells) == width), strict=True)
         numeric = [at for at, cells in enumerate(columns) if any(cells) and not any(map(_is_text, cells))]
-        return cls(dialect, width, numeric, is_tight=not may_be_spaced)
+        is_last_filled = all(row.cells[-1] for row in first_rows)
+        vague_endings = (dialect.delimiter, f'{dialect.delimiter}"') if is_last_filled else ()
+        return cls(dialect, width, numeric, not may_be_spaced, vague_endings)
 
     def first_swallowing(self, block: bytes) -> int | None:
         """The position, among the block's rows, of the first whose lines look like rows of their own."""
         for start, row in self.dialect.rows_of_several_lines(block):
             lines = [line.decode(errors="replace") for line in row.splitlines() if line]
+            lines = [line for line in lines if not line.endswith(self.vague_endings)]
             if len(lines) > 1 and sum(map(self._is_row, lines)) >= _LEAST_SHARE * len(lines):
                 return len(self.dialect.rows(block[:start]))
         return None
