@@ -192,3 +192,12 @@ def test_integers_wrap_around_on_their_way_to_a_size(dtype):
 
     x, extremes = np.arange(11, dtype=np.float32), np.iinfo(dtype)
     assert_exports(pick, x, dtype(3), also=[(x, dtype(k)) for k in (-4, extremes.min, extremes.max)])
+
+
+@pytest.mark.parametrize("shapes", ["fixed", "open"])
+def test_long_sorted_segments(shapes):
+    def means(rows, picks, ids):
+        return tf.sparse.segment_mean(rows, picks, ids, num_segments=3)
+
+    ids = np.int32([0, 2]).repeat([100, 2500])
+    assert_exports(means, unit(3, 2), ids, ids, shapes=shapes)
