@@ -5,8 +5,10 @@ import os
 import pwd
 import resource
 import shutil
+import sys
 
 import pytest
+import tensorflow as tf
 
 import tensorkiln as tk
 from tensorkiln.cli import main
@@ -85,3 +87,19 @@ def test_with_no_home_folder_there_is_no_cache(doubler, tmp_path, monkeypatch, c
     assert tk.load(doubler)(x=[1.0])["y"] == 2
     assert os.listdir() == ["model"]
     assert main(["cache", "info"]) == 1 and "TENSORKILN_CACHE_DIR" in capsys.readouterr().err
+
+
+def test_branches_nested_to_the_stated_limit_compile(tmp_path):
+    with tf.Graph().as_default() as graph:
+        value = tf.compat.v1.placeholder(tf.float32, [], name="x")
+        is_positive, skipped = value > 0, []
+        for _ in range(100):
+            off, value = tf.raw_ops.Switch(data=value, pred=tf.identity(is_positive))
+            is_positive = value > 0
+            skipped.append(off)
+        for off in reversed(skipped):
+            value = tf.raw_ops.Merge(inputs=[off, value + 1])[0]
+    (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    limit = sys.getrecursionlimit()
+    assert tk.load(tmp_path / "graph.pb", require_native=True).run(value.name, {"x": 1}) == 101
+    assert sys.getrecursionlimit() == limit

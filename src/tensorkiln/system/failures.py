@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from tensorkiln import errors
 
-SHORTAGES = (OSError, ImportError, MemoryError)  # the forms that running out of something can take
+SHORTAGES = (OSError, ImportError, MemoryError, RecursionError)  # the forms that running out of something can take
 # An error of ours, the advice that ends its message, and the system's numbers for it.
 _MEANINGS = (
     (errors.MissingFileError, "", (errno.ENOENT, errno.ENOTDIR)),
@@ -81,6 +81,8 @@ def _shortage_in(problem: BaseException) -> errors.Error | None:
     """Our error, if this says that the process has run out of memory, descriptors or disk space."""
     if isinstance(problem, MemoryError):
         return errors.ResourceExhaustedError("there is not enough memory")
+    if isinstance(problem, RecursionError):
+        return errors.ResourceExhaustedError("the graph is nested too deeply; raise sys.setrecursionlimit")
     for number, (kind, _) in _KINDS.items():
         if kind is errors.ResourceExhaustedError and _has_number(problem, number):
             return translate(OSError(number, os.strerror(number)), "the process has run out of a resource")
