@@ -123,7 +123,8 @@ class _Guesser(Tracer):
         type = TensorType(dtypes.storage(known.dtype), tuple(dims(known.shape or ())))
         if known.elements is None:
             return p.Tensor(type, value=Value(type))
-        return p.from_sizes(np.array(dims(known.elements), object).reshape(known.shape), type.dtype)
+        fixed = [size for size in known.shape or () if size is not None]  # all of them, as the elements are known
+        return p.from_sizes(np.array(dims(known.elements), object).reshape(fixed), type.dtype)
 
     def assume(self, fact: sizes.Claim) -> bool:
         return is_likely(fact) if isinstance(fact, sizes.Condition) else fact
