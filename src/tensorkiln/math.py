@@ -1,91 +1,44 @@
 """The everyday functions that TensorFlow keeps in `tf.math`, under that name too."""
 
-from tensorkiln.eager.arithmetic import (
-    abs,
-    add,
-    add_n,
-    argmax,
-    argmin,
-    cos,
-    cumsum,
-    divide,
-    equal,
-    exp,
-    floor,
-    greater,
-    greater_equal,
-    less,
-    less_equal,
-    log,
-    logical_and,
-    logical_not,
-    logical_or,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    not_equal,
-    pow,
-    reduce_all,
-    reduce_any,
-    reduce_logsumexp,
-    reduce_max,
-    reduce_mean,
-    reduce_min,
-    reduce_prod,
-    reduce_sum,
-    round,
-    rsqrt,
-    sigmoid,
-    sign,
-    sin,
-    sqrt,
-    square,
-    subtract,
-    tanh,
-)
-
-__all__ = [
-    "abs",
-    "add",
-    "add_n",
-    "argmax",
-    "argmin",
-    "cos",
-    "cumsum",
-    "divide",
-    "equal",
-    "exp",
-    "floor",
-    "greater",
-    "greater_equal",
-    "less",
-    "less_equal",
-    "log",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "maximum",
-    "minimum",
-    "multiply",
-    "negative",
-    "not_equal",
-    "pow",
-    "reduce_all",
-    "reduce_any",
-    "reduce_logsumexp",
-    "reduce_max",
-    "reduce_mean",
-    "reduce_min",
-    "reduce_prod",
-    "reduce_sum",
-    "round",
-    "rsqrt",
-    "sigmoid",
-    "sign",
-    "sin",
-    "sqrt",
-    "square",
-    "subtract",
-    "tanh",
-]
+from tensorkiln.eager.arithmetic import abs as abs
+from tensorkiln.eager.arithmetic import add as add
+from tensorkiln.eager.arithmetic import add_n as add_n
+from tensorkiln.eager.arithmetic import argmax as argmax
+from tensorkiln.eager.arithmetic import argmin as argmin
+from tensorkiln.eager.arithmetic import cos as cos
+from tensorkiln.eager.arithmetic import cumsum as cumsum
+from tensorkiln.eager.arithmetic import divide as divide
+from tensorkiln.eager.arithmetic import equal as equal
+from tensorkiln.eager.arithmetic import exp as exp
+from tensorkiln.eager.arithmetic import floor as floor
+from tensorkiln.eager.arithmetic import greater as greater
+from tensorkiln.eager.arithmetic import greater_equal as greater_equal
+from tensorkiln.eager.arithmetic import less as less
+from tensorkiln.eager.arithmetic import less_equal as less_equal
+from tensorkiln.eager.arithmetic import log as log
+from tensorkiln.eager.arithmetic import logical_and as logical_and
+from tensorkiln.eager.arithmetic import logical_not as logical_not
+from tensorkiln.eager.arithmetic import logical_or as logical_or
+from tensorkiln.eager.arithmetic import maximum as maximum
+from tensorkiln.eager.arithmetic import minimum as minimum
+from tensorkiln.eager.arithmetic import multiply as multiply
+from tensorkiln.eager.arithmetic import negative as negative
+from tensorkiln.eager.arithmetic import not_equal as not_equal
+from tensorkiln.eager.arithmetic import pow as pow
+from tensorkiln.eager.arithmetic import reduce_all as reduce_all
+from tensorkiln.eager.arithmetic import reduce_any as reduce_any
+from tensorkiln.eager.arithmetic import reduce_logsumexp as reduce_logsumexp
+from tensorkiln.eager.arithmetic import reduce_max as reduce_max
+from tensorkiln.eager.arithmetic import reduce_mean as reduce_mean
+from tensorkiln.eager.arithmetic import reduce_min as reduce_min
+from tensorkiln.eager.arithmetic import reduce_prod as reduce_prod
+from tensorkiln.eager.arithmetic import reduce_sum as reduce_sum
+from tensorkiln.eager.arithmetic import round as round
+from tensorkiln.eager.arithmetic import rsqrt as rsqrt
+from tensorkiln.eager.arithmetic import sigmoid as sigmoid
+from tensorkiln.eager.arithmetic import sign as sign
+from tensorkiln.eager.arithmetic import sin as sin
+from tensorkiln.eager.arithmetic import sqrt as sqrt
+from tensorkiln.eager.arithmetic import square as square
+from tensorkiln.eager.arithmetic import subtract as subtract
+from tensorkiln.eager.arithmetic import tanh as tanh

@@ -218,5 +218,5 @@ def test_raw_ops_hold_neither_test_ops_nor_internal_ones():
 
 def test_math_has_the_everyday_functions_that_tensorflows_has():
     math = importlib.import_module("tensorkiln.math")
-    assert math.__all__ == sorted(set(tk.__all__) & set(dir(tf.math)))
-    assert all(getattr(math, name) is getattr(tk, name) for name in math.__all__)
+    public = {name: value for name, value in vars(math).items() if not name.startswith("_")}
+    assert public == {name: getattr(tk, name) for name in set(tk.__all__) & set(dir(tf.math))}

@@ -7,8 +7,8 @@ A `Placement` sends either kind of work to another device, a queue, or several d
 Two things point back up, and are tied here: a tensor's operators are ops, and a loaded model takes tensors.
 """
 
-from tensorkiln.eager import arithmetic, indexing, models, tensors
+from tensorkiln.eager import arithmetic, arrays, models, tensors
 from tensorkiln.model import bridge
 
-tensors.OPERATORS.update(arithmetic.OPERATORS, subscript=indexing.subscript)
+tensors.OPERATORS.update(arithmetic.OPERATORS, subscript=arrays.subscript)
 bridge.eager = models.ModelCalls()

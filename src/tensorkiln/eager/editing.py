@@ -13,7 +13,8 @@ from tensorkiln.eager.recording import Recorder, convert
 from tensorkiln.eager.structures import NestFunction, flatten
 from tensorkiln.eager.tensors import Form
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.graph import Function, Op, Region, Value, walk
+from tensorkiln.ir.graph import Function, Op, Value, walk
+from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.passes.graph.expand_composites import become_call
 
 
@@ -104,19 +105,10 @@ class Graph:
         if dropped := sorted(preserve & {self._nodes[op].name for op in self._removed.intersection(self._preserved)}):
             raise errors.InvalidArgumentError(f"it dropped the preserved node '{dropped[0]}'")
         if self._removed:
-            self._sweep(self._function.body, {})
+            rewrite(self._function.body, self._drop_if_removed)
         return self._function
 
-    def _sweep(self, region: Region, stand_ins: dict[Op, list[Op]]) -> None:
+    def _drop_if_removed(self, rewriter: Rewriter, op: Op) -> None:
         """What waited for a removed op waits for whatever that one did."""
-
-        def current(ops: list[Op]) -> list[Op]:
-            return list(dict.fromkeys(new for op in ops for new in stand_ins.get(op, (op,))))
-
-        for op in region.ops:
-            op.after = current(op.after)
-            if op in self._removed:
-                stand_ins[op] = op.after
-            for inner in op.regions:
-                self._sweep(inner, stand_ins)
-        region.ops, region.after = [op for op in region.ops if op not in self._removed], current(region.after)
+        if op in self._removed:
+            rewriter.replace(op, op.results, op.after)

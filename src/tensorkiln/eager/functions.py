@@ -11,19 +11,12 @@ from typing import NamedTuple, overload
 import numpy as np
 
 from tensorkiln.eager.placement import PLACEMENT
-from tensorkiln.eager.recording import (
-    Recorder,
-    Recording,
-    active_recorder,
-    convert,
-    current_recorder,
-    staged,
-)
-from tensorkiln.eager.structures import LEAF, Nest, NestFunction, Structure, flatten
-from tensorkiln.eager.tensors import OPAQUE, Form, Operand, Tensor, TensorLike, as_dtype, known_sizes, misuse
+from tensorkiln.eager.recording import Recorder, Recording, active_recorder, convert, current_recorder, staged
+from tensorkiln.eager.structures import LEAF, Nest, NestFunction, Structure, flatten, map_leaves
+from tensorkiln.eager.tensors import OPAQUE, Form, Operand, Tensor, TensorLike, as_dtype, misuse
 from tensorkiln.eager.variables import Handle
 from tensorkiln.ir import dtypes
-from tensorkiln.ir.shapes import fits, show_shape
+from tensorkiln.ir.shapes import fits, known_sizes, show_shape
 from tensorkiln.model.inputs import Converter, TensorSpec
 from tensorkiln.system import forks
 from tensorkiln.system.log import logger
@@ -322,13 +315,11 @@ class _Identity:
 
 
 def _with_tensors(tree: Nest) -> Nest:
-    leaves, structure = flatten(tree)
-    return structure.build(convert(x) if isinstance(x, np.ndarray | np.generic) else x for x in leaves)
+    return map_leaves(lambda x: convert(x) if isinstance(x, np.ndarray | np.generic) else x, tree)
 
 
 def _as_results(returned: Nest) -> Nest:
-    leaves, structure = flatten(returned)
-    return structure.build([convert(leaf, label="a result") for leaf in leaves])
+    return map_leaves(lambda leaf: convert(leaf, label="a result"), returned)
 
 
 def _output_names(structure: Structure) -> list[str]:

@@ -8,17 +8,10 @@ from collections.abc import Callable, Iterator, Sequence, ValuesView
 
 import numpy as np
 
+from tensorkiln.eager import recording
 from tensorkiln.eager.models import float_variables
 from tensorkiln.eager.operations import apply
-from tensorkiln.eager.recording import (
-    VariableLike,
-    active_recorder,
-    convert,
-    current_recorder,
-    staged,
-    trace_call,
-    trace_region,
-)
+from tensorkiln.eager.recording import VariableLike, convert
 from tensorkiln.eager.structures import Nest, NestFunction, flatten, map_leaves
 from tensorkiln.eager.tensors import Operand, Tensor, TensorLike, has_gradient, misuse
 from tensorkiln.eager.variables import Variable
@@ -158,12 +151,12 @@ def _differentiate(
         return structure.build(for_variable(x) if isinstance(x, Variable) else next(remaining) for x in leaves)
 
     def build() -> tuple[Nest, Nest]:
-        recorder = active_recorder()
+        recorder = recording.active_recorder()
         tensors = [_primal(leaf) for leaf in leaves if not isinstance(leaf, Variable)]
         for source in (*tensors, *variables):
             if not has_gradient(source):
                 raise misuse(f"only floats have gradients, not {dtypes.NAMES[source.dtype]}; convert it with tk.cast")
-        traced = trace_call(lambda *inner: func(*merged(inner, lambda variable: variable)), tensors)
+        traced = recording.trace_call(lambda *inner: func(*merged(inner, lambda variable: variable)), tensors)
         cotangents = cotangents_for(traced.structure.build(traced.results))
         operands = [*tensors, *map(recorder.handle, variables), *cotangents]
         forms = [*traced.results, *tensors, *variables]
@@ -172,7 +165,7 @@ def _differentiate(
         by_variable = dict(zip(variables, gradients[len(tensors) :], strict=True))
         return traced.structure.build(results), merged(gradients, by_variable.__getitem__)
 
-    return staged(build, "gradient")
+    return recording.staged(build, "gradient")
 
 
 def _primal(value: TensorLike) -> Tensor:
@@ -199,7 +192,7 @@ def custom_gradient(func: NestFunction) -> NestFunction:
     @functools.wraps(func, updated=())
     def call(*args: Nest, **kwargs: Nest) -> Nest:
         args = map_leaves(lambda leaf: convert(leaf) if _is_number(leaf) else leaf, args)
-        recorder = current_recorder()
+        recorder = recording.current_recorder()
         if recorder is None:
             return _result_and_rule(func(*args, **kwargs))[0]
         scope = recorder.scopes[-1]
@@ -212,7 +205,7 @@ def custom_gradient(func: NestFunction) -> NestFunction:
         leaves, structure = flatten(result, sorts_keys=True)
         outputs = [convert(leaf, label="a result") for leaf in leaves]
         inputs = [leaf for leaf in flatten(args, sorts_keys=True)[0] if isinstance(leaf, Tensor)]
-        backward = trace_region(functools.partial(_apply_rule, rule, inputs, variables), outputs)
+        backward = recording.trace_region(functools.partial(_apply_rule, rule, inputs, variables), outputs)
         operands = [*outputs, *filter(has_gradient, inputs), *map(recorder.handle, variables)]
         return structure.build(recorder.record(CUSTOM_GRADIENT, operands, outputs, {}, [backward.region]))
 

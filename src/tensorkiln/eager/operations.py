@@ -14,19 +14,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tensorkiln import errors
+from tensorkiln.eager import recording
 from tensorkiln.eager.attributes import parse_attribute
 from tensorkiln.eager.inference import Knowledge, infer
 from tensorkiln.eager.placement import PLACEMENT, Placement
-from tensorkiln.eager.recording import (
-    Recorder,
-    Symbolic,
-    convert,
-    current_recorder,
-    dtype_in,
-    holds_tensors,
-    seed_suffix,
-    staged,
-)
+from tensorkiln.eager.recording import Recorder, Symbolic, convert, current_recorder, dtype_in, holds_tensors
 from tensorkiln.eager.routes import Routes
 from tensorkiln.eager.running import environment_for, make_runner
 from tensorkiln.eager.state import unique_name
@@ -55,7 +47,7 @@ class _EagerOp:
         names = [port.name for port in signature.inputs for _ in range(port.count(attrs))]
         types = [TensorType(x.dtype, None if x.dtype in OPAQUE else (None,) * (x.ndim or 0)) for x in operands]
         arguments = [Value(type, name=name) for type, name in zip(types, names, strict=True)]
-        location = Location(signature.name + seed_suffix(attrs), signature.name)
+        location = Location(signature.name + recording.seed_suffix(attrs), signature.name)
         op = Op(signature.name, arguments, map(TensorType, self._dtypes), attrs, (), location)
         function = Function(signature.name, Region(arguments, [op], list(op.results), [op]))
         runner = make_runner(function, environment_for(Routes(), symbolic=True), is_one_op=True)
@@ -148,7 +140,7 @@ def _run(signature: OpSignature, inputs: Sequence[TensorLike], given: Attrs) -> 
     operands, attrs = _bind(signature, inputs, given)
     has_resources = any(x.dtype in OPAQUE for x in operands)
     if has_resources or "tensor" in signature.attrs.values() or _composite(signature.name):
-        return staged(lambda: apply(signature.name, *inputs, **given), signature.name)
+        return recording.staged(lambda: apply(signature.name, *inputs, **given), signature.name)
     key = (signature.name, *attrs.items(), *(part for x in operands for part in (x.dtype, x.ndim)))
     known = _eager_ops.get(key)
     if known is None:

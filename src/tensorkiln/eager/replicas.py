@@ -63,7 +63,7 @@ class _Replicated:
         values = [*args, *kwargs.values()]
         inputs = list(zip(labels, self._axes_of(labels), values, strict=True))
         splitter = _Splitter(self._parallel, self._is_model)
-        pieces = splitter.split(inputs)
+        pieces = [splitter.split(*each) for each in inputs]
         with scopes.device(_Hoisting(self._parallel, splitter.count)):
             results = self._function(*pieces[: len(args)], **dict(zip(kwargs, pieces[len(args) :], strict=True)))
         gives_arrays = self._is_model and not any(isinstance(value, Operand) for value in values)
@@ -91,10 +91,7 @@ class _Splitter:
         self.count = len(parallel.components)
         self._first: tuple[str, int, int] | None = None  # the label, axis and size of the first input that was split
 
-    def split(self, inputs: Iterable[tuple[str, Axes, Nest]]) -> list[Nest]:
-        return [self._input(*each) for each in inputs]
-
-    def _input(self, label: str, axis: Axes, value: Nest) -> Nest:
+    def split(self, label: str, axis: Axes, value: Nest) -> Nest:
         if axis is None:
             return value
         if not isinstance(axis, int | np.integer):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.eager.routes import Routes
+from tensorkiln.formats.tensorflow.writing.names import Names
 from tensorkiln.jit.device import Buffer
 from tensorkiln.ops.core.context import Host
 from tensorkiln.ops.core.values import OpValue
@@ -39,20 +39,14 @@ class _OwnStore(VariableStore):
 
 STORE = _OwnStore()
 _resources: dict[str, OpValue] = {}
-_taken: set[str] = set()
-_clashes: collections.Counter[str] = collections.Counter()
+_names = Names(separator="_")
 _lock = forks.Lock()
 
 
 def unique_name(wanted: str) -> str:
     """A name that the process has not given out yet: this one, or with `_1`, `_2` and so on."""
     with _lock:
-        name = wanted
-        while name in _taken:
-            _clashes[wanted] += 1
-            name = f"{wanted}_{_clashes[wanted]}"
-        _taken.add(name)
-        return name
+        return _names.claim(wanted)
 
 
 class RoutedVariables(VariableStore):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -184,11 +184,6 @@ class Form(NamedTuple):
 
     dtype: DType
     shape: Shape = None
-
-
-def known_sizes(shape: Iterable[object] | None) -> Shape:
-    """The shape of a value of the IR, with None for each size that is not a number."""
-    return None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
 
 
 def describe(x: Operand) -> str:

@@ -8,7 +8,7 @@ from tensorkiln.export.exported_call import ExportedCall
 from tensorkiln.export.guards import trace_versions
 from tensorkiln.export.requests import make_request
 from tensorkiln.formats.stablehlo import write_module
-from tensorkiln.formats.stablehlo.pipeline import optimize_for_stablehlo
+from tensorkiln.formats.stablehlo.expand import optimize_for_stablehlo
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, TensorType, symbols_in, types_of, with_sizes
 from tensorkiln.model.call import Call

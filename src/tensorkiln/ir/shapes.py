@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from tensorkiln.ir.sizes import Dim, floor_div, floor_mod, product
@@ -26,6 +26,11 @@ def common_shape(a: Shape, b: Shape) -> Shape:
     if a is None or b is None or len(a) != len(b):
         return None
     return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
+
+
+def known_sizes(shape: Iterable[object] | None) -> Shape:
+    """The shape of a value of the IR, with None for each size that is not a number."""
+    return None if shape is None else tuple(size if isinstance(size, int) else None for size in shape)
 
 
 def show_shape(shape: Shape) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tensorkiln.formats.tensorflow.traversal import DisjointSets
 from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import Op, Value, walk
@@ -84,7 +85,7 @@ def place(
     steps = {op: step for op, step in _steps(graph).items() if all(map(range_of, step.inputs))}
     _keep_paths(steps, inputs, {site.ops[-1].result for site in sites}, graph)
 
-    placement, groups = Roundings(), _Groups()
+    placement, groups = Roundings(), DisjointSets[Value]()
     for op, value in inputs.items():
         placement.readers.setdefault(value, []).append(op)
     for op, step in steps.items():
@@ -163,22 +164,3 @@ def _keep_paths(steps: dict[Op, _Step], inputs: dict[Op, Value], sources: set[Va
                 del steps[op]
         if len(steps) == count:
             return
-
-
-class _Groups:
-    """Disjoint sets of values."""
-
-    def __init__(self) -> None:
-        self._parents: dict[Value, Value] = {}
-
-    def leader(self, value: Value) -> Value:
-        path = []
-        while value in self._parents:
-            path.append(value)
-            value = self._parents[value]
-        self._parents.update(dict.fromkeys(path, value))
-        return value
-
-    def join(self, values: list[Value]) -> None:
-        first, *others = dict.fromkeys(map(self.leader, values))
-        self._parents.update(dict.fromkeys(others, first))

@@ -19,11 +19,10 @@ from tensorkiln.quantization.calibration import Observer
 from tensorkiln.quantization.constants import is_dequantization
 from tensorkiln.quantization.grids import ActivationRange
 from tensorkiln.quantization.layers import FoldedGraph, Layer, LayerMode, LayerSite, find_layers
-from tensorkiln.quantization.lifting import Lifter
 from tensorkiln.quantization.placement import Roundings, candidates, is_rounded_already, lineage, place
 from tensorkiln.quantization.products import DEPTHWISE
 from tensorkiln.quantization.ranges import RangeMethod, choose_range
-from tensorkiln.quantization.rewriting import rewrite_graph
+from tensorkiln.quantization.rewriting import Lifter, rewrite_graph
 from tensorkiln.quantization.samples import Samples
 from tensorkiln.quantization.settings import QuantizeSettings
 

@@ -27,12 +27,11 @@ from tensorkiln.ops.variable_use import variable_name, variable_use
 from tensorkiln.passes.graph.clustering import CLUSTER, form_clusters, host_ops
 from tensorkiln.passes.graph.number_strings import moves_strings, number_strings
 from tensorkiln.primitives import NotCompilable
-from tensorkiln.runtime.cluster import ClusterRunner
+from tensorkiln.runtime.cluster import ClusterRunner, StringMover
 from tensorkiln.runtime.devices import find_device
 from tensorkiln.runtime.environment import Environment, Execution, Rehearsal
 from tensorkiln.runtime.queues import STATE_USERS, wait_for_state
 from tensorkiln.runtime.steps import Block, Getter, Kernel, Slots, Step, all_slots, control_flow
-from tensorkiln.runtime.strings import StringMover
 from tensorkiln.runtime.variables import VariableStore
 
 _DEEPEST_SPLIT = 24  # past this, all that is left of a cluster goes to the host at once

@@ -15,7 +15,7 @@ from tensorkiln import errors
 from tensorkiln import primitives as p
 from tensorkiln.cli import main
 from tensorkiln.formats.stablehlo import write_module
-from tensorkiln.formats.stablehlo.pipeline import optimize_for_stablehlo
+from tensorkiln.formats.stablehlo.expand import optimize_for_stablehlo
 from tensorkiln.formats.stablehlo.text import type_text
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I64

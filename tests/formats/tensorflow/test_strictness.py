@@ -11,7 +11,7 @@ import tensorkiln as tk
 from tensorkiln import protos
 from tensorkiln.formats.tensorflow.checkpoints import reader as checkpoint
 from tensorkiln.formats.tensorflow.checkpoints import v1_reader as old_checkpoint
-from tensorkiln.formats.tensorflow.versions import GRAPH_VERSION
+from tensorkiln.formats.tensorflow.messages import GRAPH_VERSION
 
 THREE = """node { name: "y" op: "Const" attr { key: "dtype" value { type: DT_FLOAT } }
     attr { key: "value" value { tensor { dtype: DT_FLOAT float_val: 3 } } } }"""

@@ -114,15 +114,14 @@ def aot_compile_cpu(
 ) -> None:
     """Compile a SavedModel as `saved_model_cli aot_compile_cpu` does."""
     from tensorkiln.codegen.objects.joining import ObjectFile
-    from tensorkiln.export.c import outputs
-    from tensorkiln.export.c.api import compile_with_prefixes
+    from tensorkiln.export.c.api import compile_with_prefixes, with_endings
     from tensorkiln.export.c.library import BuildSettings
     from tensorkiln.export.requests import load_for_export
 
     threads = None if _is_on("multithreading", multithreading) else 1
     settings = BuildSettings.parse(cpp_class, target_triple, target_cpu, threads)
     endings = (".h", ".o", "_makefile.inc", "_metadata.o", "_constants.o")
-    header, code, makefile, *empty = outputs.with_endings(output_prefix, endings)
+    header, code, makefile, *empty = with_endings(output_prefix, endings)
     with progress("Compiling"):
         model = load_for_export(folder, tag_set or None, allow_read, checkpoint_path)
         library = compile_with_prefixes(Call(model, Choice(signature_def_key)), settings, variables_to_feed)

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
+import shlex
+import shutil
+import subprocess
+import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tensorkiln import errors
+from tensorkiln.codegen.objects.joining import Bytes
+from tensorkiln.codegen.targets import named_target
 from tensorkiln.eager.functions import TracedFunction
-from tensorkiln.export.c import outputs
 from tensorkiln.export.c.library import BuildSettings, CompiledLibrary, build_library
 from tensorkiln.export.exported_call import refuse_repeats
 from tensorkiln.export.requests import load_for_export, make_request, with_variables
@@ -17,8 +22,9 @@ from tensorkiln.formats.read_access import Places
 from tensorkiln.formats.source import full_name
 from tensorkiln.model.call import Call, Choice
 from tensorkiln.model.inputs import parse_names
-from tensorkiln.storage.destinations import LocalDestination, write_outputs
-from tensorkiln.system.failures import reporting_shortages
+from tensorkiln.storage.destinations import Destination, LocalDestination, outputs_at, write_outputs
+from tensorkiln.storage.urls import Url, url_or_path
+from tensorkiln.system.failures import reporting_shortages, writing
 
 
 @reporting_shortages()
@@ -114,11 +120,44 @@ def write_library(
     build: Callable[[], CompiledLibrary], prefix: str | os.PathLike[str], triple: str, shared: bool
 ) -> list[Path | str]:
     """What can be refused about the outputs is refused before `build` is called."""
-    places = outputs.with_endings(prefix, [".h", ".o", ".so"] if shared else [".h", ".o"])
-    linker = outputs.find_linker(triple) if shared else None
+    places = with_endings(prefix, [".h", ".o", ".so"] if shared else [".h", ".o"])
+    linker = find_linker(triple) if shared else None
     library = build()
     files = {places[0]: library.header, places[1]: library.object}
     if linker:
-        files[places[2]] = [outputs.link_shared(linker, places[2].file_name, library.object)]
+        files[places[2]] = [link_shared(linker, places[2].file_name, library.object)]
     write_outputs(files)
     return [place.path if isinstance(place, LocalDestination) else place.name for place in places]
+
+
+def with_endings(prefix: str | os.PathLike[str], endings: Sequence[str]) -> list[Destination]:
+    """The destination of each file, such as `out/model.h` for the prefix `out/model` and the ending `.h`."""
+    start = url_or_path(prefix)
+    if (start.name if isinstance(start, Url) else os.path.basename(os.path.expanduser(start))) in ("", ".", ".."):
+        raise errors.InvalidArgumentError(f"the output prefix '{start}' names no file; give one such as out/model")
+    if isinstance(start, Url):
+        return outputs_at(str(start._replace(place=start.place + ending)) for ending in endings)
+    return outputs_at(start + ending for ending in endings)
+
+
+def find_linker(triple: str) -> list[str]:
+    """The command of a C compiler, which knows where the system's libraries are."""
+    is_native = triple == named_target("native").triple
+    names = ["cc", "gcc", "clang"] if is_native else [triple.replace("-unknown", "") + "-gcc"]
+    commands = [given] if (given := shlex.split(os.environ.get("CC", ""))) else [[name] for name in names]
+    for command in commands:
+        if shutil.which(command[0]):
+            return command
+    raise errors.NotFoundError(f"a shared library needs a linker: install '{commands[0][0]}', or name another in CC")
+
+
+def link_shared(linker: Sequence[str], name: str, object_file: Sequence[Bytes]) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        source, output = Path(scratch, "model.o"), Path(scratch, "model.so")
+        with writing(source), source.open("wb") as file:
+            file.writelines(object_file)
+        flags = ["-shared", "-Xlinker", f"-soname={name}", "-o", str(output), str(source), "-lm", "-pthread"]
+        done = subprocess.run([*linker, *flags], capture_output=True, text=True, errors="replace", check=False)
+        if done.returncode:
+            raise errors.FailedPreconditionError(f"'{linker[0]}' could not link '{name}': {done.stderr.strip()}")
+        return output.read_bytes()

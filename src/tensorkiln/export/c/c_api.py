@@ -54,10 +54,6 @@ def emit_c_api(prefix: str, parts: ApiParts, baseline: Target) -> tuple[Module, 
     return emitter.module, emitter.exports
 
 
-def _null(b: Builder) -> Reg:
-    return b.null
-
-
 def _return_if(b: Builder, condition: Reg, value: Reg | None) -> None:
     with b.when(condition):
         b.ret(value)
@@ -257,7 +253,7 @@ class _ApiEmitter:
                     self.fail(instance, f"{_NO_MEMORY} for {kind} {{}}", number - start)
 
             refuse_huge(0, len(self.interface.inputs), "argument")
-            _return_if(b, b.call("tk.dispatch", I32, instance, _null(b)).ne(SUCCESS), b.constant(_FAILED, I32))
+            _return_if(b, b.call("tk.dispatch", I32, instance, b.null).ne(SUCCESS), b.constant(_FAILED, I32))
             refuse_huge(layout.first_result, len(layout.arrays), "result")
             b.store(self.word(instance, InstanceField.IS_READY), 1)
             b.ret(b.constant(SUCCESS, I32))
@@ -307,7 +303,7 @@ class _ApiEmitter:
         with b.when(threads > 1):
             b.store(self.word(instance, context + RunContext.POOL), pool)
             b.store(self.word(instance, context + RunContext.PARALLEL), b.address_of("tk.pool_parallel"))
-            b.call("tk.pool_parallel", None, pool, b.address_of("tk.idle"), _null(b), threads, threads)
+            b.call("tk.pool_parallel", None, pool, b.address_of("tk.idle"), b.null, threads, threads)
 
     # The exported functions
 
@@ -316,7 +312,7 @@ class _ApiEmitter:
         homes, end = layout.variable_homes(self.pool + self.pool_words)
         with self.exported("create", [], POINTER) as b:
             instance = system.call(b, "aligned_alloc", 8 * layout.LINE_WORDS, 8 * end)
-            _return_if(b, instance.eq(_null(b)), _null(b))
+            _return_if(b, instance.eq(b.null), b.null)
             system.call(b, "memset", instance, b.constant(0, I32), 8 * end)
             shapes = [1 if isinstance(size, str) else size for array in layout.arrays for size in array.shape]
             b.copy(self.word(instance, layout.sizes), b.address_of(self.table(shapes)), b.constant(8 * len(shapes)))
@@ -343,7 +339,7 @@ class _ApiEmitter:
     def emit_destroy(self) -> None:
         with self.exported("destroy", [POINTER], None) as b:
             (instance,) = b.parameters
-            _return_if(b, instance.eq(_null(b)), None)
+            _return_if(b, instance.eq(b.null), None)
             if self.is_threaded:
                 b.call("tk.revive", None, instance)
                 b.call("tk.pool_stop", None, self.word(instance, self.pool))
@@ -356,10 +352,10 @@ class _ApiEmitter:
         """On failure it settles the old sizes again, and keeps the message that the new ones caused."""
         with self.exported("resize", [POINTER, POINTER], I32) as b:
             instance, given = b.parameters
-            _return_if(b, instance.eq(_null(b)), b.constant(_FAILED, I32))
+            _return_if(b, instance.eq(b.null), b.constant(_FAILED, I32))
             self.clear_error(instance)
             if self.layout.open_sizes:
-                with b.when(given.eq(_null(b))):
+                with b.when(given.eq(b.null)):
                     self.fail(instance, "the sizes are null")
             before, text = self.saved_sizes(instance), b.stack(self.message_bytes)
             _return_if(b, b.call("tk.settle", I32, instance, given).eq(SUCCESS), b.constant(SUCCESS, I32))
@@ -374,7 +370,7 @@ class _ApiEmitter:
         with self.exported("run", [POINTER, POINTER, POINTER], I32) as b:
             instance, arguments, results = b.parameters
             failed, data = b.constant(_FAILED, I32), self.word(instance, layout.data)
-            _return_if(b, instance.eq(_null(b)), failed)
+            _return_if(b, instance.eq(b.null), failed)
             with b.when(b.load(self.word(instance, InstanceField.IS_READY)).eq(0)):
                 _return_if(b, b.call("tk.settle", I32, instance, self.saved_sizes(instance)).ne(SUCCESS), failed)
             self.take_buffers(instance, "argument", arguments, interface.inputs, 0)
@@ -393,11 +389,11 @@ class _ApiEmitter:
         b = instance.builder
         wanted = [at for at, array in enumerate(arrays) if not array.late]
         if wanted:
-            with b.when(table.eq(_null(b))):
+            with b.when(table.eq(b.null)):
                 self.fail(instance, f"the list of {kind}s is null")
         for at in wanted:
             address = b.load(b.offset(table, at), POINTER)
-            with b.when(address.eq(_null(b))), b.when(self.bytes(instance, first + at) > 0.0):
+            with b.when(address.eq(b.null)), b.when(self.bytes(instance, first + at) > 0.0):
                 self.fail(instance, f"{kind} {{}} has no buffer", b.constant(at))
             b.store(self.word(instance, self.layout.data + first + at), address)
 
@@ -405,14 +401,14 @@ class _ApiEmitter:
         layout, inputs = self.layout, len(self.interface.inputs)
         for name, word, otherwise in (("error", InstanceField.ERROR, _NO_MEMORY), ("cpu", InstanceField.CPU, "")):
             with self.exported(name, [POINTER], POINTER) as b:
-                _return_if(b, b.parameters[0].eq(_null(b)), b.address_of(self.text(otherwise)))
+                _return_if(b, b.parameters[0].eq(b.null), b.address_of(self.text(otherwise)))
                 b.ret(b.load(self.word(b.parameters[0], word), POINTER))
 
         @contextlib.contextmanager
         def indexed(name: str, span: range, result: DType | None, *more: DType) -> Iterator[tuple[Builder, Reg, Reg]]:
             with self.exported(name, [POINTER, I32, *more], result) as b:
                 instance, index = b.parameters[0], b.parameters[1].resized(I64)
-                is_wrong = instance.eq(_null(b)) | (index.bits_as(U64) >= len(span))
+                is_wrong = instance.eq(b.null) | (index.bits_as(U64) >= len(span))
                 _return_if(b, is_wrong, b.constant(0, result) if result else None)
                 yield b, instance, index + span.start
 
@@ -427,5 +423,5 @@ class _ApiEmitter:
             with indexed(f"{kind}_data", span, POINTER) as (b, instance, number):
                 b.ret(b.load(b.offset(instance, number + layout.data), POINTER))
         with indexed("set_variable_data", variables, None, POINTER) as (b, instance, number):
-            _return_if(b, b.parameters[2].eq(_null(b)), None)
+            _return_if(b, b.parameters[2].eq(b.null), None)
             b.store(b.offset(instance, number + layout.data), b.parameters[2])

@@ -1,6 +1,6 @@
 """Writes a function of primitives as a module of StableHLO, in MLIR's text form.
 
-The StableHLO export and the XLA devices both use it. `pipeline` first runs `expand`, which spells out the primitives
+The StableHLO export and the XLA devices both use it. `expand` first spells out the primitives
 that StableHLO lacks. `module` then walks the function and writes its control flow and checks, and `rules` writes every
 other primitive. Both emit through `builder`, which knows open sizes, on top of `text`, which knows only the syntax.
 """

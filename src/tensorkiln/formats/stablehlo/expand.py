@@ -7,19 +7,32 @@ that no two updates of a `scatter` set one element, since a GPU would apply them
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
+from tensorkiln.ir.debug import finish_stage, run_passes
 from tensorkiln.ir.dtypes import BOOL, I32, I64, U32, U64, DType
 from tensorkiln.ir.graph import Attrs, Function, TensorType, types_of
+from tensorkiln.passes.dead_code import remove_dead_code
 from tensorkiln.primitives.core import PRIMITIVES, Dims, Primitive, Tensor, Tensors, bind, interpreting
 from tensorkiln.primitives.doubling import scan_by_doubling
 from tensorkiln.primitives.random import KEY_INCREMENTS, MULTIPLIERS, ROUNDS
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.tracing import Tracer
+from tensorkiln.primitives.verification import check_primitive
 
 _LOW_WORD = 0xFFFFFFFF
+
+
+def optimize_for_stablehlo(function: Function) -> Function:
+    """Return `function` with only the primitives that StableHLO has. The argument is used up.
+
+    There are few passes, because whoever compiles the StableHLO simplifies and fuses it.
+    """
+    finish_stage("lower", function, time.perf_counter(), check_primitive)
+    return run_passes(function, (remove_dead_code, expand_for_stablehlo, remove_dead_code), check_primitive)
 
 
 def expand_for_stablehlo(function: Function) -> Function:

@@ -1,4 +1,7 @@
-"""Read a protocol buffer from a binary or text file."""
+"""Reads a protocol buffer from a binary or text file, and checks the versions by which it rules out some readers.
+
+We have the version numbers of the TensorFlow release whose behaviour we match.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,8 @@ from tensorkiln.system.failures import reading
 
 MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
 _NAMING = "A SavedModel's file must be named saved_model.pb or .pbtxt, and a MetaGraph's must end in .meta"
+GRAPH_VERSION = 2474  # a test keeps it equal to the installed TensorFlow's
+CHECKPOINT_VERSION = 1  # of both formats
 
 
 def read_message(path: Path, message_class: type[protos.Message]) -> protos.Message:
@@ -60,3 +65,18 @@ def _parse_text(path: Path, text: str, message_class: type[protos.Message]) -> p
         if '"tensorflow.GraphDef" has no field' in detail:
             detail += f" {_NAMING}"
         raise errors.DataLossError(f"'{path}' is truncated, corrupt or not a {kind} in text form: {detail}") from None
+
+
+def check_versions(versions: protos.Message, consumer: int, path: Path) -> None:
+    """Refuse a file that rules us out. `versions` is its VersionDef, and `consumer` our version of its format."""
+    if versions.producer < 0:
+        raise errors.InvalidArgumentError(f"'{path}' has the producer {versions.producer}, which no TensorFlow is")
+    if versions.min_consumer > consumer:
+        raise errors.InvalidArgumentError(
+            f"'{path}' needs a newer reader: its min_consumer is {versions.min_consumer}, and tensorkiln reads version "
+            f"{consumer}; upgrade tensorkiln, or export the model with an older TensorFlow"
+        )
+    if consumer in versions.bad_consumers:
+        raise errors.InvalidArgumentError(
+            f"'{path}' lists version {consumer}, which tensorkiln reads, among its bad_consumers; upgrade tensorkiln"
+        )

@@ -10,8 +10,7 @@ from google.protobuf.message import DecodeError
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.source import SignatureInfo, SignatureTensor
-from tensorkiln.formats.tensorflow.messages import read_message
-from tensorkiln.formats.tensorflow.versions import GRAPH_VERSION, check_versions
+from tensorkiln.formats.tensorflow.messages import GRAPH_VERSION, check_versions, read_message
 from tensorkiln.protos.tensors import decode_shape, decode_tensor, find_dtype
 
 INIT_SIGNATURE = "__saved_model_init_op"

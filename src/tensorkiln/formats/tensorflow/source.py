@@ -13,21 +13,17 @@ import numpy as np
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.source import DeclaredType, Source, VariableInfo
+from tensorkiln.formats.tensorflow import meta_graph
 from tensorkiln.formats.tensorflow.checkpoints.v1_reader import open_checkpoint
 from tensorkiln.formats.tensorflow.graph_ends import OPTIONAL_PLACEHOLDER, likely_outputs, needed_placeholders
 from tensorkiln.formats.tensorflow.importing.anonymous_tables import name_anonymous_tables
 from tensorkiln.formats.tensorflow.importing.importer import import_block, input_dtypes, output_dtypes
 from tensorkiln.formats.tensorflow.importing.linking import PLACEHOLDERS, GraphFile, GraphLinker, split_name
-from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, NodeBlock, TfNode, reached, sort_nodes
+from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, NodeBlock, TfNode, sort_nodes
 from tensorkiln.formats.tensorflow.importing.restore import SavedTable, SavedTensor, find_restored
 from tensorkiln.formats.tensorflow.importing.saved_gradients import read_saved_gradients
-from tensorkiln.formats.tensorflow.meta_graph import (
-    read_assets,
-    read_init_op,
-    read_local_initializers,
-    read_meta_graph,
-    read_signatures,
-)
+from tensorkiln.formats.tensorflow.meta_graph import read_assets, read_meta_graph
+from tensorkiln.formats.tensorflow.traversal import reached
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.collector import collector_paused
 from tensorkiln.ir.debug import finish_stage
@@ -54,9 +50,9 @@ class TensorFlowSource(Source):
         self._objects = meta.object_graph_def
         self.tags = tuple(meta.meta_info_def.tags)
         self.tensorflow_version = meta.meta_info_def.tensorflow_version
-        self.signatures = read_signatures(meta)
+        self.signatures = meta_graph.read_signatures(meta)
         self.assets = {name: files.assets / file for name, file in read_assets(meta).items()} if files.assets else {}
-        init_op = read_init_op(meta) if files.kind == "saved_model" else None
+        init_op = meta_graph.read_init_op(meta) if files.kind == "saved_model" else None
         local = self._find_local_initializers(meta) if files.kind == "saved_model" and not init_op else []
         self.initializers = [init_op] if init_op else local
         self.initializer_may_fail = bool(local)  # TensorFlow's Session would load such a model without running them
@@ -212,7 +208,7 @@ class TensorFlowSource(Source):
 
     def _find_local_initializers(self, meta: protos.Message) -> list[str]:
         """Those that need no feed. Any other is left for the user to run."""
-        names = [split_name(name)[0] for name in read_local_initializers(meta)]
+        names = [split_name(name)[0] for name in meta_graph.read_local_initializers(meta)]
         return [x for x in names if x in self.graph.nodes and all(self.needed_inputs([x], self.assets).values())]
 
     def _find_variables(self) -> dict[str, VariableInfo]:

@@ -73,7 +73,7 @@ class PjrtDevice(Device):
 
     def compile(self, function: Function, settings: CompileSettings) -> _Program:
         from tensorkiln.formats.stablehlo import write_module
-        from tensorkiln.formats.stablehlo.pipeline import optimize_for_stablehlo
+        from tensorkiln.formats.stablehlo.expand import optimize_for_stablehlo
 
         function, tf32 = optimize_for_stablehlo(function), os.environ.get("TENSORKILN_TF32") == "1"
         module = write_module(function, largest_inlined=_LARGEST_INLINED_BYTES, tf32=tf32)

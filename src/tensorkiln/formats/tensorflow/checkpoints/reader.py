@@ -18,7 +18,7 @@ from google.protobuf.message import DecodeError
 from tensorkiln import errors, protos
 from tensorkiln.formats.location import refuse_lfs_pointer
 from tensorkiln.formats.tensorflow.checkpoints.table import DamagedTable, masked_crc, read_table
-from tensorkiln.formats.tensorflow.versions import CHECKPOINT_VERSION, check_versions
+from tensorkiln.formats.tensorflow.messages import CHECKPOINT_VERSION, check_versions
 from tensorkiln.ir import dtypes
 from tensorkiln.protos.tensors import decode_dtype, decode_full_shape, read_varints, split_strings
 from tensorkiln.system.failures import reading

@@ -16,7 +16,7 @@ from tensorkiln.formats.location import OLD_SHARD_SUFFIX, checkpoint_files, plai
 from tensorkiln.formats.tensorflow.checkpoints import reader
 from tensorkiln.formats.tensorflow.checkpoints.reader import Checkpoint, Extent
 from tensorkiln.formats.tensorflow.checkpoints.table import DamagedTable, read_table
-from tensorkiln.formats.tensorflow.versions import CHECKPOINT_VERSION, check_versions
+from tensorkiln.formats.tensorflow.messages import CHECKPOINT_VERSION, check_versions
 from tensorkiln.protos.tensors import decode_full_shape, decode_tensor, encode_shape
 from tensorkiln.system.failures import reading
 

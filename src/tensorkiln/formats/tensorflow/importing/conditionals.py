@@ -14,7 +14,8 @@ from collections.abc import Hashable
 
 from tensorkiln.formats.tensorflow.importing.control_ops import BRANCH, LIKE, MERGES, SWITCHES, UNWRAP
 from tensorkiln.formats.tensorflow.importing.liveness import Liveness
-from tensorkiln.formats.tensorflow.importing.nodes import NodeBlock, NodeOutput, TfNode, parameters, sort_items
+from tensorkiln.formats.tensorflow.importing.nodes import NodeBlock, NodeOutput, TfNode, parameters
+from tensorkiln.formats.tensorflow.traversal import DisjointSets, sort_items
 
 
 def rebuild_conditionals(block: NodeBlock) -> None:
@@ -61,18 +62,11 @@ class _Level:
 
     def _components(self) -> dict[TfNode, TfNode]:
         """For each node, one that represents all those connected to it by inner edges."""
-        leaders = {node: node for node in self.nodes}
-
-        def leader(node: TfNode) -> TfNode:
-            while leaders[node] is not node:
-                leaders[node] = leaders[leaders[node]]
-                node = leaders[node]
-            return node
-
+        components = DisjointSets[TfNode]()
         for source, user in self.edges:
             if self._is_inner(source, user):
-                leaders[leader(user)] = leader(source)
-        return {node: leader(node) for node in self.nodes}
+                components.join([source, user])
+        return {node: components.leader(node) for node in self.nodes}
 
     def _stages(self) -> dict[TfNode, int]:
         """For each node, the most branch nodes that end on a path from it. Grouping within a stage makes no cycle."""

@@ -31,9 +31,9 @@ from tensorkiln.formats.tensorflow.importing.nodes import (
     TfNode,
     check_nesting,
     parameters,
-    reached,
     sort_nodes,
 )
+from tensorkiln.formats.tensorflow.traversal import reached
 from tensorkiln.ops.effects import is_repeatable
 
 

@@ -9,16 +9,8 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 
 from tensorkiln import errors
+from tensorkiln.formats.tensorflow.importing import control_ops
 from tensorkiln.formats.tensorflow.importing.conditionals import rebuild_conditionals
-from tensorkiln.formats.tensorflow.importing.control_ops import (
-    BRANCH,
-    FRAME_OPS,
-    LIKE,
-    LOOP,
-    REFERENCES,
-    SWITCHES,
-    UNWRAP,
-)
 from tensorkiln.formats.tensorflow.importing.frames import rebuild_loops
 from tensorkiln.formats.tensorflow.importing.linking import CALL, PLACEHOLDERS, FunctionInstance, GraphFile
 from tensorkiln.formats.tensorflow.importing.list_constants import is_variant_constant, list_constant
@@ -41,7 +33,8 @@ _HANDLE = TensorType(dtypes.RESOURCE)
 _REFERENCE_VARIABLES = ("VariableV2", "Variable")
 _PASS_THROUGH = frozenset({"Identity", "RefIdentity", "PlaceholderWithDefault"})
 # The ops whose inputs are followed while control flow is rebuilt, before their signatures are checked.
-_INPUT_COUNTS = dict.fromkeys([*_PASS_THROUGH, *FRAME_OPS, "LoopCond", "LogicalNot"], 1) | dict.fromkeys(SWITCHES, 2)
+_INPUT_COUNTS = dict.fromkeys([*_PASS_THROUGH, *control_ops.FRAME_OPS, "LoopCond", "LogicalNot"], 1)
+_INPUT_COUNTS |= dict.fromkeys(control_ops.SWITCHES, 2)
 
 
 def import_block(file: GraphFile, name: str, block: NodeBlock, arguments: list[Value]) -> Function:
@@ -114,7 +107,7 @@ class _FunctionBuilder:
                 raise node.error(f"it takes {_INPUT_COUNTS[node.op]} inputs, not {len(node.inputs)}")
             if node.op in _PASS_THROUGH:
                 node.become_identity(node.inputs[0])
-        if any(node.op in FRAME_OPS for node in block.nodes):
+        if any(node.op in control_ops.FRAME_OPS for node in block.nodes):
             rebuild_loops(block)
         else:
             block.nodes = sort_nodes(block.nodes)
@@ -147,12 +140,12 @@ class _FunctionBuilder:
         after = self._awaited(node.controls)
         if node.op in ("Identity", "LoopCond"):
             self._identity(node, operands[0], after)
-        elif node.op == BRANCH:
+        elif node.op == control_ops.BRANCH:
             self._branch(node, operands[0], after)
-        elif node.op == LOOP:
+        elif node.op == control_ops.LOOP:
             self._loop(node, operands, after)
-        elif node.op == UNWRAP:
-            dtype = self._dtype(self._value(node.attrs[LIKE], node))
+        elif node.op == control_ops.UNWRAP:
+            dtype = self._dtype(self._value(node.attrs[control_ops.LIKE], node))
             attrs = {"output_types": (dtype,), "output_shapes": (None,)}
             self._emit(node, "OptionalGetValue", operands, [TensorType(dtype)], attrs, after)
         elif is_variant_constant(node):
@@ -279,7 +272,7 @@ class _FunctionBuilder:
     def _loop(self, node: TfNode, operands: list[Value], after: list[Op]) -> None:
         test, body = node.blocks
         unchanged = [index for index, tensor in enumerate(body.results) if tensor == (body.parameters, index)]
-        kept = {*unchanged, *node.attrs[REFERENCES]}
+        kept = {*unchanged, *node.attrs[control_ops.REFERENCES]}
         initial = [value if index in kept else self._read(value, node, after) for index, value in enumerate(operands)]
 
         def like_initial() -> list[Value]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import abc
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -248,11 +249,8 @@ def _by_name(definitions: Sequence[protos.Message]) -> dict[str, tuple[int, prot
 
 
 def _spans(counts: Mapping[str, int]) -> dict[str, range]:
-    spans, start = {}, 0
-    for name, count in counts.items():
-        spans[name] = range(start, start + count)
-        start += count
-    return spans
+    bounds = itertools.pairwise(itertools.accumulate(counts.values(), initial=0))
+    return {name: range(*ends) for name, ends in zip(counts, bounds, strict=True)}
 
 
 def _text(value: object) -> str:

@@ -14,11 +14,13 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.formats.tensorflow.importing.control_ops import LIKE, MERGES, SWITCHES, UNWRAP
-from tensorkiln.formats.tensorflow.importing.nodes import NodeBlock, NodeOutput, TfNode, check_nesting, reached
+from tensorkiln.formats.tensorflow.importing.nodes import NodeBlock, NodeOutput, TfNode, check_nesting
+from tensorkiln.formats.tensorflow.traversal import reached
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Attrs
 
 Guard = tuple[tuple[NodeOutput, bool], ...]
+_Leaf = Callable[[int | None, Guard], NodeOutput]
 JOIN = "join by predicate"  # its inputs are the value if the predicate is true, and the value if it is false
 _MAX_CASES = 10_000
 
@@ -118,7 +120,7 @@ class Liveness:
         cases = _Cases(node, guards)
         tree = cases.split(context, list(flows))
 
-        def choose(leaf: Callable[[int | None, Guard], NodeOutput]) -> NodeOutput:
+        def choose(leaf: _Leaf) -> NodeOutput:
             return self._join(node, tree, context, leaf, flows)
 
         def position(index: int | None, _: Guard) -> NodeOutput:
@@ -142,14 +144,7 @@ class Liveness:
         gate = self._gates[node] = self._add(node.derive("NoOp"), guard, waits)
         self._flows[node, 0], self._flows[node, 1] = _Flow(value, gate), _Flow(choose(position), gate)
 
-    def _join(
-        self,
-        merge: TfNode,
-        tree: _Tree,
-        context: Guard,
-        leaf: Callable[[int | None, Guard], NodeOutput],
-        flows: dict[int, _Flow],
-    ) -> NodeOutput:
+    def _join(self, merge: TfNode, tree: _Tree, context: Guard, leaf: _Leaf, flows: dict[int, _Flow]) -> NodeOutput:
         """The joins that follow a tree. `leaf` gives the value for the live input, if any, under a guard."""
         if not isinstance(tree, _Split):
             return leaf(tree, context)

@@ -5,21 +5,19 @@ It exists because TensorFlow 1's loops are cycles, which SSA cannot hold. Contro
 
 from __future__ import annotations
 
-import heapq
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 
 from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import decode_attributes
 from tensorkiln.formats.tensorflow.importing.control_ops import MERGES, NEXT_ITERATIONS
+from tensorkiln.formats.tensorflow.traversal import sort_items
 from tensorkiln.ir.attributes import SHARED_NAME
 from tensorkiln.ir.graph import MAX_NESTING, Attrs, Location
 from tensorkiln.ops.core.registry import find_signature
 
-T = TypeVar("T", bound=Hashable)
 NodeOutput = tuple["TfNode", int]  # a node, and the number of one of its outputs
 
 VARIABLES = frozenset({"VarHandleOp", "VariableV2", "Variable"})
@@ -125,40 +123,6 @@ def parameters(name: str) -> TfNode:
 def check_nesting(depth: int, node: TfNode) -> None:
     if depth > MAX_NESTING:
         raise node.error(f"control flow is nested more than {MAX_NESTING} deep", errors.ResourceExhaustedError)
-
-
-def reached(roots: Iterable[T], sources: Callable[[T], Iterable[T]]) -> set[T]:
-    """The roots, and all that can be reached from them by following `sources`."""
-    found = set(roots)
-    pending = list(found)
-    while pending:
-        for source in sources(pending.pop()):
-            if source not in found:
-                found.add(source)
-                pending.append(source)
-    return found
-
-
-def sort_items(items: Sequence[T], sources: Callable[[T], Iterable[T]]) -> list[T]:
-    """A topological order that is otherwise as given. Items on a cycle, or after one, are left out."""
-    ranks = {item: rank for rank, item in enumerate(items)}
-    users: list[list[int]] = [[] for _ in items]
-    waits = [0] * len(items)
-    for rank, item in enumerate(items):
-        for source in sources(item):
-            if source in ranks:
-                users[ranks[source]].append(rank)
-                waits[rank] += 1
-    ready = [rank for rank, count in enumerate(waits) if count == 0]
-    order = []
-    while ready:
-        rank = heapq.heappop(ready)
-        order.append(items[rank])
-        for user in users[rank]:
-            waits[user] -= 1
-            if waits[user] == 0:
-                heapq.heappush(ready, user)
-    return order
 
 
 def sort_nodes(nodes: Iterable[TfNode]) -> list[TfNode]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
-import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -44,7 +44,7 @@ class FlatNode(NamedTuple):
 
 
 class TensorFlowProcess(NamedTuple):
-    process: subprocess.Popen[bytes]
+    process: Popen[bytes]
     log: IO[bytes]
 
     def load(self, source: TensorFlowSource, shapes: Mapping[str, Shape]) -> str:
@@ -92,13 +92,7 @@ def start_tensorflow(python: str, uses_defaults: bool = False) -> Iterator[Tenso
         del environment[_ONEDNN]
     with tempfile.TemporaryFile() as log:
         try:
-            process = subprocess.Popen(
-                [python, script.__file__],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                env=environment,
-            )
+            process = Popen([python, script.__file__], stdin=PIPE, stdout=PIPE, stderr=log, env=environment)
         except OSError as problem:
             raise translate(problem, f"the Python '{python}' cannot be started") from None
         with contextlib.suppress(BrokenPipeError), process:

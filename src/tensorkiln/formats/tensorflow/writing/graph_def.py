@@ -11,14 +11,13 @@ from google.protobuf.message import EncodeError
 from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import encode_attributes
 from tensorkiln.formats.tensorflow.importing.linking import split_name
-from tensorkiln.formats.tensorflow.messages import MAX_FILE_BYTES
-from tensorkiln.formats.tensorflow.versions import GRAPH_VERSION
+from tensorkiln.formats.tensorflow.messages import GRAPH_VERSION, MAX_FILE_BYTES
 from tensorkiln.formats.tensorflow.writing.contents import Method
 from tensorkiln.formats.tensorflow.writing.names import Names, identifier, node_name
 from tensorkiln.formats.tensorflow.writing.outlining import OutlinedFunctions, is_stateful
 from tensorkiln.ir.dtypes import F32, DType
-from tensorkiln.ir.graph import Op, Region, TensorType, Value
-from tensorkiln.ir.shapes import Shape
+from tensorkiln.ir.graph import Op, Region, Value
+from tensorkiln.ir.shapes import known_sizes
 from tensorkiln.ops.core.registry import find_signature
 from tensorkiln.protos.tensors import encode_dtype, encode_shape
 
@@ -162,7 +161,7 @@ def _write_function(proto: protos.Message, name: str, body: Region) -> None:
     outputs = [names.claim("output") for _ in body.results]
     for argument, value in zip(arguments, body.arguments, strict=True):
         signature.input_arg.add(name=argument, type=encode_dtype(value.type.dtype))
-    proto.attr["_input_shapes"].list.shape.extend(encode_shape(declared_shape(value.type)) for value in body.arguments)
+    proto.attr["_input_shapes"].list.shape.extend(encode_shape(known_sizes(x.type.shape)) for x in body.arguments)
     writer = _NodeWriter(proto.node_def, names)
     results, effects = writer.region(body, arguments)
     controls = [f"^{node}" for node in effects]
@@ -171,11 +170,6 @@ def _write_function(proto: protos.Message, name: str, body: Region) -> None:
         (proto.ret[output],) = writer.add("Identity", "Identity", [tensor, *controls], T=value.type.dtype)
     signature.control_output.extend(effects)
     proto.control_ret.update(zip(effects, effects, strict=True))
-
-
-def declared_shape(type: TensorType) -> Shape:
-    """The shape as a file can state it, with symbolic sizes left open."""
-    return None if type.shape is None else tuple(size if isinstance(size, int) else None for size in type.shape)
 
 
 def _wanted_name(op: Op) -> str:

@@ -11,14 +11,14 @@ import numpy as np
 from tensorkiln import protos
 from tensorkiln.formats.source import SignatureTensor
 from tensorkiln.formats.tensorflow.writing.contents import Method
-from tensorkiln.formats.tensorflow.writing.graph_def import declared_shape, serialize
+from tensorkiln.formats.tensorflow.writing.graph_def import serialize
 from tensorkiln.formats.tensorflow.writing.names import Names, node_name
 from tensorkiln.formats.tensorflow.writing.outlining import OutlinedFunctions
 from tensorkiln.formats.tensorflow.writing.state import Closure, Shared
 from tensorkiln.ir.attributes import SHARED_NAME
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.graph import Region, Value
-from tensorkiln.ir.shapes import Shape
+from tensorkiln.ir.shapes import Shape, known_sizes
 from tensorkiln.ops.core.builder import GraphBuilder
 from tensorkiln.protos.tensors import encode_dtype, encode_shape
 
@@ -119,7 +119,7 @@ class ObjectGraph:
         self, parent: int, name: str, closure: Closure, inputs: dict[str, Value], outputs: protos.Message
     ) -> None:
         function = self._library.add(name.lstrip("_"), closure.body)
-        specs = {key: _spec(key, value.type.dtype, declared_shape(value.type)) for key, value in inputs.items()}
+        specs = {key: _spec(key, value.type.dtype, known_sizes(value.type.shape)) for key, value in inputs.items()}
         arguments = {"tuple_value": {"values": [{"tuple_value": {}}, {"dict_value": {"fields": specs}}]}}
         self._proto.concrete_functions[function].CopyFrom(
             protos.SavedConcreteFunction(

@@ -13,17 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.formats.tflite.builtins import (
-    BUILTIN,
-    LEVELS,
-    SNAP,
-    Builtin,
-    Int8Grid,
-    as_levels,
-    builtin,
-    made_by,
-    stored_weights,
-)
+from tensorkiln.formats.tflite import builtins
+from tensorkiln.formats.tflite.builtins import BUILTIN, Builtin, Int8Grid, as_levels, builtin, made_by
 from tensorkiln.formats.tflite.passes.fusion import CHANNEL_AXES
 from tensorkiln.formats.tflite.passes.operands import number, reapply, source_of
 from tensorkiln.formats.tflite.schema import ACTIVATIONS, FUSED_ACTIVATION
@@ -77,7 +68,7 @@ def _int8(x: Tensor) -> _Int8 | None:
 
 
 def _constant(levels: np.ndarray, grid: Int8Grid) -> Tensor:
-    return builtin(LEVELS, [p.constant(levels)], grid=grid)
+    return builtin(builtins.LEVELS, [p.constant(levels)], grid=grid)
 
 
 def _level(x: Tensor, grid: Int8Grid) -> Tensor | None:
@@ -129,7 +120,7 @@ def choice(x: Tensor, name: str, source: Application) -> Tensor | None:
 
 @rule(P(BUILTIN.name, "x", name="name", grid="grid"))
 def snap(x: Tensor, name: str, grid: Int8Grid) -> Tensor | None:
-    if name != SNAP:
+    if name != builtins.SNAP:
         return None
     levels = _in_int8(x, grid, _MOST_VIEWS_PASSED)
     return _Int8(builtin("QUANTIZE", [x], dtype=I8, grid=grid) if levels is None else levels, grid).floats()
@@ -163,7 +154,7 @@ def _layer(op: Builtin, result: Tensor, grid: Int8Grid) -> Tensor | None:
     """A layer in int8, if its input and weights are quantised and the scales are within what the kernels take."""
     operands, axis = list(op.operands), CHANNEL_AXES[op.name]
     at = 2 if op.name == "TRANSPOSE_CONV" else 0
-    x, stored = _int8(operands[at]), stored_weights(operands[1])
+    x, stored = _int8(operands[at]), builtins.stored_weights(operands[1])
     if not x or not stored:
         return None
     values, steps = stored
@@ -217,7 +208,7 @@ def hybrid_layer(x: Tensor, name: str, source: Application) -> Tensor | None:
     if name not in ("CONV_2D", "FULLY_CONNECTED") or (original := _before_rounding(x)) is None:
         return None
     _, kernel, bias = source.operands
-    stored = stored_weights(kernel)
+    stored = builtins.stored_weights(kernel)
     levels = as_levels(*stored, 0) if stored else None
     # A convolution with groups, or with one scale for all its channels, would take a kernel that does less.
     if levels is None or kernel.shape[-1] != x.shape[-1] or len(set(levels[1].scales)) == 1:
