@@ -74,8 +74,7 @@ def _read_frames(data: bytes) -> list[_GifFrame]:
     except InvalidArgumentError:
         if not frames:
             raise
-    if not frames:
-        raise InvalidArgumentError("the GIF has no image")
+    require(bool(frames), "the GIF has no image")
     return frames
 
 

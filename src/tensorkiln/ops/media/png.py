@@ -118,8 +118,7 @@ def _colors_and_alpha(
     greatest = 2**header.depth - 1
     alpha = np.array(greatest, samples.dtype)  # even for depths under 8, where this is not opaque
     if header.color_type == _PALETTE:
-        if not chunks.get(b"PLTE"):
-            raise InvalidArgumentError("the PNG lacks its palette")
+        require(bool(chunks.get(b"PLTE")), "the PNG lacks its palette")
         if transparency and wants_alpha:
             alpha = np.frombuffer(transparency.ljust(256, b"\xff"), U8)[samples[..., 0]]
         palette = np.frombuffer(chunks[b"PLTE"].ljust(768, b"\0"), U8, 768).reshape(256, 3)

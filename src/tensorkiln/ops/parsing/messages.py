@@ -150,8 +150,7 @@ def decode_proto(
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     if len(field_names) != len(output_types):
         raise InvalidArgumentError(f"there are {len(output_types)} types for {len(field_names)} fields")
-    if not serialized.size:
-        raise InvalidArgumentError("there must be at least one message")
+    require(serialized.size > 0, "there must be at least one message")
     descriptors = None
     if descriptor_source.startswith(_INLINE):
         descriptors = raw(descriptor_source.removeprefix(_INLINE))

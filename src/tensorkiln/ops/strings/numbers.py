@@ -97,8 +97,7 @@ def _printf_format(dtype: DType, precision: int, scientific: bool, shortest: boo
     fractional = dtypes.is_float(dtype) or dtypes.is_complex(dtype)
     if not fractional and dtype != dtypes.STRING and (scientific or shortest or precision >= 0):
         raise InvalidArgumentError(f"precision, scientific and shortest do not apply to {dtypes.NAMES[dtype]}")
-    if scientific and shortest:
-        raise InvalidArgumentError("scientific and shortest cannot both be chosen")
+    require(not (scientific and shortest), "scientific and shortest cannot both be chosen")
     if fill not in ("", " ", "+", "-", "0", "#"):
         raise InvalidArgumentError(f"fill must be one of ' ', '+', '-', '0' and '#', not '{fill}'")
     flag = "" if dtype.kind == "u" and fill in "+ " else fill  # C gives an unsigned number no sign

@@ -12,13 +12,7 @@ import numpy as np
 from tensorkiln.errors import InvalidArgumentError
 from tensorkiln.ir.dtypes import I32, I64, DType
 from tensorkiln.ops.core.registry import host_op
-from tensorkiln.ops.strings.arrays import (
-    ON_STRINGS,
-    checked_splits,
-    elements,
-    lengths_of,
-    splits_of,
-)
+from tensorkiln.ops.strings.arrays import ON_STRINGS, checked_splits, elements, lengths_of, splits_of
 from tensorkiln.ops.strings.spans import Spans, cut_strings
 from tensorkiln.primitives import require
 

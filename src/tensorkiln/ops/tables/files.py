@@ -11,6 +11,7 @@ from tensorkiln.ops.core.registry import Effect, host_op
 from tensorkiln.ops.strings.arrays import raw, scalar, string_vector
 from tensorkiln.ops.strings.numbers import parse_numbers
 from tensorkiln.ops.tables.lookup import static_table_of
+from tensorkiln.primitives import require
 
 _WHOLE_LINE, _LINE_NUMBER = -2, -1
 _READS_FILE = "it reads a file"
@@ -26,11 +27,9 @@ def _lines(content: bytes, count: int) -> list[bytes]:
     lines = content.replace(b"\r\n", b"\n").removesuffix(b"\r").split(b"\n")
     if not lines[-1]:
         lines.pop()
-    if len(lines) < count:
-        raise InvalidArgumentError(f"vocab_size is {count}, but there are only {len(lines)} lines")
+    require(len(lines) >= count, "vocab_size is {}, but there are only {} lines", count, len(lines))
     lines = lines if count < 0 else lines[:count]
-    if not lines:
-        raise OutOfRangeError("there are no lines to read")
+    require(bool(lines), "there are no lines to read", error=OutOfRangeError)
     if b"" in lines:
         raise InvalidArgumentError(f"line {lines.index(b'') + 1} is empty")
     return lines
@@ -68,8 +67,7 @@ def initialize_table_from_text_file(
     context: Context,
 ) -> None:
     table, path, separator = static_table_of(handle), scalar(filename, "filename"), raw(delimiter)
-    if len(separator) != 1 or not path:
-        raise InvalidArgumentError("the delimiter must be one byte, and the file name must not be empty")
+    require(len(separator) == 1 and bool(path), "the delimiter must be one byte, and the file name must not be empty")
     with table.lock:
         if table.is_initialized:  # several initialisers may share a table
             return
