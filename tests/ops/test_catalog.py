@@ -46,6 +46,12 @@ def test_every_definition_fits_its_signature():
     assert not misfits
 
 
+def test_a_keyword_with_a_default_is_an_attribute_of_some_version():
+    passed = {(each.function.__code__, name) for each in definitions().values() for name in each.keywords}
+    for each in definitions().values():
+        assert all((each.function.__code__, name) in passed for name in each.function.__kwdefaults__ or ()), each.name
+
+
 def test_no_family_is_forgotten():
     """In a process of its own, where no other test has imported the module that is missing."""
     script = "import sys, tensorkiln.ops.families; print(*sys.modules)"

@@ -1,126 +1,28 @@
-"""Imports every module that defines ops or gradient rules, which registers them. A test finds any that is missing."""
+"""Imports every module that defines ops or gradient rules, which registers them.
 
-import tensorkiln.ops.array.approximate
-import tensorkiln.ops.array.bitcasts
-import tensorkiln.ops.array.blocks
-import tensorkiln.ops.array.counting
-import tensorkiln.ops.array.diagonals
-import tensorkiln.ops.array.fills
-import tensorkiln.ops.array.gathers
-import tensorkiln.ops.array.joining
-import tensorkiln.ops.array.padding
-import tensorkiln.ops.array.reordering
-import tensorkiln.ops.array.scatters
-import tensorkiln.ops.array.searching
-import tensorkiln.ops.array.segments
-import tensorkiln.ops.array.selection
-import tensorkiln.ops.array.shapes
-import tensorkiln.ops.array.slicing
-import tensorkiln.ops.containers.list_ops
-import tensorkiln.ops.containers.maps
-import tensorkiln.ops.containers.optionals
-import tensorkiln.ops.containers.tensor_arrays
-import tensorkiln.ops.control.basics
-import tensorkiln.ops.control.collectives
-import tensorkiln.ops.control.flow
-import tensorkiln.ops.control.lone_collectives
-import tensorkiln.ops.control.reports
-import tensorkiln.ops.control.summaries
-import tensorkiln.ops.datasets.batches
-import tensorkiln.ops.datasets.iterators
-import tensorkiln.ops.datasets.on_host
-import tensorkiln.ops.datasets.sources
-import tensorkiln.ops.datasets.transforms
-import tensorkiln.ops.gradients.collectives
-import tensorkiln.ops.gradients.containers
-import tensorkiln.ops.gradients.graph_ops
-import tensorkiln.ops.gradients.host_rules
-import tensorkiln.ops.gradients.op_rules
-import tensorkiln.ops.gradients.primitive_rules
-import tensorkiln.ops.image.colours
-import tensorkiln.ops.image.crops
-import tensorkiln.ops.image.projective
-import tensorkiln.ops.image.resizing
-import tensorkiln.ops.image.scaling
-import tensorkiln.ops.image.suppression
-import tensorkiln.ops.linalg.banded
-import tensorkiln.ops.linalg.factorisations
-import tensorkiln.ops.linalg.functions
-import tensorkiln.ops.linalg.matrices
-import tensorkiln.ops.linalg.solvers
-import tensorkiln.ops.math.approximation
-import tensorkiln.ops.math.arithmetic
-import tensorkiln.ops.math.bessel
-import tensorkiln.ops.math.casts
-import tensorkiln.ops.math.complex_numbers
-import tensorkiln.ops.math.einsum
-import tensorkiln.ops.math.gamma
-import tensorkiln.ops.math.integrals
-import tensorkiln.ops.math.logic
-import tensorkiln.ops.math.products
-import tensorkiln.ops.math.reductions
-import tensorkiln.ops.math.unary
-import tensorkiln.ops.media.encoding
-import tensorkiln.ops.media.images
-import tensorkiln.ops.media.wav
-import tensorkiln.ops.nn.activations
-import tensorkiln.ops.nn.beam_search
-import tensorkiln.ops.nn.convolutions
-import tensorkiln.ops.nn.ctc
-import tensorkiln.ops.nn.fractional_pooling
-import tensorkiln.ops.nn.fused
-import tensorkiln.ops.nn.losses
-import tensorkiln.ops.nn.normalization
-import tensorkiln.ops.nn.patches
-import tensorkiln.ops.nn.pooling
-import tensorkiln.ops.nn.ranking
-import tensorkiln.ops.nn.recurrent
-import tensorkiln.ops.parsing.binary
-import tensorkiln.ops.parsing.csv
-import tensorkiln.ops.parsing.examples
-import tensorkiln.ops.parsing.messages
-import tensorkiln.ops.parsing.sequences
-import tensorkiln.ops.quantized.arithmetic
-import tensorkiln.ops.quantized.conversions
-import tensorkiln.ops.quantized.fake
-import tensorkiln.ops.quantized.layers
-import tensorkiln.ops.quantized.ranges
-import tensorkiln.ops.quantized.uniform
-import tensorkiln.ops.quantized.uniform_products
-import tensorkiln.ops.random.candidates
+Listed are those that no other imports; the rest come with them. A test finds any that is missing.
+"""
+
 import tensorkiln.ops.random.crops
-import tensorkiln.ops.random.generators
-import tensorkiln.ops.signal.audio
-import tensorkiln.ops.signal.transforms
 import tensorkiln.ops.sparse.arithmetic
-import tensorkiln.ops.sparse.counting
-import tensorkiln.ops.sparse.dense
-import tensorkiln.ops.sparse.lookups
-import tensorkiln.ops.sparse.ragged
-import tensorkiln.ops.sparse.serialized
-import tensorkiln.ops.sparse.sets
-import tensorkiln.ops.sparse.structure
-import tensorkiln.ops.sparse.variants
-import tensorkiln.ops.state.optimizers
-import tensorkiln.ops.state.restoring
-import tensorkiln.ops.state.variables
-import tensorkiln.ops.strings.crosses
-import tensorkiln.ops.strings.editing
-import tensorkiln.ops.strings.hashing
-import tensorkiln.ops.strings.joining
-import tensorkiln.ops.strings.numbers
-import tensorkiln.ops.strings.patterns
-import tensorkiln.ops.strings.scripts
-import tensorkiln.ops.strings.unicode
-import tensorkiln.ops.tables.files
-import tensorkiln.ops.tables.lookup
 import tensorkiln.ops.xla.factorisations
-import tensorkiln.ops.xla.hints
-import tensorkiln.ops.xla.indexing
-import tensorkiln.ops.xla.numbers
-import tensorkiln.ops.xla.products
-import tensorkiln.ops.xla.random
 import tensorkiln.ops.xla.reductions
-import tensorkiln.ops.xla.slicing
-import tensorkiln.ops.xla.sorting
-import tensorkiln.ops.xla.windows
+from tensorkiln.ops.array import bitcasts, blocks, diagonals, fills, reordering, segments
+from tensorkiln.ops.containers import tensor_arrays
+from tensorkiln.ops.control import collectives, lone_collectives, reports, summaries
+from tensorkiln.ops.datasets import batches, iterators, on_host
+from tensorkiln.ops.gradients import containers, graph_ops, host_rules, op_rules
+from tensorkiln.ops.image import colours, crops, projective, scaling, suppression
+from tensorkiln.ops.linalg import banded, factorisations, functions
+from tensorkiln.ops.math import bessel, casts, gamma, integrals, logic, reductions
+from tensorkiln.ops.media import encoding, images, wav
+from tensorkiln.ops.nn import beam_search, fused, losses, patches, ranking, recurrent
+from tensorkiln.ops.parsing import csv, sequences
+from tensorkiln.ops.quantized import arithmetic, conversions, layers, uniform_products
+from tensorkiln.ops.random import candidates
+from tensorkiln.ops.signal import audio, transforms
+from tensorkiln.ops.sparse import counting, dense, lookups, serialized, sets, structure
+from tensorkiln.ops.state import optimizers, restoring
+from tensorkiln.ops.strings import crosses, editing, joining, patterns, scripts, unicode
+from tensorkiln.ops.tables import files
+from tensorkiln.ops.xla import hints, numbers, random, sorting

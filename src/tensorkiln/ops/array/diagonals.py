@@ -12,6 +12,8 @@ from tensorkiln.ops.array.operands import flatten, require_least_rank, require_r
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Operand, Tensor
 
+_ALL_LEFT = "LEFT_LEFT"  # the alignment of the versions that offer no choice
+
 
 def _offsets(rows: Dim, columns: Dim) -> Tensor:
     """The diagonal that each element is on: 0 is the main one, and those above it are positive."""
@@ -38,7 +40,7 @@ class _Band(NamedTuple):
 
     lower: int = 0
     upper: int = 0
-    align: str = "LEFT_LEFT"
+    align: str = _ALL_LEFT
 
     @property
     def stacked(self) -> tuple[int, ...]:
@@ -101,9 +103,9 @@ def matrix_diag(diagonal: Tensor) -> Tensor:
     return p.select(p.eq(_offsets(size, size), 0), p.expand_dims(diagonal, -2), zero(diagonal.dtype))
 
 
-@tf_op("MatrixDiagV3")
+@tf_op("MatrixDiagV2", "MatrixDiagV3")
 def matrix_diag_v3(
-    diagonal: Tensor, k: Tensor, num_rows: Tensor, num_cols: Tensor, padding_value: Tensor, *, align: str
+    diagonal: Tensor, k: Tensor, num_rows: Tensor, num_cols: Tensor, padding_value: Tensor, *, align: str = _ALL_LEFT
 ) -> Tensor:
     band = _band_from(k, align)
     require_least_rank(diagonal, 1 + len(band.stacked), "the diagonals")
@@ -124,25 +126,15 @@ def matrix_diag_v3(
     return _unpack(diagonal, band, background)
 
 
-@tf_op("MatrixDiagV2")
-def matrix_diag_v2(diagonal: Tensor, k: Tensor, num_rows: Tensor, num_cols: Tensor, padding_value: Tensor) -> Tensor:
-    return matrix_diag_v3(diagonal, k, num_rows, num_cols, padding_value, align="LEFT_LEFT")
-
-
 @tf_op("MatrixDiagPart", "BatchMatrixDiagPart")
 def matrix_diag_part(input: Tensor) -> Tensor:
     return _pack(input, _Band(), zero(input.dtype))
 
 
-@tf_op("MatrixDiagPartV3")
-def matrix_diag_part_v3(input: Tensor, k: Tensor, padding_value: Tensor, *, align: str) -> Tensor:
+@tf_op("MatrixDiagPartV2", "MatrixDiagPartV3")
+def matrix_diag_part_v3(input: Tensor, k: Tensor, padding_value: Tensor, *, align: str = _ALL_LEFT) -> Tensor:
     require_rank(padding_value, 0, "padding_value")
     return _pack(input, _band_from(k, align), padding_value)
-
-
-@tf_op("MatrixDiagPartV2")
-def matrix_diag_part_v2(input: Tensor, k: Tensor, padding_value: Tensor) -> Tensor:
-    return matrix_diag_part_v3(input, k, padding_value, align="LEFT_LEFT")
 
 
 @tf_op("MatrixSetDiag", "BatchMatrixSetDiag")
@@ -150,14 +142,9 @@ def matrix_set_diag(input: Tensor, diagonal: Tensor) -> Tensor:
     return _unpack(diagonal, _Band(), input)
 
 
-@tf_op("MatrixSetDiagV3")
-def matrix_set_diag_v3(input: Tensor, diagonal: Tensor, k: Tensor, *, align: str) -> Tensor:
+@tf_op("MatrixSetDiagV2", "MatrixSetDiagV3")
+def matrix_set_diag_v3(input: Tensor, diagonal: Tensor, k: Tensor, *, align: str = _ALL_LEFT) -> Tensor:
     return _unpack(diagonal, _band_from(k, align), input)
-
-
-@tf_op("MatrixSetDiagV2")
-def matrix_set_diag_v2(input: Tensor, diagonal: Tensor, k: Tensor) -> Tensor:
-    return matrix_set_diag_v3(input, diagonal, k, align="LEFT_LEFT")
 
 
 @tf_op("Diag")

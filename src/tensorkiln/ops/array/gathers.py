@@ -40,15 +40,11 @@ def take(params: Tensor, indices: Tensor, axis: int = 0, batch_dims: int = 0) ->
     return _gather_batches(params, indices, axis, batch_dims) if batch_dims else p.gather(params, indices, axis=axis)
 
 
-@tf_op("Gather")
-def gather(params: Tensor, indices: Tensor) -> Tensor:
-    return take(params, indices)
-
-
-@tf_op("GatherV2")
-def gather_v2(params: Tensor, indices: Tensor, axis: Tensor, *, batch_dims: int) -> Tensor:
-    require_rank(axis, 0, "the axis")
-    return take(params, indices, p.int_of(axis), batch_dims)
+@tf_op("Gather", "GatherV2")
+def gather(params: Tensor, indices: Tensor, axis: Tensor | None = None, *, batch_dims: int = 0) -> Tensor:
+    if axis is not None:
+        require_rank(axis, 0, "the axis")
+    return take(params, indices, 0 if axis is None else p.int_of(axis), batch_dims)
 
 
 @tf_op("GatherNd")

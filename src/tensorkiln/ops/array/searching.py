@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tensorkiln import primitives as p
@@ -22,6 +23,7 @@ from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.primitives import Tensor, Tensors
 
 _MOST_BOUNDARIES_SCANNED = 64  # comparing with each is vectorised, and beats bisection up to about here
+_VECTOR_TILE, _MATRIX_TILE = 1024, 128  # of a TPU
 
 
 def _first_sorted(x: Tensor, count: Dim, descending: bool) -> tuple[Tensor, Tensor]:
@@ -117,3 +119,46 @@ def boosted_trees_bucketize(float_values: Tensors, bucket_boundaries: Tensors) -
         found = bisect(edges, flatten(values), right=False)
         buckets.append(p.convert(p.minimum(found, sizes.maximum(edges.shape[0] - 1, 0)), I32))
     return buckets
+
+
+def _candidate_count(size: int, whole_size: int, tile: int, k: int, recall_target: float) -> int:
+    """How many candidates a TPU would keep of `size` elements, which are a shard of `whole_size`.
+
+    A CPU keeps the best ones, but must give a result of the same shape.
+    """
+    if size <= tile:
+        return size
+    p.require(whole_size >= size, "reduction_input_size_override is less than the input's size, {}", size)
+    if k == 1:
+        return tile
+    if recall_target == 1:
+        return size
+    needed = min(max(int((1 - k) / math.log(recall_target)), tile), size)
+    tiles = -(-size // tile)
+    halvings = min((whole_size // needed).bit_length() - 1, (size // tile - 1).bit_length())
+    return -(-tiles >> halvings) * tile if halvings else size
+
+
+@tf_op("ApproxTopK")
+def approx_top_k(
+    input: Tensor,
+    *,
+    k: int,
+    reduction_dimension: int,
+    recall_target: float,
+    is_max_k: bool,
+    reduction_input_size_override: int,
+    aggregate_to_topk: bool,
+) -> tuple[Tensor, Tensor]:
+    """On a CPU it is exact."""
+    p.require(0 < recall_target <= 1, "recall_target must be in (0, 1], not {}", recall_target)
+    axis = p.normalize_axis(reduction_dimension, input.rank)
+    rows = p.move_axis(input, axis, -1)
+    p.require(k <= rows.shape[-1], "cannot pick {} of {} elements", k, rows.shape[-1])
+    if not aggregate_to_topk:
+        size = p.static(rows.shape[-1])
+        tile = _VECTOR_TILE if input.rank == 1 else _MATRIX_TILE
+        whole_size = size if reduction_input_size_override < 0 else reduction_input_size_override
+        k = _candidate_count(size, whole_size, tile, k, recall_target)
+    indices = top_k(rows, k=k)[1] if is_max_k else p.convert(p.argsort(rows, k), I32)
+    return p.move_axis(gather_in_rows(rows, indices), -1, axis), p.move_axis(indices, -1, axis)

@@ -97,12 +97,6 @@ def _require_distinct(indices: Indices, message: str) -> None:
         p.check(p.ne(*neighbours(p.gather(indices, p.argsort(indices)))), message)
 
 
-def _new_cells(dtype: DType, element_shape: PartialShape, size: p.Tensor, context: Context) -> tuple[Cell, Cell]:
-    items = new_list(dtype, element_shape, _index(size))
-    stages = new_list(I8, ()).holding(p.zeros([items.length], I8))  # on the host, unset elements are slow to read
-    return context.state.new_cell(items), context.state.new_cell(stages)
-
-
 def _index(index: p.Tensor) -> Dim:
     p.require(index.rank == 0, "an index or a size must be a scalar, not of shape {}", index.shape)
     return p.size_of(index)
@@ -112,7 +106,7 @@ def _array(handle: object) -> TensorArray:
     return narrowed(handle, TensorArray, "a TensorArray")
 
 
-@tf_op("TensorArrayV3", effect=Effect.CREATES, trait=Trait.MAKES_CONTAINER)
+@tf_op("TensorArray", "TensorArrayV2", "TensorArrayV3", effect=Effect.CREATES, trait=Trait.MAKES_CONTAINER)
 def tensor_array(
     size: p.Tensor,
     *,
@@ -120,25 +114,14 @@ def tensor_array(
     element_shape: PartialShape,
     dynamic_size: bool,
     clear_after_read: bool,
-    identical_element_shapes: bool,
+    identical_element_shapes: bool = False,
     context: Context,
-) -> tuple[TensorArray, p.Tensor]:
-    cells = _new_cells(dtype, element_shape, size, context)
-    return TensorArray(*cells, dynamic_size, clear_after_read, identical_element_shapes), _FLOW
-
-
-@tf_op("TensorArray", "TensorArrayV2", effect=Effect.CREATES, trait=Trait.MAKES_CONTAINER)
-def tensor_array_v2(
-    size: p.Tensor,
-    *,
-    dtype: DType,
-    element_shape: PartialShape,
-    dynamic_size: bool,
-    clear_after_read: bool,
-    context: Context,
-) -> TensorArray:
-    cells = _new_cells(dtype, element_shape, size, context)
-    return TensorArray(*cells, dynamic_size, clear_after_read)
+) -> TensorArray | tuple[TensorArray, p.Tensor]:
+    items = new_list(dtype, element_shape, _index(size))
+    stages = new_list(I8, ()).holding(p.zeros([items.length], I8))  # on the host, unset elements are slow to read
+    cells = context.state.new_cell(items), context.state.new_cell(stages)
+    array = TensorArray(*cells, dynamic_size, clear_after_read, identical_element_shapes)
+    return (array, _FLOW) if context.op.name == "TensorArrayV3" else array
 
 
 def _gradient(forward: TensorArray, source: str, prefix: p.Dims, context: Context) -> TensorArray:

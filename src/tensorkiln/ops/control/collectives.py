@@ -58,15 +58,11 @@ _COMBINERS: dict[str, np.ufunc] = {
 
 
 @host_op("CrossReplicaSum", reason=_REASON)
-def cross_replica_sum(input: np.ndarray, group_assignment: np.ndarray) -> np.ndarray:
-    return xla_all_reduce(input, group_assignment, reduce_op="Add", mode="CrossReplica")
-
-
 @host_op("XlaAllReduce", reason=_REASON, effect=Effect.UNKNOWN)  # TensorFlow calls it pure, but all must reach it
-def xla_all_reduce(input: np.ndarray, group_assignment: np.ndarray, *, reduce_op: str, mode: str) -> np.ndarray:
+def all_reduce(input: np.ndarray, group_assignment: np.ndarray, *, reduce_op: str = "Add") -> np.ndarray:
     """Each row of `group_assignment` is a group, and no rows mean one group of all. Its members get the same bits.
 
-    A replica is never partitioned, so `mode` makes no difference.
+    A replica is never partitioned, so the attribute `mode` makes no difference.
     """
     meeting, me = REPLICA.get() or (Meeting(1), 0)
     everyone = list(range(meeting.size))

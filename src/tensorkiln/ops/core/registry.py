@@ -3,6 +3,8 @@
 A definition takes the op's inputs by position (a list for a list input) and, by keyword, those of its attributes that
 it names. Defaults come from the signature. It returns one item for each output of the signature (a list for a list
 output): alone if there is one, as a tuple if there are several, and None if there is none.
+
+One function can serve several versions of an op: a keyword's own default stands for an attribute that a version lacks.
 """
 
 from __future__ import annotations
@@ -70,8 +72,9 @@ class Definition:
 
     @functools.cached_property
     def keywords(self) -> tuple[str, ...]:
-        code = self.function.__code__
-        return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+        code, optional = self.function.__code__, self.function.__kwdefaults__ or {}
+        names = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+        return tuple(name for name in names if name not in optional or name in self.signature.attrs)
 
     def __call__(self, operands: Sequence[OpValue], attrs: Attrs, context: Context | None = None) -> Values:
         """From flat operands to flat results. A definition with the keyword `context` is given that."""

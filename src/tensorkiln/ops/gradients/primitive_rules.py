@@ -13,6 +13,7 @@ from tensorkiln.ops.gradients import windows
 from tensorkiln.ops.gradients.calling import call
 from tensorkiln.ops.gradients.rules import PRIMITIVE_RULES, Partial, Rule, summed_to
 from tensorkiln.ops.gradients.steps import Patch, Scattered, Term, respelled
+from tensorkiln.ops.math.floats import truncate
 from tensorkiln.primitives import Dims, Tensor, Tensors, conj
 
 Shapes = tuple[Dims, ...]
@@ -41,14 +42,8 @@ def power_exponent(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
     return g * conj(out * p.log(p.select(has_logarithm, x, 1)))
 
 
-def _truncated(x: Tensor) -> Tensor:
-    return p.select(x < 0, p.ceil(x), p.floor(x))
-
-
-for _name in ("floor", "ceil", "round"):
+for _name in ("floor", "ceil", "round", "bitcast", "levels"):
     _elementwise(_name, None)
-_elementwise("bitcast", None)
-_elementwise("levels", None)
 _elementwise("multiply_add", lambda g, y: g * y, lambda g, x: g * x, lambda g: g)
 _elementwise("neg", lambda g: -g)
 _elementwise("abs", _abs)
@@ -81,7 +76,7 @@ _elementwise("add", lambda g: g)
 _elementwise("sub", lambda g: g, lambda g: -g)
 _elementwise("mul", lambda g, y: g * conj(y), lambda g, x: g * conj(x))
 _elementwise("div", lambda g, y: g / conj(y), lambda g, y, out: -g * conj(out / y))
-_elementwise("rem", lambda g: g, lambda g, x, y: -g * _truncated(x / y))
+_elementwise("rem", lambda g: g, lambda g, x, y: -g * truncate(x / y))
 _elementwise("pow", power_base, power_exponent)
 _elementwise("atan2", lambda g, x, y: g / (x * x + y * y) * y, lambda g, x, y: g / (x * x + y * y) * -x)
 _elementwise("max", lambda g, x, y: p.select(x >= y, g, 0), lambda g, x, y: p.select(x >= y, 0, g))

@@ -13,8 +13,7 @@ from tensorkiln.ir.sizes import Dim, product
 from tensorkiln.ops.array.operands import require_rank, shape_from
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.image.sampling import as_index, height_and_width, lerp
-from tensorkiln.ops.math.floats import is_finite, widen
-from tensorkiln.ops.math.rounding import round_half_away, rounded_product
+from tensorkiln.ops.math.floats import is_finite, round_half_away, rounded_product, widen
 from tensorkiln.primitives import Dims, Tensor
 
 

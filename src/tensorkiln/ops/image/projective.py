@@ -9,7 +9,7 @@ from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import require_rank
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.image.sampling import as_index, height_and_width
-from tensorkiln.ops.math.rounding import round_half_away, rounded_product
+from tensorkiln.ops.math.floats import round_half_away, rounded_product
 from tensorkiln.primitives import Tensor
 
 

@@ -19,8 +19,7 @@ from tensorkiln.ops.image.sampling import (
     resample,
     resample_gradient,
 )
-from tensorkiln.ops.math.floats import widen
-from tensorkiln.ops.math.rounding import round_half_away, rounded_product
+from tensorkiln.ops.math.floats import round_half_away, rounded_product, widen
 from tensorkiln.primitives import Dims, Tensor
 
 _CUBIC_TABLE_STEPS = 1024  # TensorFlow looks its cubic weights up in a table

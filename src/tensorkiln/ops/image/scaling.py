@@ -21,7 +21,7 @@ from tensorkiln.ops.image.sampling import (
     resample,
     resample_gradient,
 )
-from tensorkiln.ops.math.rounding import rounded_product
+from tensorkiln.ops.math.floats import rounded_product
 from tensorkiln.primitives import Dims, Tensor
 
 _NEGLIGIBLE_WEIGHT = 1000 * float(np.finfo(np.float32).tiny)

@@ -30,9 +30,13 @@ def is_finite(x: Tensor) -> Tensor:
     return abs(x) < math.inf
 
 
-def copy_sign(magnitude: Tensor, sign: Tensor) -> Tensor:
-    """A magnitude that is not negative, with the sign of `sign`, which may be -0.0."""
-    return p.select(bits_of(sign) < 0, -magnitude, magnitude)
+def sign(x: Tensor) -> Tensor:
+    return p.select(x > 0, 1, p.select(x < 0, -1, x))
+
+
+def copy_sign(magnitude: Tensor, signed: Tensor) -> Tensor:
+    """A magnitude that is not negative, with the sign of `signed`, which may be -0.0."""
+    return p.select(bits_of(signed) < 0, -magnitude, magnitude)
 
 
 def truncate(x: Tensor) -> Tensor:
@@ -69,3 +73,21 @@ def lowest(dtype: DType) -> Operand:
 def at_least(x: Tensor, start: Operand) -> Tensor:
     """`x` as a running maximum from `start` sees it. Such a maximum passes over NaN, so NaN becomes `start`."""
     return p.select(x > start, x, start) if dtypes.is_float(x.dtype) else x
+
+
+# Rounding exactly as TensorFlow's kernels do, for results that jump when the last bit changes
+
+
+def rounded_product(a: Tensor, b: Operand) -> Tensor:
+    """`a * b`, rounded to `a`'s dtype so that no later sum can be fused with it. Going through float64 is exact."""
+    return p.convert(p.convert(a, dtypes.F64) * p.convert(p.as_tensor(b, a.dtype), dtypes.F64), a.dtype)
+
+
+def round_half_up(x: Tensor) -> Tensor:
+    below = p.floor(x)
+    return p.select(x - below >= 0.5, below + 1, below)
+
+
+def round_half_away(x: Tensor) -> Tensor:
+    """C's `round`."""
+    return p.select(x < 0, -round_half_up(-x), round_half_up(x))

@@ -25,8 +25,10 @@ def sparse_mat_mul(a: Tensor, b: Tensor, *, transpose_a: bool, transpose_b: bool
     return mat_mul(p.convert(a, dtypes.F32), p.convert(b, dtypes.F32), transpose_a=transpose_a, transpose_b=transpose_b)
 
 
-@tf_op("BatchMatMulV2")
-def batch_mat_mul(x: Tensor, y: Tensor, *, adj_x: bool, adj_y: bool) -> Tensor:
+@tf_op("BatchMatMulV2", "BatchMatMulV3")
+def batch_mat_mul(x: Tensor, y: Tensor, *, adj_x: bool, adj_y: bool, Tout: DType | None = None) -> Tensor:
+    if Tout is not None:  # the third version's operands may differ in type
+        x, y = p.convert(x, Tout), p.convert(y, Tout)
     p.require(min(x.rank, y.rank) >= 2, "expected batches of matrices, not shapes {} and {}", x.shape, y.shape)
     if x.rank >= y.rank and all(size == 1 for size in y.shape[:-2]):
         y = p.reshape(y, y.shape[-2:])  # one matrix serves every row
@@ -37,8 +39,3 @@ def batch_mat_mul(x: Tensor, y: Tensor, *, adj_x: bool, adj_y: bool) -> Tensor:
 def batch_mat_mul_without_broadcasting(x: Tensor, y: Tensor, *, adj_x: bool, adj_y: bool) -> Tensor:
     y = p.with_shape(y, (*x.shape[:-2], *y.shape[-2:]), "a second operand")
     return batch_mat_mul(x, y, adj_x=adj_x, adj_y=adj_y)
-
-
-@tf_op("BatchMatMulV3")
-def batch_mat_mul_of_mixed_types(x: Tensor, y: Tensor, *, Tout: DType, adj_x: bool, adj_y: bool) -> Tensor:
-    return batch_mat_mul(p.convert(x, Tout), p.convert(y, Tout), adj_x=adj_x, adj_y=adj_y)

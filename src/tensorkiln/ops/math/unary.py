@@ -8,7 +8,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.math import complex_numbers
-from tensorkiln.ops.math.floats import is_finite, is_inf, widen
+from tensorkiln.ops.math.floats import is_finite, is_inf, sign, widen
 from tensorkiln.primitives import Tensor
 
 Formula = Callable[[Tensor], Tensor]
@@ -16,10 +16,6 @@ Formula = Callable[[Tensor], Tensor]
 
 def _define(name: str, real: Formula, complex: Formula | None = None) -> Formula:
     return tf_op(name)(lambda x: complex(x) if complex and dtypes.is_complex(x.dtype) else real(x))
-
-
-def _real_sign(x: Tensor) -> Tensor:
-    return p.select(x > 0, 1, p.select(x < 0, -1, x))
 
 
 _define("Neg", p.neg)
@@ -38,7 +34,7 @@ _define("IsInf", is_inf)
 _define("IsFinite", is_finite)
 _define("Square", lambda x: x * x)
 _define("Rsqrt", lambda x: p.convert(1 / p.sqrt(widen(x)), x.dtype))
-_define("Sign", _real_sign, complex_numbers.sign)
+_define("Sign", sign, complex_numbers.sign)
 _define("Sigmoid", p.logistic, complex_numbers.logistic)
 _define("Expm1", p.expm1, complex_numbers.expm1)
 log1p = _define("Log1p", p.log1p, complex_numbers.log1p)

@@ -18,17 +18,12 @@ def _bias_axis(x: Tensor, data_format: str) -> int:
     return DataFormat(data_format, x.rank).channel_axis
 
 
-@tf_op("BiasAdd")
-def bias_add(value: Tensor, bias: Tensor, *, data_format: str) -> Tensor:
+@tf_op("BiasAdd", "BiasAddV1")
+def bias_add(value: Tensor, bias: Tensor, *, data_format: str = "NHWC") -> Tensor:
     axis = _bias_axis(value, data_format)
     if bias.rank == 1 and isinstance(bias.shape[0], int):
         value = p.with_shape(value, p.replaced(value.shape, axis, bias.shape[0]), "an input, to match the bias,")
     return value + along(bias, value, axis, "a bias")
-
-
-@tf_op("BiasAddV1")
-def bias_add_v1(value: Tensor, bias: Tensor) -> Tensor:
-    return bias_add(value, bias, data_format="NHWC")
 
 
 @tf_op("BiasAddGrad")

@@ -92,45 +92,35 @@ def _backprop_filter_like(conv: Convolution, x: Tensor, filter: Tensor, gradient
     return conv.backprop_filter(x, filter.shape, gradients)
 
 
-def _planar(compute: Callable[..., Tensor], depthwise: bool = False) -> Callable[..., Tensor]:
-    """The definition of a two-dimensional op, from a function of a `Convolution` and the op's inputs."""
+def _define(name: str, rank: int, compute: Callable[..., Tensor], depthwise: bool = False) -> None:
+    """Define an op by a function of a `Convolution` and its inputs. The defaults are for the ops of rank 5."""
 
+    @tf_op(name)
     def definition(
-        *inputs: Tensor, strides: Ints, padding: str, explicit_paddings: Ints, data_format: str, dilations: Ints
+        *inputs: Tensor,
+        strides: Ints,
+        padding: str,
+        dilations: Ints,
+        data_format: str = "NDHWC",
+        explicit_paddings: Ints = (),
     ) -> Tensor:
-        conv = Convolution(DataFormat(data_format, 4), strides, padding, dilations, explicit_paddings, depthwise)
+        conv = Convolution(DataFormat(data_format, rank), strides, padding, dilations, explicit_paddings, depthwise)
         return compute(conv, *inputs)
 
-    return definition
 
-
-def _volumetric(compute: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def definition(*inputs: Tensor, strides: Ints, padding: str, data_format: str, dilations: Ints) -> Tensor:
-        return compute(Convolution(DataFormat(data_format, 5), strides, padding, dilations), *inputs)
-
-    return definition
-
-
-def _volumetric_channels_last(compute: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def definition(*inputs: Tensor, strides: Ints, padding: str, dilations: Ints) -> Tensor:
-        return compute(Convolution(DataFormat("NDHWC", 5), strides, padding, dilations), *inputs)
-
-    return definition
-
-
-tf_op("Conv2D")(_planar(Convolution.forward))
-tf_op("Conv2DBackpropInput")(_planar(_backprop_input))
-tf_op("Conv2DBackpropInputV2")(_planar(_backprop_input_like))
-tf_op("Conv2DBackpropFilter")(_planar(_backprop_filter))
-tf_op("Conv2DBackpropFilterV2")(_planar(_backprop_filter_like))
-tf_op("DepthwiseConv2dNative")(_planar(Convolution.forward, depthwise=True))
-tf_op("DepthwiseConv2dNativeBackpropInput")(_planar(_backprop_input, depthwise=True))
-tf_op("DepthwiseConv2dNativeBackpropFilter")(_planar(_backprop_filter, depthwise=True))
-tf_op("Conv3D")(_volumetric(Convolution.forward))
-tf_op("Conv3DBackpropInput")(_volumetric_channels_last(_backprop_input_like))
-tf_op("Conv3DBackpropInputV2")(_volumetric(_backprop_input))
-tf_op("Conv3DBackpropFilter")(_volumetric_channels_last(_backprop_filter_like))
-tf_op("Conv3DBackpropFilterV2")(_volumetric(_backprop_filter))
+_define("Conv2D", 4, Convolution.forward)
+_define("Conv2DBackpropInput", 4, _backprop_input)
+_define("Conv2DBackpropInputV2", 4, _backprop_input_like)
+_define("Conv2DBackpropFilter", 4, _backprop_filter)
+_define("Conv2DBackpropFilterV2", 4, _backprop_filter_like)
+_define("DepthwiseConv2dNative", 4, Convolution.forward, depthwise=True)
+_define("DepthwiseConv2dNativeBackpropInput", 4, _backprop_input, depthwise=True)
+_define("DepthwiseConv2dNativeBackpropFilter", 4, _backprop_filter, depthwise=True)
+_define("Conv3D", 5, Convolution.forward)
+_define("Conv3DBackpropInput", 5, _backprop_input_like)
+_define("Conv3DBackpropInputV2", 5, _backprop_input)
+_define("Conv3DBackpropFilter", 5, _backprop_filter_like)
+_define("Conv3DBackpropFilterV2", 5, _backprop_filter)
 
 
 @tf_op("Conv")

@@ -70,45 +70,32 @@ def fused_mat_mul(
     return _finish(product, DataFormat("CHANNELS_LAST", 2), arguments, fused_ops, epsilon, leakyrelu_alpha)
 
 
-@tf_op("_FusedConv2D")
-def fused_conv_2d(
-    x: Tensor,
-    filter: Tensor,
-    arguments: Tensors,
-    host_arguments: Tensors,
-    *,
-    strides: Ints,
-    padding: str,
-    explicit_paddings: Ints,
-    data_format: str,
-    filter_format: str,
-    dilations: Ints,
-    fused_ops: Sequence[str],
-    epsilon: float,
-    leakyrelu_alpha: float,
-) -> Tensor:
-    plain = filter_format == "HWIO" and not host_arguments
-    p.require(plain, "only the form with an HWIO filter and no host_args is supported", error=UnimplementedError)
-    conv = Convolution(DataFormat(data_format, 4), strides, padding, dilations, explicit_paddings)
-    return _finish(conv.forward(x, filter), conv.layout, arguments, fused_ops, epsilon, leakyrelu_alpha)
+def _define_convolution(name: str, depthwise: bool) -> None:
+    @tf_op(name)
+    def fused_conv_2d(
+        x: Tensor,
+        filter: Tensor,
+        arguments: Tensors,
+        host_arguments: Tensors = (),
+        *,
+        strides: Ints,
+        padding: str,
+        data_format: str,
+        dilations: Ints,
+        fused_ops: Sequence[str],
+        epsilon: float,
+        leakyrelu_alpha: float,
+        explicit_paddings: Ints = (),
+        filter_format: str = "HWIO",
+    ) -> Tensor:
+        is_plain = filter_format == "HWIO" and not host_arguments
+        p.require(is_plain, "only the form with an HWIO filter and no host_args is supported", error=UnimplementedError)
+        conv = Convolution(DataFormat(data_format, 4), strides, padding, dilations, explicit_paddings, depthwise)
+        return _finish(conv.forward(x, filter), conv.layout, arguments, fused_ops, epsilon, leakyrelu_alpha)
 
 
-@tf_op("_FusedDepthwiseConv2dNative")
-def fused_depthwise_conv_2d(
-    x: Tensor,
-    filter: Tensor,
-    arguments: Tensors,
-    *,
-    strides: Ints,
-    padding: str,
-    data_format: str,
-    dilations: Ints,
-    fused_ops: Sequence[str],
-    epsilon: float,
-    leakyrelu_alpha: float,
-) -> Tensor:
-    conv = Convolution(DataFormat(data_format, 4), strides, padding, dilations, depthwise=True)
-    return _finish(conv.forward(x, filter), conv.layout, arguments, fused_ops, epsilon, leakyrelu_alpha)
+_define_convolution("_FusedConv2D", depthwise=False)
+_define_convolution("_FusedDepthwiseConv2dNative", depthwise=True)
 
 
 @tf_op("FusedPadConv2D")

@@ -123,7 +123,7 @@ def _max_over_channels(x: Tensor, ksize: Ints, strides: Ints) -> Tensor:
     return p.maximum(groups[..., 0], p.reduce_max(at_least(groups, -math.inf), -1))
 
 
-@tf_op("MaxPool")
+@tf_op("MaxPool", "MaxPool3D")
 def max_pool(
     x: Tensor, *, ksize: Ints, strides: Ints, padding: str, data_format: str, explicit_paddings: Ints = ()
 ) -> Tensor:
@@ -132,11 +132,6 @@ def max_pool(
     if layout.ordered(ksize, "ksize")[-1] != 1:
         return layout.restore(_max_over_channels(x, layout.ordered(ksize, "ksize"), layout.ordered(strides, "strides")))
     return layout.restore(maximum(x, _windows(layout, x.shape, ksize, strides, padding, explicit_paddings)))
-
-
-@tf_op("MaxPool3D")
-def max_pool_3d(x: Tensor, *, ksize: Ints, strides: Ints, padding: str, data_format: str) -> Tensor:
-    return max_pool(x, ksize=ksize, strides=strides, padding=padding, data_format=data_format)
 
 
 def _winners(

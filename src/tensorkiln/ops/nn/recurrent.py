@@ -155,24 +155,18 @@ def _run_lstm_back(inputs: Tensors, use_peephole: bool, order: str) -> Tensors:
     return d_x, d_cs, d_h, d_w, *d_peepholes, p.reduce_sum(d_gates, (0, 1))
 
 
-@tf_op("BlockLSTM")
-def block_lstm(*inputs: Tensor, forget_bias: float, cell_clip: float, use_peephole: bool) -> Tensors:
-    return _run_lstm(inputs, use_peephole, _ICFO, forget_bias, cell_clip)
+def _define_block_lstm(version: str, order: str) -> None:
+    @tf_op(f"BlockLSTM{version}")
+    def forward(*inputs: Tensor, cell_clip: float, use_peephole: bool, forget_bias: float = 0.0) -> Tensors:
+        return _run_lstm(inputs, use_peephole, order, forget_bias, cell_clip)
+
+    @tf_op(f"BlockLSTMGrad{version}")
+    def backward(*inputs: Tensor, use_peephole: bool) -> Tensors:
+        return _run_lstm_back(inputs, use_peephole, order)
 
 
-@tf_op("BlockLSTMV2")
-def block_lstm_v2(*inputs: Tensor, cell_clip: float, use_peephole: bool) -> Tensors:
-    return _run_lstm(inputs, use_peephole, _IFCO, 0.0, cell_clip)
-
-
-@tf_op("BlockLSTMGrad")
-def block_lstm_grad(*inputs: Tensor, use_peephole: bool) -> Tensors:
-    return _run_lstm_back(inputs, use_peephole, _ICFO)
-
-
-@tf_op("BlockLSTMGradV2")
-def block_lstm_grad_v2(*inputs: Tensor, use_peephole: bool) -> Tensors:
-    return _run_lstm_back(inputs, use_peephole, _IFCO)
+_define_block_lstm("", _ICFO)
+_define_block_lstm("V2", _IFCO)
 
 
 def _gru_inputs(x: Tensor, h_prev: Tensor, w_ru: Tensor, w_c: Tensor, b_ru: Tensor, b_c: Tensor) -> Tensors:

@@ -10,8 +10,8 @@ from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import I32, QINT32, QUINT8, DType
 from tensorkiln.ops.array.operands import require_least_rank, require_rank
 from tensorkiln.ops.core.registry import tf_op
+from tensorkiln.ops.math.floats import rounded_product
 from tensorkiln.ops.math.products import mat_mul
-from tensorkiln.ops.math.rounding import rounded_product
 from tensorkiln.ops.nn.windows import NHWC, place_windows
 from tensorkiln.ops.quantized.ranges import CodeRange, Ranged, range_of, require_type, symmetric_range
 from tensorkiln.primitives import Tensor

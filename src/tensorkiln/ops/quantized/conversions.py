@@ -8,7 +8,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import F32, F64, DType
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.math.rounding import round_half_away, rounded_product
+from tensorkiln.ops.math.floats import round_half_away, rounded_product
 from tensorkiln.ops.quantized.fake import levels_per_unit, range_ends
 from tensorkiln.primitives import Tensor
 

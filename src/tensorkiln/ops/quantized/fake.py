@@ -11,7 +11,7 @@ from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import F32, I8, I64
 from tensorkiln.ops.array.operands import along
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.math.rounding import round_half_up, rounded_product
+from tensorkiln.ops.math.floats import round_half_up, rounded_product
 from tensorkiln.primitives import Tensor, Tensors
 from tensorkiln.primitives.core import current_interpreter
 
@@ -124,19 +124,22 @@ def levels_per_unit(level: Tensor, end: Tensor) -> Tensor:
     return p.select(level * end > 0, level / end, dtypes.float_info(end.dtype).max)
 
 
-@tf_op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4")
+@tf_op("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")
 def quantize_and_dequantize(
     x: Tensor,
     low: Tensor,
     high: Tensor,
+    bits: Tensor | None = None,
     *,
     signed_input: bool,
-    num_bits: int,
     range_given: bool,
-    round_mode: str,
-    narrow_range: bool,
-    axis: int,
+    num_bits: int = 8,
+    round_mode: str = "HALF_TO_EVEN",
+    narrow_range: bool = False,
+    axis: int = -1,
 ) -> Tensor:
+    """The third version takes the number of bits as an input."""
+    num_bits = num_bits if bits is None else p.int_of(p.with_shape(bits, (), "num_bits"))
     most = 61 if signed_input else 62
     p.require(0 < num_bits <= most, "num_bits must be between 1 and {}, not {}", most, num_bits)
     p.require(round_mode in ("HALF_TO_EVEN", "HALF_UP"), "unknown round mode {}", round_mode)
@@ -165,39 +168,12 @@ def quantize_and_dequantize(
     return _as_codes(levels, x, per_unit, first, count - 1 - least) * step
 
 
-@tf_op("QuantizeAndDequantizeV3")
-def quantize_and_dequantize_v3(
-    x: Tensor,
-    low: Tensor,
-    high: Tensor,
-    num_bits: Tensor,
-    *,
-    signed_input: bool,
-    range_given: bool,
-    narrow_range: bool,
-    axis: int,
-) -> Tensor:
-    return quantize_and_dequantize(
-        x,
-        low,
-        high,
-        signed_input=signed_input,
-        num_bits=p.int_of(p.with_shape(num_bits, (), "num_bits")),
-        range_given=range_given,
-        round_mode="HALF_TO_EVEN",
-        narrow_range=narrow_range,
-        axis=axis,
-    )
-
-
 @tf_op("QuantizeAndDequantize")
 def quantize_and_dequantize_v1(
     x: Tensor, *, signed_input: bool, num_bits: int, range_given: bool, input_min: float, input_max: float
 ) -> Tensor:
-    inputs = x, p.as_tensor(input_min, x.dtype), p.as_tensor(input_max, x.dtype), p.constant(num_bits, I64)
-    return quantize_and_dequantize_v3(
-        *inputs, signed_input=signed_input, range_given=range_given, narrow_range=False, axis=-1
-    )
+    low, high = p.as_tensor(input_min, x.dtype), p.as_tensor(input_max, x.dtype)
+    return quantize_and_dequantize(x, low, high, signed_input=signed_input, range_given=range_given, num_bits=num_bits)
 
 
 @tf_op("QuantizeAndDequantizeV4Grad")

@@ -14,7 +14,7 @@ from tensorkiln.ops.array.shapes import reshape
 from tensorkiln.ops.core.registry import tf_op
 from tensorkiln.ops.image.resizing import Stretch
 from tensorkiln.ops.image.sampling import height_and_width, lerp, require_images
-from tensorkiln.ops.math.rounding import rounded_product
+from tensorkiln.ops.math.floats import rounded_product
 from tensorkiln.ops.nn import pooling
 from tensorkiln.ops.quantized.ranges import CodeRange, Ranged, range_of, require_type, symmetric_range
 from tensorkiln.primitives import Operand, Tensor, Tensors

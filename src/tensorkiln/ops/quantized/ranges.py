@@ -14,7 +14,7 @@ from tensorkiln.errors import UnimplementedError
 from tensorkiln.ir import dtypes, sizes
 from tensorkiln.ir.dtypes import F32, F64, I32, I64, QUINT8, U8, DType
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.math.rounding import round_half_away, rounded_product
+from tensorkiln.ops.math.floats import round_half_away, rounded_product
 from tensorkiln.primitives import Operand, Tensor
 
 Ranged = tuple[Tensor, Tensor, Tensor]  # codes, and the two ends of their range

@@ -9,7 +9,7 @@ from tensorkiln.ir import dtypes
 from tensorkiln.ir.dtypes import F32, F64, I32, I64, DType
 from tensorkiln.ops.array.operands import flatten, with_rank
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.math.rounding import rounded_product
+from tensorkiln.ops.math.floats import rounded_product
 from tensorkiln.primitives import Dims, Operand, Tensor
 
 _MANTISSA_BITS, _EXPONENT_OF_A_HALF = 52, 1022  # of a float64

@@ -14,11 +14,11 @@ from tensorkiln.ir.dtypes import F32, F64, I32, I64
 from tensorkiln.ops.array.operands import require_least_rank, require_rank
 from tensorkiln.ops.core.context import Context
 from tensorkiln.ops.core.registry import tf_op
-from tensorkiln.ops.math.rounding import round_half_away, rounded_product
+from tensorkiln.ops.math.floats import round_half_away, rounded_product
 from tensorkiln.ops.nn.windows import place_windows
 from tensorkiln.ops.quantized.uniform import on_axis, quantized, rescaled, scaling_of
 from tensorkiln.ops.xla.dimensions import other_axes, parse_numbers
-from tensorkiln.ops.xla.products import conv_v2
+from tensorkiln.ops.xla.products import conv
 from tensorkiln.primitives import Tensor
 
 _FIRST, _LAST = -128, 127  # the codes to which a hybrid op quantises its input
@@ -79,7 +79,7 @@ class _UniformConvolution:
             taps = [rhs.shape[axis] for axis in numbers.kernel_spatial_dimensions]
             windows = place_windows(space, taps, strides, "SAME", dilations)
             margins = [amount for pair in zip(windows.low, windows.high, strict=True) for amount in pair]
-        return conv_v2(
+        return conv(
             lhs,
             rhs,
             p.constant(strides, I64),

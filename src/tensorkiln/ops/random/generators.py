@@ -79,7 +79,7 @@ def _count(shape: Dims) -> Tensor:
     return p.from_sizes(sizes.product(shape), I64)
 
 
-def _define(sample: Distribution, stateless: str, on_generator: str, stateful: str | None = None) -> None:
+def _define(sample: Distribution, stateless: str, on_generator: str, stateful: str) -> None:
     @tf_op(stateless)
     def from_seed(shape: Tensor, seed: Tensor, *, dtype: DType) -> Tensor:
         return sample(seeded_stream(seed), shape_from(shape), dtype)
@@ -93,18 +93,16 @@ def _define(sample: Distribution, stateless: str, on_generator: str, stateful: s
         dims = shape_from(shape)
         return sample(_from_variable(resource, algorithm, _count(dims), context), dims, dtype)
 
-    if stateful:
-
-        @tf_op(stateful, effect=Effect.DRAWS)
-        def from_hidden_variable(shape: Tensor, *, dtype: DType, context: Context) -> Tensor:
-            dims = shape_from(shape)
-            return sample(_reserved(dims, context), dims, dtype)
+    @tf_op(stateful, effect=Effect.DRAWS)
+    def from_hidden_variable(shape: Tensor, *, dtype: DType, context: Context) -> Tensor:
+        dims = shape_from(shape)
+        return sample(_reserved(dims, context), dims, dtype)
 
 
 _define(distributions.uniform, "StatelessRandomUniform", "StatefulUniform", "RandomUniform")
 _define(distributions.normal, "StatelessRandomNormal", "StatefulStandardNormalV2", "RandomStandardNormal")
 _define(distributions.truncated_normal, "StatelessTruncatedNormal", "StatefulTruncatedNormal", "TruncatedNormal")
-_define(distributions.full_integers, "StatelessRandomUniformFullInt", "StatefulUniformFullInt")
+_define(distributions.full_integers, "StatelessRandomUniformFullInt", "StatefulUniformFullInt", "NonDeterministicInts")
 
 
 @tf_op("RandomUniformInt", effect=Effect.DRAWS)
@@ -161,12 +159,6 @@ def stateless_multinomial(
         return distributions.categorical(seeded_stream(seed), logits, count, output_dtype)
     stream = seeded_stream(p.convert(seed, U64) & 0xFFFFFFFF)  # XLA does not extend a seed's sign
     return distributions.gumbel_categorical(stream, logits, count, output_dtype)
-
-
-@tf_op("NonDeterministicInts", effect=Effect.DRAWS)
-def non_deterministic_ints(shape: Tensor, *, dtype: DType, context: Context) -> Tensor:
-    dims = shape_from(shape)
-    return distributions.full_integers(_reserved(dims, context), dims, dtype)
 
 
 @tf_op("RandomGamma", effect=Effect.DRAWS)

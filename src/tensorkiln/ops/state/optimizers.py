@@ -17,6 +17,7 @@ from tensorkiln.ops.array.operands import require_least_rank, require_rank
 from tensorkiln.ops.core.context import Context, VariableHandle
 from tensorkiln.ops.core.registry import Effect, find_signature, tf_op
 from tensorkiln.ops.core.signatures import OpSignature
+from tensorkiln.ops.math.floats import sign
 from tensorkiln.ops.state.variables import assigned, value_of
 from tensorkiln.primitives import Tensor, Tensors
 
@@ -74,13 +75,9 @@ def _row_by_row(step: UpdateRule, variables: Tensors, grad: Tensor, indices: Ten
     return p.for_loop(indices.shape[0], update, variables)
 
 
-def _sign(x: Tensor) -> Tensor:
-    return p.select(x > 0, 1, p.select(x < 0, -1, x))
-
-
 def _shrunk(x: Tensor, amount: Tensor) -> Tensor:
     """`x` moved towards zero by `amount`, and no further than zero."""
-    return _sign(x) * p.maximum(abs(x) - p.maximum(amount, 0), 0)
+    return sign(x) * p.maximum(abs(x) - p.maximum(amount, 0), 0)
 
 
 def _averaged(average: Tensor, sample: Tensor, decay: Tensor) -> Tensor:
@@ -262,7 +259,7 @@ def add_sign(
     var: Tensor, m: Tensor, grad: Tensor, *, lr: Tensor, alpha: Tensor, sign_decay: Tensor, beta: Tensor
 ) -> Tensors:
     m = _averaged(m, grad, beta)
-    return var - lr * (alpha + sign_decay * _sign(grad) * _sign(m)) * grad, m
+    return var - lr * (alpha + sign_decay * sign(grad) * sign(m)) * grad, m
 
 
 @_optimizer("PowerSign")
@@ -270,4 +267,4 @@ def power_sign(
     var: Tensor, m: Tensor, grad: Tensor, *, lr: Tensor, logbase: Tensor, sign_decay: Tensor, beta: Tensor
 ) -> Tensors:
     m = _averaged(m, grad, beta)
-    return var - lr * p.exp(logbase * sign_decay * _sign(grad) * _sign(m)) * grad, m
+    return var - lr * p.exp(logbase * sign_decay * sign(grad) * sign(m)) * grad, m

@@ -19,9 +19,17 @@ def xla_einsum(a: Tensor, b: Tensor, *, equation: str) -> Tensor:
     return einsum([a, b], equation=equation)
 
 
-@tf_op("XlaDot")
-def dot(lhs: Tensor, rhs: Tensor, *, dimension_numbers: str) -> Tensor:
+def _in_dtype_of_sums(lhs: Tensor, rhs: Tensor, preferred: DType | None) -> tuple[Tensor, Tensor, DType]:
+    """The operands in the widest of the three dtypes, and the result's dtype: the preferred one, even if narrower."""
+    wanted = lhs.dtype if preferred is None else preferred
+    dtype = max(wanted, lhs.dtype, rhs.dtype, key=lambda each: (each.kind not in "iu", each.itemsize))
+    return p.convert(lhs, dtype), p.convert(rhs, dtype), wanted
+
+
+@tf_op("XlaDot", "XlaDotV2")
+def dot(lhs: Tensor, rhs: Tensor, *, dimension_numbers: str, preferred_element_type: DType | None = None) -> Tensor:
     """The result has the batch axes, then the other axes of `lhs`, then those of `rhs`."""
+    lhs, rhs, dtype = _in_dtype_of_sums(lhs, rhs, preferred_element_type)
     numbers = parse_numbers("DotDimensionNumbers", dimension_numbers)
     left = numbers.lhs_batch_dimensions, numbers.lhs_contracting_dimensions
     right = numbers.rhs_batch_dimensions, numbers.rhs_contracting_dimensions
@@ -32,30 +40,12 @@ def dot(lhs: Tensor, rhs: Tensor, *, dimension_numbers: str) -> Tensor:
     a = p.transpose(lhs, [*left[0], *row_axes, *left[1]])
     b = p.with_shape(p.transpose(rhs, [*right[0], *right[1], *column_axes]), [*batch, *depth, *columns], "an operand")
     m, k, n = map(sizes.product, (rows, depth, columns))
-    return p.reshape(p.dot(p.reshape(a, [*batch, m, k]), p.reshape(b, [*batch, k, n])), [*batch, *rows, *columns])
+    product = p.dot(p.reshape(a, [*batch, m, k]), p.reshape(b, [*batch, k, n]))
+    return p.convert(p.reshape(product, [*batch, *rows, *columns]), dtype)
 
 
-def _in_dtype_of_sums(lhs: Tensor, rhs: Tensor, preferred: DType) -> tuple[Tensor, Tensor]:
-    """The operands in the widest of the three dtypes. A narrower preferred one applies only to the result."""
-    dtype = max(preferred, lhs.dtype, rhs.dtype, key=lambda each: (each.kind not in "iu", each.itemsize))
-    return p.convert(lhs, dtype), p.convert(rhs, dtype)
-
-
-@tf_op("XlaDotV2")
-def dot_v2(lhs: Tensor, rhs: Tensor, *, dimension_numbers: str, preferred_element_type: DType) -> Tensor:
-    operands = _in_dtype_of_sums(lhs, rhs, preferred_element_type)
-    return p.convert(dot(*operands, dimension_numbers=dimension_numbers), preferred_element_type)
-
-
-@tf_op("XlaConv")
-def conv(lhs: Tensor, rhs: Tensor, *geometry: Tensor, dimension_numbers: str) -> Tensor:
-    return conv_v2(
-        lhs, rhs, *geometry, dimension_numbers=dimension_numbers, preferred_element_type=lhs.dtype, batch_group_count=1
-    )
-
-
-@tf_op("XlaConvV2")
-def conv_v2(
+@tf_op("XlaConv", "XlaConvV2")
+def conv(
     lhs: Tensor,
     rhs: Tensor,
     window_strides: Tensor,
@@ -65,15 +55,15 @@ def conv_v2(
     feature_group_count: Tensor,
     *,
     dimension_numbers: str,
-    preferred_element_type: DType,
-    batch_group_count: int,
+    preferred_element_type: DType | None = None,
+    batch_group_count: int = 1,
 ) -> Tensor:
     numbers = parse_numbers("ConvolutionDimensionNumbers", dimension_numbers)
     p.require(lhs.rank == rhs.rank, "the input and the kernel differ in rank: shapes {} and {}", lhs.shape, rhs.shape)
     input_axes = [numbers.input_batch_dimension, *numbers.input_spatial_dimensions, numbers.input_feature_dimension]
     output_axes = [numbers.output_batch_dimension, *numbers.output_spatial_dimensions, numbers.output_feature_dimension]
     channel_axes = [numbers.kernel_input_feature_dimension, numbers.kernel_output_feature_dimension]
-    x, kernel = _in_dtype_of_sums(lhs, rhs, preferred_element_type)
+    x, kernel, dtype = _in_dtype_of_sums(lhs, rhs, preferred_element_type)
     x = p.transpose(x, permutation(x.rank, input_axes))
     kernel = p.transpose(kernel, permutation(x.rank, numbers.kernel_spatial_dimensions, channel_axes))
 
@@ -94,7 +84,7 @@ def conv_v2(
     )
     result = p.conv(sliding.pad(x, 0), kernel, strides, dilations, more)
     result = p.slice(result, [0] * x.rank, [*sliding.counts(x.shape)[:-1], outputs])
-    return p.convert(p.transpose(result, np.argsort(permutation(x.rank, output_axes))), preferred_element_type)
+    return p.convert(p.transpose(result, np.argsort(permutation(x.rank, output_axes))), dtype)
 
 
 def _batch_groups_as_channels(x: Tensor, groups: int) -> Tensor:
