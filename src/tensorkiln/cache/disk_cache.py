@@ -17,14 +17,13 @@ from tensorkiln.cache.identity import NO_MODEL, SEVERAL_MODELS, owner_of
 from tensorkiln.cache.keys import compiler_key, key_of, origin_key
 from tensorkiln.cache.store import Parts, Store
 from tensorkiln.cache.variant import Variant
-from tensorkiln.codegen.program import ArraySpec, Failure, KernelInfo, Program
+from tensorkiln.codegen.program import ArraySpec, Failure, KernelInfo, Program, aligned_bytes
 
 if TYPE_CHECKING:
     from tensorkiln.cache.shared_cache import SharedCache
     from tensorkiln.storage.origins import Origin
 
 _SMALLEST_MAPPED_BYTES = 1 << 16  # smaller weights lie beside the code
-_ALIGNMENT = 64
 # The fields of a `Program` that are tuples of records, which JSON holds as lists of lists.
 _ROWS: dict[str, Callable[..., object]] = {
     "arguments": ArraySpec,
@@ -137,10 +136,8 @@ class DiskCache:
     def share_all(self) -> dict[str, bool]:
         """Upload whatever the shared stores lack of this model, and say for each whether that worked."""
         kinds = tuple(f"-{self.model}.{kind}" for kind in ("weights", "code", "record"))
-        mapped = {
-            entry.name: self.store.map(entry.name) for entry in self.store.entries() if entry.name.endswith(kinds)
-        }
-        sound = {name: [content.data] for name, content in mapped.items() if content is not None}
+        names = [entry.name for entry in self.store.entries() if entry.name.endswith(kinds)]
+        sound = {name: [content.data] for name in names if (content := self.store.map(name)) is not None}
         return self.shared.write(sound) if self.shared else {}
 
     def _write(self, name: str, parts: Parts, program: Program) -> Program:
@@ -195,9 +192,7 @@ def _weight_names(digests: Sequence[str], sizes: Sequence[int], model: str) -> l
 
 def _aligned(content: bytes | memoryview) -> np.ndarray:
     """A copy at an address that suits any vector load."""
-    room = np.empty(len(content) + _ALIGNMENT, np.uint8)
-    start = -room.__array_interface__["data"][0] % _ALIGNMENT
-    array = room[start : start + len(content)]
+    array = aligned_bytes(len(content))
     array[:] = np.frombuffer(content, np.uint8)
     return array
 

@@ -33,6 +33,11 @@ def hash_file(descriptor: int, offset: int = 0, prefix: bytes = b"") -> bytes:
     return state.digest()
 
 
+def hash_path(path: os.PathLike[str]) -> bytes:
+    with open(path, "rb") as file:
+        return hash_file(file.fileno())
+
+
 @functools.cache
 def compiler_key() -> str:
     """A key that changes with any file of this package, with LLVM, and with what generated code calls."""

@@ -152,9 +152,8 @@ def _read(path: Path) -> Purge | None:
             record = json.loads(path.read_bytes())
             if record.pop("format") != _FORMAT:
                 raise errors.UnimplementedError(f"'{path}' is a later release's record of a purge; finish it with that")
-            return Purge(
-                **record | {"stores": {name: StoreProgress(**each) for name, each in record["stores"].items()}}
-            )
+            stores = {name: StoreProgress(**each) for name, each in record.pop("stores").items()}
+            return Purge(**record, stores=stores)
         except (ValueError, KeyError, TypeError, AttributeError):
             raise errors.DataLossError(
                 f"the record '{path}' is damaged; remove it, and run 'tensorkiln cache purge {path.stem}'"

@@ -56,11 +56,10 @@ class SharedStore:
 
     def write(self, model: str, names: Sequence[str], content: Callable[[str], bytes], size: int) -> None:
         with self._opened() as (filesystem, root):
+            folder = f"{root}/{model}"
             if not filesystem.async_impl:  # for an object store, this would create the bucket
-                gather(lambda folder: filesystem.makedirs(folder, exist_ok=True), [f"{root}/{model}"], patience())
-            gather(
-                lambda name: filesystem.pipe_file(f"{root}/{model}/{name}", content(name)), names, _seconds_for(size)
-            )
+                gather(lambda path: filesystem.makedirs(path, exist_ok=True), [folder], patience())
+            gather(lambda name: filesystem.pipe_file(f"{folder}/{name}", content(name)), names, _seconds_for(size))
 
     def remove(self, model: str) -> None:
         """Remove a model's entries. Raises an error unless the store is there and lists none of them afterwards."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+ALIGNMENT = 64  # a cache line, which suits any vector load
 MOST_DETAILS = 16  # run-time integers in one failure's message
 
 # A run ends in one of these, or in the number of a failure, counted from 1.
@@ -58,3 +59,10 @@ class Program(NamedTuple):
     support: bytes
     weights: tuple[np.ndarray, ...]
     digests: tuple[str, ...]
+
+
+def aligned_bytes(count: int) -> np.ndarray:
+    """Zeros that start on a cache line."""
+    memory = np.zeros(count + ALIGNMENT, np.uint8)
+    start = -memory.__array_interface__["data"][0] % ALIGNMENT
+    return memory[start : start + count]

@@ -158,11 +158,10 @@ def _kernel_flags() -> list[str]:
 
 
 def _cache_sizes() -> dict[int, int]:
-    try:
+    with contextlib.suppress(OSError, ValueError):
         return {
             int((cache / "level").read_text()): int((cache / "size").read_text().strip().removesuffix("K")) << 10
             for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")
             if (cache / "type").read_text().strip() != "Instruction"
         }
-    except (OSError, ValueError):
-        return {}
+    return {}

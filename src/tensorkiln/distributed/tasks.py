@@ -29,9 +29,8 @@ if TYPE_CHECKING:
     from tensorkiln.jit.device import Device
 
 MOST_TASKS = 1024
-_devices: dict[
-    tuple[str | int | Target, ...], RemoteDevice
-] = {}  # all that there have been, by job, number and kind of CPU
+# All that there have been, by job, number and kind of CPU.
+_devices: dict[tuple[str | int | Target, ...], RemoteDevice] = {}
 
 
 def connect(

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import ray
 
-from tensorkiln.codegen.formula.weights import aligned_bytes
-from tensorkiln.codegen.program import Program
+from tensorkiln.codegen.program import Program, aligned_bytes
 from tensorkiln.codegen.targets import Target, runnable_targets
 from tensorkiln.distributed.channels import Channel
 from tensorkiln.jit.executable import Executable

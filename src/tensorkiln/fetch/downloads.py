@@ -19,7 +19,7 @@ from typing import NamedTuple, TypedDict
 
 from tensorkiln import errors
 from tensorkiln.cache.identity import identity
-from tensorkiln.cache.keys import hash_file, key_of, origin_key
+from tensorkiln.cache.keys import hash_path, key_of, origin_key
 from tensorkiln.cache.store import Store, open_store
 from tensorkiln.formats.detect import is_other_format, locate
 from tensorkiln.formats.location import ModelFiles
@@ -158,8 +158,8 @@ def _archive_versions(origin: Origin) -> Versions:
 
 
 def _hash(path: Path) -> str:
-    with reading(path), path.open("rb") as file:
-        return hash_file(file.fileno()).hex()
+    with reading(path):
+        return hash_path(path).hex()
 
 
 # Making one

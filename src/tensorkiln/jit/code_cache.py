@@ -184,7 +184,7 @@ class CodeCache:
         """Make sure of code for each target, for exactly these sizes or for all, and run nothing."""
         with self._compiling, self._locked_on_disk(), forks.holding_off_forks():
             start = time.perf_counter()
-            function, variant = self._specialise(subject, self._choose(subject, arrays, [], symbolic), arrays)
+            function, variant = self._specialise(subject, self._choose(subject, arrays, symbolic), arrays)
             for target in targets:
                 if not self.provide(variant, target):
                     logger().info("compiling %s for %s: it is being warmed up", subject.name, target.name)
@@ -224,18 +224,14 @@ class CodeCache:
         self._adopt(loaded)
         return loaded
 
-    def _choose(
-        self,
-        subject: Compilable,
-        arrays: Arrays,
-        earlier: Sequence[Variant] | None = None,
-        symbolic: bool | None = None,
-    ) -> Variant:
+    def _choose(self, subject: Compilable, arrays: Arrays, symbolic: bool | None = None) -> Variant:
+        """The shapes to compile for. A warm-up gives `symbolic`, and the programs so far then have no say."""
         if self._jit.device.needs_fixed_sizes:
             return Variant(tuple(array.shape for array in arrays))
-        earlier = [each.variant for each in self.loaded] if earlier is None else earlier
-        symbolic = self._jit.options.symbolic if symbolic is None else symbolic
-        return choose_variant(subject.parameters, arrays, earlier, symbolic)
+        if symbolic is not None:
+            return choose_variant(subject.parameters, arrays, [], symbolic)
+        earlier = [each.variant for each in self.loaded]
+        return choose_variant(subject.parameters, arrays, earlier, self._jit.options.symbolic)
 
     def _specialise(self, subject: Compilable, variant: Variant, arrays: Arrays) -> tuple[Function, Variant]:
         from tensorkiln.jit.specialise import specialise

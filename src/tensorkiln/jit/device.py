@@ -170,9 +170,8 @@ class _Copying:
 
     def __init__(self, device: Device, program: object, convention: Convention) -> None:
         self._device, self._program, self._convention = device, program, convention
-        self._copies: dict[
-            int, tuple[np.ndarray | Buffer, Buffer]
-        ] = {}  # by position: a variable's value, and its copy
+        # By position: a variable's value, and its copy.
+        self._copies: dict[int, tuple[np.ndarray | Buffer, Buffer]] = {}
 
     def call(self, *arrays: np.ndarray) -> tuple[Any, ...] | None:
         device, (variant, dtypes, reads, writes, _) = self._device, self._convention

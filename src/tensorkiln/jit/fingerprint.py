@@ -8,6 +8,8 @@ import xxhash
 from tensorkiln.ir.attributes import DEVICE, JIT_COMPILED, MODEL, SWITCHED
 from tensorkiln.ir.graph import Function, Region, Value
 
+_CHANGING_CODE = (DEVICE, JIT_COMPILED, MODEL, SWITCHED)
+
 
 def fingerprint(function: Function) -> str:
     """A digest of a function's ops, types and attributes, and of its library.
@@ -33,9 +35,7 @@ def fingerprint(function: Function) -> str:
     def add(region: Region) -> None:
         state.update(ascii(defined(region.arguments)).encode())
         for op in region.ops:
-            names = sorted(
-                name for name in op.attrs if name in (DEVICE, JIT_COMPILED, MODEL, SWITCHED) or not name.startswith("_")
-            )
+            names = sorted(name for name in op.attrs if name in _CHANGING_CODE or not name.startswith("_"))
             attrs = [(name, plain(op.attrs[name])) for name in names]
             operands = [numbers[value] for value in op.operands]
             state.update(ascii((op.name, operands, attrs, op.location, len(op.regions), defined(op.results))).encode())

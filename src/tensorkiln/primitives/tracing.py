@@ -344,16 +344,14 @@ class Tracer(Interpreter):
             """The body's results, with each size that does not change spelled as the argument's is."""
             for at, result in enumerate(_tensors(scope.region.arguments) if results is None else results):
                 pairs = enumerate(zip(types[at].dims, result.shape, strict=True))
-                yield slice(
-                    result, [0] * result.rank, [new if (at, axis) in changing else old for axis, (old, new) in pairs]
-                )
+                shape = [new if (at, axis) in changing else old for axis, (old, new) in pairs]
+                yield slice(result, [0] * result.rank, shape)
 
         test = new_scope()
         verdict = self._trace_region(test, lambda arguments: [condition(arguments)]) or [constant(False)]
         regions = [self._close(test, verdict), self._close(scope, next_state())]
-        return _tensors(
-            self._emit("while", initial, self._with_new_sizes(types, changing, outside), {}, regions).results
-        )
+        final = self._with_new_sizes(types, changing, outside)
+        return _tensors(self._emit("while", initial, final, {}, regions).results)
 
     def _changing_axes(
         self, types: Sequence[TensorType], results: Tensors, known: set[tuple[int, int]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -81,33 +82,12 @@ def batch(
         progress: Is called now and then with the rows done so far, and with their total if that is known.
         allow_read: As for `load`. On Ray, each node reads its own files at those paths.
     """
+    given = dict(locals())
     extras.require("pyarrow", "batch")
     from tensorkiln.scoring.job import BatchJob
     from tensorkiln.scoring.subject import Subject
 
-    job = BatchJob(
-        inputs=inputs,
-        output=output,
-        keep=keep,
-        columns=columns,
-        format=format,
-        encoding=encoding,
-        decimal_comma=decimal_comma,
-        quoting=quoting,
-        skip_spaces=skip_spaces,
-        header_row=header_row,
-        sheet=sheet,
-        partitions=partitions,
-        batch_size=batch_size,
-        on_error=on_error,
-        rejects=rejects,
-        overwrite=overwrite,
-        resume=resume,
-        ray=ray,
-        workers=workers,
-        threads=threads,
-        progress=progress,
-    )
+    job = BatchJob(**{option.name: given[option.name] for option in dataclasses.fields(BatchJob)})
     if isinstance(model, Signature):
         signature, model = signature or model.name, Model(loader_of(model))
     if isinstance(model, Model) and threads and not ray:

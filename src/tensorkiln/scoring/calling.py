@@ -22,6 +22,7 @@ from tensorkiln.scoring.uneven import UnevenCells, read_uneven
 from tensorkiln.system.log import logger
 
 Arrays = Mapping[str, np.ndarray]
+Sample = tuple[pa.RecordBatch, ColumnBinding]  # one row, to try the model on
 ROW_ERRORS = (
     errors.InvalidArgumentError,
     errors.OutOfRangeError,
@@ -147,10 +148,7 @@ class Caller:
 
 
 def find_batching(
-    subject: Subject,
-    samples: Iterable[tuple[pa.RecordBatch, ColumnBinding]],
-    batch_size: int | None,
-    decimal_comma: bool,
+    subject: Subject, samples: Iterable[Sample], batch_size: int | None, decimal_comma: bool
 ) -> tuple[Batching, Arrays | None]:
     """Tries the model on the first sound row of `samples`. Also gives the inputs of a call that worked, if one did."""
     scalars = frozenset(key for key, port in subject.inputs.items() if port.shape == ())

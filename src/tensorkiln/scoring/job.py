@@ -14,18 +14,17 @@ import pyarrow as pa
 
 from tensorkiln import errors
 from tensorkiln.cache.keys import key_of
-from tensorkiln.scoring.binding import Binder, ColumnBinding
-from tensorkiln.scoring.calling import Arrays, Batching, Caller, find_batching
+from tensorkiln.scoring.binding import Binder
+from tensorkiln.scoring.calling import Arrays, Batching, Caller, Sample, find_batching
 from tensorkiln.scoring.datasets import find_files
 from tensorkiln.scoring.formats import FILES, parse_kind, without_suffix
 from tensorkiln.scoring.journal import Identity, Journal, journal_folder, open_journal
-from tensorkiln.scoring.local import score_here
 from tensorkiln.scoring.outputs import TEXT_KINDS, ResultFile
 from tensorkiln.scoring.places import Place
 from tensorkiln.scoring.readers import readers_for
 from tensorkiln.scoring.readers.base import Reading
 from tensorkiln.scoring.readers.dialect import QUOTINGS
-from tensorkiln.scoring.scorer import InputTable, Scored, ScoringPlan, TableInfo
+from tensorkiln.scoring.scorer import InputTable, Scored, ScoringPlan, TableInfo, score_here
 from tensorkiln.scoring.subject import Subject
 from tensorkiln.scoring.uneven import rejoined
 from tensorkiln.system import extras
@@ -121,9 +120,8 @@ class BatchJob:
             outputs = Caller(subject, batching, self.decimal_comma).empty_columns().values()
             self._output.publish(journal.output, kept | dict(zip(plan.names, outputs, strict=True)), self.overwrite, {})
         compilations += subject.model.stats.compilations - compiled_before
-        return Summary(
-            done.rows, done.rejected, self._rejects.place.name if has_rejects else None, resumed, compilations
-        )
+        rejects = self._rejects.place.name if has_rejects else None
+        return Summary(done.rows, done.rejected, rejects, resumed, compilations)
 
     def _plan(self, subject: Subject, batching: Batching, kept: Collection[str]) -> ScoringPlan:
         names, reject_names = _apart(subject.outputs, kept, "output"), _apart(_REJECT_COLUMNS, kept, "rejected")
@@ -227,9 +225,8 @@ class BatchJob:
         for reader, file in readers_for(self._files, self._reading, binder.wanted):
             if bound := binder.bind(reader, file):
                 binding, partition = bound
-                tables.append(
-                    InputTable(TableInfo(len(tables), reader.place.name, reader.unit, binding), reader, partition)
-                )
+                info = TableInfo(len(tables), reader.place.name, reader.unit, binding)
+                tables.append(InputTable(info, reader, partition))
         return tables
 
     def _identity(self, subject: Subject, plan: ScoringPlan, tables: list[InputTable]) -> Identity:
@@ -257,7 +254,7 @@ class BatchJob:
         return Identity(subject.fingerprint(), key_of(files), options)
 
 
-def _samples(tables: list[InputTable]) -> Generator[tuple[pa.RecordBatch, ColumnBinding]]:
+def _samples(tables: list[InputTable]) -> Generator[Sample]:
     """The job's first rows, one by one."""
     left = _TRIAL_ROWS
     for table in tables:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import json
 from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +24,7 @@ from tensorkiln.scoring.readers.base import Chunk, Fault, TableReader
 from tensorkiln.scoring.subject import Subject
 
 _LONGEST_CONTENT = 2000  # in the rejects file; a spreadsheet's cell holds little more than ten times that
+_CHUNKS_AHEAD = 2
 
 
 class TableInfo(NamedTuple):
@@ -178,3 +181,18 @@ def _shown(name: str, cells: pa.Array) -> list[str | None]:
 
 def _shortened(content: str) -> str:
     return content if len(content) <= _LONGEST_CONTENT else f"{content[:_LONGEST_CONTENT]}..."
+
+
+def score_here(subject: Subject, plan: ScoringPlan, tables: Sequence[InputTable]) -> Generator[Scored]:
+    """Score in this process, while a thread reads ahead."""
+
+    def read() -> Generator[tuple[TableInfo, Chunk]]:
+        for table in tables:
+            yield from table.chunks(plan.batching.chunk_rows)
+
+    scorer = Scorer(subject, plan)
+    with contextlib.closing(read()) as chunks, ThreadPoolExecutor(1, "tensorkiln reader") as reader:
+        ahead = collections.deque(reader.submit(next, chunks, None) for _ in range(_CHUNKS_AHEAD))
+        while work := ahead.popleft().result():
+            ahead.append(reader.submit(next, chunks, None))
+            yield scorer(*work)

@@ -11,7 +11,7 @@ import numpy as np
 import xxhash
 
 from tensorkiln import errors
-from tensorkiln.cache.keys import hash_file, key_of
+from tensorkiln.cache.keys import hash_path, key_of
 from tensorkiln.model.inputs import parse_shape
 from tensorkiln.model.model import Model, entry_of, loader_of
 from tensorkiln.model.ports import Port
@@ -112,14 +112,7 @@ class Subject:
 
 def files_fingerprint(files: ModelFiles) -> str:
     """A loaded model outlives its files, so a missing one is no error."""
-    digests: list[bytes | None] = []
-    for path in files.contents:
-        if os.access(path, os.R_OK):
-            with path.open("rb") as file:
-                digests.append(hash_file(file.fileno()))
-        else:
-            digests.append(None)
-    return key_of(digests)
+    return key_of([hash_path(path) if os.access(path, os.R_OK) else None for path in files.contents])
 
 
 def _digest(array: np.ndarray) -> str:

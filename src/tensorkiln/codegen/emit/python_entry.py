@@ -74,9 +74,10 @@ class _EntryWriter:
             cursor.set(b.offset(shape, rank))
         self.end_of_sizes = cursor.get()
 
-    def decline(self) -> None:
-        self.give_back()
-        self.return_none()
+    def decline_if(self, condition: Reg) -> None:
+        with self.b.when(condition):
+            self.give_back()
+            self.return_none()
 
     def return_none(self) -> None:
         none = self.b.address_of("_Py_NoneStruct")
@@ -105,20 +106,17 @@ class _EntryWriter:
 
     def read_arguments(self) -> None:
         b, (_, objects, count) = self.b, self.b.parameters
-        with b.when(count.ne(self.arguments)):
-            self.decline()
+        self.decline_if(count.ne(self.arguments))
         with self.each_array(0, self.arguments, self.sizes) as (at, dtype, rank, _, shape):
             array = b.load(b.offset(objects, at), POINTER)
-            with b.when(self.field(array, _TYPE).ne(self.pointer(Entry.ARRAY_TYPE))):
-                self.decline()
+            self.decline_if(self.field(array, _TYPE).ne(self.pointer(Entry.ARRAY_TYPE)))
             its_rank, flags = (b.load(b.offset(array, _HEADER + word), I32) for word in (_RANK, _FLAGS))
-            with b.when(its_rank.resized(I64).ne(rank) | (flags & _CONTIGUOUS_AND_ALIGNED).ne(_CONTIGUOUS_AND_ALIGNED)):
-                self.decline()
+            self.decline_if(
+                its_rank.resized(I64).ne(rank) | (flags & _CONTIGUOUS_AND_ALIGNED).ne(_CONTIGUOUS_AND_ALIGNED)
+            )
             its_dtype = self.field(array, _DTYPE)
             with b.when(its_dtype.ne(dtype)):
-                is_equivalent = b.call(self.pointer(Entry.SAME_DTYPE), U8, its_dtype, dtype)
-                with b.when(is_equivalent.eq(0)):
-                    self.decline()
+                self.decline_if(b.call(self.pointer(Entry.SAME_DTYPE), U8, its_dtype, dtype).eq(0))
             b.store(b.offset(self.data, at), self.field(array, _DATA))
             with b.loop(0, rank) as axis:
                 b.store(b.offset(shape, axis), b.load(b.offset(self.field(array, _SHAPE), axis)))

@@ -6,17 +6,10 @@ import numpy as np
 import xxhash
 
 from tensorkiln.codegen.formula.buffers import TensorBuffer
+from tensorkiln.codegen.program import ALIGNMENT, aligned_bytes
 from tensorkiln.ir.graph import TensorType
 
-_ALIGNMENT = 64
 _SMALLEST_BLOB = 256 << 10  # smaller constants share the first blob, so that a model has few files to map
-
-
-def aligned_bytes(count: int) -> np.ndarray:
-    """Zeros that start on a cache line."""
-    memory = np.zeros(count + _ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % _ALIGNMENT
-    return memory[start : start + count]
 
 
 class Weights:
@@ -30,7 +23,7 @@ class Weights:
 
     def add(self, array: np.ndarray) -> TensorBuffer:
         """A buffer with the array in row-major order."""
-        data = aligned_bytes(-(-array.nbytes // _ALIGNMENT) * _ALIGNMENT)
+        data = aligned_bytes(-(-array.nbytes // ALIGNMENT) * ALIGNMENT)
         data[: array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
         digest, type = xxhash.xxh3_128_hexdigest(data.data), TensorType(array.dtype, array.shape)
         if (digest, type) not in self._buffers:
@@ -47,7 +40,7 @@ class Weights:
         """The blobs by number, and their digests."""
         if not self._buffers:
             return (), ()
-        shared = aligned_bytes(max(self._small_bytes, _ALIGNMENT))
+        shared = aligned_bytes(max(self._small_bytes, ALIGNMENT))
         if self._small:
             np.concatenate(self._small, out=shared[: self._small_bytes])
         return (shared, *self._large.values()), (xxhash.xxh3_128_hexdigest(shared.data), *self._large)

@@ -14,10 +14,10 @@ from collections.abc import Sequence
 
 from tensorkiln.codegen.formula.axes import is_contiguous
 from tensorkiln.codegen.formula.kernel import Kernel, count_points, extent
-from tensorkiln.codegen.kernels.blocking import divides_rows, streams_weights
 from tensorkiln.codegen.kernels.elements import Elements, Point, lanes
 from tensorkiln.codegen.kernels.family import Routine
 from tensorkiln.codegen.kernels.multipliers import WORD_BYTES
+from tensorkiln.codegen.kernels.products import divides_rows, streams_weights
 from tensorkiln.codegen.kernels.tiles import PANEL_BYTES, vector_runs
 from tensorkiln.codegen.llvm.builder import Builder, Reg
 from tensorkiln.codegen.targets import Target

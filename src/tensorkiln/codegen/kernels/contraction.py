@@ -19,12 +19,18 @@ from tensorkiln.codegen.formula.axes import simplify_axes, stride
 from tensorkiln.codegen.formula.composer import Composer, stretched_index
 from tensorkiln.codegen.formula.kernel import Kernel, count_points, extent
 from tensorkiln.codegen.kernels import amx, tiles
-from tensorkiln.codegen.kernels.blocking import divides_rows, streams_weights
 from tensorkiln.codegen.kernels.elements import INTERLEAVED, Elements, Point, lanes
 from tensorkiln.codegen.kernels.family import Anchored, Family, Routine, Surroundings
 from tensorkiln.codegen.kernels.multipliers import Multiplier, choose_multiplier
 from tensorkiln.codegen.kernels.packing import Matrices, step_along
-from tensorkiln.codegen.kernels.products import FEWEST_TILE_COLUMNS, constant_of, direct_cycles, image_index
+from tensorkiln.codegen.kernels.products import (
+    FEWEST_TILE_COLUMNS,
+    constant_of,
+    direct_cycles,
+    divides_rows,
+    image_index,
+    streams_weights,
+)
 from tensorkiln.codegen.kernels.summation import Summation
 from tensorkiln.codegen.kernels.tiles import Tile
 from tensorkiln.codegen.llvm.builder import Reg

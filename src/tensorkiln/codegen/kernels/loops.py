@@ -12,7 +12,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,6 +48,7 @@ _HEAVY_COST, _LIBRARY_CALL_COST = 24, 100  # in the instructions that `arithmeti
 _ENOUGH_TASKS = 48
 _STRETCH = 128  # terms that one accumulator of a long sum takes at a time
 _TASK_ELEMENTS = 2048  # where the innermost axis has to be split into tasks
+_Parts = dict[Symbol, tuple[Dim, int]]  # for each axis that is split into tasks, a task's number and span
 
 
 @dataclass(frozen=True)
@@ -260,23 +261,20 @@ class _Nest:
     def emit_task(self, e: Elements, task: Dim, keeps_totals: bool) -> None:
         numbers = unflatten(task, self.task_counts)
         parts = {self.kernel.axes[at]: (numbers[at], span) for at, span in enumerate(self.spans)}
-        self._nest(e, self.kernel.axes, [{}], parts, lambda points: self._emit_points(e, points, keeps_totals))
+        for points in self._nest(e, self.kernel.axes, [{}], parts, None):
+            self._emit_points(e, points, keeps_totals)
 
     def _nest(
-        self,
-        e: Elements,
-        counters: Sequence[Symbol],
-        points: list[Point],
-        parts: dict[Symbol, tuple[Dim, int]],
-        body: Callable[[list[Point]], None],
-        summation: Summation | None = None,
-    ) -> None:
+        self, e: Elements, counters: Sequence[Symbol], points: list[Point], parts: _Parts, summation: Summation | None
+    ) -> Iterator[list[Point]]:
+        """Yields, inside the loops over `counters`, the points of each body."""
         if not counters:
-            return body(points)
+            yield points
+            return
         counter = counters[0]
         for positions in _blocks(e, counter, self.steps[counter], parts.get(counter), summation):
             deeper: list[Point] = [{**point, counter: position} for point in points for position in positions]
-            self._nest(e, counters[1:], deeper, parts, body, summation)
+            yield from self._nest(e, counters[1:], deeper, parts, summation)
 
     def _emit_points(self, e: Elements, points: list[Point], keeps_totals: bool) -> None:
         totals = self._combine(e, points, keeps_totals) if self.combine else [None] * len(points)
@@ -305,17 +303,15 @@ class _Nest:
         if across:
             keys = [*((step.width, at) for at in range(step.count)), (_remainder(extent(across), step), 0)]
         totals = [{key: accumulator(key[0] or e.width_of(point)) for key in keys} for point in points]
-
-        def accumulate(taps: list[Point]) -> None:
+        sums = [variable for partial in totals for variable in partial.values()] if keeps_totals else []
+        summation = Summation(e, sums, self.terms, _STRETCH)
+        for taps in self._nest(e, kernel.inner, [{}], {}, summation):
             for number, tap in enumerate(taps):
                 width = e.width_of(tap) if across else 0
                 key = (width, number % step.count if width == step.width else 0)
                 for point, partial in zip(points, totals, strict=True):
                     partial[key].set(self._accumulated(e, partial[key].get(), {**point, **tap}))
 
-        sums = [variable for partial in totals for variable in partial.values()] if keeps_totals else []
-        summation = Summation(e, sums, self.terms, _STRETCH)
-        self._nest(e, kernel.inner, [{}], {}, accumulate, summation)
         summation.finish()
         partials = [[variable.get() for variable in partial.values()] for partial in totals]
         return [combine_lanes(combine, values) if across else values[0] for values in partials]

@@ -69,14 +69,10 @@ class _ConvertedWeights(Multiplier):
         return [weights.cast("sitofp", self.sums)]
 
 
-class _DotProducts(Multiplier):
-    """One instruction adds a whole group's products to each column."""
+class _Grouped(Multiplier):
+    """Takes each word of its operands as a group of narrow `_factors`."""
 
-    spare_registers = 1
-
-    def __init__(self, sums: DType, target: Target, group: int, instruction: str) -> None:
-        super().__init__(sums, target)
-        self.group, (self._intrinsic, self._factors) = group, _DOT_PRODUCTS[instruction]
+    _factors: DType
 
     def width(self, columns: int) -> int:
         return self.lanes
@@ -87,23 +83,24 @@ class _DotProducts(Multiplier):
     def split(self, weights: Reg) -> list[Reg]:
         return [weights.reinterpreted(self._factors)]
 
+
+class _DotProducts(_Grouped):
+    """One instruction adds a whole group's products to each column."""
+
+    spare_registers = 1
+
+    def __init__(self, sums: DType, target: Target, group: int, instruction: str) -> None:
+        super().__init__(sums, target)
+        self.group, (self._intrinsic, self._factors) = group, _DOT_PRODUCTS[instruction]
+
     def add_products(self, total: Reg, left: Reg, weights: Reg) -> Reg:
         return total.builder.instruction(self._intrinsic, self.sums, self.lanes, total, left, weights)
 
 
-class _PairSums(Multiplier):
+class _PairSums(_Grouped):
     """16-bit integers, whose products are added in pairs. Unlike those of bytes, these sums cannot saturate."""
 
-    group, spare_registers = 2, 2
-
-    def width(self, columns: int) -> int:
-        return self.lanes
-
-    def spread(self, left: Reg) -> Reg:
-        return _in_every_lane(left, self.target).reinterpreted(I16)
-
-    def split(self, weights: Reg) -> list[Reg]:
-        return [weights.reinterpreted(I16)]
+    group, spare_registers, _factors = 2, 2, I16
 
     def add_products(self, total: Reg, left: Reg, weights: Reg) -> Reg:
         if self.target.triple != X86_64:

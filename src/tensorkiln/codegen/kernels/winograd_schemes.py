@@ -101,9 +101,8 @@ class Scheme(NamedTuple):
     def is_exact_for(self, kernel: np.ndarray) -> bool:
         """Whether nothing overflows with these int8 weights, whatever the input's codes are."""
         gain = np.abs(self._weight_transform()).sum(1).max() ** 2
-        greatest_sum = max(
-            abs(half.sum((0, 1, 2), I64)).max() for half in (np.maximum(kernel, 0), np.minimum(kernel, 0))
-        )
+        halves = np.maximum(kernel, 0), np.minimum(kernel, 0)
+        greatest_sum = max(abs(half.sum((0, 1, 2), I64)).max() for half in halves)
         return gain * 128 < 2**15 and int(greatest_sum) * _GREATEST_CODE * _even_part(self._scale) ** 2 < 2**31
 
     def evaluate(self, row: Sequence[Reg]) -> list[Reg]:

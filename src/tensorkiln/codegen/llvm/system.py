@@ -7,22 +7,11 @@ from tensorkiln.codegen.targets import AARCH64, Target
 from tensorkiln.ir.dtypes import I32, I64, DType
 
 _RESULTS: dict[str, DType] = {
-    "aligned_alloc": POINTER,
-    "malloc": POINTER,
-    "memset": POINTER,
-    "clock_gettime": I32,
-    "getauxval": I64,
-    "getentropy": I32,
-    "getpid": I32,
-    "sched_getaffinity": I32,
-    "sched_yield": I32,
-    "syscall": I64,
-    "pthread_create": I32,
-    "pthread_join": I32,
-    "pthread_mutex_lock": I32,
-    "pthread_mutex_unlock": I32,
-    "pthread_cond_wait": I32,
-    "pthread_cond_broadcast": I32,
+    **dict.fromkeys(["aligned_alloc", "malloc", "memset"], POINTER),
+    **dict.fromkeys(["getauxval", "syscall"], I64),
+    **dict.fromkeys(["clock_gettime", "getentropy", "getpid", "sched_getaffinity", "sched_yield"], I32),
+    **dict.fromkeys(["pthread_create", "pthread_join"], I32),
+    **dict.fromkeys(["pthread_mutex_lock", "pthread_mutex_unlock", "pthread_cond_wait", "pthread_cond_broadcast"], I32),
 }
 _CLOCK_MONOTONIC = 1
 _X86_FLUSH_DENORMALS, _AARCH64_FLUSH_DENORMALS = 0x9FC0, 1 << 24  # with traps masked, rounding to nearest

@@ -32,8 +32,7 @@ from tensorkiln.ops.lowering import name_of
 from tensorkiln.ops.placement import WORKS_ON_STRINGS, container_groups, host_reason, is_container
 from tensorkiln.ops.variable_use import variable_name, variable_use
 from tensorkiln.passes.graph.assign_devices import Resolver, assign_devices
-from tensorkiln.passes.graph.fold_host_ops import fold_host_ops
-from tensorkiln.passes.graph.fold_views import folded
+from tensorkiln.passes.graph.fold_host_ops import fold_host_ops, folded
 from tensorkiln.passes.graph.number_strings import moves_strings
 
 CLUSTER = "Cluster"

@@ -1,6 +1,9 @@
 """Runs small host ops on constants once, so that they do not keep a numeric model from being one native call.
 
 A text generator pads its list of banned words that way. Ops inside branches and loops may never run, and are left.
+
+`folded` evaluates the values that only reshape or cast a constant, such as a parser's defaults. A host op can then
+prepare for them once, and no cluster has to be compiled or called to make them.
 """
 
 from __future__ import annotations
@@ -9,15 +12,17 @@ import numpy as np
 
 from tensorkiln import errors
 from tensorkiln.ir.attributes import DEVICE
-from tensorkiln.ir.dtypes import is_numeric, storage
-from tensorkiln.ir.graph import Op, Region
+from tensorkiln.ir.dtypes import VARIANT, is_numeric, storage
+from tensorkiln.ir.graph import Op, Region, Value
 from tensorkiln.ir.rewriter import Rewriter, rewrite
 from tensorkiln.ops.catalog import definitions
 from tensorkiln.ops.effects import Effect, effect_of
-from tensorkiln.passes.graph.fold_views import folded
+from tensorkiln.primitives import Tensor, constant
 from tensorkiln.primitives.core import EAGER, interpreting
 
 _LARGEST_BYTES = 1 << 16  # of the operands, and of the results
+_VIEWS = frozenset({"Cast", "ExpandDims", "Identity", "Reshape", "Squeeze"})  # none gives more elements than it takes
+_LONGEST_CHAIN = 4
 
 
 def fold_host_ops(body: Region) -> None:
@@ -51,3 +56,23 @@ def _results(op: Op) -> list[np.ndarray] | None:
         return None
     arrays = [np.asarray(array, storage(value.type.dtype)) for array, value in zip(results, op.results, strict=True)]
     return arrays if sum(array.nbytes for array in arrays) <= _LARGEST_BYTES else None
+
+
+def folded(value: Value) -> np.ndarray | None:
+    """The value's array, if it is a view of a constant. An op that fails is left to fail if it is ever run."""
+    try:
+        with interpreting(EAGER):
+            tensor = _evaluate(value, _LONGEST_CHAIN)
+    except errors.Error:
+        return None
+    return None if tensor is None or tensor.array is None else tensor.array.copy()
+
+
+def _evaluate(value: Value, depth: int) -> Tensor | None:
+    op = value.op
+    if op and op.name == "Const" and value.type.dtype != VARIANT:
+        return constant(op.attrs["value"])
+    if not (op and op.name in _VIEWS and depth):
+        return None
+    operands = [_evaluate(operand, depth - 1) for operand in op.operands]
+    return None if None in operands else definitions()[op.name](operands, op.attrs)[0]

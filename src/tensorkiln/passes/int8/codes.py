@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
-from tensorkiln.ir.dtypes import F32, I8, I16, U8, DType
+from tensorkiln.ir.dtypes import F32, I8, DType
 from tensorkiln.ir.shapes import matching_runs
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, bind, compact
@@ -52,13 +52,6 @@ def only_number(x: Tensor) -> float | None:
 
 def least_code(storage: DType) -> int:
     return -128 if storage == I8 else 0
-
-
-def from_bytes(x: Tensor, storage: DType) -> Coded:
-    """A tensor of bytes as codes. Weights become int8, and others the `storage` that the target's products take."""
-    wanted = I8 if x.array is not None else storage
-    shift = least_code(wanted) - least_code(x.dtype)
-    return Coded.of(p.convert(p.convert(x, I16) + shift if shift else x, wanted), zero=shift)
 
 
 def follow(source: Application, operands: Sequence[Coded | None]) -> Coded | None:
@@ -194,7 +187,3 @@ def _gathered(table: Coded, indices: Sequence[Tensor], axis: int) -> Coded | Non
         return p.reshape(part, (*part.shape[:axis], *[1] * indices[0].rank, *part.shape[indexed.stop :]))
 
     return table.moved(p.gather(table.codes, *indices, axis=axis), gather)
-
-
-def is_bytes(dtype: DType) -> bool:
-    return dtype in (I8, U8)

@@ -13,19 +13,10 @@ from collections import Counter
 import numpy as np
 
 from tensorkiln import primitives as p
-from tensorkiln.ir.dtypes import F32, F64, I8, I32, I64, DType
+from tensorkiln.ir.dtypes import F32, F64, I8, I16, I32, I64, U8, DType
 from tensorkiln.ir.graph import Function, Op, Value, walk
 from tensorkiln.ir.rewriter import count_uses
-from tensorkiln.passes.int8.codes import (
-    LEVELS,
-    Coded,
-    follow,
-    from_bytes,
-    is_bytes,
-    least_code,
-    only_number,
-    padded_for_maximum,
-)
+from tensorkiln.passes.int8.codes import LEVELS, Coded, follow, least_code, only_number, padded_for_maximum
 from tensorkiln.passes.int8.requantize import requantize
 from tensorkiln.primitives.core import Application, Tensor, Tensors, bind
 from tensorkiln.primitives.replay import Replay
@@ -38,7 +29,7 @@ _MOVING_CODES = ("concat", "gather", "pad", "reduce_window")  # unlike views, th
 def has_integer_weights(function: Function) -> bool:
     """Whether the function converts constant bytes to floats. If not, the int8 passes have nothing to do."""
     converted = (op.operands[0] for op in walk(function.body) if op.name == "convert" and op.result.type.dtype == F32)
-    return any(is_bytes(x.type.dtype) and x.op and x.op.name == "constant" for x in converted)
+    return any(_is_bytes(x.type.dtype) and x.op and x.op.name == "constant" for x in converted)
 
 
 def use_integers(function: Function, storage: DType) -> Function:
@@ -78,8 +69,8 @@ class _Coding(Replay):
         if op.name == "reduce_window" and (padding := op.operands[0].op) and padding.name == "pad":
             inside = self._coded.get(padding.operands[0])
             operands = [operands[0] or (inside and padded_for_maximum(inside, source))]
-        if op.name == "convert" and is_bytes(source.operands[0].dtype):
-            self._coded[op.result] = from_bytes(source.operands[0], self._storage)
+        if op.name == "convert" and _is_bytes(source.operands[0].dtype):
+            self._coded[op.result] = _from_bytes(source.operands[0], self._storage)
         elif op.name == "levels":
             self._coded[op.result] = self._rounded(op, source.operands, **source.params)
         elif coded := follow(source, operands):
@@ -166,3 +157,14 @@ def _sum(source: Application, x: Coded) -> Tensor | None:
     lengths = params["window"] if "window" in params else [x.codes.shape[axis] for axis in params["axes"]]
     count = p.convert(p.from_sizes(math.prod(lengths), I64), F32)
     return (bind(source.primitive, p.convert(x.codes, F32), **params) - count * zero) * scale
+
+
+def _from_bytes(x: Tensor, storage: DType) -> Coded:
+    """A tensor of bytes as codes. Weights become int8, and others the `storage` that the target's products take."""
+    wanted = I8 if x.array is not None else storage
+    shift = least_code(wanted) - least_code(x.dtype)
+    return Coded.of(p.convert(p.convert(x, I16) + shift if shift else x, wanted), zero=shift)
+
+
+def _is_bytes(dtype: DType) -> bool:
+    return dtype in (I8, U8)

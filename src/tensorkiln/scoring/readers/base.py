@@ -104,12 +104,14 @@ class TableReader(abc.ABC):
         with self._text(newline="") as file:
             head = file.read(HEAD_LETTERS) + file.readline(CHUNK_BYTES)
         if head.startswith(("\udcff\udcfe", "\udcfe\udcff")):
-            raise errors.InvalidArgumentError(f"'{self.place.name}' is UTF-16 text; give --encoding utf-16")
+            raise self._unreadable("is UTF-16 text; give --encoding utf-16")
         if "\0" in head[:4]:
-            raise errors.InvalidArgumentError(
-                f"'{self.place.name}' has zero bytes; if it is UTF-16, give --encoding utf-16-le or utf-16-be"
-            )
+            raise self._unreadable("has zero bytes; if it is UTF-16, give --encoding utf-16-le or utf-16-be")
         return head
+
+    def _unreadable(self, problem: str) -> errors.Error:
+        """The error about the file as a whole. `problem` goes on from its name."""
+        return errors.InvalidArgumentError(f"'{self.place.name}' {problem}")
 
     def _undecoded(self, number: int, row: str) -> Fault | None:
         """The fault of a row from `_text`, if it has bytes that are not of the encoding."""

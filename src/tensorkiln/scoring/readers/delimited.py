@@ -83,8 +83,8 @@ class CsvReader(TableReader):
             return True
         if set(map(folded, wanted)).isdisjoint(map(folded, header.cells[1:])):
             return False
-        raise errors.InvalidArgumentError(
-            f"'{self.place.name}' has a space after each separator, but not in its header; "
+        raise self._unreadable(
+            "has a space after each separator, but not in its header; "
             "give --skip-spaces, or --keep-spaces if the spaces are part of the text"
         )
 

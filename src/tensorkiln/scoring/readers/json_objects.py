@@ -155,9 +155,7 @@ class JsonReader(TableReader):
                 if _is_columns(document):
                     labels = next(iter(document.values()))
                     return ({name: column[label] for name, column in document.items()} for label in labels)
-        raise errors.InvalidArgumentError(
-            f"'{self.place.name}' {problem}; {_JQ_ADVICE}. To score each file whole, give --format files"
-        )
+        raise self._unreadable(f"{problem}; {_JQ_ADVICE}. To score each file whole, give --format files")
 
 
 def _is_columns(document: Object) -> bool:

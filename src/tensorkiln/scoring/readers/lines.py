@@ -8,7 +8,6 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from tensorkiln import errors
 from tensorkiln.scoring.columns import folded
 from tensorkiln.scoring.readers.base import Chunk, TableReader, in_pieces
 from tensorkiln.scoring.readers.delimited import DELIMITERS, head_rows
@@ -35,9 +34,7 @@ class LinesReader(TableReader):
             doubt = "has cells as a table has, but no header with the job's columns"
         else:
             return False
-        raise errors.InvalidArgumentError(
-            f"'{self.place.name}' {doubt}; give --format tsv to read a table, or --format text to score every line"
-        )
+        raise self._unreadable(f"{doubt}; give --format tsv to read a table, or --format text to score every line")
 
     def columns(self, wanted: Sequence[str]) -> pa.Schema:
         self._head()

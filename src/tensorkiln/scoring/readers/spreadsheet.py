@@ -40,9 +40,7 @@ class XlsxReader(TableReader):
         if not best or not (header := headers[best[0]]):
             return None
         if len(best) > 1 and found[best[0]]:
-            raise errors.InvalidArgumentError(
-                f"'{self.place.name}' has the job's columns on the sheets {_listed(best)}; choose one with --sheet"
-            )
+            raise self._unreadable(f"has the job's columns on the sheets {_listed(best)}; choose one with --sheet")
         self._sheet, self._header = best[0], header
         self.remark = header_remark(header, heads[self._sheet], wanted)
         return pa.schema([(name, pa.string()) for name in header.cells])
@@ -67,9 +65,7 @@ class XlsxReader(TableReader):
             sheets = {sheet.title: sheet.sheet_state for sheet in book.worksheets}
         chosen = self._reading.sheet
         if chosen is not None and chosen not in sheets:
-            raise errors.InvalidArgumentError(
-                f"'{self.place.name}' has no sheet '{chosen}'; it has {_listed([*sheets])}"
-            )
+            raise self._unreadable(f"has no sheet '{chosen}'; it has {_listed([*sheets])}")
         return [name for name, state in sheets.items() if state == "visible"] if chosen is None else [chosen]
 
     def _first_rows(self, sheet: str) -> list[Row]:
