@@ -22,9 +22,7 @@ from tensorkiln.cache.shared_store import SharedStore
 from tensorkiln.cache.store import Store
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.storage.origins import Origin
-from tensorkiln.system.atomic import staged_file
-from tensorkiln.system.failures import reading, writing
-from tensorkiln.system.log import logger
+from tensorkiln.system import atomic, failures, log
 
 State = Literal["PENDING", "COMPLETE", "FAILED"]
 LOCAL = "local"
@@ -97,7 +95,7 @@ def _purges_for(local: Store, model: str, fetch: Callable[[Origin], ModelFiles])
         if not models:
             raise
         if not isinstance(problem, errors.MissingFileError):
-            logger().warning("%s; purging the versions of it that were loaded here", problem)
+            log.logger().warning("%s; purging the versions of it that were loaded here", problem)
     return [Purge(each, origin.shown, key) for each in sorted(models)]
 
 
@@ -126,7 +124,7 @@ def _carry_out(local: Store, stores: dict[str, SharedStore], purge: Purge) -> No
 
 
 def _remove_locally(local: Store, model: str) -> None:
-    with writing(local.folder):
+    with failures.writing(local.folder):
         for entry in local.entries():
             if owner_of(entry.name) in (model, SEVERAL_MODELS):
                 local.remove(entry.name, even_if_in_use=True)
@@ -139,7 +137,7 @@ def _locked(local: Store) -> Iterator[None]:
     import filelock
 
     folder = os.path.dirname(local.purge_record(""))
-    with writing(folder):
+    with failures.writing(folder):
         local.make_folder()
         os.makedirs(folder, 0o755, exist_ok=True)
         with filelock.FileLock(os.path.join(local.folder, "purges.lock"), mode=0o644):
@@ -147,7 +145,7 @@ def _locked(local: Store) -> Iterator[None]:
 
 
 def _read(path: Path) -> Purge | None:
-    with contextlib.suppress(FileNotFoundError), reading(path):
+    with contextlib.suppress(FileNotFoundError), failures.reading(path):
         try:
             record = json.loads(path.read_bytes())
             if record.pop("format") != _FORMAT:
@@ -163,5 +161,5 @@ def _read(path: Path) -> Purge | None:
 
 def _write(local: Store, purge: Purge) -> None:
     """Record a purge's progress. A record cannot be made again, so it is on the disk before this returns."""
-    with staged_file(local.purge_record(purge.model)) as draft:
+    with atomic.staged_file(local.purge_record(purge.model)) as draft:
         draft.write_text(json.dumps({"format": _FORMAT, **dataclasses.asdict(purge)}, indent=2))

@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tensorkiln import errors
-from tensorkiln.storage.failures import reporting
-from tensorkiln.storage.filesystems import filesystem_for
+from tensorkiln.storage import failures, filesystems, urls
 from tensorkiln.storage.requests import gather
-from tensorkiln.storage.urls import Url, is_url, url_or_path
 from tensorkiln.system.settings import patience
 
 if TYPE_CHECKING:
@@ -29,9 +27,9 @@ class SharedStore:
     """
 
     def __init__(self, address: str) -> None:
-        url = Url.parse(address) if is_url(address) else url_or_path(address)
-        if not isinstance(url, Url):
-            url = Url.parse(Path(os.path.expanduser(url)).resolve().as_uri())
+        url = urls.Url.parse(address) if urls.is_url(address) else urls.url_or_path(address)
+        if not isinstance(url, urls.Url):
+            url = urls.Url.parse(Path(os.path.expanduser(url)).resolve().as_uri())
         self._url, self._is_web = str(url), url.is_web
         self.name = str(url._replace(user="", place=url.place.rstrip("/")).redacted())
 
@@ -85,8 +83,8 @@ class SharedStore:
             raise errors.InvalidArgumentError(
                 f"'{self.name}' cannot be listed or written; give s3://, gs:// or a folder"
             )
-        place = filesystem_for(self._url)
-        with reporting(self._url):
+        place = filesystems.filesystem_for(self._url)
+        with failures.reporting(self._url):
             yield place
 
 

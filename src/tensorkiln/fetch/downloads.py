@@ -24,16 +24,10 @@ from tensorkiln.cache.store import Store, open_store
 from tensorkiln.formats.detect import is_other_format, locate
 from tensorkiln.formats.location import ModelFiles
 from tensorkiln.formats.tensorflow.remote_files import RemoteModel, named_files, survey, unpack_model
+from tensorkiln.storage import magic_numbers, remote_files, requests
 from tensorkiln.storage.allowance import Allowance
-from tensorkiln.storage.magic_numbers import is_archive
 from tensorkiln.storage.origins import Origin
-from tensorkiln.storage.remote_files import download
-from tensorkiln.storage.requests import metadata_cache
-from tensorkiln.system import forks
-from tensorkiln.system.failures import reading, writing
-from tensorkiln.system.leases import Lease
-from tensorkiln.system.log import logger
-from tensorkiln.system.settings import metadata_seconds
+from tensorkiln.system import failures, forks, leases, log, settings
 
 _FORMAT = 1
 _MOST_ATTEMPTS = 3  # at a model that changes while it is downloaded
@@ -81,7 +75,7 @@ def current_copy(origin: Origin) -> ModelFiles:
             raise
         if origin.place not in _warned:
             _warned.add(origin.place)
-            logger().warning("%s; using the copy that was downloaded earlier", problem)
+            log.logger().warning("%s; using the copy that was downloaded earlier", problem)
     copy.store.touch(copy.name)
     return copy.files
 
@@ -108,7 +102,7 @@ def _open(store: Store, name: str, origin: Origin) -> Download | None:
     """Lease and verify a copy. None if it has gone or is damaged."""
     folder = Path(store.path(name))
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError, errors.Error):
-        lease, about = Lease(folder), _about(folder)
+        lease, about = leases.Lease(folder), _about(folder)
         files = locate(folder / about["graph"])._replace(lease=lease, url=origin.shown if origin.is_remote else None)
         if name == _entry_name(origin, about["versions"], files):
             return Download(store, name, about["versions"], files)
@@ -134,7 +128,7 @@ def _is_current(copy: Download, origin: Origin) -> bool:
     if not origin.is_remote:
         return copy.versions == _archive_versions(origin)
     with _believed_lock:
-        if _believed(metadata_seconds()).get(origin.address) == copy.name:
+        if _believed(settings.metadata_seconds()).get(origin.address) == copy.name:
             return True
     if _UNPROVEN in copy.versions.values():
         return False
@@ -146,11 +140,11 @@ def _is_current(copy: Download, origin: Origin) -> bool:
 
 def _believe(copy: Download, origin: Origin) -> None:
     with _believed_lock:
-        _believed(metadata_seconds())[origin.address] = copy.name
+        _believed(settings.metadata_seconds())[origin.address] = copy.name
 
 
 # For each address, the entry that was lately found to be current.
-_believed: Callable[[float], MutableMapping[str, str]] = functools.lru_cache(1)(metadata_cache)
+_believed: Callable[[float], MutableMapping[str, str]] = functools.lru_cache(1)(requests.metadata_cache)
 
 
 def _archive_versions(origin: Origin) -> Versions:
@@ -158,7 +152,7 @@ def _archive_versions(origin: Origin) -> Versions:
 
 
 def _hash(path: Path) -> str:
-    with reading(path):
+    with failures.reading(path):
         return hash_path(path).hex()
 
 
@@ -176,7 +170,7 @@ def _make_copy(store: Store | None, origin: Origin, held: Download | None) -> Do
     home = store if store and store.is_writable(origin_key(origin)) else _spare_store()
     seen = {held.name} if held else set()
     for _ in range(_MOST_ATTEMPTS):
-        with writing(home.folder), home.staging(origin_key(origin)) as staged:
+        with failures.writing(home.folder), home.staging(origin_key(origin)) as staged:
             graph, versions = (_download if origin.is_remote else _unpack)(origin, Path(staged))
             if versions is None:
                 continue
@@ -211,21 +205,21 @@ def _download_files(origin: Origin, staged: Path) -> tuple[Path, RemoteModel]:
     """Fetch an archive and unpack it, or else the model's main file and all that belong to it."""
     model, allowance = survey(origin.address), Allowance(staged / "files", origin.shown)
     first = next(iter(model.files))
-    download(model.files[first], first, allowance)
+    remote_files.download(model.files[first], first, allowance)
     graph = allowance.path(first)
-    if is_archive(graph) and not is_other_format(graph):
+    if magic_numbers.is_archive(graph) and not is_other_format(graph):
         archive = graph.rename(staged / "archive")
         graph = unpack_model(archive, Allowance(staged / "files", origin.shown), is_other_format)
         archive.unlink()
         return graph, model
     for name in model.files.keys() - {first}:
-        download(model.files[name], name, allowance)
+        remote_files.download(model.files[name], name, allowance)
     named = named_files(locate(graph))
     for name in named:
         allowance.path(name)  # refuses what lies outside the folder, before the store is asked for it
     whole = model.with_files(named)
     for name in whole.files.keys() - model.files.keys():
-        download(whole.files[name], name, allowance)
+        remote_files.download(whole.files[name], name, allowance)
     return graph, whole
 
 

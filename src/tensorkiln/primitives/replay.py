@@ -10,17 +10,9 @@ import numpy as np
 
 from tensorkiln.ir.graph import Function, Op, Region, Value, with_sizes
 from tensorkiln.ir.sizes import Dim, Symbol, as_symbol
+from tensorkiln.primitives import core
 from tensorkiln.primitives.control import abbreviate, size_of
-from tensorkiln.primitives.core import (
-    EAGER,
-    PRIMITIVES,
-    Tensor,
-    Tensors,
-    constant,
-    current_interpreter,
-    from_sizes,
-    interpreting,
-)
+from tensorkiln.primitives.core import PRIMITIVES, Tensor, Tensors, constant, current_interpreter
 
 
 class Replay:
@@ -77,7 +69,7 @@ class Replay:
             case "constant":
                 return [constant(attrs["value"])]
             case "sizes":
-                return [from_sizes(np.array(attrs["dims"], object).reshape(attrs["shape"]), attrs["dtype"])]
+                return [core.from_sizes(np.array(attrs["dims"], object).reshape(attrs["shape"]), attrs["dtype"])]
             case "require":
                 interpreter.require(attrs["fact"], attrs["message"], attrs["values"], attrs["error"])
                 return []
@@ -97,6 +89,6 @@ class Replay:
 
 def evaluate(function: Function, *arguments: np.ndarray) -> list[np.ndarray]:
     """Run a function of primitives with NumPy."""
-    with interpreting(EAGER):
+    with core.interpreting(core.EAGER):
         results = Replay().region(function.body, [constant(argument) for argument in arguments])
     return [np.asarray(result.array) for result in results]

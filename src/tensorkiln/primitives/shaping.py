@@ -13,21 +13,10 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64, STRING, DType
 from tensorkiln.ir.graph import TensorType
 from tensorkiln.ir.sizes import Dim, Size
+from tensorkiln.primitives import core
 from tensorkiln.primitives.control import abbreviate, decide, require, static
 from tensorkiln.primitives.conversion import as_tensor, convert
-from tensorkiln.primitives.core import (
-    OPERATORS,
-    Dims,
-    Operand,
-    Primitive,
-    Subscript,
-    Tensor,
-    Tensors,
-    bind,
-    current_interpreter,
-    expect,
-    from_sizes,
-)
+from tensorkiln.primitives.core import Dims, Operand, Primitive, Subscript, Tensor, Tensors, bind, expect
 
 T = TypeVar("T")
 _Ints = Sequence[int]
@@ -124,7 +113,7 @@ IOTA = _rearranging("iota", lambda size: TensorType(I64, (size,)), lambda size: 
 SIZES = Primitive(
     "sizes",
     lambda dims, shape, dtype: TensorType(dtype, shape),
-    lambda dims, shape, dtype: from_sizes(dims, dtype).array.reshape(shape),  # type: ignore[union-attr]
+    lambda dims, shape, dtype: core.from_sizes(dims, dtype).array.reshape(shape),  # type: ignore[union-attr]
 )
 BROADCAST = _rearranging("broadcast", _broadcast_type, lambda x, shape: np.broadcast_to(x, shape))
 RESHAPE = _rearranging("reshape", _reshape_type, lambda x, shape: x.reshape(shape))
@@ -240,7 +229,7 @@ def _are_equal(a: Dim, b: Dim) -> bool:
     In a branch that the call does not take, their values mean nothing, so they are taken to be equal, as most are.
     """
     fact = sizes.equal(a, b)
-    return current_interpreter().presume(fact) or decide(fact)
+    return core.current_interpreter().presume(fact) or decide(fact)
 
 
 def broadcast_shapes(*shapes: Dims) -> Dims:
@@ -330,7 +319,7 @@ def subscript(x: Tensor, key: Subscript | tuple[Subscript, ...]) -> Tensor:
     return reshape(slice(x, *zip(*spans, strict=True)) if spans else x, shape)
 
 
-OPERATORS["subscript"] = subscript
+core.OPERATORS["subscript"] = subscript
 
 
 def _position(index: Dim, size: Dim) -> Dim:

@@ -16,23 +16,8 @@ from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL, F32, I8, I64, STRING, U8
 from tensorkiln.ir.graph import Attrs, Function, Op, Region, TensorType, Value, symbols_in, types_of
 from tensorkiln.ir.sizes import Claim, Condition, Dim, Size, Symbol
-from tensorkiln.primitives.control import decide, size_array
-from tensorkiln.primitives.core import (
-    EAGER,
-    Application,
-    Dims,
-    GuardFailed,
-    Interpreter,
-    NotCompilable,
-    Primitive,
-    Tensor,
-    Tensors,
-    compact,
-    constant,
-    from_sizes,
-    interpreting,
-)
-from tensorkiln.primitives.following import follow, holds_sizes, is_likely, limits
+from tensorkiln.primitives import control, core, following
+from tensorkiln.primitives.core import Application, Dims, NotCompilable, Primitive, Tensor, Tensors, constant
 from tensorkiln.primitives.replay import Replay
 from tensorkiln.primitives.shaping import slice, zeros
 
@@ -58,7 +43,7 @@ class _Scope:
     evaluated: int | None = None  # how many of its ops have examples
 
 
-class Tracer(Interpreter):
+class Tracer(core.Interpreter):
     """Records primitives in a stack of scopes, one for each open region.
 
     `examples` are the arguments of the call that causes the trace. Only guards depend on them.
@@ -96,14 +81,14 @@ class Tracer(Interpreter):
         if primitive.name == "convert" and arrays and _are_integer_weights(arrays[0], type):
             return None
         if len(arrays) == len(operands) and not symbols_in(list(params.values())):
-            budget = max(_LARGEST_FOLDED_BYTES, 2 * sum(compact(array).nbytes for array in arrays))
+            budget = max(_LARGEST_FOLDED_BYTES, 2 * sum(core.compact(array).nbytes for array in arrays))
             size = sizes.estimate(sizes.product(type.dims)) * type.dtype.itemsize
             if size <= budget or (primitive.name in _VIEWS and size <= max(array.nbytes for array in arrays)):
-                return EAGER.apply(primitive, operands, params, type)
-        elif primitive.symbolic and all(holds_sizes(x) or x.dtype == BOOL for x in (*operands, Tensor(type))):
+                return core.EAGER.apply(primitive, operands, params, type)
+        elif primitive.symbolic and all(following.holds_sizes(x) or x.dtype == BOOL for x in (*operands, Tensor(type))):
             source = Application(primitive, operands, params)
-            result = follow(source, list(map(size_array, operands)), type.dtype, self.assume)
-            return None if any(dim is None for dim in result.flat) else from_sizes(result, type.dtype)
+            result = following.follow(source, list(map(control.size_array, operands)), type.dtype, self.assume)
+            return None if any(dim is None for dim in result.flat) else core.from_sizes(result, type.dtype)
         return None
 
     def record(self, primitive: Primitive, operands: Tensors, params: Attrs, type: TensorType) -> Tensor:
@@ -183,11 +168,11 @@ class Tracer(Interpreter):
 
     def read_size(self, scalar: Tensor) -> Dim:
         if scalar.value is None:
-            return size_array(scalar).item()
-        return self._read(scalar.value, "$", *limits(scalar.dtype))
+            return control.size_array(scalar).item()
+        return self._read(scalar.value, "$", *following.limits(scalar.dtype))
 
     def name_size(self, dim: Dim) -> Dim:
-        name = self._read(self.value_of(from_sizes(dim, I64)), "$" if sizes.is_from_data(dim) else "_", 0, None)
+        name = self._read(self.value_of(core.from_sizes(dim, I64)), "$" if sizes.is_from_data(dim) else "_", 0, None)
         if self._examples and isinstance(value := self._shown(dim), int):
             self._examples.sizes.update(dict.fromkeys(name.symbols, value))
         return name
@@ -233,7 +218,7 @@ class Tracer(Interpreter):
         if not self._examples:
             return False
         known = sizes.substitute_claim(limit, self._examples.sizes)
-        return is_likely(limit) if isinstance(known, Condition) else known
+        return following.is_likely(limit) if isinstance(known, Condition) else known
 
     def enforce(self, limit: Condition) -> None:
         """Keep the code from answering a call that breaks a limit that has been assumed."""
@@ -267,7 +252,7 @@ class Tracer(Interpreter):
     def _evaluate_examples(self, examples: Replay, depth: int) -> None:
         """Run what has been recorded so far on the example arguments, taking loops at their first iteration."""
         try:
-            with interpreting(EAGER):
+            with core.interpreting(core.EAGER):
                 for scope in self.scopes[: depth + 1]:
                     if scope.evaluated is None:
                         seeds = [examples.tensors[seed] for seed in scope.seeds]
@@ -275,7 +260,7 @@ class Tracer(Interpreter):
                     for position in range(scope.evaluated or 0, len(scope.region.ops)):
                         examples.op(scope.region.ops[position])
                     scope.evaluated = len(scope.region.ops)
-        except (errors.Error, GuardFailed) as problem:
+        except (errors.Error, core.GuardFailed) as problem:
             raise NotCompilable(f"a size that is needed could not be computed: {problem}") from problem
 
     # Control flow
@@ -370,7 +355,7 @@ class Tracer(Interpreter):
         """Whether two sizes from outside a loop can be assumed equal."""
         at_hand = self._examples and symbols_in((a, b)) <= self._examples.sizes.keys()
         outside = self.depth_of((a, b)) < len(self.scopes)
-        return bool(at_hand and outside and self._shown(a) == self._shown(b) and decide(sizes.equal(a, b)))
+        return bool(at_hand and outside and self._shown(a) == self._shown(b) and control.decide(sizes.equal(a, b)))
 
     def case(self, index: Tensor, branches: Sequence[Callable[[], Tensors]]) -> list[Tensor]:
         if index.array is not None:
@@ -406,7 +391,7 @@ def _tensors(values: Sequence[Value]) -> list[Tensor]:
 
 def _are_integer_weights(array: np.ndarray, converted: TensorType) -> bool:
     """Whether a conversion makes floats of int8 weights. It is not folded, so that `use_integers` can find them."""
-    return array.dtype in (I8, U8) and converted.dtype == F32 and compact(array).size >= FEWEST_INTEGER_WEIGHTS
+    return array.dtype in (I8, U8) and converted.dtype == F32 and core.compact(array).size >= FEWEST_INTEGER_WEIGHTS
 
 
 def trace(
@@ -417,12 +402,12 @@ def trace(
 ) -> Function:
     """Record `function(*arguments)`. Each size of `types` is a number or a bare symbol."""
     tracer = Tracer(types, examples)
-    with interpreting(tracer):
+    with core.interpreting(tracer):
         return tracer.finish(name, function(*tracer.arguments))
 
 
 def retrace(function: Function, replay: Replay, tracer: Tracer | None = None) -> Function:
     """Record a function anew, as `replay` and `tracer` change it. This is how passes over primitives work."""
     tracer = tracer or Tracer(types_of(function.body.arguments))
-    with interpreting(tracer):
+    with core.interpreting(tracer):
         return tracer.finish(function.name, replay.region(function.body, tracer.arguments))

@@ -14,19 +14,7 @@ import pyarrow.compute as pc
 from tensorkiln import errors
 from tensorkiln.ir.dtypes import DType
 from tensorkiln.ir.shapes import Shape, show_shape
-from tensorkiln.scoring.arrays import (
-    JSON,
-    decoded,
-    is_bytes,
-    is_list,
-    is_text,
-    may_have_overflowed,
-    parse_json_exactly,
-    plain,
-    to_arrow,
-    to_numpy,
-    typed,
-)
+from tensorkiln.scoring import arrays
 from tensorkiln.scoring.bad_rows import BadRows, refusal, refuse_where, renumbering
 from tensorkiln.scoring.numerals import to_numbers
 
@@ -67,16 +55,16 @@ def read_lists(
     Text that is a JSON list is taken for one: always for numbers, and for strings if the input `takes_lists`.
     """
     if isinstance(column, pa.FixedShapeTensorArray) and not column.null_count:
-        column = to_arrow(column.to_numpy_ndarray())
-    if column.type == JSON:
+        column = arrays.to_arrow(column.to_numpy_ndarray())
+    if column.type == arrays.JSON:
         column, decimal_comma = _from_json(name, column, dtype), False
-    column = plain(column)
-    if is_text(column.type) and not column.null_count and (takes_lists or not dtype.hasobject):
+    column = arrays.plain(column)
+    if arrays.is_text(column.type) and not column.null_count and (takes_lists or not dtype.hasobject):
         column = _with_lists(name, column.cast(pa.large_string()), dtype)
     levels: list[np.ndarray] = []
-    while is_list(column.type) and not column.null_count:
-        levels.append(to_numpy(pc.list_value_length(column)))
-        column = plain(column.flatten())
+    while arrays.is_list(column.type) and not column.null_count:
+        levels.append(arrays.to_numpy(pc.list_value_length(column)))
+        column = arrays.plain(column.flatten())
 
     def rows_of(places: np.ndarray) -> np.ndarray:
         for lengths in reversed(levels):
@@ -127,7 +115,7 @@ def _without_ones(shape: Sequence[int]) -> list[int]:
 
 def _from_json(name: str, column: pa.Array, dtype: DType) -> pa.Array:
     """A column of mixed JSON values, with one type. Numbers become text, which holds any of them exactly."""
-    values = decoded(column)
+    values = arrays.decoded(column)
     if any(isinstance(value, list | dict) for value in values) or dtype.hasobject:
         return _typed(name, values)
     return _typed(name, [value if value is None or isinstance(value, str) else json.dumps(value) for value in values])
@@ -154,11 +142,11 @@ def _with_lists(name: str, column: pa.Array, dtype: DType) -> pa.Array:
     if reasons:
         raise BadRows(reasons)
     lists = _typed(name, values)
-    return _typed(name, list(map(parse_json_exactly, texts))) if may_have_overflowed(lists) else lists
+    return _typed(name, list(map(arrays.parse_json_exactly, texts))) if arrays.may_have_overflowed(lists) else lists
 
 
 def _typed(name: str, values: list[object]) -> pa.Array:
-    if (array := typed(values)) is None:
+    if (array := arrays.typed(values)) is None:
         raise refusal(name, f"is {json.dumps(values[0]):.60}, which is no tensor")
     return array
 
@@ -166,6 +154,6 @@ def _typed(name: str, values: list[object]) -> pa.Array:
 def _strings(name: str, values: pa.Array) -> np.ndarray:
     if pa.types.is_integer(values.type) or pa.types.is_null(values.type):
         values = values.cast(pa.string())
-    if not (is_text(values.type) or is_bytes(values.type)):
+    if not (arrays.is_text(values.type) or arrays.is_bytes(values.type)):
         raise refusal(name, f"has the type {values.type}, and the model takes strings")
     return np.array(values.cast(pa.large_binary()).to_pylist(), object)

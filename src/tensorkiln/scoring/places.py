@@ -22,11 +22,9 @@ import pyarrow as pa
 
 from tensorkiln import errors
 from tensorkiln.credentials import redact
+from tensorkiln.storage import failures, filesystems, urls
 from tensorkiln.storage.destinations import Destination
-from tensorkiln.storage.failures import changed_error, reporting
-from tensorkiln.storage.filesystems import filesystem_for
 from tensorkiln.storage.pinned import PinnedFile
-from tensorkiln.storage.urls import Url, is_url, url_or_path
 from tensorkiln.storage.versions import FileInfo
 from tensorkiln.system.failures import reading
 
@@ -53,11 +51,11 @@ class Place(NamedTuple):
 
     @classmethod
     def parse(cls, given: str | os.PathLike[str]) -> Place:
-        text = str(url_or_path(given))
+        text = str(urls.url_or_path(given))
         if not text or "\0" in text:
             raise errors.InvalidArgumentError(f"{redact(text)!r:.60} is not a path or a URL")
-        if is_url(text):
-            return cls(redact(text), filesystem_for(text)[1], text)
+        if urls.is_url(text):
+            return cls(redact(text), filesystems.filesystem_for(text)[1], text)
         return cls(text, os.path.abspath(os.path.expanduser(text)))
 
     @property
@@ -78,8 +76,8 @@ class Place(NamedTuple):
     @contextlib.contextmanager
     def _store(self) -> Iterator[AbstractFileSystem]:
         assert self.url
-        with reporting(self.url if redact(self.url) == self.name else self.name):
-            yield filesystem_for(self.url)[0]
+        with failures.reporting(self.url if redact(self.url) == self.name else self.name):
+            yield filesystems.filesystem_for(self.url)[0]
 
     # Finding
 
@@ -195,7 +193,7 @@ class Place(NamedTuple):
         def check() -> None:
             status = os.fstat(descriptor)
             if self.stamp and (status.st_size, str(status.st_mtime_ns)) != (self.size, self.stamp):
-                raise changed_error(self.name)
+                raise failures.changed_error(self.name)
 
         try:
             check()
@@ -217,7 +215,7 @@ class Place(NamedTuple):
     @property
     def _address(self) -> str:
         if self.url and not self.is_web:
-            return str(Url.parse(self.url)._replace(place=self.path))
+            return str(urls.Url.parse(self.url)._replace(place=self.path))
         return self.url or self.path
 
 

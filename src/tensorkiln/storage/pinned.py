@@ -11,11 +11,8 @@ from typing import IO, TYPE_CHECKING
 import xxhash
 
 from tensorkiln import errors
-from tensorkiln.storage.failures import FileChanged, changed_error, reporting
-from tensorkiln.storage.filesystems import filesystem_for
-from tensorkiln.storage.retries import Attempts
+from tensorkiln.storage import failures, filesystems, retries, versions
 from tensorkiln.storage.urls import Url
-from tensorkiln.storage.versions import FileInfo, RemoteFile
 from tensorkiln.system.failures import writing
 
 if TYPE_CHECKING:
@@ -30,8 +27,8 @@ class PinnedFile:
     A web server may say nothing that tells versions apart. The file is then copied at once, and has a `digest`.
     """
 
-    def __init__(self, url: str, info: FileInfo) -> None:
-        described, is_web = RemoteFile.of(url, info), Url.parse(url).is_web
+    def __init__(self, url: str, info: versions.FileInfo) -> None:
+        described, is_web = versions.RemoteFile.of(url, info), Url.parse(url).is_web
         self.url, self.version, self.digest = url, described.version, ""
         self.info = dict(info) if is_web else {}  # a bucket may list millions of files
         self._copy: IO[bytes] | None = None
@@ -62,11 +59,11 @@ class _Reader(io.RawIOBase):
 
     def __init__(self, file: PinnedFile, seeks: bool) -> None:
         self._file = file
-        self._store, self._path = filesystem_for(file.url)
+        self._store, self._path = filesystems.filesystem_for(file.url)
         # Over HTTP and S3, each answer is checked against the version. Other stores are asked after each read.
         is_web = Url.parse(file.url).is_web
         self._is_checked = is_web or "s3" in self._store.protocol
-        with reporting(self._file.url):
+        with failures.reporting(self._file.url):
             if is_web:
                 from tensorkiln.storage.web import WebStream
 
@@ -84,7 +81,7 @@ class _Reader(io.RawIOBase):
 
     def readinto(self, buffer: WriteableBuffer) -> int:
         view = memoryview(buffer).cast("B")
-        with reporting(self._file.url):
+        with failures.reporting(self._file.url):
             content = self._stream.read(len(view))
             if content and not self._is_checked:
                 self._check(self._store.info(self._path))
@@ -102,9 +99,9 @@ class _Reader(io.RawIOBase):
             self._stream.close()
         super().close()
 
-    def _check(self, info: FileInfo) -> None:
-        if RemoteFile.of("", info).version != self._file.version:
-            raise FileChanged
+    def _check(self, info: versions.FileInfo) -> None:
+        if versions.RemoteFile.of("", info).version != self._file.version:
+            raise failures.FileChanged
 
 
 @functools.lru_cache(1)
@@ -113,8 +110,8 @@ def _serves_ranges(file: PinnedFile) -> bool:
         return True
     from tensorkiln.storage.web import WebStream
 
-    with reporting(file.url):
-        return WebStream(filesystem_for(file.url)[0], file.info, seeks=True).serves_ranges()
+    with failures.reporting(file.url):
+        return WebStream(filesystems.filesystem_for(file.url)[0], file.info, seeks=True).serves_ranges()
 
 
 @functools.lru_cache(1)
@@ -122,13 +119,13 @@ def _latest_copy(file: PinnedFile) -> IO[bytes]:
     """A local copy of a pinned file, which lasts until that of another is needed."""
     copy, digest = _download(file)
     if file.digest and digest != file.digest:
-        raise changed_error(file.url)
+        raise failures.changed_error(file.url)
     return copy
 
 
 def _download(file: PinnedFile) -> tuple[IO[bytes], str]:
     """A temporary copy and its digest. Without a validator, a transfer that breaks off can only start again."""
-    attempts = Attempts()
+    attempts = retries.Attempts()
     with writing(tempfile.gettempdir()):
         while True:
             copy, digest = tempfile.NamedTemporaryFile(prefix="tensorkiln-"), xxhash.xxh3_128()  # noqa: SIM115

@@ -7,10 +7,8 @@ import time
 from collections.abc import Sequence
 
 from tensorkiln import errors
+from tensorkiln.storage import failures, filesystems, requests
 from tensorkiln.storage.allowance import Allowance
-from tensorkiln.storage.failures import reporting
-from tensorkiln.storage.filesystems import filesystem_for
-from tensorkiln.storage.requests import gather
 from tensorkiln.storage.urls import Url
 from tensorkiln.storage.versions import RemoteFile
 from tensorkiln.system.settings import patience
@@ -25,7 +23,7 @@ def look_up(urls: Sequence[str], shown: str) -> list[RemoteFile | errors.Error]:
     def one(url: str) -> RemoteFile | errors.Error:
         filesystem, path = places[url]
         try:
-            with reporting(shown):
+            with failures.reporting(shown):
                 info = filesystem.info(path)
                 if info["type"] != "file":
                     raise FileNotFoundError
@@ -33,17 +31,17 @@ def look_up(urls: Sequence[str], shown: str) -> list[RemoteFile | errors.Error]:
             return refusal
         return RemoteFile.of(url, info)
 
-    places = {url: filesystem_for(url) for url in urls}
-    with reporting(shown):
-        return gather(one, urls, patience())
+    places = {url: filesystems.filesystem_for(url) for url in urls}
+    with failures.reporting(shown):
+        return requests.gather(one, urls, patience())
 
 
 def names_under(url: str, levels: int | None = None) -> list[str]:
     """The files in a folder and its subfolders, if the store can and will list them."""
-    filesystem, path = filesystem_for(url)
+    filesystem, path = filesystems.filesystem_for(url)
     if not Url.parse(url).is_web:
-        with contextlib.suppress(errors.NotFoundError, errors.PermissionDeniedError), reporting(url):
-            (found,) = gather(lambda folder: filesystem.find(folder, maxdepth=levels), [path], patience())
+        with contextlib.suppress(errors.NotFoundError, errors.PermissionDeniedError), failures.reporting(url):
+            (found,) = requests.gather(lambda folder: filesystem.find(folder, maxdepth=levels), [path], patience())
             return [name[len(path) + 1 :] for name in found if name.startswith(f"{path}/") and name[-1] != "/"]
     return []
 
@@ -66,12 +64,12 @@ def download(file: RemoteFile, name: str, allowance: Allowance) -> None:
         allowance.check(received)  # a server need not state the size, or keep to it
 
     allowance.check(file.size or 0)
-    (filesystem, path), target = filesystem_for(file.url), allowance.path(name)
+    (filesystem, path), target = filesystems.filesystem_for(file.url), allowance.path(name)
     target.parent.mkdir(parents=True, exist_ok=True)
     while True:
         has_begun = False
         try:
-            with reporting(file.url):
+            with failures.reporting(file.url):
                 filesystem.get_file(path, str(target), callback=Callback(hooks={"limit": check}))
             break
         except errors.UnavailableError:

@@ -8,36 +8,33 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tensorkiln import errors
+from tensorkiln.storage import destinations, failures, remote_files, urls
 from tensorkiln.storage.allowance import Allowance
-from tensorkiln.storage.destinations import scratch_folder
-from tensorkiln.storage.failures import changed_error
-from tensorkiln.storage.remote_files import download, look_up
-from tensorkiln.storage.urls import Url, is_url, url_or_path
 from tensorkiln.system.failures import reading
 
 
 def file_name(text: str) -> str:
     """The last part of a path or a URL, whose suffix tells its format. A URL's query is no part of it."""
-    return Url.parse(text).name if is_url(text) else os.path.basename(text)
+    return urls.Url.parse(text).name if urls.is_url(text) else os.path.basename(text)
 
 
 @contextlib.contextmanager
 def local_copy(given: str | os.PathLike[str]) -> Iterator[Path]:
     """Gives the file itself, or a temporary download with the same suffix. The block's errors name what was given."""
-    place = url_or_path(given)
-    if not isinstance(place, Url):
+    place = urls.url_or_path(given)
+    if not isinstance(place, urls.Url):
         with reading(path := Path(os.path.expanduser(place))):
             yield path
         return
-    (found,) = look_up([str(place)], str(place))
+    (found,) = remote_files.look_up([str(place)], str(place))
     if isinstance(found, errors.Error):
         raise found
-    with scratch_folder() as folder:
+    with destinations.scratch_folder() as folder:
         allowance, name = Allowance(folder, str(place.redacted())), f"file{Path(place.name).suffix}"
-        download(found, name, allowance)
-        (now,) = look_up([found.url], found.url)
+        remote_files.download(found, name, allowance)
+        (now,) = remote_files.look_up([found.url], found.url)
         if isinstance(now, errors.Error) or (found.has_validator and now.version != found.version):
-            raise changed_error(found.url)
+            raise failures.changed_error(found.url)
         try:
             yield (copy := allowance.path(name))
         except errors.Error as problem:

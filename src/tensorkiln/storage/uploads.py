@@ -11,11 +11,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tensorkiln import errors
-from tensorkiln.storage.failures import reporting
-from tensorkiln.storage.filesystems import filesystem_for
+from tensorkiln.storage import failures, filesystems
 from tensorkiln.storage.urls import Url
-from tensorkiln.system.atomic import DRAFT_PREFIX, draft_name
-from tensorkiln.system.settings import patience, retry_seconds
+from tensorkiln.system import atomic, settings
 
 _SLOWEST_BYTES_A_SECOND = 32 << 10
 
@@ -25,16 +23,16 @@ class RemoteFolder:
 
     def __init__(self, url: Url, subject: Url | None = None) -> None:
         self._url, self._subject = url, subject or url
-        self._store, self._root = filesystem_for(str(url))
+        self._store, self._root = filesystems.filesystem_for(str(url))
         self._has_folders = not self._store.async_impl  # and renames, as a disk has
 
     def kind(self) -> str | None:
         """What lies at the URL itself: `file`, `directory`, or nothing."""
-        with reporting(str(self._subject)):
+        with failures.reporting(str(self._subject)):
             return self._kind_of(self._root)
 
     def names(self) -> list[str]:
-        with reporting(str(self._subject)), contextlib.suppress(FileNotFoundError):
+        with failures.reporting(str(self._subject)), contextlib.suppress(FileNotFoundError):
             start = f"{self._root}/"
             paths = self._store.find(self._root)
             return [path.removeprefix(start) for path in paths if path.startswith(start) and not path.endswith("/")]
@@ -53,13 +51,13 @@ class RemoteFolder:
     def put_folder(self, files: Mapping[str, Path], marks: Collection[str]) -> None:
         """Make these all of the folder's files. Readers know that it is complete by a file named in `marks`."""
         present = self.names()
-        drafts = [name for name in present if name.startswith(DRAFT_PREFIX)]
+        drafts = [name for name in present if name.startswith(atomic.DRAFT_PREFIX)]
         with self._writing():
             if old := [name for name in present if name not in drafts]:
                 self._replace(old, files, marks)
             else:
                 # If this process is killed, the flag tells a later one that it may replace what is left.
-                self._make_room(flag := draft_name())
+                self._make_room(flag := atomic.draft_name())
                 self._store.pipe_file(self._path(flag), b"")
                 self._add({name: files[name] for name in _marks_last(files, marks)}, flag)
                 drafts.append(flag)
@@ -76,7 +74,7 @@ class RemoteFolder:
 
     def _replace(self, old: Sequence[str], files: Mapping[str, Path], marks: Collection[str]) -> None:
         """Put `files` in the place of `old`. A failure puts the old ones back, or says where they are."""
-        draft = draft_name()
+        draft = atomic.draft_name()
         new_copies = {name: f"{draft}/new/{name}" for name in files}
         old_copies = {name: f"{draft}/old/{name}" for name in old}
         spare = [*new_copies.values(), *old_copies.values()]
@@ -113,11 +111,11 @@ class RemoteFolder:
     def _upload(self, name: str, path: Path) -> None:
         if not self._has_folders:
             # The libraries' time-outs do not cover a store that stops taking the bytes.
-            seconds = retry_seconds() + patience() + path.stat().st_size / _SLOWEST_BYTES_A_SECOND
+            seconds = settings.retry_seconds() + settings.patience() + path.stat().st_size / _SLOWEST_BYTES_A_SECOND
             self._store.put_file(str(path), self._path(name), timeout=seconds)
             return
         self._make_room(name)
-        draft = draft_name()
+        draft = atomic.draft_name()
         try:
             self._store.put_file(str(path), self._path(draft))
             self._store.mv(self._path(draft), self._path(name))
@@ -140,7 +138,7 @@ class RemoteFolder:
                 self._remove(name)
             if self._has_folders:
                 folders = {name.partition("/")[0] for name in names if "/" in name}
-                for draft in (name for name in folders if name.startswith(DRAFT_PREFIX)):
+                for draft in (name for name in folders if name.startswith(atomic.DRAFT_PREFIX)):
                     self._store.rm(self._path(draft), recursive=True)
 
     def _make_room(self, name: str) -> None:
@@ -158,7 +156,7 @@ class RemoteFolder:
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         try:
-            with reporting(str(self._subject)):
+            with failures.reporting(str(self._subject)):
                 yield
         except errors.MissingFileError:
             shown = self._subject.redacted()

@@ -111,9 +111,8 @@ class _EntryWriter:
             array = b.load(b.offset(objects, at), POINTER)
             self.decline_if(self.field(array, _TYPE).ne(self.pointer(Entry.ARRAY_TYPE)))
             its_rank, flags = (b.load(b.offset(array, _HEADER + word), I32) for word in (_RANK, _FLAGS))
-            self.decline_if(
-                its_rank.resized(I64).ne(rank) | (flags & _CONTIGUOUS_AND_ALIGNED).ne(_CONTIGUOUS_AND_ALIGNED)
-            )
+            has_other_rank = its_rank.resized(I64).ne(rank)
+            self.decline_if(has_other_rank | (flags & _CONTIGUOUS_AND_ALIGNED).ne(_CONTIGUOUS_AND_ALIGNED))
             its_dtype = self.field(array, _DTYPE)
             with b.when(its_dtype.ne(dtype)):
                 self.decline_if(b.call(self.pointer(Entry.SAME_DTYPE), U8, its_dtype, dtype).eq(0))

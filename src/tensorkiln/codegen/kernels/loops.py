@@ -20,15 +20,9 @@ import numpy as np
 from tensorkiln.codegen.formula.axes import in_store_order, simplify_axes, stride
 from tensorkiln.codegen.formula.composer import Composer, Index
 from tensorkiln.codegen.formula.kernel import FormulaNode, Kernel, count_points, extent
+from tensorkiln.codegen.kernels import products
 from tensorkiln.codegen.kernels.elements import INTERLEAVED, Elements, Point, lanes
 from tensorkiln.codegen.kernels.family import Anchored, Family, Routine, Surroundings
-from tensorkiln.codegen.kernels.products import (
-    FEWEST_TILE_COLUMNS,
-    constant_of,
-    direct_cycles,
-    image_index,
-    window_index,
-)
 from tensorkiln.codegen.kernels.summation import Summation, needs_totals
 from tensorkiln.codegen.llvm import arithmetic, transcendental
 from tensorkiln.codegen.llvm.builder import LocalVariable, Reg
@@ -63,7 +57,7 @@ class Loops(Family):
         return [cls(op.attrs.get("combine", "add"))]
 
     def cycles(self, op: Op) -> float:
-        return direct_cycles(op, _TERMS_PER_CYCLE) if op.name in ("dot", "conv") else super().cycles(op)
+        return products.direct_cycles(op, _TERMS_PER_CYCLE) if op.name in ("dot", "conv") else super().cycles(op)
 
     def compose(self, op: Op, c: Composer, around: Surroundings) -> Anchored:
         x = op.operands[0]
@@ -73,7 +67,7 @@ class Loops(Family):
             return Anchored([each for at, each in enumerate(index) if at not in reduced], [c.element(x, index)])
         if op.name == "reduce_window":
             index, taps = c.loop_over(op.result.type.dims), c.loop_over(op.attrs["window"], inner=True)
-            return Anchored(index, [c.element(x, window_index(op, index, taps))])
+            return Anchored(index, [c.element(x, products.window_index(op, index, taps))])
         index, *factors = _dot_factors(op, c, around) if op.name == "dot" else _conv_factors(op, c, around)
         sums = op.result.type.dtype
         return Anchored(index, [c.node("mul", sums, [c.converted(factor, sums) for factor in factors])])
@@ -105,7 +99,7 @@ def _dot_factors(op: Op, c: Composer, around: Surroundings) -> tuple[list[Dim], 
     """The index of a result, and the nodes of the two factors of one of its terms."""
     left, right = op.operands
     (*batch, row, column), (k,) = c.loop_over(op.result.type.dims), c.loop_over(left.type.dims[-1:], inner=True)
-    is_narrow, index = estimate(right.type.dims[-1]) < FEWEST_TILE_COLUMNS, [*batch, k, column]
+    is_narrow, index = estimate(right.type.dims[-1]) < products.FEWEST_TILE_COLUMNS, [*batch, k, column]
     factor = _columns_first(c, around, right, index) if is_narrow else c.element(right, index)
     return [*batch, row, column], c.element(left, [*batch, row, k]), factor
 
@@ -115,14 +109,14 @@ def _conv_factors(op: Op, c: Composer, around: Surroundings) -> tuple[list[Dim],
     columns = kernel.type.dims[-1] // groups
     *pixel, group, column = c.loop_over([*op.result.type.dims[:-1], groups, columns])
     depth, output = c.loop_over(kernel.type.dims[:-1], inner=True), group * columns + column
-    element, index = c.element(x, image_index(op, pixel, group, depth)), [*depth, output]
+    element, index = c.element(x, products.image_index(op, pixel, group, depth)), [*depth, output]
     weight = _columns_first(c, around, kernel, index) if groups == 1 else c.element(kernel, index)
     return [*pixel, output], element, weight
 
 
 def _columns_first(c: Composer, around: Surroundings, matrix: Value, index: Index) -> int:
     """An element of a right-hand operand. A constant one is laid out with its depth contiguous."""
-    array = constant_of(matrix)
+    array = products.constant_of(matrix)
     if array is None:
         return c.element(matrix, index)
     moved = np.moveaxis(array, -1, 0)

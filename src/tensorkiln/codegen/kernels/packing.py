@@ -16,11 +16,9 @@ import numpy as np
 
 from tensorkiln.codegen.formula.buffers import TensorBuffer
 from tensorkiln.codegen.formula.composer import Composer, Index
+from tensorkiln.codegen.kernels import multipliers, products, tiles
 from tensorkiln.codegen.kernels.family import Launch, Surroundings
 from tensorkiln.codegen.kernels.loops import Loops
-from tensorkiln.codegen.kernels.multipliers import group_size
-from tensorkiln.codegen.kernels.products import constant_of
-from tensorkiln.codegen.kernels.tiles import panel_columns
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I32, DType
 from tensorkiln.ir.graph import Op, TensorType, Value
@@ -30,7 +28,7 @@ from tensorkiln.ir.sizes import Dim, estimate
 
 def pack_panels(matrices: np.ndarray, sums: DType) -> np.ndarray:
     """`[..., depth, columns]` as `[..., panels, depth, width]`, padded with zeros."""
-    width = panel_columns(sums)
+    width = tiles.panel_columns(sums)
     padding = -matrices.shape[-1] % width
     padded = np.pad(matrices, [(0, 0)] * (matrices.ndim - 1) + [(0, padding)]) if padding else matrices
     return np.swapaxes(padded.reshape(*matrices.shape[:-1], padded.shape[-1] // width, width), -2, -3)
@@ -38,13 +36,13 @@ def pack_panels(matrices: np.ndarray, sums: DType) -> np.ndarray:
 
 def packed_shape(shape: Sequence[Dim], sums: DType) -> tuple[Dim, Dim, int]:
     """`[panels, depth, width]`, for matrices of the shape `[batch, depth, columns]`."""
-    width = panel_columns(sums)
+    width = tiles.panel_columns(sums)
     return shape[0] * sizes.ceil_div(shape[2], width), shape[1], width
 
 
 def packed_offset(index: Sequence[Dim], shape: Sequence[Dim], sums: DType) -> Dim:
     """Where element `[batch, depth, column]` is."""
-    (batch, depth, column), width = index, panel_columns(sums)
+    (batch, depth, column), width = index, tiles.panel_columns(sums)
     panel = batch * sizes.ceil_div(shape[2], width) + column // width
     return (panel * shape[1] + depth) * width + column % width
 
@@ -109,8 +107,8 @@ def step_along(
     op: Op, c: Composer, around: Surroundings, right: Matrices, depth: Sequence[Dim], matrix: Dim, column: Dim
 ) -> tuple[Index, int]:
     """Adds the inner axes. Returns their position in the shape `depth`, and the packed weights there."""
-    array, sums = constant_of(right.value), op.result.type.dtype
-    size = group_size(*(operand.type.dtype for operand in op.operands))
+    array, sums = products.constant_of(right.value), op.result.type.dtype
+    size = multipliers.group_size(*(operand.type.dtype for operand in op.operands))
     if size > 1:
         assert array is not None
         groups = Groups.of(depth, size)
@@ -130,7 +128,7 @@ def _pack_at_run_time(around: Surroundings, op: Op, right: Matrices) -> TensorBu
     # A tile may read on past the last panel, into columns whose sums are dropped.
     buffer = around.temporary(TensorType(dtype, (panels + (0 if isinstance(right.shape[2], int) else 8), *panel)), op)
     # The whole panels are apart from the last, so that no index holds a division.
-    (count, depth, columns), width = right.shape, panel_columns(dtype)
+    (count, depth, columns), width = right.shape, tiles.panel_columns(dtype)
     for first, run in ((0, (columns // width, width)), (columns // width, (1, columns % width))):
         c = around.composer()
         c.note(op)

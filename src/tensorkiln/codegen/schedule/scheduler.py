@@ -13,20 +13,10 @@ from tensorkiln.codegen.formula.weights import Weights
 from tensorkiln.codegen.kernels.family import Family, Launch
 from tensorkiln.codegen.kernels.table import UNANCHORED, choose_variants
 from tensorkiln.codegen.program import Failure
+from tensorkiln.codegen.schedule import steps
 from tensorkiln.codegen.schedule.containers import entry_checks
 from tensorkiln.codegen.schedule.fusion import Fusion, carried_index
-from tensorkiln.codegen.schedule.steps import (
-    Branch,
-    Check,
-    Copy,
-    GetSizes,
-    Loop,
-    ReadSize,
-    Reserve,
-    SetSizes,
-    Step,
-    WriteSizes,
-)
+from tensorkiln.codegen.schedule.steps import Check, Step
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import is_bfloat16
 from tensorkiln.ir.graph import Function, Op, Region, TensorType, Value, symbols_in, types_of
@@ -100,7 +90,7 @@ class _Scheduler:
 
     def _reserve(self, buffer: TensorBuffer, type: TensorType) -> None:
         if buffer.kind == "block":
-            self.steps.append(Reserve(buffer, type))
+            self.steps.append(steps.Reserve(buffer, type))
 
     def find(self, value: Value) -> ValuePlace | None:
         """Where a value is stored, if it is. A constant becomes a weight, unless it is one number."""
@@ -136,7 +126,7 @@ class _Scheduler:
         self._reserve(buffer, type or value.type)
         source = self._whole_buffer(value)
         if source:
-            self.steps.append(Copy(source, buffer, _bytes(value)))
+            self.steps.append(steps.Copy(source, buffer, _bytes(value)))
         else:
             self._write(value, ValuePlace.dense(buffer, value.type.dims))
 
@@ -205,8 +195,8 @@ class _Scheduler:
         if not fallback:
             return self.launch(best)
         choice = Symbol(f".r{next(self.numbers)}")
-        self.steps += [SetSizes(((choice, best.family.shortfall(op)),)), GetSizes(((choice, choice),))]
-        self.steps.append(Branch(choice, [[best], [*fallback]]))
+        self.steps += [steps.SetSizes(((choice, best.family.shortfall(op)),)), steps.GetSizes(((choice, choice),))]
+        self.steps.append(steps.Branch(choice, [[best], [*fallback]]))
 
     def _reshaped_buffer(self, value: Value) -> TensorBuffer | None:
         """The buffer that already holds a value, because it is only a reshape of another."""
@@ -216,7 +206,7 @@ class _Scheduler:
 
     def _sizes(self, op: Op) -> None:
         buffer = self.temporary(op.result.type, op)
-        self.steps.append(WriteSizes(Address(buffer), op.attrs["dims"], op.attrs["dtype"]))
+        self.steps.append(steps.WriteSizes(Address(buffer), op.attrs["dims"], op.attrs["dtype"]))
         self.placements[op.result] = ValuePlace.dense(buffer, op.result.type.dims)
 
     def _fill_in(self, part: Value, place: ValuePlace) -> None:
@@ -275,9 +265,9 @@ class _Scheduler:
         buffer = self._buffer(scalar.type, scalar.op)
         copy = c.finish(buffer, 0, c.element(scalar, []))
         if [node.op for node in copy.kernel.nodes] == ["load", "store"]:
-            self.steps.append(ReadSize(copy.pointers[0], dtype, unknown))
+            self.steps.append(steps.ReadSize(copy.pointers[0], dtype, unknown))
         else:
-            self.steps += [Launch(UNANCHORED, copy, "elementwise"), ReadSize(Address(buffer), dtype, unknown)]
+            self.steps += [Launch(UNANCHORED, copy, "elementwise"), steps.ReadSize(Address(buffer), dtype, unknown)]
         return unknown
 
     def _block(self, fill: Callable[[], object]) -> list[Step]:
@@ -300,7 +290,7 @@ class _Scheduler:
     def _enter(self, op: Op, values: Sequence[Value], buffers: Sequence[TensorBuffer]) -> None:
         """Let `values` be what the buffers of a loop or a branch now hold."""
         names = [(sizes.as_symbol(size), unknown) for unknown, size in self._changing(op, values)]
-        self.steps.append(GetSizes(tuple((name, unknown) for name, unknown in names if name)))
+        self.steps.append(steps.GetSizes(tuple((name, unknown) for name, unknown in names if name)))
         for value, buffer in zip(values, buffers, strict=True):
             self.placements[value] = ValuePlace.dense(buffer, value.type.dims)
 
@@ -318,7 +308,7 @@ class _Scheduler:
                 pending.append((buffer, value))
         for buffer, value in pending:
             self._assign(buffer, value)
-        self.steps.append(SetSizes(tuple(self._changing(op, values))))
+        self.steps.append(steps.SetSizes(tuple(self._changing(op, values))))
 
     def _while(self, op: Op) -> None:
         (condition, body), carried = op.regions, [self._buffer(result.type, op) for result in op.results]
@@ -335,7 +325,7 @@ class _Scheduler:
             self._leave(op, body.results, carried)
 
         self._leave(op, op.operands, carried)
-        loop = Loop(self._block(test), verdict, self._block(iterate), carried)
+        loop = steps.Loop(self._block(test), verdict, self._block(iterate), carried)
         self.steps.append(loop)
         self._enter(op, op.results, carried)
 
@@ -353,7 +343,7 @@ class _Scheduler:
             self._leave(op, branch.results, buffers)
 
         blocks = [self._block(functools.partial(take, branch)) for branch in op.regions]
-        self.steps.append(Branch(index, blocks, [buffers[at] for at in updated.values()]))
+        self.steps.append(steps.Branch(index, blocks, [buffers[at] for at in updated.values()]))
         self.placements |= outside
         self._enter(op, op.results, buffers)
 

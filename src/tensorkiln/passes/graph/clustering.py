@@ -26,10 +26,8 @@ from tensorkiln.ir.debug import finish_stage
 from tensorkiln.ir.dtypes import RESOURCE, is_numeric
 from tensorkiln.ir.graph import Function, Op, Region, Value, captures, uses, walk
 from tensorkiln.ir.rewriter import clone, extract
+from tensorkiln.ops import effects, lowering, placement
 from tensorkiln.ops.core.names import DIFFERENTIATION
-from tensorkiln.ops.effects import is_repeatable
-from tensorkiln.ops.lowering import name_of
-from tensorkiln.ops.placement import WORKS_ON_STRINGS, container_groups, host_reason, is_container
 from tensorkiln.ops.variable_use import variable_name, variable_use
 from tensorkiln.passes.graph.assign_devices import Resolver, assign_devices
 from tensorkiln.passes.graph.fold_host_ops import fold_host_ops, folded
@@ -87,18 +85,18 @@ class _Clusterer:
     def _find_host_ops(self, region: Region) -> None:
         """Give a reason to each op of the region that must run on the host."""
         for op in region.ops:
-            reason = self.reasons.get(op) or host_reason(op, self.function.library)
-            if reason and not (reason == WORKS_ON_STRINGS and moves_strings(op)):
+            reason = self.reasons.get(op) or placement.host_reason(op, self.function.library)
+            if reason and not (reason == placement.WORKS_ON_STRINGS and moves_strings(op)):
                 self.reasons[op] = reason
         for user, values in [*((op, uses(op)) for op in region.ops), (None, region.results)]:
             for value in values:
-                if value.type.dtype == RESOURCE and not is_container(value) and not _is_handle(value):
+                if value.type.dtype == RESOURCE and not placement.is_container(value) and not _is_handle(value):
                     for op in filter(None, (user, value.op)):
                         self.reasons.setdefault(op, "a resource is chosen at run time")
         local, leaving = set(region.ops), set(region.results)
-        for group in container_groups(region.ops):
-            enters = any(is_container(value) and value.op not in local for op in group for value in uses(op))
-            leaves = any(is_container(value) and value in leaving for op in group for value in op.results)
+        for group in placement.container_groups(region.ops):
+            enters = any(placement.is_container(value) and value.op not in local for op in group for value in uses(op))
+            leaves = any(placement.is_container(value) and value in leaving for op in group for value in op.results)
             if enters or leaves or any(op in self.reasons for op in group):
                 self._leave_on_host(group)
 
@@ -128,10 +126,10 @@ class _Clusterer:
     def _find_floating_ops(self, region: Region) -> None:
         for op in region.ops:
             depths = [self.floating.get(value.op, _DEEPEST_COPY) for value in op.operands]  # type: ignore[arg-type]
-            if op in self.reasons or op.regions or not is_repeatable(op.name) or _DEEPEST_COPY in depths:
+            if op in self.reasons or op.regions or not effects.is_repeatable(op.name) or _DEEPEST_COPY in depths:
                 continue
             reads_written = any(variable_name(value) in self.written for value in op.operands)
-            if not reads_written and not any(map(is_container, op.results)):
+            if not reads_written and not any(map(placement.is_container, op.results)):
                 self.floating[op] = 1 + max(depths, default=0)
 
     def _anchor_floating_ops(self, region: Region) -> None:
@@ -171,7 +169,7 @@ class _Clusterer:
         return op
 
     def _native_groups(self, region: Region) -> list[list[Op]]:
-        return [group for group in container_groups(region.ops) if group[0] not in self.reasons]
+        return [group for group in placement.container_groups(region.ops) if group[0] not in self.reasons]
 
     def _settle_groups(self, region: Region) -> None:
         """Leave on the host each container that lives across a host op which depends on it."""
@@ -270,7 +268,7 @@ class _Clusterer:
         if device := self.devices.get(stage[0]):
             cluster.attrs[DEVICE] = device
         for value in results:
-            value.name, value.op = name_of(value), cluster
+            value.name, value.op = lowering.name_of(value), cluster
         return cluster
 
 
@@ -288,6 +286,6 @@ def _predecessors(region: Region) -> dict[Op, list[Op]]:
 
 def _outline(ops: Sequence[Op], operands: Sequence[Value], results: Sequence[Value]) -> Op:
     """A cluster of copies of the ops."""
-    values = {value: Value(value.type, name=name_of(value)) for value in operands}
+    values = {value: Value(value.type, name=lowering.name_of(value)) for value in operands}
     region = extract(Region(list(operands), list(ops), list(results)), values)
     return Op(CLUSTER, operands, [value.type for value in results], regions=[region])

@@ -12,24 +12,20 @@ from collections.abc import Iterator, Sequence
 from tensorkiln.scoring.columns import folded
 from tensorkiln.scoring.datasets import DataFile
 from tensorkiln.scoring.formats import FILES
+from tensorkiln.scoring.readers import columnar, delimited, json_objects, lines, spreadsheet
 from tensorkiln.scoring.readers.base import Reading, TableReader
-from tensorkiln.scoring.readers.columnar import ArrowReader, OrcReader, ParquetReader
-from tensorkiln.scoring.readers.delimited import CsvReader, TsvReader
 from tensorkiln.scoring.readers.files import FilesReader
-from tensorkiln.scoring.readers.json_objects import JsonReader
-from tensorkiln.scoring.readers.lines import LinesReader
-from tensorkiln.scoring.readers.spreadsheet import XlsxReader
 
 _FILES_A_READER = 4096  # a cluster reads with several readers at once
 _READERS: dict[str, type[TableReader]] = {
-    "parquet": ParquetReader,
-    "arrow": ArrowReader,
-    "orc": OrcReader,
-    "csv": CsvReader,
-    "tsv": TsvReader,
-    "jsonl": JsonReader,
-    "text": LinesReader,
-    "xlsx": XlsxReader,
+    "parquet": columnar.ParquetReader,
+    "arrow": columnar.ArrowReader,
+    "orc": columnar.OrcReader,
+    "csv": delimited.CsvReader,
+    "tsv": delimited.TsvReader,
+    "jsonl": json_objects.JsonReader,
+    "text": lines.LinesReader,
+    "xlsx": spreadsheet.XlsxReader,
 }
 
 
@@ -58,5 +54,5 @@ def _reader(file: DataFile, reading: Reading, wanted: Sequence[str]) -> TableRea
 
         return TfRecordReader(*arguments)
     if kind == "txt":
-        kind = "tsv" if LinesReader(*arguments).is_table(wanted) else "text"
+        kind = "tsv" if lines.LinesReader(*arguments).is_table(wanted) else "text"
     return _READERS[kind](*arguments)
