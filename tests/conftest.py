@@ -7,6 +7,7 @@ import pytest
 
 os.environ["TENSORKILN_VERIFY"] = "1"
 os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # the oracle is TensorFlow's own kernels
+os.environ["TF_NUM_INTRAOP_THREADS"] = "1"  # one pool serves all sessions, and some samplers' streams depend on it
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 if "TENSORKILN_TEST_DEVICE" not in os.environ:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from collections.abc import Iterator
 
 import numpy as np
 import xxhash
@@ -44,11 +45,24 @@ def compiler_key() -> str:
     import llvmlite
 
     state = xxhash.xxh3_128(f"{llvmlite.__version__} {np.__version__} {sys.implementation.cache_tag}".encode())
-    package = os.path.dirname(os.path.dirname(__file__))
-    for folder, subfolders, names in os.walk(package):
-        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
-        for name in sorted(names):
-            if name.endswith((".py", ".json", ".binpb")):
-                with open(os.path.join(folder, name), "rb", buffering=0) as file:
-                    state.update(name.encode() + file.readall())
+    chunk = np.empty(_CHUNK_BYTES, np.uint8).data
+    for source in _sources(os.path.dirname(os.path.dirname(__file__))):
+        # Every start reads these hundreds of files, and file objects would double the system calls that it takes.
+        descriptor = os.open(source, os.O_RDONLY)
+        try:
+            state.update(source.name.encode())
+            while (count := os.readv(descriptor, [chunk])) == _CHUNK_BYTES:
+                state.update(chunk)
+            state.update(chunk[:count])
+        finally:
+            os.close(descriptor)
     return state.hexdigest()
+
+
+def _sources(folder: str) -> Iterator[os.DirEntry[str]]:
+    """The package's files of code and data, in a fixed order."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.endswith((".py", ".json", ".binpb")):
+            yield entry
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources(entry.path)

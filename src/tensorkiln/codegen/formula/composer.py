@@ -14,7 +14,7 @@ from tensorkiln.codegen.formula.kernel import FormulaNode, Kernel, axis, count_p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I64, DType
 from tensorkiln.ir.graph import Location, Op, Value
-from tensorkiln.ir.shapes import flatten, matching_runs, unflatten
+from tensorkiln.ir.row_major import flatten, matching_runs, unflatten
 from tensorkiln.ir.sizes import Dim, Symbol
 from tensorkiln.primitives.core import compact
 

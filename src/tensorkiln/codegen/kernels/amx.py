@@ -23,7 +23,7 @@ from tensorkiln.codegen.llvm.builder import Builder, Reg
 from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I8, I32, U8, is_bfloat16
-from tensorkiln.ir.shapes import flatten, unflatten
+from tensorkiln.ir.row_major import flatten, unflatten
 from tensorkiln.ir.sizes import Dim, estimate
 
 _SIDE = 16  # the rows of a matrix register, and the most words in each

@@ -38,7 +38,7 @@ from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I8, I16, U8
 from tensorkiln.ir.graph import Op
-from tensorkiln.ir.shapes import flatten, unflatten
+from tensorkiln.ir.row_major import flatten, unflatten
 from tensorkiln.ir.sizes import Dim, Symbol, estimate
 
 _MOST_ROW_POINTERS = 8  # rows that are not evenly spaced take a general register each

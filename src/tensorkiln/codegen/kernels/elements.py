@@ -22,7 +22,7 @@ from tensorkiln.codegen.llvm.builder import POINTER, Builder, Reg
 from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I64, widened
-from tensorkiln.ir.shapes import unflatten
+from tensorkiln.ir.row_major import unflatten
 from tensorkiln.ir.sizes import Dim, Symbol
 
 Point: TypeAlias = Mapping[Symbol, Dim]

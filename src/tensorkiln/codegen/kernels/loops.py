@@ -30,7 +30,7 @@ from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import widened
 from tensorkiln.ir.graph import Op, Value
-from tensorkiln.ir.shapes import flatten, unflatten
+from tensorkiln.ir.row_major import flatten, unflatten
 from tensorkiln.ir.sizes import Dim, Symbol, estimate
 from tensorkiln.primitives import identity
 

@@ -22,7 +22,7 @@ from tensorkiln.codegen.kernels.loops import Loops
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I32, DType
 from tensorkiln.ir.graph import Op, TensorType, Value
-from tensorkiln.ir.shapes import flatten, unflatten
+from tensorkiln.ir.row_major import flatten, unflatten
 from tensorkiln.ir.sizes import Dim, estimate
 
 

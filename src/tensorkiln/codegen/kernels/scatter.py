@@ -20,7 +20,7 @@ from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL, I64
 from tensorkiln.ir.graph import Op
-from tensorkiln.ir.shapes import unflatten
+from tensorkiln.ir.row_major import unflatten
 from tensorkiln.ir.sizes import Dim
 
 

@@ -33,7 +33,7 @@ from tensorkiln.codegen.targets import Target
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I8, I32, U8
 from tensorkiln.ir.graph import Op, TensorType
-from tensorkiln.ir.shapes import flatten, unflatten
+from tensorkiln.ir.row_major import flatten, unflatten
 from tensorkiln.ir.sizes import Dim, estimate
 
 _MOST_SHARE_OF_DIRECT = 0.85  # the costs are rough, so the method must clearly beat a direct convolution

@@ -22,7 +22,7 @@ from tensorkiln.codegen.schedule.containers import Containers
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import I8, I16, U8
 from tensorkiln.ir.graph import Op, Region, Value
-from tensorkiln.ir.shapes import matching_runs
+from tensorkiln.ir.row_major import matching_runs
 from tensorkiln.ir.sizes import Dim, estimate
 from tensorkiln.primitives.core import PRIMITIVES
 

@@ -9,7 +9,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import BOOL, I64
 from tensorkiln.ir.graph import FunctionRef
-from tensorkiln.ir.shapes import unflatten
+from tensorkiln.ir.row_major import unflatten
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.ops.array.operands import flatten, require_rank
 from tensorkiln.ops.core.context import Context

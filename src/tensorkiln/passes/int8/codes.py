@@ -10,7 +10,7 @@ import numpy as np
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.dtypes import F32, I8, DType
-from tensorkiln.ir.shapes import matching_runs
+from tensorkiln.ir.row_major import matching_runs
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.primitives.core import PRIMITIVES, Application, Dims, Tensor, bind, compact
 

@@ -15,7 +15,7 @@ from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, Op, Value, with_sizes
 from tensorkiln.ir.rewriter import count_uses
-from tensorkiln.ir.shapes import flatten, matching_runs, unflatten
+from tensorkiln.ir.row_major import flatten, matching_runs, unflatten
 from tensorkiln.ir.sizes import Dim, Symbol, estimate
 from tensorkiln.primitives.core import PRIMITIVES, Dims, Tensor, Tensors, bind
 from tensorkiln.primitives.replay import Replay

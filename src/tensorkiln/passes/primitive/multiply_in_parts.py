@@ -13,7 +13,7 @@ import itertools
 
 from tensorkiln import primitives as p
 from tensorkiln.ir.graph import Function, Value, walk
-from tensorkiln.ir.shapes import same_axis
+from tensorkiln.ir.row_major import same_axis
 from tensorkiln.passes.rules import Pattern as P
 from tensorkiln.passes.rules import Rules, local_source
 from tensorkiln.primitives.core import Tensor

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from tensorkiln import primitives as p
 from tensorkiln.ir import sizes
 from tensorkiln.ir.graph import Function, has_op
-from tensorkiln.ir.shapes import same_axis
+from tensorkiln.ir.row_major import same_axis
 from tensorkiln.ir.sizes import Dim
 from tensorkiln.passes.primitive import simplify
 from tensorkiln.passes.rules import Pattern as P
