@@ -1,7 +1,5 @@
 """The sizes that one compiled program serves. They are stored with it, and are part of its entry's name."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 

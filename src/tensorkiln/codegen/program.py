@@ -1,7 +1,5 @@
 """The result of compilation, as plain data. The executor, the caches and ahead-of-time compilation see only this."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

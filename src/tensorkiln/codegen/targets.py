@@ -1,7 +1,5 @@
 """The CPUs that code is generated for. A new one is a new row."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import functools

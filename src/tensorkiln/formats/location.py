@@ -3,8 +3,6 @@
 The rows of `detect.py` call these functions. A warm start uses them, so nothing here is heavy to import.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Reads the relocatable, 64-bit, little-endian ELF objects that LLVM writes for us."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple

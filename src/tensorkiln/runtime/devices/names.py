@@ -1,7 +1,5 @@
 """TensorFlow's device names: `/job:localhost/replica:0/task:0/device:CPU:0`, of which any part may be left out."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 
