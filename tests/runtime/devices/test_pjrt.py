@@ -33,6 +33,7 @@ CASES = {
     "16 bits": (lambda a, b: (a * a + a, b * b + b), np.float16([0.1, 300]), np.array([0.1, 3], ml_dtypes.bfloat16)),
     "complex": (lambda z: (z * z / (z + 1), tf.abs(z), tf.cast(z, tf.float32)), np.complex64([1 + 2j, -3j])),
     "floors": (lambda a, b: (a // b, a % b, a // -b, a % -b), SIGNED, np.int32(3)),
+    "quotients that are whole": (lambda x: tf.floor(x / 41.0), 41 * np.arange(600, dtype=np.float32)),
     "shifts": (lambda a, b: (tf.bitwise.right_shift(a, b), tf.bitwise.left_shift(a, b)), SIGNED, np.int32(2)),
     "casts": (lambda x: [tf.cast(x, t) for t in (tf.int32, tf.int64, tf.bool)], [-1.9, 0, 2.9, 3e9]),
     "saturating casts": (

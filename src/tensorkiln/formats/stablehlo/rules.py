@@ -42,6 +42,9 @@ _COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
 
 def elementwise(b: StablehloBuilder, name: str, type: TensorType, operands: Sequence[Ssa]) -> Ssa:
     operands = [b.broadcast(x, type.dims) for x in operands]
+    if name == "div" and dtypes.is_float(type.dtype):
+        # XLA would multiply by the reciprocal of a constant or repeated divisor, and floor(41 / 41) would be 0.
+        operands = [operands[0], b.op("optimization_barrier", [operands[1]], type)]
     if name in _COMPARISONS:
         return b.compare(name.upper(), *operands)
     if name == "abs" and type.dtype.kind == "u":
