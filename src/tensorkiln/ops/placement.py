@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tensorkiln.ir.attributes import OUTSIDE_COMPILATION
 from tensorkiln.ir.dtypes import RESOURCE, STRING, VARIANT
 from tensorkiln.ir.graph import Function, FunctionRef, Op, Region, Value, uses
+from tensorkiln.ir.traversal import DisjointSets
 from tensorkiln.ops.catalog import find_definition, has_trait
 from tensorkiln.ops.core.registry import Trait
 
@@ -59,24 +60,19 @@ def container_groups(ops: Sequence[Op]) -> list[list[Op]]:
 
     A container can neither enter nor leave a trace, so a group is either in one cluster or wholly on the host.
     """
-    parents: dict[Op | Value, Op | Value] = {}
-
-    def root(item: Op | Value) -> Op | Value:
-        while parents.setdefault(item, item) is not item:
-            parents[item] = parents[parents[item]]
-            item = parents[item]
-        return item
-
+    linked = DisjointSets[Op | Value]()
+    members: set[Op | Value] = set()
     for op in ops:
-        shared = [value for value in uses(op) if value in parents or is_container(value)]
+        shared = [value for value in uses(op) if value in members or is_container(value)]
         # A handle that comes out of an op that took a container may be that container's.
         shared += [value for value in op.results if is_container(value) or (shared and value.type.dtype == RESOURCE)]
-        for value in shared:
-            parents[root(op)] = root(value)
+        if shared:
+            linked.join([*shared, op])
+            members.update(shared, [op])
     groups: dict[Op | Value, list[Op]] = {}
     for op in ops:
-        if op in parents:
-            groups.setdefault(root(op), []).append(op)
+        if op in members:
+            groups.setdefault(linked.leader(op), []).append(op)
     return list(groups.values())
 
 

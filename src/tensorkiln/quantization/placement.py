@@ -9,10 +9,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tensorkiln.formats.tensorflow.traversal import DisjointSets
 from tensorkiln.formats.tensorflow.writing.contents import constant_of
 from tensorkiln.ir.dtypes import F32
 from tensorkiln.ir.graph import Op, Value, walk
+from tensorkiln.ir.traversal import DisjointSets
 from tensorkiln.quantization.flow import SHAPE_READERS, VIEWS
 from tensorkiln.quantization.grids import ActivationRange
 from tensorkiln.quantization.layers import FoldedGraph, LayerSite, LayerWeights, is_trained_rounding

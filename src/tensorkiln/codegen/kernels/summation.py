@@ -17,7 +17,7 @@ from tensorkiln.codegen.llvm.indices import Indices
 from tensorkiln.ir import sizes
 from tensorkiln.ir.sizes import Dim, Symbol
 
-_MOST_PLAIN_STRETCHES = 8  # the errors of a sum that is no longer do not matter
+_MOST_PLAIN_STRETCHES = 8  # a sum of up to this many stretches loses too few digits to need compensation
 
 
 def needs_totals(terms: Mapping[Symbol, Dim], stretch: int) -> Dim:

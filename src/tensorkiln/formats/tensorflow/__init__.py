@@ -3,7 +3,6 @@
 `source` is the way in: it opens a model, and nothing outside this package sees a node. It reads the graph file through
 `messages` and `meta_graph`, and `graph_ends` guesses the inputs and outputs of a bare graph. `attributes`
 converts a node's attributes both ways. `remote_files` finds which files make up a model in a store or an archive.
-`traversal` has the graph algorithms.
 
 - `checkpoints/` reads and writes the values of variables.
 - `importing/` turns nodes into graph IR, and rebuilds TensorFlow 1's control flow on the way.

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from tensorkiln.formats.tensorflow.importing.linking import PLACEHOLDERS, GraphFile, split_name
 from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES
-from tensorkiln.formats.tensorflow.traversal import reached
+from tensorkiln.ir.traversal import reached
 from tensorkiln.ops.core.registry import find_signature
 
 OPTIONAL_PLACEHOLDER = "PlaceholderWithDefault"

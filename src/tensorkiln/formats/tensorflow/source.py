@@ -23,12 +23,12 @@ from tensorkiln.formats.tensorflow.importing.nodes import VARIABLES, NodeBlock, 
 from tensorkiln.formats.tensorflow.importing.restore import SavedTable, SavedTensor, find_restored
 from tensorkiln.formats.tensorflow.importing.saved_gradients import read_saved_gradients
 from tensorkiln.formats.tensorflow.meta_graph import read_assets, read_meta_graph
-from tensorkiln.formats.tensorflow.traversal import reached
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.collector import collector_paused
 from tensorkiln.ir.debug import finish_stage
 from tensorkiln.ir.graph import Function, TensorType, Value
 from tensorkiln.ir.shapes import fits
+from tensorkiln.ir.traversal import reached
 from tensorkiln.ops.core.registry import find_signature
 
 _LAST_PRODUCER_WITHOUT_SCALAR_PLACEHOLDERS = 21

@@ -7,8 +7,8 @@ objects once, and keeps the handles. The op for a table that is named after its 
 from __future__ import annotations
 
 from tensorkiln import protos
-from tensorkiln.formats.tensorflow.traversal import reached
 from tensorkiln.ir.dtypes import RESOURCE
+from tensorkiln.ir.traversal import reached
 from tensorkiln.protos.tensors import encode_dtype
 
 _NAMED = {

@@ -15,7 +15,7 @@ from collections.abc import Hashable
 from tensorkiln.formats.tensorflow.importing.control_ops import BRANCH, LIKE, MERGES, SWITCHES, UNWRAP
 from tensorkiln.formats.tensorflow.importing.liveness import Liveness
 from tensorkiln.formats.tensorflow.importing.nodes import NodeBlock, NodeOutput, TfNode, parameters
-from tensorkiln.formats.tensorflow.traversal import DisjointSets, sort_items
+from tensorkiln.ir.traversal import DisjointSets, sort_items
 
 
 def rebuild_conditionals(block: NodeBlock) -> None:

@@ -33,7 +33,7 @@ from tensorkiln.formats.tensorflow.importing.nodes import (
     parameters,
     sort_nodes,
 )
-from tensorkiln.formats.tensorflow.traversal import reached
+from tensorkiln.ir.traversal import reached
 from tensorkiln.ops.effects import is_repeatable
 
 

@@ -15,9 +15,9 @@ import numpy as np
 from tensorkiln import errors
 from tensorkiln.formats.tensorflow.importing.control_ops import LIKE, MERGES, SWITCHES, UNWRAP
 from tensorkiln.formats.tensorflow.importing.nodes import NodeBlock, NodeOutput, TfNode, check_nesting
-from tensorkiln.formats.tensorflow.traversal import reached
 from tensorkiln.ir import dtypes
 from tensorkiln.ir.graph import Attrs
+from tensorkiln.ir.traversal import reached
 
 Guard = tuple[tuple[NodeOutput, bool], ...]
 _Leaf = Callable[[int | None, Guard], NodeOutput]

@@ -13,9 +13,9 @@ import numpy as np
 from tensorkiln import errors, protos
 from tensorkiln.formats.tensorflow.attributes import decode_attributes
 from tensorkiln.formats.tensorflow.importing.control_ops import MERGES, NEXT_ITERATIONS
-from tensorkiln.formats.tensorflow.traversal import sort_items
 from tensorkiln.ir.attributes import SHARED_NAME
 from tensorkiln.ir.graph import MAX_NESTING, Attrs, Location
+from tensorkiln.ir.traversal import sort_items
 from tensorkiln.ops.core.registry import find_signature
 
 NodeOutput = tuple["TfNode", int]  # a node, and the number of one of its outputs

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from tensorkiln.formats.tensorflow.traversal import reached
+from tensorkiln.ir.traversal import reached
 
 
 def first_divergence(
